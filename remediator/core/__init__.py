@@ -1,0 +1,1 @@
+"""The decisions, free of I/O and of the clock."""

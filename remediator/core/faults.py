@@ -1,0 +1,61 @@
+"""What the core knows about a fault: its remedy. How a fault is detected is the catalog's business."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+
+class ActionName(StrEnum):
+    """Lightest first."""
+
+    NONE = "none"
+    NOTIFY = "notify"
+    RESTART_WORKLOAD = "restart-workload"
+    RESET_GPU = "reset-gpu"
+    REBOOT = "reboot"
+    REPROVISION = "reprovision"
+    REPLACE = "replace"
+    QUARANTINE = "quarantine"
+
+    @property
+    def weight(self) -> int:
+        return _WEIGHTS[self]
+
+    @property
+    def disrupts(self) -> bool:
+        return self.weight > ActionName.NOTIFY.weight
+
+    @property
+    def takes_node_out(self) -> bool:
+        return self.weight > ActionName.RESTART_WORKLOAD.weight
+
+
+_WEIGHTS = {action: weight for weight, action in enumerate(ActionName)}
+
+
+class FaultKind(StrEnum):
+    STATE = "state"  # true while its check fails; may end by itself
+    EVENT = "event"  # happened once, and stays true until a repair spends it
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    fault: str
+    title: str
+    check: str  # the `check` label of the recording rule that finds it
+    alert: str  # the alert's name, which a silence may match
+    kind: FaultKind
+    ladder: tuple[ActionName, ...]
+    sustained: timedelta = timedelta()  # the alert's `for`
+    lookback: timedelta = timedelta()  # how long the check can go on failing after the cause is gone
+    kills_work: bool = False  # whatever ran on that GPU, or on the node if none is named, is already lost
+    always_ask: bool = False  # only a person may approve, whatever the consent says
+    avoid: bool = False  # make the node less preferred, and offer its pods a move
+
+    @property
+    def critical(self) -> bool:
+        return any(action.takes_node_out for action in self.ladder)
+
+    @property
+    def severity(self) -> str:
+        return "critical" if self.critical else "warning"

@@ -118,6 +118,14 @@ def _from_debian(target: Path, scratch: Path, packages: tuple[str, ...]) -> None
         _download(scratch, packages, *options)
     for archive in scratch.glob("*.deb"):
         _run("dpkg-deb", "-x", str(archive), str(target))
+    if (alertmanager := target / "usr/bin/prometheus-alertmanager").exists():
+        _relocate_templates(alertmanager)
+
+
+def _relocate_templates(alertmanager: Path) -> None:
+    """Debian compiles in an absolute path, with no flag for it. Our copy gets a relative one of the same length."""
+    compiled_in, relative = b"/usr/share/prometheus/alertmanager", b"usr//share/prometheus/alertmanager"
+    alertmanager.write_bytes(alertmanager.read_bytes().replace(compiled_in, relative))
 
 
 def _private_lists(scratch: Path) -> list[str]:

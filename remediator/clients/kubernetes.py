@@ -1,0 +1,284 @@
+"""The Kubernetes API as raw JSON. The library's typed models would cost more memory than the whole controller."""
+
+import asyncio
+import asyncio.sslproto
+import json
+import random
+import resource
+import socket
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import tenacity
+
+from remediator.clients.kube_credentials import Credentials
+from remediator.clients.kube_errors import (
+    BudgetRefused,
+    Conflict,
+    Expired,
+    Forbidden,
+    Invalid,
+    KubeError,
+    NoCredentials,
+    NotFound,
+    Throttled,
+    Unavailable,
+    from_reply,
+    from_status,
+)
+from remediator.clients.network import explain
+
+__all__ = [
+    "BudgetRefused",
+    "Conflict",
+    "Expired",
+    "Forbidden",
+    "Invalid",
+    "Json",
+    "Kube",
+    "KubeError",
+    "NoCredentials",
+    "NotFound",
+    "Unavailable",
+    "connect",
+]
+
+Json = dict[str, Any]
+
+MANAGER = "gpu-remediator"
+CONCURRENT_REQUESTS = 32
+REQUEST_SECONDS = 30  # Includes the wait for a free connection.
+PAGE_SIZE = 200  # About 3 MB of Nodes, which parse in a few tens of milliseconds.
+# The server ends each watch after this long, so a longer silence means that the server or the path to it is dead.
+WATCH_SECONDS = (45, 75)
+WATCH_GRACE_SECONDS = 10
+LARGEST_EVENT = 16 * 2**20
+
+
+def _throttle_wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return (error.retry_after if isinstance(error, Throttled) else 1) * random.uniform(1, 1.5)
+
+
+class Kube:
+    def __init__(
+        self, credentials: Credentials, queued: aiohttp.ClientSession, unlimited: aiohttp.ClientSession
+    ) -> None:
+        self._credentials = credentials
+        self._queued = queued
+        self._unlimited = unlimited
+
+    def unqueued(self) -> "Kube":
+        """The same cluster, for the few requests that must not wait behind a burst of others."""
+        return Kube(self._credentials, self._unlimited, self._unlimited)
+
+    async def get(self, path: str) -> Json:
+        return await self._request("GET", path)
+
+    async def create(self, path: str, body: Json) -> Json:
+        return await self._request("POST", path, {"fieldManager": MANAGER}, body)
+
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self._request("PUT", path, {"fieldManager": MANAGER}, body)
+
+    async def patch(self, path: str, body: Json) -> Json:
+        """A JSON merge patch. With metadata.resourceVersion in it, it is conditional."""
+        return await self._request("PATCH", path, {"fieldManager": MANAGER}, body)
+
+    async def delete(self, path: str, uid: str | None = None, grace_seconds: int | None = None) -> Json:
+        # Without a policy, deleting a Job leaves its pod behind, free to start later.
+        options = {**_delete_options(uid, grace_seconds), "propagationPolicy": "Background"}
+        return await self._request("DELETE", path, body=options)
+
+    async def evict(
+        self, namespace: str, name: str, uid: str, grace_seconds: int | None = None, dry_run: bool = False
+    ) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": namespace, "name": name},
+            "deleteOptions": _delete_options(uid, grace_seconds) | ({"dryRun": ["All"]} if dry_run else {}),
+        }
+        await self._request("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", body=eviction)
+
+    async def whoami(self) -> str:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        reply = await self._request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=review)
+        return str(reply["status"]["userInfo"]["username"])
+
+    async def pages(
+        self, path: str, label_selector: str | None = None, field_selector: str | None = None
+    ) -> AsyncIterator[Json]:
+        """One consistent snapshot, a page at a time."""
+        params = {**_selectors(label_selector, field_selector), "limit": str(PAGE_SIZE)}
+        while True:
+            page = await self._request("GET", path, params)
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            params["continue"] = page["metadata"]["continue"]
+
+    async def list(
+        self, path: str, label_selector: str | None = None, field_selector: str | None = None
+    ) -> AsyncIterator[Json]:
+        async for page in self.pages(path, label_selector, field_selector):
+            for item in page.get("items") or ():
+                yield item
+
+    @asynccontextmanager
+    async def watch(
+        self, path: str, version: str, label_selector: str | None = None, field_selector: str | None = None
+    ) -> AsyncIterator[AsyncIterator[Json]]:
+        """Entered once the server has accepted the watch. The events run out when it ends the watch in good order."""
+        seconds = random.randint(*WATCH_SECONDS)
+        params = _selectors(label_selector, field_selector) | {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        with self._transport_errors():
+            async with asyncio.timeout(REQUEST_SECONDS):
+                reply = await self._send(self._unlimited, "GET", path, params, None, seconds + WATCH_GRACE_SECONDS)
+            async with reply:
+                yield _events(reply.content)
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(Throttled),
+        wait=_throttle_wait,
+        stop=tenacity.stop_after_attempt(4) | tenacity.stop_before_delay(REQUEST_SECONDS),
+        reraise=True,
+    )
+    async def _request(
+        self, method: str, path: str, params: Mapping[str, str] | None = None, body: Json | None = None
+    ) -> Json:
+        with self._transport_errors():
+            async with await self._send(self._queued, method, path, params, body, REQUEST_SECONDS) as reply:
+                return _decode(await reply.read())
+
+    async def _send(
+        self,
+        session: aiohttp.ClientSession,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        body: Json | None,
+        seconds: float,
+        may_refresh: bool = True,
+    ) -> aiohttp.ClientResponse:
+        access = self._credentials.access
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        if access.authorization:
+            headers["Authorization"] = access.authorization
+        reply = await session.request(
+            method,
+            access.server + path,
+            params=params,
+            data=None if body is None else json.dumps(body).encode(),
+            headers=headers,
+            ssl=access.tls,
+            server_hostname=access.tls_server_name,
+            proxy=access.proxy,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
+        )
+        if reply.status < HTTPStatus.MULTIPLE_CHOICES:
+            return reply
+        async with reply:
+            error = from_reply(reply.status, await reply.read(), reply.headers.get("Retry-After", ""))
+        if reply.status == HTTPStatus.UNAUTHORIZED and may_refresh:
+            await self._credentials.refresh(rejected=access)
+            if self._credentials.access != access:
+                return await self._send(session, method, path, params, body, seconds, may_refresh=False)
+        raise error
+
+    @contextmanager
+    def _transport_errors(self) -> Iterator[None]:
+        server = self._credentials.access.server
+        try:
+            yield
+        except aiohttp.InvalidURL as error:
+            raise Invalid(f"the Kubernetes API server's address {server!r} is not a URL") from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unavailable(f"cannot reach the Kubernetes API server at {server}: {explain(error)}") from error
+
+
+def _selectors(labels: str | None, fields: str | None) -> dict[str, str]:
+    return {key: value for key, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+
+
+def _delete_options(uid: str | None, grace_seconds: int | None) -> Json:
+    options: Json = {"apiVersion": "v1", "kind": "DeleteOptions"}
+    if uid is not None:
+        options["preconditions"] = {"uid": uid}
+    if grace_seconds is not None:
+        options["gracePeriodSeconds"] = grace_seconds
+    return options
+
+
+def _decode(data: bytes | bytearray) -> Json:
+    with suppress(ValueError, RecursionError):
+        if isinstance(decoded := json.loads(data), dict):
+            return decoded
+    raise Unavailable("the reply is not JSON; is this address a Kubernetes API server?")
+
+
+async def _events(stream: aiohttp.StreamReader) -> AsyncIterator[Json]:
+    # aiohttp's own line reader refuses lines longer than its buffer, and an object may be megabytes long.
+    pending = bytearray()
+    async for chunk in stream.iter_any():
+        pending += chunk
+        while (end := pending.find(b"\n")) >= 0:
+            event = _decode(pending[:end])
+            del pending[: end + 1]
+            if event.get("type") == "ERROR":
+                raise from_status(event["object"])
+            yield event
+        if len(pending) > LARGEST_EVENT:
+            raise Unavailable(f"a watch event is larger than {LARGEST_EVENT // 2**20} MiB")
+
+
+def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A socket that fails within about 25 s of its peer vanishing, even while it is idle."""
+    sock = socket.socket(*address[:3])
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in (("TCP_KEEPIDLE", 10), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
+        if hasattr(socket, option):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+    return sock
+
+
+def _session(limit: int) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=limit, socket_factory=_probed_socket),
+        headers={"Accept": "application/json", "User-Agent": MANAGER},
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+def _make_room_for_watches() -> None:
+    """Each watch is a connection, and there may be a thousand."""
+    # asyncio gives every TLS connection a 256 KiB buffer and has no setting for it. A TLS record is 16 KiB.
+    asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+@asynccontextmanager
+async def connect(kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Kube]:
+    """Uses the first of: `kubeconfig`, $KUBECONFIG, the pod's service account, ~/.kube/config. Sends nothing yet."""
+    credentials = Credentials(kubeconfig, context)
+    await credentials.load()
+    _make_room_for_watches()
+    async with _session(CONCURRENT_REQUESTS) as queued, _session(0) as unlimited:
+        refresher = asyncio.create_task(credentials.keep_fresh())
+        try:
+            yield Kube(credentials, queued, unlimited)
+        finally:
+            refresher.cancel()

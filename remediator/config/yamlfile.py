@@ -1,0 +1,270 @@
+"""Reading a YAML file that a person wrote into a pydantic model, with errors that name file, line, key and cause."""
+
+import codecs
+import difflib
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+M = TypeVar("M", bound=BaseModel)
+Location = tuple[str, ...]
+
+LARGEST_FILE = 2**20  # What a ConfigMap can hold.
+DEEPEST_NESTING = 32
+MOST_VALUES = 50_000  # Counted with aliases expanded.
+MOST_ERRORS = 20
+
+_TAG = "tag:yaml.org,2002:"
+_ENCODINGS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_CAUSES = {
+    "missing": "is required",
+    "model_type": "must be a map of keys and values",
+    "dict_type": "must be a map of keys and values",
+    "list_type": "must be a list",
+    "tuple_type": "must be a list",
+    "set_type": "must be a list",
+    "frozen_set_type": "must be a list",
+    "string_type": "must be text; if it is, put it in quotes",
+    "path_type": "must be a file's path",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+}
+
+
+class ConfigError(Exception):
+    """One problem to a line, as FILE:LINE: dotted.key: cause."""
+
+
+class _Problem(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"{line}: {cause}")
+
+
+def read_model(path: Path, model: type[M]) -> M:
+    document = _Document()
+    try:
+        data = document.read(_decode(_read(path)))
+    except _Problem as problem:
+        raise ConfigError(f"{path}:{problem}") from None
+    try:
+        return model.model_validate(data)
+    except ValidationError as invalid:
+        problems = sorted(dict.fromkeys(document.describe(error, model) for error in invalid.errors()))
+        lines = [f"{path}:{line}: {text}" for line, text in problems[:MOST_ERRORS]]
+        if len(problems) > MOST_ERRORS:
+            lines.append(f"{path}: and {len(problems) - MOST_ERRORS} more problems")
+        raise ConfigError("\n".join(lines)) from None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(raw) > LARGEST_FILE:
+        raise ConfigError(f"{path}: is larger than the limit of {LARGEST_FILE // 2**20} MiB")
+    return raw
+
+
+def _decode(raw: bytes) -> str:
+    encoding = next((name for mark, name in _ENCODINGS if raw.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in raw[:2]:  # Without a mark, YAML tells UTF-16 by its first character.
+        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    try:
+        return re.sub(r"\r\n?", "\n", raw.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise _Problem(line, "is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+
+
+def _compose(text: str) -> nodes.Node | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Reusing an anchor's name is valid YAML.
+            _check_shape(text)
+            root: nodes.Node | None = YAML(typ="safe", pure=True).compose(text)
+            return root
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise _Problem(line, f"holds the control character U+{error.character:04X}") from None
+    except MarkedYAMLError as error:
+        raise _syntax_problem(text, error) from None
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:  # Bad escapes and %YAML versions.
+        raise _Problem(1, f"is not valid YAML: {_shown(error, 200)}") from None
+
+
+def _check_shape(text: str) -> None:
+    """Runs on the event stream, before anything recursive or large is built."""
+    depth = documents = 0
+    for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
+        line = event.start_mark.line + 1
+        depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
+        documents += isinstance(event, events.DocumentStartEvent)
+        if depth > DEEPEST_NESTING:
+            raise _Problem(line, f"is nested more than {DEEPEST_NESTING} levels deep")
+        if count > MOST_VALUES:
+            raise _Problem(line, f"the file holds more than {MOST_VALUES} keys and values")
+        if documents > 1:
+            raise _Problem(line, "a second YAML document starts here; the file must hold only one")
+
+
+def _syntax_problem(text: str, error: MarkedYAMLError) -> _Problem:
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else 1
+    source = "".join(text.split("\n")[line - 1 : line])
+    if re.match(r" *\t", source) or "'\\t'" in str(error.problem):
+        return _Problem(line, "has a tab where YAML allows only spaces")
+    cause = _shown(error.problem or error.context, 200)
+    if error.context and error.context_mark and error.context_mark.line + 1 != line:
+        cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    return _Problem(line, f"is not valid YAML: {cause}")
+
+
+@dataclass
+class _Document:
+    """Builds plain data from YAML nodes, and remembers the line of every key."""
+
+    lines: dict[Location, int] = field(default_factory=lambda: {(): 1})
+    values: int = 0
+    yaml: YAML = field(default_factory=lambda: YAML(typ="safe", pure=True))
+
+    def read(self, text: str) -> dict[Any, Any]:
+        root = _compose(text)
+        data = None if root is None else self._build(root, ())
+        if root is not None and not isinstance(data, dict | None):
+            raise _Problem(_line(root), "the file must be a map of keys and values, like `key: value`")
+        return data or {}
+
+    def _count(self, node: nodes.Node, depth: int) -> None:
+        self.values += 1
+        if self.values > MOST_VALUES:
+            raise _Problem(_line(node), f"aliases expand the file to more than {MOST_VALUES} keys and values")
+        if depth > DEEPEST_NESTING:
+            raise _Problem(_line(node), f"an alias refers to itself, or nests more than {DEEPEST_NESTING} levels deep")
+
+    def _build(self, node: nodes.Node, at: Location) -> Any:
+        self._count(node, len(at))
+        if isinstance(node, nodes.ScalarNode):
+            return self._scalar(node, at)
+        if node.tag not in (f"{_TAG}map", f"{_TAG}seq"):
+            raise _unsupported_tag(node, at)
+        if isinstance(node, nodes.SequenceNode):
+            self.lines |= {(*at, str(index)): _line(item) for index, item in enumerate(node.value)}
+            return [self._build(item, (*at, str(index))) for index, item in enumerate(node.value)]
+        data = {}
+        for name, (key, child) in self._entries(node, at, len(at)).items():
+            self.lines[*at, name] = _line(key)
+            if (value := self._build(child, (*at, name))) is not None:  # A key with nothing under it is unset.
+                data[self._scalar(key, at)] = value
+        return data
+
+    def _entries(self, node: nodes.Node, at: Location, depth: int) -> dict[str, tuple[nodes.Node, nodes.Node]]:
+        """A map's own keys, over those that it merges in with `<<`."""
+        own: dict[str, tuple[nodes.Node, nodes.Node]] = {}
+        merged: dict[str, tuple[nodes.Node, nodes.Node]] = {}
+        for key, value in node.value:
+            self._count(key, depth)
+            if not isinstance(key, nodes.ScalarNode):
+                raise _Problem(_line(key), _at(at, "a key must be plain text; is this an unfilled {{ template }}?"))
+            if key.tag == f"{_TAG}merge":
+                for source in value.value if isinstance(value, nodes.SequenceNode) else [value]:
+                    if not isinstance(source, nodes.MappingNode):
+                        raise _Problem(_line(key), _at(at, "<< can only merge maps"))
+                    self._count(source, depth)
+                    merged = self._entries(source, at, depth + 1) | merged
+            elif (name := str(self._scalar(key, at))) in own:
+                raise _Problem(_line(key), _at((*at, name), f"is already set on line {_line(own[name][0])}"))
+            else:
+                own[name] = key, value
+        return merged | own
+
+    def _scalar(self, node: nodes.Node, at: Location) -> Any:
+        kind = str(node.tag).removeprefix(_TAG)
+        if kind in ("str", "timestamp", "value", "merge"):  # The model decides what is a date.
+            if re.search("[\0\ud800-\udfff]", node.value):
+                raise _Problem(_line(node), _at(at, "holds an escape that is not a text character"))
+            return node.value
+        if kind not in ("null", "bool", "int", "float"):
+            raise _unsupported_tag(node, at)
+        try:
+            if len(node.value) <= 100:
+                return self.yaml.constructor.construct_object(node)
+        except (ValueError, LookupError):
+            pass
+        raise _Problem(_line(node), _at(at, f"{_shown(node.value)} is not a usable {kind}; if it is text, quote it"))
+
+    def describe(self, error: ErrorDetails, model: type[BaseModel]) -> tuple[int, str]:
+        # pydantic's locations also hold the names of union members, which are not keys in the file.
+        at: Location = ()
+        for part in map(str, error["loc"]):
+            if (*at, part) in self.lines:
+                at = (*at, part)
+        line = self.lines[at]
+        last = str(error["loc"][-1]) if error["loc"] else None
+        if last and error["type"] == "missing" and at[-1:] != (last,):
+            at = (*at, last)
+        if error["type"] == "extra_forbidden":
+            return line, _at(at, _unknown_key(model, at))
+        return line, _at(at, _cause(error))
+
+
+def _cause(error: ErrorDetails) -> str:
+    if error["type"] in _CAUSES:
+        return _CAUSES[error["type"]]
+    cause = re.sub(r"^(Value error|Assertion failed), ", "", error["msg"]).replace("Input should", "must", 1)
+    if error["type"] in ("enum", "literal_error"):
+        cause += f", not {_shown(repr(error['input']))}"
+    return _shown(cause, 1000)
+
+
+def _unknown_key(model: type[BaseModel], at: Location) -> str:
+    annotations: list[Any] = [model]
+    for part in at[:-1]:
+        # An index or a map's own key selects no field, and leaves us among the same models.
+        annotations = [fields[part] for fields in _fields(annotations) if part in fields] or annotations
+    known = sorted({name for fields in _fields(annotations) for name in fields})
+    by_lower_case = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(at[-1][:100].lower(), by_lower_case, n=1):
+        return f"unknown key; did you mean {by_lower_case[close[0]]}?"
+    return f"unknown key; the keys here are {', '.join(known)}" if known else "unknown key"
+
+
+def _fields(annotations: list[Any]) -> Iterator[Mapping[str, Any]]:
+    """For each model within these types, its keys and their types."""
+    for annotation in annotations:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            yield {info.alias or name: info.annotation for name, info in annotation.model_fields.items()}
+        else:
+            yield from _fields(list(get_args(annotation)))
+
+
+def _unsupported_tag(node: nodes.Node, at: Location) -> _Problem:
+    return _Problem(_line(node), _at(at, f"the tag {_shown(node.tag)} is not supported; quote text that starts with !"))
+
+
+def _line(node: nodes.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _at(at: Location, cause: str) -> str:
+    return f"{'.'.join(map(_shown, at))}: {cause}" if at else cause
+
+
+def _shown(value: object, limit: int = 60) -> str:
+    """Text from the file, made short and safe for a terminal."""
+    text = str(value)
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:limit]) + ("..." if len(text) > limit else "")

@@ -1,0 +1,39 @@
+"""The node agent's command."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from remediator.cli.common import BAD_INPUT, fail
+
+
+def agent(
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics.")],
+    node: Annotated[str, typer.Option(envvar="NODE_NAME", help="This node's name in Kubernetes.")],
+    kernel_log: Annotated[
+        Path | None, typer.Option(help="A text log to follow instead of the host's /dev/kmsg.", readable=False)
+    ] = None,
+    state_dir: Annotated[
+        Path | None,
+        typer.Option(help="Where counts survive a restart. Defaults to the host's /var/lib/gpu-remediator/agent."),
+    ] = None,
+) -> None:
+    """Export the Xids, SXids and lost GPUs in the kernel log of the host at $REMEDIATOR_HOST_ROOT."""
+    from remediator.node.agent import Agent, serve
+    from remediator.node.host import Host, HostError
+
+    address = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", listen, re.ASCII)
+    if not address or int(address[3]) > 65535:
+        fail(f"--listen must be HOST:PORT, like 0.0.0.0:9401 or [::]:9401, not {listen[:60]!r}", BAD_INPUT)
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", node):
+        fail(f"--node must be a Kubernetes node's name, which is in lower case, not {node[:60]!r}", BAD_INPUT)
+    try:
+        host = Host.from_environment()
+    except HostError as error:
+        fail(str(error), BAD_INPUT)
+    try:
+        serve(Agent(host, node, kernel_log, state_dir), address[1] or address[2] or "0.0.0.0", int(address[3]))
+    except HostError as error:
+        fail(str(error))

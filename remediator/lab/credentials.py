@@ -9,6 +9,8 @@ from pathlib import Path
 from remediator.lab.errors import LabError
 from remediator.lab.ports import LOOPBACK
 
+CONTEXT = "gpu-remediator-lab"
+
 
 def write_private(path: Path, text: str) -> Path:
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
@@ -26,7 +28,7 @@ def write_key_pair(key_file: Path, certificate_file: Path) -> None:
         raise LabError("the lab needs cryptography, which comes with the `lab` extra: pip install '.[lab]'") from None
 
     key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "gpu-remediator-lab")])
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, CONTEXT)])
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
@@ -47,9 +49,9 @@ def write_kubeconfig(path: Path, server: str, authority: Path, token: str) -> Pa
     kubeconfig = {
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": "gpu-remediator-lab",
+        "current-context": CONTEXT,
         "clusters": [{"name": "lab", "cluster": cluster}],
         "users": [{"name": "lab", "user": {"token": token}}],
-        "contexts": [{"name": "gpu-remediator-lab", "context": {"cluster": "lab", "user": "lab"}}],
+        "contexts": [{"name": CONTEXT, "context": {"cluster": "lab", "user": "lab"}}],
     }
     return write_private(path, json.dumps(kubeconfig, indent=2))

@@ -1,0 +1,19 @@
+"""`remediator demo`."""
+
+import typer
+
+from remediator.cli.common import fail
+
+
+def demo() -> None:
+    """Watch three GPU faults being handled, on real Kubernetes and Prometheus with simulated hardware."""
+    from remediator.lab.demo import run_demo
+    from remediator.lab.errors import LabError
+    from remediator.lab.foreground import run_until_signal, terminal
+
+    try:
+        stopped_by = run_until_signal(lambda: run_demo(terminal()))
+    except LabError as error:
+        fail(str(error))
+    if stopped_by:
+        raise typer.Exit(128 + stopped_by)

@@ -1,0 +1,65 @@
+"""The controller's config in the lab: the user's settings, laid over the lab's addresses and quick timings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError, model_validator
+
+from remediator.config import Config, ConfigError
+from remediator.config.yamlfile import read_model
+from remediator.lab.errors import BadRequest
+
+Overlay = Mapping[str, Any]
+
+QUICK: Overlay = {
+    "mode": "enforce",
+    "evidence": {"interval": "1s"},
+    "limits": {"settle": "3s", "cooldown": "0s"},
+    "validation": {"observe": "6s"},
+}
+
+
+def defaults(prometheus: str, alertmanager: str, token_file: Path) -> Overlay:
+    addresses = {
+        "prometheus": {"url": prometheus},
+        "alertmanager": {"url": alertmanager},
+        "webhook": {"tokenFile": str(token_file)},
+    }
+    return {**QUICK, **addresses}
+
+
+def merged(base: Overlay, overlay: Overlay) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in overlay.items():
+        nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if nested else value
+    return result
+
+
+def validated(settings: Overlay) -> Config:
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise BadRequest(f"the lab's config is wrong: {'; '.join(causes)}") from error
+
+
+def read_overlay(path: Path) -> Overlay:
+    """Checked as the whole config that it will become, so that a mistake is reported at its line in this file."""
+    read: dict[str, Any] = {}
+
+    class Overlaid(Config):
+        @model_validator(mode="before")
+        @classmethod
+        def _lay_over_defaults(cls, overlay: Any) -> Any:
+            if not isinstance(overlay, Mapping):
+                return overlay
+            read.update(overlay)
+            return merged(defaults("http://prometheus.invalid", "http://alertmanager.invalid", path), overlay)
+
+    try:
+        read_model(path, Overlaid)
+    except ConfigError as error:
+        raise BadRequest(str(error)) from error
+    return read

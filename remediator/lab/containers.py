@@ -1,0 +1,183 @@
+"""The containers on one simulated node, and the pod status that each would have. No API calls."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from remediator.clients.kubernetes import Json
+from remediator.core.values import format_time
+from remediator.lab.host import Hosts, is_node_command
+from remediator.lab.machine import Machine, Workload
+from remediator.lab.objects import GPU, OPERANDS, OPERATOR_NAMESPACE
+from remediator.lab.process import Child
+from remediator.lab.workloads import RUNS_FOR, SLOW_TO_STOP
+
+_POLL = 0.1
+_SIGTERM, _SIGKILL, _UNKNOWN = 143, 137, 255
+
+
+@dataclass(slots=True)
+class _Container:
+    pod: Json
+    admitted: str
+    started: float | None = None
+    boot_id: str = ""
+    restarts: int = 0
+    child: Child | None = None
+    terminated: Json | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.started is not None and self.terminated is None
+
+
+class Containers:
+    def __init__(self, machine: Machine, hosts: Hosts, look_again_in: Callable[[float], None]) -> None:
+        self._machine, self._hosts, self._look_again_in = machine, hosts, look_again_in
+        self._containers: dict[str, _Container] = {}
+
+    def advance(self, pods: Mapping[str, Json]) -> None:
+        """Starts and stops containers to match `pods`, by UID: what a kubelet's sync loop does."""
+        for uid in self._containers.keys() - pods.keys():
+            self._end(self._containers[uid], _SIGKILL)
+            del self._containers[uid]
+        for uid, pod in pods.items():
+            if uid not in self._containers and pod["status"].get("phase") not in ("Succeeded", "Failed"):
+                self._containers[uid] = _Container(pod, timestamp())
+            if container := self._containers.get(uid):
+                container.pod = pod
+        for container in self._containers.values():
+            self._stop_if_due(container)
+        # Operands first: no pod gets a GPU before the device plugin runs.
+        for container in sorted(self._containers.values(), key=lambda container: not _operand(container.pod)):
+            if container.started is None and container.terminated is None:
+                self._start_if_able(container)
+
+    def lose_power(self) -> None:
+        for container in self._containers.values():
+            if container.child:
+                container.child.kill()
+
+    def has_stopped(self, uid: str) -> bool:
+        return uid not in self._containers or self._containers[uid].terminated is not None
+
+    def status(self, uid: str) -> Json | None:
+        """The kubelet's part of the pod's status, without the conditions."""
+        if not (container := self._containers.get(uid)):
+            return None
+        if container.terminated:
+            phase, state = (
+                "Failed" if container.terminated["exitCode"] else "Succeeded",
+                {"terminated": container.terminated},
+            )
+        elif container.started is not None:
+            phase, state = "Running", {"running": {"startedAt": timestamp(container.started)}}
+        else:
+            phase = "Running" if container.restarts else "Pending"
+            state = {"waiting": self._waiting(container.pod)}
+        shared = {"state": state, "ready": container.running, "started": container.running, "imageID": ""}
+        statuses = [
+            shared | {"name": spec["name"], "image": spec["image"], "restartCount": container.restarts}
+            for spec in container.pod["spec"]["containers"]
+        ]
+        return {"phase": phase, "startTime": container.admitted, "containerStatuses": statuses}
+
+    def _waiting(self, pod: Json) -> Json:
+        if self._machine.cannot_pull and not _operand(pod):
+            image = pod["spec"]["containers"][0]["image"]
+            return {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}"'}
+        return {"reason": "ContainerCreating"}
+
+    def _start_if_able(self, container: _Container) -> None:
+        machine, pod = self._machine, container.pod
+        metadata = pod["metadata"]
+        if app := _operand(pod):
+            if not machine.driver_ready:
+                return
+            machine.start_operand(app, metadata["name"])
+        elif machine.cannot_pull or not machine.allocate(_workload(pod), _gpus_asked(pod)):
+            return
+        container.started, container.boot_id = time.time(), machine.boot_id
+        if is_node_command(pod):
+            container.child = self._hosts.run(machine, pod)
+        self._stop_if_due(container)
+
+    def _stop_if_due(self, container: _Container) -> None:
+        metadata = container.pod["metadata"]
+        if container.terminated:
+            return
+        if container.running and container.boot_id != self._machine.boot_id:
+            self._recover_from_reboot(container)
+        elif container.child and (code := container.child.exit_code) is not None:
+            message = self._hosts.termination_message(self._machine, container.pod)
+            self._end(container, code if code >= 0 else 128 - code, message)
+        elif container.child:
+            self._look_again_in(_POLL)
+        elif container.started is not None and self._is_past(container.started + _runs_for(container.pod)):
+            self._end(container, 0)
+        if deadline := metadata.get("deletionTimestamp"):
+            if not (container.running and metadata.get("annotations", {}).get(SLOW_TO_STOP) == "true"):
+                self._end(container, _SIGTERM)
+            elif self._is_past(datetime.fromisoformat(deadline).timestamp()):
+                self._end(container, _SIGKILL)
+
+    def _recover_from_reboot(self, container: _Container) -> None:
+        restartable = container.pod["spec"]["restartPolicy"] != "Never"
+        # A real kubelet may start even a Never pod again after a boot. Ours get that, to exercise their guard.
+        if restartable or container.child:
+            if container.child:
+                container.child.kill()
+            container.started, container.child = None, None
+            container.restarts += restartable
+        else:
+            self._end(container, _UNKNOWN)
+
+    def _is_past(self, moment: float) -> bool:
+        left = moment - time.time()
+        if 0 < left < math.inf:
+            self._look_again_in(left)
+        return left <= 0
+
+    def _end(self, container: _Container, code: int, message: str = "") -> None:
+        if container.terminated:
+            return
+        if container.child:
+            container.child.kill()
+        if app := _operand(container.pod):
+            self._machine.stop_operand(app, container.pod["metadata"]["name"])
+        self._machine.release(_workload(container.pod))
+        container.terminated = {
+            "exitCode": code,
+            "reason": {0: "Completed", _UNKNOWN: "Unknown"}.get(code, "Error"),
+            "message": message,
+            "startedAt": timestamp(container.started),
+            "finishedAt": timestamp(),
+        }
+
+
+def timestamp(moment: float | None = None) -> str:
+    return format_time(datetime.fromtimestamp(moment or time.time(), UTC))
+
+
+def _operand(pod: Json) -> str | None:
+    app: str | None = pod["metadata"].get("labels", {}).get("app")
+    return app if app in OPERANDS and pod["metadata"]["namespace"] == OPERATOR_NAMESPACE else None
+
+
+def _workload(pod: Json) -> Workload:
+    metadata = pod["metadata"]
+    return Workload(metadata["namespace"], metadata["name"], pod["spec"]["containers"][0]["name"], metadata["uid"])
+
+
+def _gpus_asked(pod: Json) -> int:
+    limits = (container.get("resources", {}).get("limits", {}).get(GPU, "0") for container in pod["spec"]["containers"])
+    return sum(int(limit) for limit in limits if limit.isdecimal())
+
+
+def _runs_for(pod: Json) -> float:
+    try:
+        return float(pod["metadata"]["annotations"][RUNS_FOR])
+    except (KeyError, ValueError):
+        return math.inf

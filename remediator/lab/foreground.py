@@ -1,0 +1,42 @@
+"""Running a lab in a terminal until it ends or is told to stop."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+
+from rich.console import Console
+
+from remediator.lab.lab import PROGRAMS
+from remediator.lab.programs import find_programs
+
+_WIDTH_OF_A_LOG = 160
+
+
+def terminal() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_LOG
+    return console
+
+
+def run_until_signal(work: Callable[[], Awaitable[None]]) -> signal.Signals | None:
+    """Returns the signal that stopped the work, if one did. Either way it has cleaned up."""
+    received: list[signal.Signals] = []
+
+    async def main() -> None:
+        task = asyncio.ensure_future(work())
+
+        def stop(number: signal.Signals) -> None:
+            if not received:  # a second Ctrl-C must not interrupt the cleaning up
+                task.cancel()
+            received.append(number)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    find_programs(*PROGRAMS)  # it blocks, so it comes before the loop takes over Ctrl-C
+    asyncio.run(main())
+    return received[0] if received else None

@@ -1,0 +1,72 @@
+"""A simulated node's root directory, and our Jobs' commands really running against it."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from yarl import URL
+
+from remediator.clients.kubernetes import Json
+from remediator.lab.machine import Machine
+from remediator.lab.process import Child
+from remediator.lab.tools import PROGRAMS
+
+_HOST_ROOT, _HOST_ENTRY, _RESULT_FILE = "REMEDIATOR_HOST_ROOT", "REMEDIATOR_HOST_ENTRY", "REMEDIATOR_RESULT_FILE"
+_LONGEST_TERMINATION_MESSAGE = 4096
+
+
+def is_node_command(pod: Json) -> bool:
+    """Only `remediator node ...` is really run. Every other container is pretended."""
+    container = pod["spec"]["containers"][0]
+    return [*container.get("command", []), *container.get("args", [])][:2] == ["remediator", "node"]
+
+
+class Hosts:
+    def __init__(self, directory: Path, stand_in_url: URL) -> None:
+        self._directory = directory
+        self._stand_in_url = stand_in_url
+
+    def root(self, machine: Machine) -> Path:
+        """Brought up to date on each call, and not made before: most nodes of a large fleet never need one."""
+        root = self._home(machine) / "root"
+        _write(root / "proc/sys/kernel/random/boot_id", f"{machine.boot_id}\n")
+        _write(root / "run/nvidia/validations/driver-ready", "IS_HOST_DRIVER=true\nNVIDIA_DRIVER_ROOT=/\n")
+        for program in PROGRAMS:
+            if not (path := root / "usr/bin" / program).exists():
+                url = self._stand_in_url / machine.name / program
+                script = Path(__file__).with_name("standin.py")
+                command = [sys.executable, "-I", "-S", str(script), str(url.host), str(url.port), url.raw_path]
+                _write(path, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+                path.chmod(0o700)
+        return root
+
+    def run(self, machine: Machine, pod: Json) -> Child:
+        container = pod["spec"]["containers"][0]
+        asked = {entry["name"]: entry.get("value", "") for entry in container.get("env", [])}
+        ours = {name: value for name, value in asked.items() if name.startswith("REMEDIATOR_") and name != _HOST_ENTRY}
+        result = self._result_file(machine, pod)
+        _write(result, "")
+        # Set only where the Job sets them, so that a Job that forgot one fails here as it would on a real node.
+        ours |= {
+            name: str(path) for name, path in ((_HOST_ROOT, self.root(machine)), (_RESULT_FILE, result)) if name in ours
+        }
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("REMEDIATOR_")}
+        command = [sys.executable, "-m", *container["command"], *container.get("args", [])]
+        return Child(command, result.with_suffix(".log"), inherited | ours)
+
+    def termination_message(self, machine: Machine, pod: Json) -> str:
+        return self._result_file(machine, pod).read_text(errors="replace")[-_LONGEST_TERMINATION_MESSAGE:]
+
+    def _result_file(self, machine: Machine, pod: Json) -> Path:
+        return self._home(machine) / "pods" / f"{pod['metadata']['name'][:200]}.result"
+
+    def _home(self, machine: Machine) -> Path:
+        return self._directory / f"{machine.name[:200]}-{machine.machine_id[:8]}"
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_text(text)
+    draft.replace(path)  # another Job may be reading it

@@ -1,0 +1,72 @@
+"""`lab up`: a lab that stays open for play."""
+
+import asyncio
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from rich.console import Console
+
+from remediator.lab.configuration import Overlay, read_overlay
+from remediator.lab.errors import BadRequest
+from remediator.lab.lab import MIXED, Lab
+from remediator.lab.timeline import Timeline
+
+# Above this, the GPU Operator's pods and one scrape a second would cost more than a small machine has.
+_SMALL_FLEET = 100
+
+
+async def keep_open(directory: Path, nodes: int, config: Path | None, overlay: Overlay, console: Console) -> None:
+    small = nodes <= _SMALL_FLEET
+    interval = "1s" if small else "15s"
+    console.print(f"Starting Kubernetes, Prometheus, Alertmanager, {nodes} simulated nodes and the controller...")
+    async with Lab(
+        directory, nodes=nodes, config=overlay, profiles=MIXED, interval=interval, operand_pods=small
+    ) as lab:
+        console.print(_welcome(lab), soft_wrap=True)
+        timeline = Timeline(lab, console)
+        follower = _ConfigFollower(config, lab, timeline) if config else None
+        while True:
+            lab.check()
+            await timeline.catch_up()
+            if follower:
+                await follower.look()
+            if not lab.controller.alive:
+                timeline.tell("", "lab", f"the controller exited, and is started again; see {lab.controller.log}")
+                await lab.controller.start(wait_for="/healthz")
+            await asyncio.sleep(0.5)
+
+
+class _ConfigFollower:
+    """Passes edits of the user's file on to the running lab."""
+
+    def __init__(self, path: Path, lab: Lab, timeline: Timeline) -> None:
+        self._path, self._lab, self._timeline = path, lab, timeline
+        self._seen: int | None = None
+
+    async def look(self) -> None:
+        before = self._seen
+        with suppress(OSError):  # an editor may be replacing it
+            self._seen = self._path.stat().st_mtime_ns
+        if before not in (None, self._seen):
+            try:
+                await self._lab.configure(read_overlay(self._path))
+                self._timeline.tell("", "lab", f"{self._path} is applied")
+            except BadRequest as error:
+                self._timeline.tell("", "lab", f"the last good config stays in force: {error}")
+
+
+def _welcome(lab: Lab) -> str:
+    directory, node = shlex.quote(str(lab.directory.path)), lab.nodes[0]
+    return f"""\
+The lab is up, in {lab.config.mode} mode, with nodes {node} to {lab.nodes[-1]}. Ctrl-C stops it.
+  Controller    {lab.controller.url}
+  Prometheus    {lab.prometheus.url}
+  Alertmanager  {lab.alertmanager.url}
+  Config, logs  {lab.directory.controller}
+In another terminal, try:
+  export KUBECONFIG={shlex.quote(str(lab.kubeconfig))}
+  remediator lab inject --dir {directory} {node} xid-79
+  remediator explain {node}
+  remediator approve {node}
+"""

@@ -1,0 +1,40 @@
+"""How a fault shows on a simulated machine. `faults.py` has one of these for each fault."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Rising:
+    """A counter that climbs while the fault lasts."""
+
+    per_second: float
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    """A line in the kernel log."""
+
+    code: int
+    detail: str = ""  # as the agent labels it
+    kind: str = "xid"
+
+
+Reading = float | Rising | None  # None takes the series away
+
+
+@dataclass(frozen=True, slots=True)
+class Symptoms:
+    logs: tuple[Logged, ...] = ()
+    gpu: Mapping[str, Reading] = field(default_factory=dict)  # by the field's old name, in its old unit
+    host: Mapping[str, Reading] = field(default_factory=dict)  # by series, as node_exporter writes it
+    gpu_lost: bool = False  # its series vanish
+    gpu_withdrawn: bool = False  # the device plugin stops offering it
+    driver_hung: bool = False  # every GPU's polled series vanish
+    exporter_down: bool = False
+    not_ready: bool = False
+    unreachable: bool = False
+
+    @property
+    def on_gpu(self) -> bool:
+        return bool(self.gpu or self.gpu_lost or any(logged.kind == "xid" for logged in self.logs))

@@ -103,7 +103,9 @@ class Kube:
             "metadata": {"namespace": namespace, "name": name},
             "deleteOptions": _delete_options(uid, grace_seconds) | ({"dryRun": ["All"]} if dry_run else {}),
         }
-        await self._request("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", body=eviction)
+        # Admission webhooks and the audit log see a dry run only in the query.
+        params = {"dryRun": "All"} if dry_run else None
+        await self._request("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", params, eviction)
 
     async def whoami(self) -> str:
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}

@@ -30,7 +30,7 @@ BATCHES_PER_POLL = 1000
 log = structlog.get_logger()
 
 
-@dataclass
+@dataclass(eq=False)
 class Metrics(Collector):
     """Holds a copy of the tally, because scrapes run in other threads."""
 

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.node.support import StandInHost
+
+
+@pytest.fixture
+def host(tmp_path):
+    return StandInHost(tmp_path)

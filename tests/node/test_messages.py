@@ -1,0 +1,175 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from remediator.node.messages import Identity, Parser, Report
+from remediator.node.textlog import parse_line
+from tests.node.support import GPU_A, corpus
+
+NOW = datetime(2031, 1, 2, tzinfo=UTC).timestamp()
+BUS = "00000000:1A:00.0"
+XID = "NVRM: Xid (PCI:0000:1a:00): "
+
+
+def xid(code, detail="", bus=BUS):
+    return Report("xid", str(code), bus, detail)
+
+
+def parse(*lines):
+    parser = Parser()
+    return [(found := parse_line(line, NOW)) and parser.parse(found.text) for line in lines]
+
+
+MESSAGES = {
+    f"{XID}48, pid=7, name=train, An uncorrectable double bit error": xid(48),
+    f"{XID}185, a code from a later driver": xid(185),
+    "NVRM: Xid (0000:1a:00): 8, Channel 00000001": xid(8),
+    "NVRM: Xid (PCI:0000:1a:00 GPU-I:05 GPU-CI:00): 94, pid=7, Contained: SM": xid(94),
+    "NVRM: Xid (PCI:10003:1a:0f): 31, MMU Fault": xid(31, bus="00010003:1A:0F.0"),
+    f"{XID}45, pid=7, name=train, Ch 00000004": xid(45),
+    f"{XID}45, pid=7, name=train, Ch 00000004 caused by previous Xid 48": xid(45, "after-48"),
+    f"{XID}74, NVLink: fatal error detected on link 4(0x0, 0x10000)": xid(74, "fatal"),
+    f"{XID}74, NVLink: non-fatal error detected on link 4": xid(74, "nonfatal"),
+    f"{XID}144, SAW_MVB Nonfatal XC0 i0 Link 02 (0x1 0x2)": xid(144, "nonfatal"),
+    f"{XID}150, MSE_WATCHDOG  Fatal   XC1 i0 Link -1 (0x1 0x2)": xid(150, "fatal"),
+    f"{XID}146, TLW_RX Fatal XC0 i1 Link 07 (0x1 0x2)": xid(146, "injected"),
+    **{
+        f"{XID}154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x2 ({text})": xid(154, detail)
+        for text, detail in {
+            "None": "none",
+            "GPU Reset Required": "reset",
+            "Node Reboot Required": "reboot",
+            "Drain P2P": "drain-p2p",
+            "Drain and Reset": "drain-and-reset",
+            "Something New": "",
+        }.items()
+    },
+    "NVRM: GPU 0000:1a:00.0: GPU has fallen off the bus.": xid(79),
+    "NVRM: GPU at 0000:1a:00.0 has fallen off the bus.": xid(79),
+    r"NVRM: The NVIDIA GPU 0000:1a:00.0\x0aNVRM: (PCI ID: 10de:2330) installed in this system has"
+    r"\x0aNVRM: fallen off the bus and is not responding to commands.": xid(79),
+    r"NVRM: The NVIDIA GPU 0000:1a:00.0 (PCI ID: 10de:0de1)\x0aNVRM: installed in this system is not supported": None,
+    f"NVRM: GPU at PCI:0000:1a:00: {GPU_A}": Identity(BUS, GPU_A),
+    "nvidia-nvswitch3: SXid (PCI:0000:1a:00.0): 12028, Non-fatal, Link 9": Report("sxid", "12028", BUS, "nonfatal"),
+    "nvidia-nvswitch3: SXid (PCI:0000:1a:00.0): 24007, Fatal, Link 9": Report("sxid", "24007", BUS, "fatal"),
+    "nvidia-nvswitch3: SXid (PCI:0000:1a:00.0): 24007, Severity 1 Engine instance 09": None,
+    "NVRM: loading NVIDIA UNIX x86_64 Kernel Module": None,
+}
+
+
+@pytest.mark.parametrize(("message", "meaning"), MESSAGES.items())
+def test_messages(message, meaning):
+    assert parse(message) == [meaning]
+
+
+def test_a_lost_gpu_over_three_lines_is_reported_once():
+    ending = "      NVRM: fallen off the bus and is not responding to commands."
+    opening = [
+        "[ 9.1] NVRM: The NVIDIA GPU 0000:1a:00.0",
+        "      NVRM: (PCI ID: 10de:2330) installed in this system has",
+    ]
+    assert parse(*opening, ending, ending) == [None, None, xid(79), None]
+    assert parse(*opening, "NVRM: no driver that supports it", ending) == [None] * 4
+
+
+def local(*fields):
+    return datetime(*fields).astimezone().timestamp()
+
+
+@pytest.mark.parametrize(
+    ("prefix", "written_at", "uptime"),
+    [
+        ("[   12.500000] ", None, 12.5),
+        ("<4>[12.5] [  T812] ", None, 12.5),
+        ("kernel: ", None, None),
+        ("[Wed Jan  1 10:00:00 2031] ", local(2031, 1, 1, 10), None),
+        ("Jan  1 10:00:00 gpu-1.example kernel: [12.5] ", local(2031, 1, 1, 10), 12.5),
+        ("Dec 31 10:00:00 gpu-1 kernel: ", local(2030, 12, 31, 10), None),
+        ("Feb 30 10:00:00 gpu-1 kernel: ", None, None),
+        ("2031-01-02T02:00:00+0200 gpu-1 kernel: ", NOW, None),
+        ("kern  :err   : 2031-01-02T00:00:00,500000+00:00 ", NOW + 0.5, None),
+        ("192.0.2.7: kern: warning: [2031-01-02T00:00:00.000000000Z]: ", NOW, None),
+    ],
+)
+def test_prefixes_and_their_times(prefix, written_at, uptime):
+    line = parse_line(f"{prefix}{XID}13, Graphics Exception\r\n", NOW)
+    assert (Parser().parse(line.text), line.written_at, line.uptime) == (xid(13), written_at, uptime)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "Jan  1 10:00:00 gpu-1 python[812]: ",
+        "Jan  1 10:00:00 gpu-1 python[812]: kernel: ",
+        "<12>[12.5] ",
+        "user  :warn  : [12.5] ",
+        '[12.5] audit: type=1400 name="/tmp/',
+    ],
+)
+def test_a_line_that_only_quotes_the_driver_does_not_count(prefix):
+    assert parse(f"{prefix}{XID}79, GPU has fallen off the bus.") == [None]
+
+
+FRAGMENTS = [*MESSAGES, "previous Xid 48", "Fatal XC0 i1 Link ", ", ", ")", "\r"]
+NOISE = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=8), max_size=6).map("".join)
+
+
+@given(NOISE)
+def test_nothing_inside_a_line_changes_its_xid_or_gpu(name):
+    assert Parser().parse(f"{XID}13, pid=7, name={name}, Graphics Exception") == xid(13)
+
+
+@given(st.sampled_from([45, 74, 149, 154]), NOISE, st.integers(0, 120))
+def test_a_process_name_is_too_short_to_forge_a_detail(code, noise, start):
+    assert Parser().parse(f"{XID}{code}, pid=7, name={noise[start : start + 15]}, Ch 00000004") == xid(code)
+
+
+@given(st.sampled_from(list(MESSAGES)), st.integers(0, 80), st.integers(0, 5), st.text(max_size=30))
+def test_a_damaged_line_gives_short_plain_labels_or_nothing(message, at, lost, noise):
+    (found,) = parse(message[:at] + noise + message[at + lost :])
+    labels = [found.code, found.bus_id, found.detail] if isinstance(found, Report) else []
+    assert all(label.isascii() and len(label) <= 16 for label in labels)
+
+
+def at(slot, domain="0000"):
+    return f"0000{domain}:{slot}:00.0"
+
+
+# By line number. The other lines carry no fault of their own.
+CAPTURED = {
+    1: Identity(at("91"), "GPU-b6c3b2be-c55b-d076-fa0e-d464e4c7e08b"),
+    **dict.fromkeys([3, 4], xid(79, bus=at("91"))),
+    **{n: Report("sxid", "20034", at(slot), "fatal") for n, slot in {6: "06", 7: "05", 10: "07", 11: "05"}.items()},
+    14: Identity(at("9B"), "GPU-509665ad-b600-ac93-3616-d754b23d636d"),
+    **dict.fromkeys([16, 18, 19, 20, 21], xid(119, bus=at("9B"))),
+    **dict.fromkeys([22, 23, 24], xid(13, bus=at("38"))),
+    25: xid(13, bus=at("CB")),
+    26: xid(109, bus=at("CB")),
+    27: xid(120, bus=at("3B")),
+    28: xid(119, bus=at("3B")),
+    29: xid(154, "reset", at("0B")),
+    30: xid(45, "after-149", at("DC")),
+    31: xid(45, "after-145", at("ED")),
+    32: xid(149, "fatal", at("01", "0019")),
+    33: xid(149, "fatal", at("00")),
+    34: xid(145, "nonfatal", at("01", "0018")),
+    35: xid(43, bus=at("01", "0009")),
+    38: xid(79, bus=at("B3")),
+    40: xid(63, bus="00000000:10:1C.0"),
+    41: xid(48, bus=at("8A")),
+    42: xid(48, bus=at("07")),
+    43: xid(31, bus=at("2B")),
+    44: xid(74, "fatal", at("C1")),
+    45: xid(79, bus=at("01")),
+    46: xid(3, bus=at("01")),
+}
+
+
+@pytest.mark.parametrize("capture", [None, *corpus("samples/kernel-xid-sxid.log")])
+def test_every_line_of_a_whole_log(capture):
+    lines = capture.read_text().splitlines() if capture else list(MESSAGES)
+    expected = CAPTURED if capture else dict(enumerate(MESSAGES.values(), 1))
+    assert all(parse_line(line, NOW) for line in lines)
+    assert parse(*lines) == [expected.get(number) for number in range(1, len(lines) + 1)]

@@ -71,6 +71,7 @@ class Kube:
         self._credentials = credentials
         self._queued = queued
         self._unlimited = unlimited
+        self._opening = asyncio.Semaphore(CONCURRENT_REQUESTS)  # A thousand TLS handshakes at once stall the loop.
 
     def unqueued(self) -> "Kube":
         """The same cluster, for the few requests that must not wait behind a burst of others."""
@@ -144,7 +145,7 @@ class Kube:
             "timeoutSeconds": str(seconds),
         }
         with self._transport_errors():
-            async with asyncio.timeout(REQUEST_SECONDS):
+            async with asyncio.timeout(REQUEST_SECONDS), self._opening:
                 reply = await self._send(self._unlimited, "GET", path, params, None, seconds + WATCH_GRACE_SECONDS)
             async with reply:
                 yield _events(reply.content)

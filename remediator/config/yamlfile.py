@@ -128,6 +128,12 @@ def _syntax_problem(text: str, error: MarkedYAMLError) -> _Problem:
     source = "".join(text.split("\n")[line - 1 : line])
     if re.match(r" *\t", source) or "'\\t'" in str(error.problem):
         return _Problem(line, "has a tab where YAML allows only spaces")
+    if source.startswith("```"):
+        return _Problem(line, "is a Markdown fence, which is not part of the YAML; remove it")
+    # Pasted from a web page, it reads as text, and the parser may stumble only on the next line.
+    for number, earlier in enumerate(text.split("\n")[:line], 1):
+        if odd := re.match(r"[ -]*(?:[\w./-]+:)?([^\S \t])", earlier):
+            return _Problem(number, f"has the special space U+{ord(odd[1]):04X} where YAML needs a plain one")
     cause = _shown(error.problem or error.context, 200)
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"

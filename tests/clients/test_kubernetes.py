@@ -32,7 +32,7 @@ async def test_writes_are_conditional_and_carry_our_name(kube, maps):
         await kube.replace(f"{maps}/a", first)
     with pytest.raises(Conflict):
         await kube.patch(f"{maps}/a", {"metadata": {"resourceVersion": first["metadata"]["resourceVersion"]}})
-    with pytest.raises(Conflict, match="(?i)precondition"):
+    with pytest.raises(Conflict, match=r"(?i)precondition"):
         await kube.delete(f"{maps}/a", uid="another")
     await kube.delete(f"{maps}/a", uid=first["metadata"]["uid"])
     with pytest.raises(NotFound, match='"a" not found'):

@@ -108,6 +108,8 @@ def test_words_and_dates_stay_text(read):
             "mode: 'shadow\n\nlimits: {}",
             "3: is not valid YAML: found unexpected end of stream (while scanning a quoted",
         ),
+        ("mode:\u00a0enforce\nlimits: {}", "1: has the special space U+00A0"),
+        ("```yaml\nmode: enforce\n```", "1: is a Markdown fence"),
         ("mode: *absent", "1: is not valid YAML: found undefined alias"),
         ("mode: {{ .Values.mode }}", "1: mode: a key must be plain text"),
         ("mode: !!python/name:os.getcwd", "1: mode: the tag tag:yaml.org,2002:python/name:os.getcwd is not supported"),

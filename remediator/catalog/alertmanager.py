@@ -1,0 +1,40 @@
+"""The Alertmanager route and receiver."""
+
+import json
+
+_CONFIG = """\
+# To use this with your own Alertmanager config, copy the first of `routes` to the top of yours, and its receiver.
+route:
+  receiver: people
+  group_by: [alertname, fault]
+  routes:
+    - receiver: gpu-remediator
+      matchers: ['fault=~".+"', 'node=~".+"']
+      group_by: [node]
+      # The remediator waits for a storm to show by itself, and a repeat costs it nothing.
+      group_wait: 0s
+      group_interval: 5s
+      repeat_interval: 5m
+      continue: true
+    - receiver: people
+
+receivers:
+  # Put your pager here. It gets every alert, also those about no single node.
+  - name: people
+  - name: gpu-remediator
+    webhook_configs:
+      - url: {url}
+        # A resolved alert proves nothing: the remediator asks Prometheus.
+        send_resolved: false
+        max_alerts: 0
+        http_config:
+          authorization:
+            type: Bearer
+            credentials_file: {token_file}
+"""
+
+
+def alertmanager_yaml(webhook_url: str, token_file: str) -> str:
+    return _CONFIG.format(
+        url=json.dumps(webhook_url, ensure_ascii=False), token_file=json.dumps(token_file, ensure_ascii=False)
+    )

@@ -1,0 +1,69 @@
+"""The catalog as one config has tuned it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from remediator.catalog import entries
+from remediator.catalog.compiler import Compiler
+from remediator.catalog.fault import Fault
+from remediator.catalog.queries import Queries
+from remediator.catalog.rules import RuleBuilder, to_yaml
+from remediator.catalog.settings import CatalogSettings
+from remediator.catalog.xids import XID_CHECK
+from remediator.core.faults import Remedy
+
+_HEADER = "# Rendered by `remediator rules`. Tune it in the config file and render it again.\n"
+
+
+class Catalog:
+    def __init__(self, settings: CatalogSettings | None = None) -> None:
+        self._settings = settings or CatalogSettings()
+        self._remedies: dict[str, tuple[Fault, list[Remedy]]] = {}
+
+    @cached_property
+    def faults(self) -> Mapping[str, Fault]:
+        """Every entry as tuned, with `xid`, which holds the check that all Xid codes share."""
+        return entries.merge(self._settings.faults)
+
+    @cached_property
+    def queries(self) -> Queries:
+        return Queries(self.faults, self._compiler)
+
+    @cached_property
+    def _compiler(self) -> Compiler:
+        return Compiler(self._settings.telemetry, self.faults)
+
+    def entry(self, fault: str) -> Fault | None:
+        return self.faults.get(fault) or entries.shipped(fault)
+
+    def remedy(self, fault: str, node_labels: Mapping[str, str] = {}) -> Remedy | None:
+        if fault not in self._remedies:
+            if fault == XID_CHECK or not (entry := self.entry(fault)):
+                return None
+            variants = [entries.remedy(fault, variant, self.faults, self._compiler) for variant in entry.variants]
+            self._remedies[fault] = entry, variants
+        entry, remedies = self._remedies[fault]
+        return remedies[next((at for at, override in enumerate(entry.overrides) if override.covers(node_labels)), -1)]
+
+    def names(self) -> list[str]:
+        return [name for name in self.faults if name != XID_CHECK]
+
+    def owns(self, alert_labels: Mapping[str, str]) -> bool:
+        """False for another cluster's alert. The rules stamp the cluster's labels on every alert of ours."""
+        return all(alert_labels.get(label) == value for label, value in self._settings.telemetry.cluster.items())
+
+    def rule_groups(self) -> list[dict[str, Any]]:
+        return RuleBuilder(self._settings, self.faults, self._compiler).groups()
+
+    def rules_yaml(self) -> str:
+        return _HEADER + to_yaml({"groups": self.rule_groups()})
+
+    def prometheus_rule_yaml(self, namespace: str, labels: Mapping[str, str]) -> str:
+        metadata = {
+            "name": "gpu-remediator",
+            "namespace": namespace,
+            "labels": {"app.kubernetes.io/name": "gpu-remediator", **labels},
+        }
+        resource = {"apiVersion": "monitoring.coreos.com/v1", "kind": "PrometheusRule", "metadata": metadata}
+        return _HEADER + to_yaml(resource | {"spec": {"groups": self.rule_groups()}})

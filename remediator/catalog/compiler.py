@@ -1,0 +1,145 @@
+"""Turns a catalog entry's query into PromQL for one site: its labels, its cluster, every exporter generation."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+from remediator.catalog import library
+from remediator.catalog.fault import Fault, Scope, parameter_promql
+from remediator.catalog.promql import Selection, either, first_label, narrow, one_of, quote, rewrite
+from remediator.catalog.telemetry import EXPORTER_PREFIXES, Telemetry, kube_label
+from remediator.catalog.template import Macro, expand, unknown
+from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.core.values import parse_duration
+
+RECORDED = "gpu_remediator:"
+CHECK = f"{RECORDED}check"
+IDENTITY = {Scope.GPU: ("node", "gpu", "uuid"), Scope.NODE: ("node",), Scope.HOST: ("node",), Scope.FLEET: ()}
+
+_UNITLESS = frozenset({"timestamp", "changes", "resets", "count_over_time", "present_over_time"})
+_NEW_NAME = re.compile(r"DCGM_\w+")
+
+
+def highest(query: str, labels: Iterable[str]) -> str:
+    return f"max by ({', '.join(dict.fromkeys(labels))}) ({query})"
+
+
+class Compiler:
+    def __init__(self, telemetry: Telemetry, faults: Mapping[str, Fault]) -> None:
+        self.telemetry = telemetry
+        self._faults = faults
+
+    def expand(self, template: str, parameters: Mapping[str, float | str] = {}) -> str:
+        return expand(template, self.names | {name: parameter_promql(value) for name, value in parameters.items()})
+
+    def finish(self, query: str, *, in_rule: bool = False) -> str:
+        """Confines every selector to this cluster's exporters, and adds each metric's other names."""
+        cluster = [f"{label}={quote(value)}" for label, value in self.telemetry.cluster.items()]
+        raw = [] if in_rule and self.telemetry.cluster_is_external else cluster
+
+        def confine(selection: Selection) -> object:
+            if selection.metric.startswith(RECORDED):
+                return selection.narrowed(*cluster)
+            jobs = self.telemetry.jobs.items()
+            pins = (one_of("job", names) for key, names in jobs if selection.metric.startswith(EXPORTER_PREFIXES[key]))
+            return _every_spelling(selection.narrowed(*raw, *self.telemetry.target_matchers, *pins))
+
+        return rewrite(query, confine)
+
+    def attribute(self, scope: Scope, query: str, *labels: str) -> str:
+        """One series for each GPU, node or host, whatever the exporters call it and however often they repeat it."""
+        if scope is Scope.FLEET:
+            return highest(query, labels)
+        if scope is Scope.HOST:
+            return self._per_host(query, labels)
+        query = first_label(query, "node", self.telemetry.host_labels)
+        if scope is Scope.NODE:
+            return highest(query, ("node", *labels))
+        query = highest(first_label(query, "uuid", ("UUID", "uuid", "gpu_uuid")), (*IDENTITY[scope], *labels))
+        return self._passed_through(query, labels) if self.telemetry.guests else query
+
+    def by_host_label(self, matcher: Callable[[str], str]) -> list[list[str]]:
+        """For each host label, the matchers for series that take their node from it."""
+        labels = self.telemetry.host_labels
+        return [[*(f'{earlier}=""' for earlier in labels[:at]), matcher(label)] for at, label in enumerate(labels)]
+
+    def _per_host(self, query: str, labels: Sequence[str]) -> str:
+        sources = [label for label in self.telemetry.host_labels if label.lower() != "hostname"]  # that is dcgm's
+        unnamed = ", ".join(f'{label}=""' for label in sources)
+        names = f"topk by (instance) (1, group by (instance, nodename) (node_uname_info{{{unnamed}}}))"
+        # Each branch selects its own series, so that a site pays only for the labelling it has.
+        by_uname = f"({narrow(query, unnamed)}) * on (instance) group_left (nodename) {names}"
+        labelled = (f'{label}!=""' for label in sources)
+        named = either([*(f"({narrow(query, matcher)})" for matcher in labelled), by_uname])
+        hosts = highest(first_label(named, "node", (*sources, "nodename")), ("node", *labels))
+        if not self.telemetry.guests:
+            return hosts
+        beneath = highest(f'label_replace({hosts}, "hypervisor", "$1", "node", "(.+)")', ["hypervisor"])
+        guests = f"group by (node, hypervisor) ({self.telemetry.guests})"
+        return highest(f"{hosts} or {guests} * on (hypervisor) group_left () {beneath}", ("node", *labels))
+
+    def _passed_through(self, gpus: str, labels: Sequence[str]) -> str:
+        """What a hypervisor says about a GPU belongs to the guest that holds it."""
+        guests = f'label_replace(group by (node, uuid) ({self.telemetry.guests}), "guest", "$1", "node", "(.+)")'
+        holders = f"(topk by (uuid) (1, {guests}) unless on (uuid) vector(1))"
+        moved = first_label(f"{gpus} * on (uuid) group_left (guest) {holders}", "node", ("guest", "node"))
+        return highest(f"{moved} or ({gpus} unless on (uuid) {holders})", (*IDENTITY[Scope.GPU], *labels))
+
+    @cached_property
+    def names(self) -> dict[str, str | Macro]:
+        telemetry = self.telemetry
+        names: dict[str, str | Macro] = {
+            f"per_{scope}": partial(self.attribute, scope) for scope in (Scope.GPU, Scope.NODE, Scope.HOST)
+        }
+        names |= {
+            "failing": self._failing,
+            "seconds": lambda duration: f"{parse_duration(duration).total_seconds():.0f}",
+            "host_labels": ", ".join(telemetry.host_labels),
+            "no_host": ", ".join(f'{label}=""' for label in telemetry.host_labels),
+            "rack_label": quote(kube_label(telemetry.rack_label)),
+            "domain_label": quote(kube_label(telemetry.nvlink_domain_label)),
+            "step_time": telemetry.step_time_metric,
+            "nccl_timeouts": telemetry.nccl_timeout_metric,
+            "or_extra_readings": "".join(f" or {metric}" for metric in telemetry.extra_readings),
+            "dcgm_job": one_of("job", telemetry.jobs["dcgm"]) if "dcgm" in telemetry.jobs else 'job=~".*dcgm.*"',
+            "critical_faults": lambda: one_of("fault", self._critical()),
+        }
+        for signature, body in library.shared().macros.items():
+            name, *arguments = re.findall(r"\w+", signature)
+            names[name] = partial(self._shared_macro, body, arguments)
+        return names
+
+    def _shared_macro(self, body: str, names: list[str], *values: str) -> str:
+        if len(names) != len(values):
+            raise TypeError
+        return expand(body, self.names | dict(zip(names, values, strict=True)))
+
+    def _failing(self, *faults: str) -> str:
+        for fault in faults:
+            if fault not in self._faults and not code_of(fault):
+                raise ValueError(unknown("fault", fault, self._faults))
+        if faults == (XID_CHECK,):
+            return f'{CHECK}{{check="{XID_CHECK}", fault!=""}}'
+        return f"{CHECK}{{{one_of('fault', faults)}}}"
+
+    def _critical(self) -> list[str]:
+        """Faults of a node's hardware, rather than of its readiness, that take it out of service."""
+        return [
+            name
+            for name, fault in self._faults.items()
+            if any(action.takes_node_out for action in fault.ladder) and "$not_ready" not in fault.check
+        ]
+
+
+def _every_spelling(selection: Selection) -> object:
+    spellings = library.spellings().get(selection.metric)
+    if not spellings or (selection.range and not selection.function):
+        return selection
+
+    def spelt(spelling: str) -> str:
+        if selection.function in _UNITLESS:
+            spelling = _NEW_NAME.findall(spelling)[0]
+        return _NEW_NAME.sub(lambda name: str(replace(selection, metric=name[0])), spelling)
+
+    return f"({either(dict.fromkeys([str(selection), *map(spelt, spellings)]))})"

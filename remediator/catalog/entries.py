@@ -1,0 +1,58 @@
+"""The shipped faults with a user's tuning laid over them, and the user's own."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from remediator.catalog.compiler import Compiler
+from remediator.catalog.fault import Fault
+from remediator.catalog.library import shipped_faults
+from remediator.catalog.promql import longest_range
+from remediator.catalog.xids import XID_CHECK, code_of, fault_name, known_xids, xid_fault
+from remediator.core.faults import Remedy
+from remediator.core.values import parse_duration
+
+UNKNOWN_XID_ALERT = "GpuXidUnknown"
+XID_ALERT = "GpuXid"
+
+
+def shipped(name: str) -> Fault | None:
+    code = code_of(name)
+    return xid_fault(code) if code else shipped_faults().get(name)
+
+
+def merge(configured: Mapping[str, Fault]) -> dict[str, Fault]:
+    faults = shipped_faults() | {f"xid-{code}": xid_fault(code) for code in known_xids()}
+    for key, entry in configured.items():
+        name = fault_name(key)
+        base = shipped(name)
+        faults[name] = base.tuned(entry) if base else entry
+    return faults
+
+
+def alert_name(name: str, faults: Mapping[str, Fault]) -> str:
+    if code_of(name):
+        return XID_ALERT if name in faults else UNKNOWN_XID_ALERT
+    return name.title().replace("-", "")
+
+
+def lookback(fault: Fault, compiler: Compiler) -> timedelta:
+    if fault.lookback is None:
+        return longest_range(compiler.expand(fault.check, fault.parameters))
+    return parse_duration(compiler.expand(fault.lookback, fault.parameters))
+
+
+def remedy(name: str, fault: Fault, faults: Mapping[str, Fault], compiler: Compiler) -> Remedy:
+    check = XID_CHECK if code_of(name) else name
+    return Remedy(
+        fault=name,
+        title=fault.title or name,
+        check=check,
+        alert=alert_name(name, faults),
+        kind=fault.kind,
+        ladder=fault.ladder,
+        sustained=fault.sustained,
+        lookback=lookback(faults[check] if code_of(name) else fault, compiler),
+        kills_work=fault.kills_work,
+        always_ask=fault.always_ask,
+        avoid=fault.avoid,
+    )

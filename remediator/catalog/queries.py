@@ -1,0 +1,119 @@
+"""What the controller asks Prometheus. Every query is for many nodes at once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from remediator.catalog import library
+from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
+from remediator.catalog.fault import Fault, Scope, Supporting
+from remediator.catalog.promql import either, escape_regex, narrow, one_of, quote, selections, with_label
+from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.core.values import format_duration
+
+_COVERAGE_STEPS = 30
+_MOST_NODES_IN_SELECTORS = 100  # every selector repeats the names; for more, it is cheaper to filter afterwards
+
+
+@dataclass(frozen=True, slots=True)
+class SupportingQuery:
+    name: str
+    query: str
+    rules_out: str | None = None  # what an empty answer for the node rules out
+
+
+class Queries:
+    def __init__(self, faults: Mapping[str, Fault], compiler: Compiler) -> None:
+        self._faults = faults
+        self._compiler = compiler
+
+    def checks(self) -> str:
+        """A bare selector of every failing check, and of each rule's proof that it was evaluated."""
+        return self._compiler.finish(CHECK)
+
+    def reporting(self, nodes: Iterable[str]) -> str:
+        """A bare selector of the number of GPUs with readings."""
+        return self._compiler.finish(f"{RECORDED}gpus_reporting{{{one_of('node', sorted(nodes))}}}")
+
+    def gpus(self, nodes: Iterable[str]) -> str:
+        """Per node and uuid with readings, the time of the newest."""
+        readings = self._compiler.expand("$readings")
+        times = f"({_sample_times([readings])}) and ({readings})"
+        return self._compiler.finish(highest(self._on(sorted(nodes), Scope.GPU, times), ("node", "uuid")))
+
+    def inputs(self, fault: str, nodes: Iterable[str]) -> str:
+        """Per node, and uuid for a GPU's fault, the time of the newest sample that the fault's check reads."""
+        entry, names = self._entry(fault), sorted(nodes)
+
+        def scraped(templates: Iterable[str], scope: Scope) -> str:
+            times = _sample_times(self._compiler.expand(template, entry.parameters) for template in templates)
+            return self._on(names, scope, times)
+
+        query = highest(scraped(entry.inputs or [entry.check], entry.scope), ("node", "uuid"))
+        needs = "".join(f" and on (node) {scraped([needed], Scope.NODE)}" for needed in entry.also_needs)
+        return self._compiler.finish(query + needs)
+
+    def pods(self, nodes: Iterable[str]) -> str:
+        """Per node, uuid, namespace and pod, when the GPU's latest workload was last seen on it."""
+        seen = self._on(sorted(nodes), Scope.GPU, self._compiler.expand("$pods_seen"), "namespace", "pod")
+        # The exporter's own pod is also the one that Prometheus scrapes.
+        exporters = self._compiler.expand('last_over_time(up{pod!="", $dcgm_job}[10m])')
+        pods = f"({highest(seen, ('node', 'uuid', 'namespace', 'pod'))} unless on (namespace, pod) {exporters})"
+        return self._compiler.finish(f"{pods} >= on (node, uuid) group_left () {highest(pods, ('node', 'uuid'))}")
+
+    def active(self, nodes: Iterable[str], window: timedelta) -> str:
+        """Per node and uuid, the highest SM activity in the window, where there is data throughout it."""
+        names, seconds = sorted(nodes), max(1, round(window.total_seconds()))
+        step = max(1, seconds // _COVERAGE_STEPS)
+
+        def activity(form: str) -> str:
+            # The graphics engine's activity is exported by default, and is never below the SMs'.
+            metrics = ("DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_PROF_GR_ENGINE_ACTIVE")
+            return highest(self._on(names, Scope.GPU, either(map(form.format, metrics))), ("node", "uuid"))
+
+        span = format_duration(timedelta(seconds=seconds))
+        return self._compiler.finish(
+            f"{activity(f'max_over_time({{}}[{span}])')} <= 1"
+            f" and {activity('{}')} and {activity(f'{{}} offset {span}')}"
+            f" and count_over_time({activity('{}')}[{span}:{step}s]) >= {seconds // step}"
+        )
+
+    def supporting(self, fault: str, nodes: Iterable[str]) -> list[SupportingQuery]:
+        entry, names = self._entry(fault), sorted(nodes)
+        shared = library.shared().supporting
+        return [
+            self._supporting(shared[one] if isinstance(one, str) else one, entry, names) for one in entry.supporting
+        ]
+
+    def checkpoints(self) -> str | None:
+        """Per namespace and pod, the time of the last checkpoint."""
+        metric = self._compiler.telemetry.checkpoint_metric
+        return self._compiler.finish(highest(metric, ("namespace", "pod"))) if metric else None
+
+    def _entry(self, fault: str) -> Fault:
+        return self._faults[fault if fault in self._faults and not code_of(fault) else XID_CHECK]
+
+    def _supporting(self, supporting: Supporting, fault: Fault, nodes: Sequence[str]) -> SupportingQuery:
+        query = self._compiler.expand(supporting.query, fault.parameters)
+        if supporting.labelled:
+            query = _only(nodes, highest(query, (*IDENTITY[supporting.scope], *supporting.labels)))
+        else:
+            query = self._on(nodes, supporting.scope, query, *supporting.labels)
+        return SupportingQuery(supporting.name, self._compiler.finish(query), supporting.rules_out)
+
+    def _on(self, nodes: Sequence[str], scope: Scope, query: str, *labels: str) -> str:
+        """Attributes a query over raw series, selecting only these nodes' series where their labels allow it."""
+        if scope is Scope.HOST or self._compiler.telemetry.guests or len(nodes) > _MOST_NODES_IN_SELECTORS:
+            return _only(nodes, self._compiler.attribute(scope, query, *labels))
+        branches = self._compiler.by_host_label(lambda label: one_of(label, nodes))
+        return self._compiler.attribute(scope, either(f"({narrow(query, *each)})" for each in branches), *labels)
+
+
+def _only(nodes: Sequence[str], query: str) -> str:
+    marked = f'label_replace({query}, "wanted", "yes", "node", {quote("|".join(map(escape_regex, nodes)))})'
+    return f"max without (wanted) ({marked} and on (wanted) {with_label('vector(1)', 'wanted', 'yes')})"
+
+
+def _sample_times(queries: Iterable[str]) -> str:
+    found = (selection for query in queries for selection in selections(query))
+    return either(dict.fromkeys(str(replace(one, function="timestamp", range="", offset="")) for one in found))

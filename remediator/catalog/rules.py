@@ -1,0 +1,205 @@
+"""The Prometheus rule file.
+
+It is one group, because a group is evaluated in order and at one instant: a check can consult those before it, and
+an alert sees its check's newest result.
+"""
+
+from collections.abc import Iterator, Mapping
+from io import StringIO
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import LiteralScalarString
+
+from remediator.catalog import library
+from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
+from remediator.catalog.entries import UNKNOWN_XID_ALERT, XID_ALERT, alert_name
+from remediator.catalog.fault import Fault, Override, Scope
+from remediator.catalog.promql import either, escape_regex, lay_out, quote, with_label
+from remediator.catalog.settings import CatalogSettings
+from remediator.catalog.telemetry import kube_label
+from remediator.catalog.xids import XID_CHECK, code_of, fault_name
+from remediator.core.faults import ActionName, FaultKind
+from remediator.core.values import format_duration
+
+Rule = dict[str, Any]
+
+_WHERE = "{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}"
+
+
+def to_yaml(document: object) -> str:
+    yaml, text = YAML(), StringIO()
+    yaml.width = 1 << 20
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
+def severity(fault: Fault) -> str | None:
+    """None for a fault that is recorded and raises no alert."""
+    if fault.ladder == (ActionName.NONE,):
+        return None
+    return "critical" if any(action.takes_node_out for action in fault.ladder) else "warning"
+
+
+class RuleBuilder:
+    def __init__(self, settings: CatalogSettings, faults: Mapping[str, Fault], compiler: Compiler) -> None:
+        self._settings = settings
+        self._faults = faults
+        self._compiler = compiler
+
+    def groups(self) -> list[dict[str, Any]]:
+        # Equal group names in one file are refused, and a shared store may load several clusters' rules.
+        name = "-".join(["gpu-remediator", *self._settings.telemetry.cluster.values()])
+        return [{"name": name, "rules": list(self._rules())}]
+
+    def _rules(self) -> Iterator[Rule]:
+        recordings = dict(library.shared().recordings)
+        if any(override.model for fault in self._faults.values() for override in fault.overrides):
+            recordings["node_info"] = f"$with_model({recordings['node_info']})"
+        for name, fault in self._faults.items():
+            if code_of(name):
+                continue
+            check = self._check(name, fault)
+            # Each recording comes just before its first use, so that the Xid alerts leave first.
+            yield from self._recordings(f"{RECORDED}gpus_reporting {check}", recordings)
+            yield self._rule("record", CHECK, f"{check} or vector(time())", {"check": name})
+            for alert in self._xid_alerts() if name == XID_CHECK else self._alerts(name, fault):
+                yield from self._recordings(alert["expr"], recordings)
+                yield alert
+
+    def _recordings(self, query: str, pending: dict[str, str]) -> Iterator[Rule]:
+        for name in list(pending):
+            if name in pending and RECORDED + name in query:
+                recording = self._compiler.expand(pending.pop(name))
+                yield from self._recordings(recording, pending)
+                yield self._rule("record", RECORDED + name, recording, {})
+
+    def _rule(self, kind: str, name: str, query: str, labels: Mapping[str, str]) -> Rule:
+        rule: Rule = {kind: name, "expr": LiteralScalarString(lay_out(self._compiler.finish(query, in_rule=True)))}
+        if stamped := {**labels, **self._settings.telemetry.cluster}:
+            rule["labels"] = stamped
+        return rule
+
+    def _check(self, name: str, fault: Fault) -> str:
+        queries = [self._failing(variant) for variant in fault.variants]
+        query = queries[0] if len(set(queries)) == 1 else either(_on_own_nodes(queries, fault))
+        if fault.scope is not Scope.FLEET:
+            query = f"({query}) unless on (node) vector(1)"  # drops the series that name no node
+        if name == XID_CHECK:
+            return f'label_replace({self._counted(query)}, "fault", "xid-$1", "xid", "(.+)")'
+        return with_label(query, "fault", name)
+
+    def _failing(self, fault: Fault) -> str:
+        query = self._compiler.expand(fault.check, fault.parameters)
+        labels = (*fault.labels, "source") if fault.kind is FaultKind.EVENT else fault.labels
+        if fault.labelled:
+            query = highest(query, (*IDENTITY[fault.scope], *labels))
+        else:
+            query = self._compiler.attribute(fault.scope, query, *labels)
+        return f"({query} and on (node) {RECORDED}gpus_expected)" if fault.scope is Scope.HOST else query
+
+    def _counted(self, xids: str) -> str:
+        """Holds back the codes tuned to "N times in T" until they have happened that often."""
+        codes, often = [], []
+        for name, fault in self._faults.items():
+            if (code := code_of(name)) and float(fault.parameters["times"]) > 1:
+                codes.append(with_label("vector(1)", "xid", str(code)))
+                often.append(self._compiler.expand(f'$xid_count("{code}", $window) >= $times', fault.parameters))
+        if not codes:
+            return xids
+        return f"({xids}) unless on (xid) ({either(codes)}) or ({xids}) and on (node, uuid, xid) ({either(often)})"
+
+    def _alerts(self, name: str, fault: Fault) -> Iterator[Rule]:
+        variants = fault.variants
+        if len({(severity(variant), variant.sustained) for variant in variants}) == 1:
+            variants = [fault]
+        queries = [self._firing(f"fault={quote(name)}", fault)] * len(variants)
+        if len(variants) > 1:
+            queries = _on_own_nodes(queries, fault)
+        anchor = name if name in library.shipped_faults() or code_of(name) else "own-faults"
+        for number, (variant, query) in enumerate(zip(variants, queries, strict=True), start=1):
+            labels = {"fault": name} | ({"override": str(number)} if variant is not fault else {})
+            yield from self._alert(alert_name(name, self._faults), query, variant, labels, fault.title or name, anchor)
+
+    def _xid_alerts(self) -> Iterator[Rule]:
+        xids = {name: fault for name, fault in self._faults.items() if code_of(name)}
+        tuned = {fault_name(key) for key in self._settings.faults}
+        shared, title = self._faults[XID_CHECK], "Xid {{ $labels.xid }}"
+        for level in ("critical", "warning"):
+            names = [name for name, fault in xids.items() if severity(fault) == level and name not in tuned]
+            if names:
+                query = self._firing(f'check="{XID_CHECK}", xid=~"{_codes(names)}"', shared)
+                like = shared.model_copy(update={"ladder": xids[names[0]].ladder})
+                yield from self._alert(XID_ALERT, query, like, {}, title, "{{ $labels.fault }}")
+        query = self._firing(f'check="{XID_CHECK}", xid!~"|{_codes(list(xids))}"', shared)
+        yield from self._alert(UNKNOWN_XID_ALERT, query, shared, {}, f"Unknown {title}", XID_CHECK)
+        for name in xids:
+            if name in tuned:
+                yield from self._alerts(name, xids[name])
+
+    def _firing(self, matchers: str, fault: Fault) -> str:
+        labels = ("fault", *IDENTITY[fault.scope], *fault.labels)
+        if fault.kind is FaultKind.STATE:
+            return highest(f"{CHECK}{{{matchers}}}", labels)
+
+        def held(more: str) -> str:
+            hold = format_duration(self._settings.alerts.event_hold)
+            return highest(f"last_over_time({CHECK}{{{matchers}{more}}}[{hold}])", labels)
+
+        if fault.scope is not Scope.GPU:
+            return held("")
+        # The agent knows no GPU index. Its series must not make a second alert beside the exporter's.
+        with_index = held(', gpu!=""')
+        return f"({with_index} or ignoring (gpu) {held('')})"
+
+    def _alert(
+        self, name: str, query: str, fault: Fault, labels: dict[str, str], title: str, anchor: str
+    ) -> Iterator[Rule]:
+        if not (level := severity(fault)):
+            return
+        rule = self._rule("alert", name, query, labels | {"severity": level})
+        if fault.sustained:
+            rule["for"] = format_duration(fault.sustained)
+        details = "".join(
+            f"{{{{ with $labels.{label} }}}}, {label} {{{{ . }}}}{{{{ end }}}}"
+            for label in fault.labels
+            if label != "xid"
+        )
+        rule["annotations"] = {
+            "summary": title + (_WHERE if fault.scope is not Scope.FLEET else "") + details,
+            "runbook_url": fault.runbook_url or f"{self._settings.alerts.runbook_url}#{anchor}",
+        }
+        yield rule
+
+
+def _codes(names: list[str]) -> str:
+    return "|".join(str(code_of(name)) for name in names)
+
+
+def _on_own_nodes(queries: list[str], fault: Fault) -> list[str]:
+    """Confines each variant's query to the nodes that it governs: the first matching override wins."""
+    nodes = [_nodes(override) for override in fault.overrides]
+    return [
+        f"({query})"
+        + (f" and on (node) {nodes[at]}" if at < len(nodes) else "")
+        + "".join(f" unless on (node) {earlier}" for earlier in nodes[:at])
+        for at, query in enumerate(queries)
+    ]
+
+
+def _nodes(override: Override) -> str:
+    conditions = []
+    if override.model:
+        conditions.append(f"{RECORDED}node_info{{model=~{quote(override.model_regex)}}}")
+    if override.selector:
+        matchers = []
+        for term in override.selector.terms:
+            label = kube_label(term.key)
+            if term.values is None:
+                matchers.append(f'{label}=""' if term.negated else f'{label}!=""')
+            else:
+                values = "|".join(sorted(map(escape_regex, term.values)))
+                matchers.append(f"{label}{'!~' if term.negated else '=~'}{quote(values)}")
+        conditions.append(f"kube_node_labels{{{', '.join(matchers)}}}")
+    return f"({' and on (node) '.join(conditions)})"

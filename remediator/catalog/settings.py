@@ -1,0 +1,152 @@
+"""The catalog's part of the config file. Every mistake is refused at the key that holds it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from remediator.catalog import entries, library, promql
+from remediator.catalog.compiler import Compiler
+from remediator.catalog.fault import Fault, Scope, Tuning, parameter_promql, parameter_type
+from remediator.catalog.telemetry import OWN_LABELS, Alerts, Telemetry
+from remediator.catalog.template import expand, unknown
+from remediator.catalog.xids import XID_CHECK, code_of, fault_name
+from remediator.core.faults import FaultKind
+from remediator.core.values import Settings
+
+_TUNABLE = {*Tuning.model_fields, "overrides", "runbook_url"}
+_OWN_NAME = re.compile(r"(?!xid-?\d)[a-z][a-z0-9]*(-[a-z0-9]+)*")
+
+
+class CatalogSettings(Settings):
+    telemetry: Telemetry = Telemetry()
+    alerts: Alerts = Alerts()
+    faults: dict[str, Fault] = Field(default={}, max_length=500)
+
+    @field_validator("faults", mode="before")
+    @classmethod
+    def _keys_as_text(cls, faults: object) -> object:
+        if not isinstance(faults, Mapping):
+            return faults
+        seen: dict[str, object] = {}
+        for key in faults:
+            if (first := seen.setdefault(fault_name(key), key)) is not key:
+                raise ValueError(f"{first!r} and {key!r} are the same fault")
+        return {str(key): entry for key, entry in faults.items()}
+
+    @field_validator("telemetry")
+    @classmethod
+    def _check_guests(cls, telemetry: Telemetry) -> Telemetry:
+        if not telemetry.guests:
+            return telemetry
+        with _at("guests"):
+            guests = expand(telemetry.guests, {})
+            promql.validate(guests)
+        return telemetry.model_copy(update={"guests": guests})
+
+    @model_validator(mode="after")
+    def _check_faults(self) -> Self:
+        if not self.faults:
+            return self
+        merged = entries.merge(self.faults)
+        compiler = Compiler(self.telemetry, merged)
+        for key, entry in self.faults.items():
+            with _at("faults", key):
+                _check_entry(fault_name(key), entry, merged, compiler)
+        return self
+
+
+@contextmanager
+def _at(*path: str | int) -> Iterator[None]:
+    """Reports a ValueError as pydantic's own error at this path."""
+    try:
+        yield
+    except ValidationError as error:
+        inner = error.errors()[0]
+        raise _error((*path, *inner["loc"]), inner["ctx"]["error"]) from None
+    except ValueError as error:
+        raise _error(path, error) from None
+
+
+def _error(path: tuple[str | int, ...], cause: ValueError) -> ValidationError:
+    return ValidationError.from_exception_data(
+        "CatalogSettings", [{"type": "value_error", "loc": path, "input": None, "ctx": {"error": cause}}]
+    )
+
+
+def _refuse(key: str, cause: str) -> ValidationError:
+    return _error((Fault.model_fields[key].alias or key,), ValueError(cause))
+
+
+def _check_entry(name: str, entry: Fault, merged: Mapping[str, Fault], compiler: Compiler) -> None:
+    base = entries.shipped(name)
+    if base:
+        _check_tunable(name, entry)
+    else:
+        _check_own(name, entry, compiler)
+    base = base or entry
+    _check_tuning(entry, base)
+    for index, override in enumerate(entry.overrides):
+        with _at("overrides", index):
+            if code_of(name) and override.parameters:
+                raise _refuse("parameters", "an Xid's `times` and `window` apply to the whole fleet")
+            _check_tuning(override, base)
+    if not code_of(name):
+        for variant in merged[name].variants:
+            _check_queries(variant, compiler, "check" if base is entry else "parameters")
+
+
+def _check_tunable(name: str, entry: Fault) -> None:
+    if name == XID_CHECK and (others := entry.model_fields_set - {"parameters", "runbook_url"}):
+        raise _refuse(min(others), "`xid` takes only parameters; tune a code under its own name, like xid-79")
+    if fixed := entry.model_fields_set - _TUNABLE:
+        raise _refuse(min(fixed), f"{name} is a shipped fault, which can only be tuned; give your own another name")
+
+
+def _check_own(name: str, entry: Fault, compiler: Compiler) -> None:
+    if not entry.check:
+        raise ValueError(unknown("fault", name, entries.merge({})) + " (a fault of your own needs a `check`)")
+    if len(name) > 50 or not _OWN_NAME.fullmatch(name):
+        raise ValueError("a fault's name is up to 50 lower-case letters, digits and hyphens, and is not an Xid's")
+    if taken := OWN_LABELS.union(compiler.telemetry.cluster).intersection(entry.labels):
+        raise _refuse("labels", f"the rules set the label {min(taken)!r} themselves")
+    if entry.scope is Scope.FLEET and "node" in entry.labels:
+        raise _refuse("labels", "a fault with scope fleet is about no single node")
+    if hidden := compiler.names.keys() & entry.parameters.keys():
+        raise _refuse("parameters", f"${min(hidden)} is built in; choose another name")
+
+
+def _check_tuning(tuning: Tuning, base: Fault) -> None:
+    for name, value in tuning.parameters.items():
+        with _at("parameters", name):
+            if name not in base.parameters:
+                raise ValueError(unknown("parameter", name, base.parameters))
+            if parameter_type(value) != (wanted := parameter_type(base.parameters[name])):
+                raise ValueError(f"must be a {wanted}, like {base.parameters[name]}")
+            parameter_promql(value)
+    if tuning.sustained and base.kind is FaultKind.EVENT:
+        raise _refuse("sustained", "an event happens once, so it cannot be sustained")
+    if base.scope is Scope.FLEET and any(action.disrupts for action in tuning.ladder):
+        raise _refuse("ladder", "this fault is about no single node, so it can only notify")
+    if base.scope is Scope.FLEET and isinstance(tuning, Fault) and tuning.overrides:
+        raise _refuse("overrides", "this fault is about no single node, so it cannot differ between nodes")
+
+
+def _check_queries(fault: Fault, compiler: Compiler, check_key: str) -> None:
+    with _at(check_key):
+        promql.validate(compiler.expand(fault.check, fault.parameters))
+    with _at("lookback"):
+        entries.lookback(fault, compiler)
+    for key, selectors in (("inputs", fault.inputs), ("alsoNeeds", fault.also_needs)):
+        for index, selector in enumerate(selectors):
+            with _at(key, index):
+                promql.validate(compiler.expand(selector, fault.parameters))
+    for index, supporting in enumerate(fault.supporting):
+        if not isinstance(supporting, str):
+            with _at("supporting", index, "query"):
+                promql.validate(compiler.expand(supporting.query, fault.parameters))
+        elif supporting not in library.shared().supporting:
+            cause = unknown("supporting query", supporting, library.shared().supporting)
+            raise _error(("supporting", index), ValueError(cause))

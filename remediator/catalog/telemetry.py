@@ -1,0 +1,108 @@
+"""How a site's metrics are labelled, and how its alerts are sent."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Literal
+
+import promql_parser
+from pydantic import BeforeValidator, Field, field_validator
+
+from remediator.catalog.fault import LabelName, PlainText, Query
+from remediator.catalog.promql import LABEL_NAME, STRING, quote
+from remediator.core.values import Duration, Settings
+
+Exporter = Literal["dcgm", "agent", "nodeExporter", "kubeStateMetrics", "bmc"]
+MetricName = Annotated[str, Field(pattern=r"^[a-zA-Z_:][a-zA-Z0-9_:]*$", max_length=200)]
+NodeLabelKey = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./-]*$", max_length=317)]
+
+EXPORTER_PREFIXES: dict[Exporter, str] = {
+    "dcgm": "DCGM_",
+    "agent": "gpu_remediator_agent_",
+    "nodeExporter": "node_",
+    "kubeStateMetrics": "kube_",
+    "bmc": "ipmi_",
+}
+OWN_LABELS = frozenset({"__name__", "alertname", "check", "fault", "severity", "override"})
+
+_TARGET_LABELS = frozenset({"job", "instance", "namespace", "service", "pod", "container", "endpoint"})
+_MATCHER = re.compile(rf"\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*({STRING})\s*(?:,|$)")
+
+
+def _matchers_text(value: object) -> object:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{label}={quote(str(text))}" for label, text in value.items())
+    return value.strip().removeprefix("{").removesuffix("}").strip(", ") if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _unquoted(string: str) -> str:
+    literal = promql_parser.parse(string)
+    assert isinstance(literal, promql_parser.StringLiteral)
+    return literal.val
+
+
+def kube_label(key: str) -> str:
+    """A node label's name on kube_node_labels."""
+    return "label_" + re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", re.sub(r"[^a-zA-Z0-9_]", "_", key)).lower()
+
+
+class Telemetry(Settings):
+    selector: Annotated[
+        str, BeforeValidator(_matchers_text, json_schema_input_type=str | dict[str, str]), Field(max_length=2000)
+    ] = ""
+    cluster_is_external: bool = False  # only the store that the controller asks has the cluster's labels
+    jobs: dict[Exporter, Annotated[tuple[PlainText, ...], BeforeValidator(_listed), Field(min_length=1)]] = Field(
+        default={}
+    )
+    node_labels: Annotated[tuple[LabelName, ...], BeforeValidator(_listed), Field(min_length=1, max_length=6)] = (
+        "node",
+        "Hostname",
+        "hostname",
+    )
+    rack_label: NodeLabelKey = "topology.kubernetes.io/rack"
+    nvlink_domain_label: NodeLabelKey = "nvidia.com/gpu.clique"
+    extra_readings: tuple[MetricName, ...] = Field(default=(), max_length=10)
+    guests: Query | None = None
+    step_time_metric: MetricName = "training_step_duration_seconds"
+    nccl_timeout_metric: MetricName = "nccl_watchdog_timeouts_total"
+    checkpoint_metric: MetricName | None = None
+
+    @field_validator("selector")
+    @classmethod
+    def _check_selector(cls, selector: str) -> str:
+        if _MATCHER.sub("", selector):
+            raise ValueError('write label matchers, like cluster="prod", job=~"dcgm-exporter|node-exporter"')
+        try:
+            promql_parser.parse(f"up{{{selector}}}")
+        except ValueError as error:
+            raise ValueError(f"not valid label matchers: {error}") from None
+        for label, operator, value in _MATCHER.findall(selector):
+            if label in OWN_LABELS | {"node", "gpu", "uuid", "xid", "source"}:
+                raise ValueError(f"the rules set the label {label!r} themselves")
+            if label not in _TARGET_LABELS and (operator != "=" or not _unquoted(value) or "{{" in _unquoted(value)):
+                raise ValueError(f'{label!r} names the cluster and is stamped on alerts, so write {label}="one value"')
+        return selector
+
+    @cached_property
+    def cluster(self) -> dict[str, str]:
+        matchers = _MATCHER.findall(self.selector)
+        return {label: _unquoted(value) for label, _, value in matchers if label not in _TARGET_LABELS}
+
+    @cached_property
+    def target_matchers(self) -> list[str]:
+        return ["".join(matcher) for matcher in _MATCHER.findall(self.selector) if matcher[0] in _TARGET_LABELS]
+
+    @property
+    def host_labels(self) -> tuple[str, ...]:
+        # The agent and kube-state-metrics say `node`, whatever the GPU exporter says.
+        return tuple(dict.fromkeys((*self.node_labels, "node")))
+
+
+class Alerts(Settings):
+    runbook_url: PlainText = "docs/faults.md"
+    event_hold: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=5)

@@ -129,3 +129,2355 @@ groups:
         annotations:
           summary: Unknown Xid {{ $labels.xid }}{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           runbook_url: docs/faults.md#xid
+      - record: gpu_remediator:recovery_action
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    (
+                      DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION or DCGM_FI_DEV_GPU_RECOVERY_ACTION
+                    ) > 0 < 100, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                gpu_remediator:recovery_action == 1
+                or gpu_remediator:recovery_action == 4
+                or gpu_remediator:recovery_action == 6
+              )
+            )
+            unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
+          )
+          or vector(time())
+        labels:
+          check: driver-asks-reset
+      - alert: DriverAsksReset
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reset"})
+        labels:
+          fault: driver-asks-reset
+          severity: critical
+        annotations:
+          summary: The driver asks for a GPU reset{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#driver-asks-reset
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (max by (node, gpu, uuid) (gpu_remediator:recovery_action == 2 or gpu_remediator:recovery_action == 7))
+            unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
+          )
+          or vector(time())
+        labels:
+          check: driver-asks-reboot
+      - alert: DriverAsksReboot
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reboot"})
+        labels:
+          fault: driver-asks-reboot
+          severity: critical
+        annotations:
+          summary: The driver asks for a reboot{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#driver-asks-reboot
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                gpu_remediator:recovery_action == 3
+                or gpu_remediator:recovery_action == 5
+                or gpu_remediator:recovery_action > 7
+              )
+            )
+            unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
+          )
+          or vector(time())
+        labels:
+          check: driver-asks-drain
+      - alert: DriverAsksDrain
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-drain"})
+        labels:
+          fault: driver-asks-drain
+          severity: warning
+        annotations:
+          summary: The driver asks for peer traffic to be drained{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#driver-asks-drain
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid, xid, source) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset"} > time() - 3600, "source", "agent", "", ""
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "log-asks-reset", "", ""
+          )
+          or vector(time())
+        labels:
+          check: log-asks-reset
+      - alert: LogAsksReset
+        expr: |-
+          (
+            max by (fault, node, gpu, uuid, xid) (
+              last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""}[5m])
+            )
+            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+              last_over_time(gpu_remediator:check{fault="log-asks-reset"}[5m])
+            )
+          )
+        labels:
+          fault: log-asks-reset
+          severity: critical
+        annotations:
+          summary: Xid 154 asked for a GPU reset{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#log-asks-reset
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid, xid, source) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot"} > time() - 3600, "source", "agent", "", ""
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "log-asks-reboot", "", ""
+          )
+          or vector(time())
+        labels:
+          check: log-asks-reboot
+      - alert: LogAsksReboot
+        expr: |-
+          (
+            max by (fault, node, gpu, uuid, xid) (
+              last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""}[5m])
+            )
+            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+              last_over_time(gpu_remediator:check{fault="log-asks-reboot"}[5m])
+            )
+          )
+        labels:
+          fault: log-asks-reboot
+          severity: critical
+        annotations:
+          summary: Xid 154 asked for a reboot{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#log-asks-reboot
+      - record: gpu_remediator:application_xids
+        expr: |-
+          max by (node, gpu, uuid, namespace, workload) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_replace(
+                        label_replace(
+                          label_join(
+                            (
+                              (
+                                DCGM_FI_DEV_FB_USED{exported_pod!=""} offset 1m
+                                or DCGM_FI_DEV_FB_USED_BYTES{exported_pod!=""} offset 1m / 1048576
+                              )
+                              or (
+                                DCGM_FI_DEV_FB_USED{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} offset 1m
+                                or DCGM_FI_DEV_FB_USED_BYTES{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} offset 1m / 1048576
+                              )
+                            )
+                            and on (UUID) label_join(
+                              gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                              or (
+                                gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                              )
+                              and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid"
+                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                      ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                    ), "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          ) ^ 0
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (namespace, workload) (
+              count by (namespace, workload) (
+                group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[30m]))
+              ) >= 2
+            ), "fault", "job-xids", "", ""
+          )
+          or vector(time())
+        labels:
+          check: job-xids
+      - alert: JobXids
+        expr: |-
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-xids"})
+        labels:
+          fault: job-xids
+          severity: warning
+        annotations:
+          summary: One job causes application Xids on several nodes{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#job-xids
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                count by (node, gpu, uuid) (
+                  last_over_time(gpu_remediator:application_xids[1d])
+                  unless on (namespace, workload) count by (namespace, workload) (
+                    group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[1d]))
+                  ) > 1
+                ) >= 3
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-suspect", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-suspect
+      - alert: GpuSuspect
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-suspect"})
+        labels:
+          fault: gpu-suspect
+          severity: warning
+        annotations:
+          summary: Different workloads keep failing on one GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-suspect
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid, source) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          (
+                            DCGM_FI_DEV_ECC_DBE_VOL_TOTAL > 0 < 1e9 > on (
+                              node, Hostname, hostname, instance, UUID, uuid, gpu
+                            ) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (min_over_time(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[5m]))
+                          ), "source", "counter", "", ""
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "ecc-double-bit", "", ""
+          )
+          or vector(time())
+        labels:
+          check: ecc-double-bit
+      - alert: EccDoubleBit
+        expr: |-
+          (
+            max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""}[5m]))
+            or ignoring (gpu) max by (fault, node, gpu, uuid) (
+              last_over_time(gpu_remediator:check{fault="ecc-double-bit"}[5m])
+            )
+          )
+        labels:
+          fault: ecc-double-bit
+          severity: critical
+        annotations:
+          summary: New uncorrectable memory error{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#ecc-double-bit
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        increase(DCGM_FI_DEV_ECC_SBE_VOL_TOTAL[10m]) > 1000 < 1e9, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "ecc-spike", "", ""
+          )
+          or vector(time())
+        labels:
+          check: ecc-spike
+      - alert: EccSpike
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="ecc-spike"})
+        labels:
+          fault: ecc-spike
+          severity: warning
+        annotations:
+          summary: Correctable memory errors are spiking{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#ecc-spike
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        (
+                          delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m])
+                          or delta(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m])
+                        ) > 0 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "rows-remapped", "", ""
+          )
+          or vector(time())
+        labels:
+          check: rows-remapped
+      - alert: RowsRemapped
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="rows-remapped"})
+        labels:
+          fault: rows-remapped
+          severity: warning
+        annotations:
+          summary: Memory rows were newly remapped after uncorrectable errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#rows-remapped
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        DCGM_FI_DEV_ROW_REMAP_PENDING == 1
+                        or (
+                          DCGM_FI_DEV_RETIRED_PENDING or DCGM_FI_DEV_PAGE_RETIRED_PENDING
+                        ) == 1, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "remap-pending", "", ""
+          )
+          or vector(time())
+        labels:
+          check: remap-pending
+      - alert: RemapPending
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-pending"})
+        labels:
+          fault: remap-pending
+          severity: critical
+        annotations:
+          summary: A memory repair awaits a reset{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#remap-pending
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        (
+                          DCGM_FI_DEV_ROW_REMAP_FAILURE or DCGM_FI_DEV_ROW_REMAP_FAILED
+                        ) == 1, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "remap-failed", "", ""
+          )
+          or vector(time())
+        labels:
+          check: remap-failed
+      - alert: RemapFailed
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-failed"})
+        labels:
+          fault: remap-failed
+          severity: critical
+        annotations:
+          summary: A memory row could not be remapped{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#remap-failed
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        (
+                          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL
+                        ) >= 512 < 1e6
+                        or (
+                          (
+                            DCGM_FI_DEV_RETIRED_SBE or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL
+                          ) + (DCGM_FI_DEV_RETIRED_DBE or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL)
+                        ) >= 60 < 1e6
+                        or (DCGM_FI_DEV_THRESHOLD_SRM or DCGM_FI_DEV_SRAM_EXCEEDED) == 1
+                        or (
+                          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG or DCGM_FI_DEV_MEMORY_UNREPAIRABLE
+                        ) == 1, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "memory-exhausted", "", ""
+          )
+          or vector(time())
+        labels:
+          check: memory-exhausted
+      - alert: MemoryExhausted
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="memory-exhausted"})
+        labels:
+          fault: memory-exhausted
+          severity: critical
+        for: 1m
+        annotations:
+          summary: The GPU's spare memory is used up{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#memory-exhausted
+      - record: gpu_remediator:gpus_expected
+        expr: |-
+          max by (node) (
+            label_replace(gpu_remediator:gpus_reporting, "source", "now", "", "")
+            or label_replace(last_over_time(gpu_remediator:gpus_expected[1h]), "source", "before", "", "")
+            or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0
+          )
+          and on (node) (
+            last_over_time(gpu_remediator:gpus_reporting[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}
+          )
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                (
+                  (max by (node) (gpu_remediator:gpus_reporting) * 0 + 0) > 0
+                  or max by (node) (
+                    label_replace(gpu_remediator:gpus_expected, "source", "seen", "", "")
+                    or max by (node) (
+                      kube_node_status_capacity{resource="nvidia_com_gpu"}
+                    ) < 2 * max by (node) (gpu_remediator:gpus_reporting)
+                  )
+                ) - max by (node) (gpu_remediator:gpus_reporting) > 0
+                unless on (node) (kube_node_created > time() - 900)
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-missing", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-missing
+      - alert: GpuMissing
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="gpu-missing"})
+        labels:
+          fault: gpu-missing
+          severity: warning
+        for: 2m
+        annotations:
+          summary: Fewer GPUs report than the node should have{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-missing
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                gpu_remediator:check{fault="gpu-missing"}
+                and on (node) (
+                  max by (node) (
+                    kube_node_status_allocatable{resource="nvidia_com_gpu"}
+                  ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
+                  or max by (node) (
+                    kube_node_status_allocatable{resource="nvidia_com_gpu"}
+                  ) < on (node) max by (node) (gpu_remediator:gpus_expected) > on (node) max by (node) (gpu_remediator:gpus_expected) / 2
+                  unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*"} > 0
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-lost", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-lost
+      - alert: GpuLost
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="gpu-lost"})
+        labels:
+          fault: gpu-lost
+          severity: critical
+        for: 2m
+        annotations:
+          summary: A GPU is gone from both the exporter and the device plugin{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-lost
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                label_replace(
+                  label_join(
+                    (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} * 1000) > 0 < 1e17 == (
+                      DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} offset 5m
+                      or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} offset 5m * 1000
+                    ), "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "telemetry-frozen", "", ""
+          )
+          or vector(time())
+        labels:
+          check: telemetry-frozen
+      - alert: TelemetryFrozen
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="telemetry-frozen"})
+        labels:
+          fault: telemetry-frozen
+          severity: warning
+        for: 5m
+        annotations:
+          summary: The exporter repeats old readings{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#telemetry-frozen
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                gpu_remediator:check{fault="telemetry-frozen"}
+                and on (node) max by (node) (
+                  kube_node_status_allocatable{resource="nvidia_com_gpu"}
+                ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
+              )
+            )
+            unless on (node) vector(1), "fault", "driver-hung", "", ""
+          )
+          or vector(time())
+        labels:
+          check: driver-hung
+      - alert: DriverHung
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="driver-hung"})
+        labels:
+          fault: driver-hung
+          severity: critical
+        for: 5m
+        annotations:
+          summary: The GPU driver hangs{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#driver-hung
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                gpu_remediator:gpus_expected
+                unless on (node) (
+                  gpu_remediator:gpus_reporting
+                  or (kube_node_created > time() - 900)
+                  or kube_node_status_capacity{resource="amd_com_gpu"} > 0
+                )
+                unless on (node) (
+                  gpu_remediator:gpus_expected and on () kube_node_created unless on (node) kube_node_created
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "telemetry-missing", "", ""
+          )
+          or vector(time())
+        labels:
+          check: telemetry-missing
+      - alert: TelemetryMissing
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="telemetry-missing"})
+        labels:
+          fault: telemetry-missing
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A GPU node reports no GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#telemetry-missing
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(max by (job, instance) (up{job=~".*dcgm.*"} == 0), "fault", "exporter-down", "", "")
+          or vector(time())
+        labels:
+          check: exporter-down
+      - alert: ExporterDown
+        expr: |-
+          max by (fault, job, instance) (gpu_remediator:check{fault="exporter-down"})
+        labels:
+          fault: exporter-down
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A GPU exporter cannot be scraped{{ with $labels.job }}, job {{ . }}{{ end }}{{ with $labels.instance }}, instance {{ . }}{{ end }}
+          runbook_url: docs/faults.md#exporter-down
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (job) (
+              count by (job) (
+                (
+                  DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname=""}
+                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname=""}
+                )
+                or (
+                  DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname=""}
+                  or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname=""}
+                )
+              )
+            ), "fault", "telemetry-unattributed", "", ""
+          )
+          or vector(time())
+        labels:
+          check: telemetry-unattributed
+      - alert: TelemetryUnattributed
+        expr: |-
+          max by (fault, job) (gpu_remediator:check{fault="telemetry-unattributed"})
+        labels:
+          fault: telemetry-unattributed
+          severity: warning
+        for: 10m
+        annotations:
+          summary: GPU series name no node{{ with $labels.job }}, job {{ . }}{{ end }}
+          runbook_url: docs/faults.md#telemetry-unattributed
+      - record: gpu_remediator:node_info
+        expr: |-
+          topk by (node) (
+            1, group by (node, rack, domain) (
+              label_join(
+                label_join(
+                  kube_node_labels
+                  and on (node) gpu_remediator:gpus_expected, "rack", "", "label_topology_kubernetes_io_rack"
+                ), "domain", "", "label_nvidia_com_gpu_clique"
+              )
+              or on (node) gpu_remediator:gpus_expected
+            )
+          )
+      - record: gpu_remediator:clock_events
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    floor(
+                      ((DCGM_FI_DEV_CLOCK_THROTTLE_REASONS or DCGM_FI_DEV_CLOCKS_EVENT_REASONS) >= 8 < 1e6) % 256 / 8
+                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (rack) (
+              count by (rack) (
+                gpu_remediator:node_info
+                and on (node) (
+                  max by (node) (
+                    label_replace(
+                      label_join(
+                        (
+                          DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS
+                        ) >= 85 < 125, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  or gpu_remediator:clock_events
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                )
+              ) >= 3 >= clamp_max(count by (rack) (gpu_remediator:node_info) * 0.5, 8)
+            ), "fault", "rack-hot", "", ""
+          )
+          or vector(time())
+        labels:
+          check: rack-hot
+      - alert: RackHot
+        expr: |-
+          max by (fault, rack) (gpu_remediator:check{fault="rack-hot"})
+        labels:
+          fault: rack-hot
+          severity: warning
+        for: 2m
+        annotations:
+          summary: A whole rack runs hot or short of power{{ with $labels.rack }}, rack {{ . }}{{ end }}
+          runbook_url: docs/faults.md#rack-hot
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                (
+                  max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 85 < 125
+                            or (
+                              DCGM_FI_DEV_MEMORY_TEMP or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS
+                            ) >= 95 < 125, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                  or (gpu_remediator:clock_events % (2 * 32) >= 32)
+                )
+                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-hot", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-hot
+      - alert: GpuHot
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hot"})
+        labels:
+          fault: gpu-hot
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A GPU runs hot{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-hot
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                (
+                  (gpu_remediator:clock_events % (2 * 64) >= 64)
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                )
+                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-thermal-slowdown
+      - alert: GpuThermalSlowdown
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-slowdown"})
+        labels:
+          fault: gpu-thermal-slowdown
+          severity: critical
+        for: 3m
+        annotations:
+          summary: Heat has forced a GPU to halve its clocks{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-thermal-slowdown
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                (
+                  (gpu_remediator:clock_events % (2 * 128) >= 128)
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                )
+                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-power-brake
+      - alert: GpuPowerBrake
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-brake"})
+        labels:
+          fault: gpu-power-brake
+          severity: critical
+        for: 3m
+        annotations:
+          summary: The power supply is braking a GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-power-brake
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                (
+                  (gpu_remediator:clock_events % (2 * 8) >= 8)
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                )
+                unless on (node, uuid) gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
+                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-hw-slowdown
+      - alert: GpuHwSlowdown
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hw-slowdown"})
+        labels:
+          fault: gpu-hw-slowdown
+          severity: critical
+        for: 5m
+        annotations:
+          summary: A GPU is in hardware slowdown with no stated cause{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-hw-slowdown
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                max by (node, gpu, uuid) (
+                  label_replace(
+                    label_join(
+                      label_replace(
+                        label_join(
+                          (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 96 < 125
+                          or (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 80 < 125 >= (
+                            (DCGM_FI_DEV_SHUTDOWN_TEMP or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS) > 85 < 125
+                          ) - 1, "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                    ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                  )
+                )
+                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-thermal-trip
+      - alert: GpuThermalTrip
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-trip"})
+        labels:
+          fault: gpu-thermal-trip
+          severity: critical
+        for: 1m
+        annotations:
+          summary: A GPU is about to shut down from heat{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-thermal-trip
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        (DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS) > 1600 < 1e4
+                        or ((DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS) < 1e4)
+                        and (
+                          abs(
+                            (
+                              DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS
+                            ) / (DCGM_FI_DEV_POWER_MGMT_LIMIT > 0 < 1e4) - (1.15 + 0.2) / 2
+                          ) > (1.15 - 0.2) / 2
+                          and (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE or DCGM_FI_PROF_TENSOR_UTIL_RATIO) > 0.3 <= 1
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-power-abnormal", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-power-abnormal
+      - alert: GpuPowerAbnormal
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-abnormal"})
+        labels:
+          fault: gpu-power-abnormal
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A GPU draws abnormal power{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-power-abnormal
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid, source) (
+                (
+                  label_replace(
+                    (
+                      (
+                        max by (node, gpu, uuid) (
+                          label_replace(
+                            label_join(
+                              label_replace(
+                                label_join(
+                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal"}, "any_node", ";", "node", "Hostname", "hostname"
+                                ), "node", "$1", "any_node", ";*([^;]+).*"
+                              ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                            ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                          )
+                        )
+                      ) > time() - 600 < time() - 30
+                      unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal"}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
+                        max by (node) (
+                          label_replace(
+                            label_join(
+                              max_over_time(
+                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                              ), "any_node", ";", "node", "Hostname", "hostname"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          )
+                        )
+                        or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                          max by (node) (
+                            label_replace(
+                              label_join(
+                                max_over_time(
+                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                                ), "any_node", ";", "node", "Hostname", "hostname"
+                              ), "node", "$1", "any_node", ";*([^;]+).*"
+                            )
+                          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                        )
+                      )
+                    ), "source", "agent", "", ""
+                  )
+                  or label_replace(
+                    max by (node, gpu, uuid) (
+                      label_replace(
+                        label_join(
+                          label_replace(
+                            label_join(
+                              (
+                                (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL) > 0 < 1e9 > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                  (
+                                    min_over_time(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[10m])
+                                    or min_over_time(DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL[10m])
+                                  )
+                                )
+                              ), "any_node", ";", "node", "Hostname", "hostname"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                        ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                      )
+                    ), "source", "counter", "", ""
+                  )
+                  unless on (node) max by (node) (
+                    group by (node) (
+                      last_over_time(
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[1h]
+                      )
+                    )
+                    or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                      group by (node) (
+                        last_over_time(
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[1h]
+                        )
+                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                    )
+                  )
+                )
+                unless on (node) max by (node) (
+                  label_replace(
+                    label_join(
+                      group by (node, Hostname, hostname) (
+                        (
+                          last_over_time(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0"}[10m])
+                          or last_over_time(DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0"}[10m])
+                        ) < 100
+                      ), "any_node", ";", "node", "Hostname", "hostname"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "nvlink-down", "", ""
+          )
+          or vector(time())
+        labels:
+          check: nvlink-down
+      - alert: NvlinkDown
+        expr: |-
+          (
+            max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""}[5m]))
+            or ignoring (gpu) max by (fault, node, gpu, uuid) (
+              last_over_time(gpu_remediator:check{fault="nvlink-down"}[5m])
+            )
+          )
+        labels:
+          fault: nvlink-down
+          severity: critical
+        annotations:
+          summary: An NVLink has failed{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#nvlink-down
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                max by (node, gpu, uuid) (
+                  label_replace(
+                    label_join(
+                      label_replace(
+                        label_join(
+                          (
+                            increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[5m])
+                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[5m])
+                          ) > 0 < 1e9
+                          or (
+                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[5m])
+                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[5m])
+                          ) > 0 < 1e9
+                          or (
+                            increase(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[5m])
+                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL[5m])
+                          ) > 0 < 1e9
+                          or (
+                            increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL[5m])
+                            or increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL[5m])
+                          ) > 100 < 1e9
+                          or (
+                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_CRC[5m])
+                            or increase(DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL[5m])
+                          ) > 100 < 1e9, "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                    ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                  )
+                )
+                unless on (node) max by (node) (
+                  group by (node) (
+                    last_over_time(
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[5m]
+                    )
+                  )
+                  or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                    group by (node) (
+                      last_over_time(
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[5m]
+                      )
+                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                  )
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "nvlink-degraded", "", ""
+          )
+          or vector(time())
+        labels:
+          check: nvlink-degraded
+      - alert: NvlinkDegraded
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="nvlink-degraded"})
+        labels:
+          fault: nvlink-degraded
+          severity: warning
+        for: 1m
+        annotations:
+          summary: An NVLink has errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#nvlink-degraded
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, source) (
+                  label_replace(
+                    (
+                      (
+                        max by (node) (
+                          label_replace(
+                            label_join(
+                              (
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!=""}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!=""}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!=""}
+                              )
+                              or (
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node=""}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node=""}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node=""}
+                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          )
+                        )
+                      ) > time() - 1800 < time() - 30
+                      unless (
+                        max by (node) (
+                          label_replace(
+                            label_join(
+                              (
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!=""}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!=""}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!=""}
+                              )
+                              or (
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node=""}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node=""}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node=""}
+                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          )
+                        )
+                      ) - 300 <= on (node) group_left () max by (node) (max by (node) (
+                        label_replace(
+                          label_join(
+                            max_over_time(
+                              gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                            ), "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      )
+                      or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                        max by (node) (
+                          label_replace(
+                            label_join(
+                              max_over_time(
+                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                              ), "any_node", ";", "node", "Hostname", "hostname"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          )
+                        ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                      ))
+                    ), "source", "agent", "", ""
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "nvswitch-fatal", "", ""
+          )
+          or vector(time())
+        labels:
+          check: nvswitch-fatal
+      - alert: NvswitchFatal
+        expr: |-
+          max by (fault, node) (last_over_time(gpu_remediator:check{fault="nvswitch-fatal"}[5m]))
+        labels:
+          fault: nvswitch-fatal
+          severity: critical
+        annotations:
+          summary: An NVSwitch reported a fatal SXid{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#nvswitch-fatal
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node) (
+                  (
+                    max by (node) (
+                      label_replace(
+                        label_join(
+                          (gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!=""} > time() - 600)
+                          or (
+                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node=""} > time() - 600
+                          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
+                    )
+                    or max by (node) (
+                      label_replace(
+                        label_join(
+                          (
+                            changes(DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS[10m])
+                            or changes(DCGM_FI_DEV_SXID_FATAL_ERROR[10m])
+                          ) > 0
+                          or (
+                            changes(DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS[10m])
+                            or changes(DCGM_FI_DEV_SXID_NON_FATAL_ERROR[10m])
+                          ) > 0, "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
+                    )
+                  )
+                  unless on (node) last_over_time(
+                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[10m]
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "nvswitch-errors", "", ""
+          )
+          or vector(time())
+        labels:
+          check: nvswitch-errors
+      - alert: NvswitchErrors
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="nvswitch-errors"})
+        labels:
+          fault: nvswitch-errors
+          severity: warning
+        for: 1m
+        annotations:
+          summary: An NVSwitch reports errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#nvswitch-errors
+      - record: gpu_remediator:fabric_flags
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    (
+                      DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
+                    ) % 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:fabric_status
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:fabric_summary
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (domain) (
+              (
+                count by (domain) (
+                  gpu_remediator:node_info
+                  and on (node) (
+                    (
+                      gpu_remediator:fabric_status == 4
+                      or gpu_remediator:fabric_summary == 2
+                      or (floor(gpu_remediator:fabric_flags / 16) % 4 == 1)
+                    )
+                  )
+                ) >= 2 >= count by (domain) (gpu_remediator:node_info) * 0.5
+              )
+              unless on (domain) vector(1)
+            ), "fault", "fabric-domain-down", "", ""
+          )
+          or vector(time())
+        labels:
+          check: fabric-domain-down
+      - alert: FabricDomainDown
+        expr: |-
+          max by (fault, domain) (gpu_remediator:check{fault="fabric-domain-down"})
+        labels:
+          fault: fabric-domain-down
+          severity: warning
+        for: 2m
+        annotations:
+          summary: The fabric of a whole NVLink domain is down{{ with $labels.domain }}, domain {{ . }}{{ end }}
+          runbook_url: docs/faults.md#fabric-domain-down
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                (
+                  gpu_remediator:fabric_status == 4
+                  or gpu_remediator:fabric_summary == 2
+                  or (floor(gpu_remediator:fabric_flags / 16) % 4 == 1)
+                )
+                unless on (node) (
+                  gpu_remediator:node_info and on (domain) gpu_remediator:check{fault="fabric-domain-down"}
+                )
+                unless on (node) max by (node) (
+                  group by (node) (
+                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                  )
+                  or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                    group by (node) (
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                  )
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "fabric-down", "", ""
+          )
+          or vector(time())
+        labels:
+          check: fabric-down
+      - alert: FabricDown
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-down"})
+        labels:
+          fault: fabric-down
+          severity: critical
+        for: 5m
+        annotations:
+          summary: A GPU cannot use the NVSwitch fabric{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#fabric-down
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                (
+                  (floor(gpu_remediator:fabric_flags / 1) % 4 == 1)
+                  or (floor(gpu_remediator:fabric_flags / 4) % 4 == 1)
+                  or (floor(gpu_remediator:fabric_flags / 64) % 4 == 1)
+                  or gpu_remediator:fabric_summary == 3
+                  or gpu_remediator:fabric_status < 3
+                  or max by (node, gpu, uuid) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_join(
+                            (
+                              DCGM_FI_DEV_FABRIC_HEALTH_MASK >= 512 < 2147483632
+                            ) % 4096 >= 512, "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                    )
+                  )
+                )
+                unless on (node) max by (node) (
+                  group by (node) (
+                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                  )
+                  or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                    group by (node) (
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                  )
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "fabric-degraded", "", ""
+          )
+          or vector(time())
+        labels:
+          check: fabric-degraded
+      - alert: FabricDegraded
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-degraded"})
+        labels:
+          fault: fabric-degraded
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A GPU's NVSwitch fabric is degraded{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#fabric-degraded
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        (
+                          rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[5m]) or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[5m])
+                        ) * 60 > 31 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "pcie-replays", "", ""
+          )
+          or vector(time())
+        labels:
+          check: pcie-replays
+      - alert: PcieReplays
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-replays"})
+        labels:
+          fault: pcie-replays
+          severity: warning
+        for: 5m
+        annotations:
+          summary: A GPU's PCIe link replays many packets{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#pcie-replays
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 < 16 < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                          DCGM_FI_DEV_PCIE_LINK_WIDTH <= 32 > 0
+                          or label_replace(
+                            DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0"} offset 1h <= 32, "source", "before", "", ""
+                          )
+                        )
+                        or DCGM_FI_DEV_PCIE_LINK_GEN > 0 < on (
+                          node, Hostname, hostname, instance, modelName
+                        ) group_left () max by (node, Hostname, hostname, instance, modelName) (DCGM_FI_DEV_PCIE_LINK_GEN < 10)
+                        and (
+                          DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 or DCGM_FI_DEV_GPU_UTIL_RATIO
+                        ) > 50 <= 100, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "pcie-degraded", "", ""
+          )
+          or vector(time())
+        labels:
+          check: pcie-degraded
+      - alert: PcieDegraded
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-degraded"})
+        labels:
+          fault: pcie-degraded
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A GPU's PCIe link is narrower or slower than its siblings'{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#pcie-degraded
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, device, port) (
+                  max by (node, device, port) (
+                    label_replace(
+                      label_join(
+                        (floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3)
+                        or (
+                          floor(increase(node_infiniband_link_downed_total{node=""}[10m])) >= 3
+                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  unless on (node) max by (node) (
+                    label_replace(
+                      label_join(
+                        (node_boot_time_seconds{node!=""} > time() - (600 + 300))
+                        or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                          1, group by (instance, nodename) (node_uname_info{node=""})
+                        ), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "ib-flapping", "", ""
+          )
+          or vector(time())
+        labels:
+          check: ib-flapping
+      - alert: IbFlapping
+        expr: |-
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-flapping"})
+        labels:
+          fault: ib-flapping
+          severity: critical
+        annotations:
+          summary: An InfiniBand link keeps dropping{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          runbook_url: docs/faults.md#ib-flapping
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, device, port) (
+                  max by (node, device, port) (
+                    label_replace(
+                      label_join(
+                        (
+                          (
+                            (
+                              4 - (avg_over_time(node_infiniband_state_id{node!=""}[10m]) < 4)
+                            ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!=""}[10m])
+                          ) * 600 > 4.096e-6 * 2 ^ 20 * 7
+                          and increase(node_infiniband_link_downed_total{node!=""}[10m]) > 0
+                        )
+                        or (
+                          (
+                            (
+                              4 - (avg_over_time(node_infiniband_state_id{node=""}[10m]) < 4)
+                            ) / 3 - 1 / count_over_time(node_infiniband_state_id{node=""}[10m])
+                          ) * 600 > 4.096e-6 * 2 ^ 20 * 7
+                          and increase(node_infiniband_link_downed_total{node=""}[10m]) > 0
+                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  unless on (node) max by (node) (
+                    label_replace(
+                      label_join(
+                        (node_boot_time_seconds{node!=""} > time() - (600 + 300))
+                        or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                          1, group by (instance, nodename) (node_uname_info{node=""})
+                        ), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "ib-downtime", "", ""
+          )
+          or vector(time())
+        labels:
+          check: ib-downtime
+      - alert: IbDowntime
+        expr: |-
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-downtime"})
+        labels:
+          fault: ib-downtime
+          severity: critical
+        annotations:
+          summary: An InfiniBand link was down for longer than NCCL waits{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          runbook_url: docs/faults.md#ib-downtime
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, device, port) (
+                  max by (node, device, port) (
+                    label_replace(
+                      label_join(
+                        (
+                          node_infiniband_state_id{node!=""} < 4
+                          and node_infiniband_link_downed_total{node!=""} > 0
+                          unless node_infiniband_physical_state_id{node!=""} == 3
+                        )
+                        or (
+                          node_infiniband_state_id{node=""} < 4
+                          and node_infiniband_link_downed_total{node=""} > 0
+                          unless node_infiniband_physical_state_id{node=""} == 3
+                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  unless on (node) max by (node) (
+                    label_replace(
+                      label_join(
+                        (node_boot_time_seconds{node!=""} > time() - (600))
+                        or (node_boot_time_seconds{node=""} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
+                          1, group by (instance, nodename) (node_uname_info{node=""})
+                        ), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "ib-port-down", "", ""
+          )
+          or vector(time())
+        labels:
+          check: ib-port-down
+      - alert: IbPortDown
+        expr: |-
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-port-down"})
+        labels:
+          fault: ib-port-down
+          severity: critical
+        for: 2m
+        annotations:
+          summary: An InfiniBand port that was up is down{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          runbook_url: docs/faults.md#ib-port-down
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, device, port) (
+                  label_replace(
+                    label_join(
+                      (
+                        increase(node_infiniband_symbol_error_total{node!=""}[10m]) > 100
+                        or increase(node_infiniband_port_errors_received_total{node!=""}[10m]) > 100
+                        or node_infiniband_rate_bytes_per_second{node!=""} > 0 < (
+                          node_infiniband_rate_bytes_per_second{node!=""} offset 1d
+                          or node_infiniband_rate_bytes_per_second{node!=""} offset 10m
+                        )
+                      )
+                      or (
+                        increase(node_infiniband_symbol_error_total{node=""}[10m]) > 100
+                        or increase(node_infiniband_port_errors_received_total{node=""}[10m]) > 100
+                        or node_infiniband_rate_bytes_per_second{node=""} > 0 < (
+                          node_infiniband_rate_bytes_per_second{node=""} offset 1d
+                          or node_infiniband_rate_bytes_per_second{node=""} offset 10m
+                        )
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "ib-degraded", "", ""
+          )
+          or vector(time())
+        labels:
+          check: ib-degraded
+      - alert: IbDegraded
+        expr: |-
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-degraded"})
+        labels:
+          fault: ib-degraded
+          severity: warning
+        for: 5m
+        annotations:
+          summary: An InfiniBand link has errors or a lower rate{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          runbook_url: docs/faults.md#ib-degraded
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, source) (
+                  label_replace(
+                    label_join(
+                      (
+                        label_replace(
+                          node_edac_uncorrectable_errors_total{node!=""} > min_over_time(
+                            node_edac_uncorrectable_errors_total{node!=""}[5m]
+                          ), "source", "counter", "", ""
+                        )
+                      )
+                      or (
+                        label_replace(
+                          node_edac_uncorrectable_errors_total{node=""} > min_over_time(
+                            node_edac_uncorrectable_errors_total{node=""}[5m]
+                          ), "source", "counter", "", ""
+                        )
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "host-memory-failed", "", ""
+          )
+          or vector(time())
+        labels:
+          check: host-memory-failed
+      - alert: HostMemoryFailed
+        expr: |-
+          max by (fault, node) (last_over_time(gpu_remediator:check{fault="host-memory-failed"}[5m]))
+        labels:
+          fault: host-memory-failed
+          severity: critical
+        annotations:
+          summary: New uncorrectable error in host memory{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#host-memory-failed
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node) (
+                  label_replace(
+                    label_join(
+                      (increase(node_edac_correctable_errors_total{node!=""}[10m]) > 100)
+                      or (
+                        increase(node_edac_correctable_errors_total{node=""}[10m]) > 100
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "host-memory-errors", "", ""
+          )
+          or vector(time())
+        labels:
+          check: host-memory-errors
+      - alert: HostMemoryErrors
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="host-memory-errors"})
+        labels:
+          fault: host-memory-errors
+          severity: warning
+        annotations:
+          summary: Correctable errors in host memory are spiking{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#host-memory-errors
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, device) (
+                  label_replace(
+                    label_join(
+                      (node_nvme_info{state="dead", node!=""})
+                      or (node_nvme_info{state="dead", node=""}) * on (instance) group_left (nodename) topk by (instance) (
+                        1, group by (instance, nodename) (node_uname_info{node=""})
+                      ), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "disk-failed", "", ""
+          )
+          or vector(time())
+        labels:
+          check: disk-failed
+      - alert: DiskFailed
+        expr: |-
+          max by (fault, node, device) (gpu_remediator:check{fault="disk-failed"})
+        labels:
+          fault: disk-failed
+          severity: critical
+        for: 2m
+        annotations:
+          summary: An NVMe disk has failed{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}
+          runbook_url: docs/faults.md#disk-failed
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, source) (
+                  label_replace(
+                    label_join(
+                      (
+                        label_replace(
+                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!=""} == 1
+                          and min_over_time(
+                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!=""}[5m]
+                          ) == 0, "source", "gauge", "", ""
+                        )
+                      )
+                      or (
+                        label_replace(
+                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node=""} == 1
+                          and min_over_time(
+                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node=""}[5m]
+                          ) == 0, "source", "gauge", "", ""
+                        )
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "disk-read-only", "", ""
+          )
+          or vector(time())
+        labels:
+          check: disk-read-only
+      - alert: DiskReadOnly
+        expr: |-
+          max by (fault, node) (last_over_time(gpu_remediator:check{fault="disk-read-only"}[5m]))
+        labels:
+          fault: disk-read-only
+          severity: critical
+        annotations:
+          summary: A system disk has turned read-only{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#disk-read-only
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node, device) (
+                  label_replace(
+                    label_join(
+                      (
+                        increase(node_network_receive_errs_total{device=~"(en|bond|eth).*", node!=""}[10m]) > 100
+                        or floor(
+                          increase(node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node!=""}[10m])
+                        ) >= 3
+                      )
+                      or (
+                        increase(node_network_receive_errs_total{device=~"(en|bond|eth).*", node=""}[10m]) > 100
+                        or floor(
+                          increase(node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node=""}[10m])
+                        ) >= 3
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "nic-faulty", "", ""
+          )
+          or vector(time())
+        labels:
+          check: nic-faulty
+      - alert: NicFaulty
+        expr: |-
+          max by (fault, node, device) (gpu_remediator:check{fault="nic-faulty"})
+        labels:
+          fault: nic-faulty
+          severity: warning
+        for: 2m
+        annotations:
+          summary: A network interface has errors or loses its carrier{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}
+          runbook_url: docs/faults.md#nic-faulty
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              (
+                max by (node) (
+                  label_replace(
+                    label_join(
+                      (ipmi_sensor_state{type="Power Supply", node!=""} == 2)
+                      or (ipmi_sensor_state{type="Power Supply", node=""} == 2) * on (instance) group_left (nodename) topk by (instance) (
+                        1, group by (instance, nodename) (node_uname_info{node=""})
+                      ), "any_node", ";", "node", "nodename"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )
+                and on (node) gpu_remediator:gpus_expected
+              )
+            )
+            unless on (node) vector(1), "fault", "psu-failed", "", ""
+          )
+          or vector(time())
+        labels:
+          check: psu-failed
+      - alert: PsuFailed
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="psu-failed"})
+        labels:
+          fault: psu-failed
+          severity: warning
+        for: 2m
+        annotations:
+          summary: The BMC reports a failed power supply{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#psu-failed
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, gpu, uuid) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        (
+                          label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{exported_pod!=""} or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod!=""} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} / 1e6))), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?") < on (modelName, namespace, workload) group_left () 0.8 * (
+                            avg by (modelName, namespace, workload) (
+                              label_replace(
+                                label_replace(
+                                  label_replace(
+                                    label_join(
+                                      quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
+                                        0.5, (
+                                          (
+                                            DCGM_FI_DEV_SM_CLOCK{exported_pod!=""}
+                                            or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod!=""} / 1e6
+                                          )
+                                          or (
+                                            DCGM_FI_DEV_SM_CLOCK{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"}
+                                            or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} / 1e6
+                                          )
+                                        ) < 1e4
+                                      ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              )
+                            )
+                          )
+                          or (DCGM_FI_DEV_SM_CLOCK or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6) < on (UUID) group_left () 0.6 * max by (UUID) (
+                            (
+                              DCGM_FI_DEV_SM_CLOCK{UUID!=""} offset 1d
+                              or DCGM_FI_DEV_SM_CLOCK_HERTZ{UUID!=""} offset 1d / 1e6
+                            ) < 1e4
+                          )
+                        )
+                        and on (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                          DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 or DCGM_FI_DEV_GPU_UTIL_RATIO
+                        ) > 90 <= 100, "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-slow", "", ""
+          )
+          or vector(time())
+        labels:
+          check: gpu-slow
+      - alert: GpuSlow
+        expr: |-
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-slow"})
+        labels:
+          fault: gpu-slow
+          severity: warning
+        for: 15m
+        annotations:
+          summary: A busy GPU runs slower than its peers or than it used to{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#gpu-slow
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, namespace, workload) (
+                max by (node, namespace, workload) (label_replace(label_join(label_replace(label_replace(label_replace(label_join(training_step_duration_seconds, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
+                  0.5, max by (node, namespace, workload) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_replace(
+                            label_replace(
+                              label_join(
+                                training_step_duration_seconds > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                ) > 1.2
+              )
+            )
+            unless on (node) vector(1), "fault", "straggler", "", ""
+          )
+          or vector(time())
+        labels:
+          check: straggler
+      - alert: Straggler
+        expr: |-
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler"})
+        labels:
+          fault: straggler
+          severity: warning
+        for: 10m
+        annotations:
+          summary: A node's steps take longer than its job's{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#straggler
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (namespace, workload) (
+              label_replace(
+                label_replace(
+                  label_replace(
+                    label_join(
+                      increase(nccl_watchdog_timeouts_total[10m]) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+              )
+            ), "fault", "job-stalled", "", ""
+          )
+          or vector(time())
+        labels:
+          check: job-stalled
+      - alert: JobStalled
+        expr: |-
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-stalled"})
+        labels:
+          fault: job-stalled
+          severity: warning
+        annotations:
+          summary: A job's NCCL watchdog timed out{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#job-stalled
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, namespace, workload) (
+                (
+                  gpu_remediator:check{fault="straggler"}
+                  or max by (node, namespace, workload) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_replace(
+                            label_replace(
+                              label_join(
+                                nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  and on (namespace, workload) gpu_remediator:check{fault="job-stalled"}
+                )
+                and on (node) (
+                  gpu_remediator:clock_events
+                  or gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"}
+                  or (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "straggler-hot", "", ""
+          )
+          or vector(time())
+        labels:
+          check: straggler-hot
+      - alert: StragglerHot
+        expr: |-
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-hot"})
+        labels:
+          fault: straggler-hot
+          severity: warning
+        for: 2m
+        annotations:
+          summary: Heat on this node holds its job back{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#straggler-hot
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node, namespace, workload) (
+                (
+                  gpu_remediator:check{fault="straggler"}
+                  or max by (node, namespace, workload) (
+                    label_replace(
+                      label_join(
+                        label_replace(
+                          label_replace(
+                            label_replace(
+                              label_join(
+                                nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  and on (namespace, workload) gpu_remediator:check{fault="job-stalled"}
+                )
+                and on (node) gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"}
+                unless on (namespace, workload) gpu_remediator:check{fault="straggler-hot"}
+              )
+            )
+            unless on (node) vector(1), "fault", "straggler-link", "", ""
+          )
+          or vector(time())
+        labels:
+          check: straggler-link
+      - alert: StragglerLink
+        expr: |-
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-link"})
+        labels:
+          fault: straggler-link
+          severity: warning
+        for: 2m
+        annotations:
+          summary: A link on this node holds its job back{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#straggler-link
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (namespace, workload) (
+              avg by (namespace, workload) (
+                label_replace(
+                  label_replace(
+                    label_replace(
+                      label_join(
+                        avg by (exported_namespace, exported_pod, namespace, pod) (
+                          ((DCGM_FI_PROF_SM_ACTIVE or DCGM_FI_PROF_SM_UTIL_RATIO) < 0.2 or (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE or DCGM_FI_PROF_TENSOR_UTIL_RATIO) < 0.05) * 0 + (
+                            (
+                              (
+                                DCGM_FI_PROF_DRAM_ACTIVE{exported_pod!=""}
+                                or DCGM_FI_PROF_DRAM_UTIL_RATIO{exported_pod!=""}
+                              )
+                              or (
+                                DCGM_FI_PROF_DRAM_ACTIVE{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"}
+                                or DCGM_FI_PROF_DRAM_UTIL_RATIO{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"}
+                              )
+                            ) <= 1
+                          )
+                          and (
+                            DCGM_FI_DEV_GPU_UTIL
+                            or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100
+                            or DCGM_FI_DEV_GPU_UTIL_RATIO
+                          ) > 90 <= 100
+                        ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                      ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                    ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                  ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                )
+              )
+            ), "fault", "job-underuses-gpus", "", ""
+          )
+          or vector(time())
+        labels:
+          check: job-underuses-gpus
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (namespace, workload) (
+              gpu_remediator:check{fault="job-underuses-gpus"} < 0.3
+            ), "fault", "job-starved", "", ""
+          )
+          or vector(time())
+        labels:
+          check: job-starved
+      - alert: JobStarved
+        expr: |-
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-starved"})
+        labels:
+          fault: job-starved
+          severity: warning
+        for: 30m
+        annotations:
+          summary: A job's GPUs are waiting for work{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#job-starved
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            max by (namespace, workload) (
+              gpu_remediator:check{fault="job-underuses-gpus"} >= 0.6
+            ), "fault", "job-memory-bound", "", ""
+          )
+          or vector(time())
+        labels:
+          check: job-memory-bound
+      - alert: JobMemoryBound
+        expr: |-
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-memory-bound"})
+        labels:
+          fault: job-memory-bound
+          severity: warning
+        for: 30m
+        annotations:
+          summary: A job is bound by GPU memory bandwidth{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          runbook_url: docs/faults.md#job-memory-bound
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
+                and on (node) gpu_remediator:gpus_expected
+                and on (node) (
+                  last_over_time(
+                    gpu_remediator:check{fault=~"driver-asks-reset|driver-asks-reboot|log-asks-reset|log-asks-reboot|ecc-double-bit|remap-pending|remap-failed|memory-exhausted|gpu-lost|driver-hung|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown|gpu-thermal-trip|nvlink-down|nvswitch-fatal|fabric-down|ib-flapping|ib-downtime|ib-port-down|host-memory-failed|disk-failed|disk-read-only|xid-46|xid-48|xid-62|xid-64|xid-79|xid-95|xid-109|xid-110|xid-119|xid-120|xid-136|xid-140|xid-143|xid-151|xid-155|xid-156|xid-158"}[30m]
+                  )
+                  or last_over_time(gpu_remediator:check{fault=~"host-memory-errors|nic-faulty|psu-failed"}[30m])
+                  or max by (node) (
+                    label_replace(
+                      label_join(
+                        (ipmi_chassis_power_state{node!=""} == 0)
+                        or (ipmi_chassis_power_state{node=""} == 0) * on (instance) group_left (nodename) topk by (instance) (
+                          1, group by (instance, nodename) (node_uname_info{node=""})
+                        ), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "node-not-ready", "", ""
+          )
+          or vector(time())
+        labels:
+          check: node-not-ready
+      - alert: NodeNotReady
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="node-not-ready"})
+        labels:
+          fault: node-not-ready
+          severity: critical
+        for: 5m
+        annotations:
+          summary: A node is NotReady, and its hardware explains why{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#node-not-ready
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
+                max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
+                and on (node) (
+                  gpu_remediator:node_info
+                  and on (rack) count by (rack) (
+                    gpu_remediator:node_info
+                    and on (node) max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
+                  ) - 1 <= 0.1 * (count by (rack) (gpu_remediator:node_info) - 1)
+                )
+                and on () count(
+                  gpu_remediator:node_info
+                  and on (node) max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
+                ) - 1 <= 0.1 * (count(gpu_remediator:node_info) - 1)
+                and on () gpu_remediator:gpus_reporting
+                unless on (node) (
+                  gpu_remediator:gpus_reporting
+                  or gpu_remediator_agent_up
+                  or max by (node) (
+                    label_replace(
+                      label_join(
+                        (node_boot_time_seconds{node!=""})
+                        or (node_boot_time_seconds{node=""}) * on (instance) group_left (nodename) topk by (instance) (
+                          1, group by (instance, nodename) (node_uname_info{node=""})
+                        ), "any_node", ";", "node", "nodename"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                  or gpu_remediator:check{fault="node-not-ready"}
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "node-gone", "", ""
+          )
+          or vector(time())
+        labels:
+          check: node-gone
+      - alert: NodeGone
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="node-gone"})
+        labels:
+          fault: node-gone
+          severity: critical
+        for: 10m
+        annotations:
+          summary: A node has vanished while its peers are well{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          runbook_url: docs/faults.md#node-gone

@@ -33,6 +33,52 @@ macros:
     $with_pod($last_seen(DCGM_FI_DEV_FB_USED{exported_pod!=""}) or $last_seen(DCGM_FI_DEV_GPU_TEMP{exported_pod!=""})
       or $last_seen(DCGM_FI_DEV_FB_USED{$own_pod}) or $last_seen(DCGM_FI_DEV_GPU_TEMP{$own_pod}))
   own_pod: exported_pod="", pod!="", pod!~".*dcgm-exporter.*"
+  # A job is named by its pods' name without the ordinal or the generated suffixes.
+  with_workload(query): |
+    label_replace($with_pod($query), "workload", "$1", "pod",
+      "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?")
+  pod_labels: exported_namespace, exported_pod, namespace, pod
+  in_workloads(metric): ($metric{exported_pod!=""} or $metric{$own_pod})
+
+  not_ready: |
+    max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
+  new_nodes(grace): (kube_node_created > time() - $seconds($grace))
+  just_booted(age): $per_host(node_boot_time_seconds > time() - ($age))
+  allocatable: max by (node) (kube_node_status_allocatable{resource="nvidia_com_gpu"})
+  capacity: max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
+  # The nodes of every rack or NVLink domain that a fleet-wide fault names.
+  nodes_of(group, fault): (gpu_remediator:node_info and on ($group) $failing($fault))
+  # For each rack or domain, how many of the nodes are in it, if that is at least so many and such a share.
+  widespread(group, nodes, least, share): |
+    (count by ($group) (gpu_remediator:node_info and on (node) ($nodes)) >= $least
+      >= count by ($group) (gpu_remediator:node_info) * $share)
+  clock_bit(bit): (gpu_remediator:clock_events % (2 * $bit) >= $bit)
+  # The exporter's count of recent readings with that clock event, for sites that export only this form.
+  clock_count(event): |
+    $per_gpu(DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event=$event} >= 5 < 1e6)
+  fabric_field(unit): (floor(gpu_remediator:fabric_flags / $unit) % 4 == 1)
+  fabric_failures: (gpu_remediator:fabric_status == 4 or gpu_remediator:fabric_summary == 2 or $fabric_field(16))
+  # Xids after which a GPU's peers and switches report errors of their own.
+  silencing: xid=~"46|48|62|79|95|119|120|140|143|158"
+  failed_gpus: $failing(xid-46, xid-48, xid-62, xid-79, xid-95, xid-119, xid-120, xid-140, xid-143, xid-158)
+  # For each node, the latest of these values on itself or in its NVLink domain.
+  nearby(by_node): |
+    max by (node) ($by_node or gpu_remediator:node_info{domain!=""} * on (domain) group_left ()
+      max by (domain) ($by_node * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})))
+  # Logged errors, by their time, that have had time to be explained and that no GPU's failure nearby explains.
+  no_echo(logged, settle, maxAge): |
+    (($logged) > time() - $seconds($maxAge) < time() - $seconds($settle)
+      unless ($logged) - 300 <= on (node) group_left () $nearby($per_node(max_over_time($agent_xid{$silencing}[1h]))))
+  application_xid: check="xid", xid=~"13|31|43", source!="recent"
+  heat_faults: $failing(gpu-hot, gpu-thermal-slowdown, gpu-power-brake, gpu-hw-slowdown)
+  hot_nodes: (gpu_remediator:clock_events or $heat_faults or $nodes_of(rack, rack-hot))
+  link_faults: |
+    $failing(nvlink-degraded, nvlink-down, fabric-degraded, fabric-down, pcie-replays, pcie-degraded, ib-degraded,
+      ib-flapping, ib-downtime, ib-port-down, nic-faulty)
+  # The nodes of a stalled job, and those that lag behind theirs.
+  troubled: |
+    ($failing(straggler) or $per_node($with_workload($nccl_timeouts), namespace, workload)
+      and on (namespace, workload) $failing(job-stalled))
   with_model(info): |
     ($info) * on (node) group_left (model) topk by (node) (1, group by (node, model) (
       label_replace($per_node(group by ($host_labels, modelName) (last_over_time(DCGM_FI_DEV_FB_USED[10m])
@@ -51,10 +97,27 @@ recordings:
       or $from("before", last_over_time(gpu_remediator:gpus_expected[1h]))
       or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0)
     and on (node) (last_over_time(gpu_remediator:gpus_reporting[1h]) or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"})
+  # Nodes without a rack label count as one rack.
   node_info: |
     topk by (node) (1, group by (node, rack, domain) (
-      label_join(label_join(kube_node_labels, "rack", "", $rack_label), "domain", "", $domain_label)
-      and on (node) gpu_remediator:gpus_expected or on (node) gpu_remediator:gpus_expected))
+      label_join(label_join(kube_node_labels and on (node) gpu_remediator:gpus_expected, "rack", "", $rack_label),
+        "domain", "", $domain_label)
+      or on (node) gpu_remediator:gpus_expected))
+  # Clock event bits without the normal ones: idle, application clocks, power cap, sync boost and display.
+  clock_events: $per_gpu(floor((DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6) % 256 / 8) * 8 != 0 != 16)
+  # The low byte of the fabric's health mask, unless it says "all fine" in one of the known ways.
+  fabric_flags: $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < $blank) % 256 != 170 != 128 != 0)
+  # Status 3 is success and 0 unsupported. Summary 1 is healthy and 0 unsupported.
+  fabric_status: $per_gpu(DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5)
+  fabric_summary: $per_gpu(DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4)
+  recovery_action: $per_gpu(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION > 0 < 100)
+  # Marks the workload that ran on a GPU when it newly reported an application's Xid. A sticky gauge is nothing new.
+  application_xids: |
+    $per_gpu($with_workload((DCGM_FI_DEV_FB_USED{exported_pod!=""} offset 1m or DCGM_FI_DEV_FB_USED{$own_pod} offset 1m)
+      and on (UUID) label_join(
+      gpu_remediator:check{$application_xid} > gpu_remediator:check{$application_xid} offset 1m
+      or (gpu_remediator:check{$application_xid} unless gpu_remediator:check{$application_xid} offset 1m)
+        and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid")), namespace, workload) ^ 0
 
 supporting:
   temperature: {name: GPU temperature (C), query: DCGM_FI_DEV_GPU_TEMP > 0 < 150}
@@ -63,7 +126,41 @@ supporting:
     query: max_over_time(DCGM_FI_DEV_GPU_TEMP[10m]) >= 85 < 150
     rulesOut: overheating
   last-xid: {name: The exporter's last Xid, query: DCGM_FI_DEV_XID_ERRORS > 0 < 1000}
-  gpus-reporting: {name: GPUs with readings, scope: node, query: "gpu_remediator:gpus_reporting"}
+  gpus-reporting: {name: GPUs with readings, scope: node, labelled: true, query: "gpu_remediator:gpus_reporting"}
+  allocatable: {name: Allocatable GPUs, scope: node, labelled: true, query: $allocatable}
+  power: {name: Power draw (W), query: DCGM_FI_DEV_POWER_USAGE < 1e4}
+  sm-clock: {name: SM clock (MHz), query: DCGM_FI_DEV_SM_CLOCK < 1e4}
+  double-bit: {name: Double-bit errors since the driver started, query: DCGM_FI_DEV_ECC_DBE_VOL_TOTAL > 0 < 1e9}
+  remapped-rows: {name: Rows remapped after uncorrectable errors, query: DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS > 0 < 1e9}
+  recovery-action:
+    name: The driver's recovery action (1 reset, 2 reboot)
+    query: DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION > 0 < 100
+  hot-rack:
+    name: The node's rack runs hot
+    scope: node
+    labelled: true
+    query: $nodes_of(rack, rack-hot)
+    rulesOut: a facility problem
+  failed-peer:
+    name: GPUs on the node with a fatal Xid
+    labelled: true
+    query: $failed_gpus
+    rulesOut: the echo of a failed GPU on the same node
+  link-faults: {name: Faults of the node's links, scope: node, labelled: true, query: $link_faults ^ 0, labels: [fault],
+    rulesOut: a reported link fault}
+  ib-state: {name: InfiniBand port state (4 is active), scope: host, labels: [device, port], query: node_infiniband_state_id}
+  ib-flaps:
+    name: InfiniBand links downed since boot
+    scope: host
+    labels: [device, port]
+    query: node_infiniband_link_downed_total > 0
+  uptime: {name: Seconds since boot, scope: host, query: time() - node_boot_time_seconds}
+  other-faults:
+    name: Checks that failed in the last 10 minutes
+    scope: node
+    labelled: true
+    labels: [fault]
+    query: last_over_time(gpu_remediator:check{fault!=""}[10m])
   remap-failure:
     name: GPUs with a failed row remap
     query: last_over_time(DCGM_FI_DEV_ROW_REMAP_FAILURE[10m]) == 1

@@ -21,3 +21,85 @@ xid:
   runbook: >-
     Each code is a fault of its own, such as xid-79, and this one check finds them all. A code that the table does
     not list only notifies. Read the node's kernel log (`dmesg | grep NVRM`) for the full line.
+
+driver-asks-reset:
+  title: The driver asks for a GPU reset
+  family: Xid
+  labelled: true
+  check: gpu_remediator:recovery_action == 1 or gpu_remediator:recovery_action == 4 or gpu_remediator:recovery_action == 6
+  ladder: [reset-gpu, reboot, replace]
+  inputs: &recovery [DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION]
+  supporting: [last-xid, remap-failure]
+  runbook: The driver's own verdict on an earlier error, and the one to follow for codes that depend on context.
+
+driver-asks-reboot:
+  title: The driver asks for a reboot
+  family: Xid
+  labelled: true
+  check: gpu_remediator:recovery_action == 2 or gpu_remediator:recovery_action == 7
+  ladder: [reboot, replace]
+  inputs: *recovery
+  supporting: [last-xid, gpus-reporting]
+  runbook: The driver says that a reset is not enough.
+
+driver-asks-drain:
+  title: The driver asks for peer traffic to be drained
+  family: Xid
+  labelled: true
+  check: gpu_remediator:recovery_action == 3 or gpu_remediator:recovery_action == 5 or gpu_remediator:recovery_action > 7
+  inputs: *recovery
+  supporting: [last-xid, recovery-action]
+  runbook: >-
+    Stop the jobs that span this GPU's peers (action 3), or recover its IMEX domain (5). The driver then says what is
+    left to do. An action above 7 is newer than this catalog.
+
+log-asks-reset:
+  title: Xid 154 asked for a GPU reset
+  family: Xid
+  kind: event
+  labels: [xid]
+  parameters: {maxAge: 1h}
+  check: $from("agent", $agent_xid{xid="154", detail=~"reset|drain-and-reset"} > time() - $seconds($maxAge))
+  ladder: [reset-gpu, reboot, replace]
+  inputs: &logged [$readings, gpu_remediator_agent_up]
+  supporting: [last-xid, recovery-action]
+  runbook: The driver's recovery action, as the agent read it in the kernel log.
+
+log-asks-reboot:
+  title: Xid 154 asked for a reboot
+  family: Xid
+  kind: event
+  labels: [xid]
+  parameters: {maxAge: 1h}
+  check: $from("agent", $agent_xid{xid="154", detail="reboot"} > time() - $seconds($maxAge))
+  ladder: [reboot, replace]
+  inputs: *logged
+  supporting: [last-xid, recovery-action]
+  runbook: The driver's recovery action, as the agent read it in the kernel log.
+
+job-xids:
+  title: One job causes application Xids on several nodes
+  family: Xid
+  scope: fleet
+  labels: [namespace, workload]
+  parameters: {nodes: 2, window: 30m}
+  check: |
+    count by (namespace, workload) (
+      group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[$window]))) >= $nodes
+  runbook: Xid 13, 31 or 43 follows the job, not a GPU. Tell its owner; compute-sanitizer finds most such bugs.
+
+gpu-suspect:
+  title: Different workloads keep failing on one GPU
+  family: Xid
+  labelled: true
+  parameters: {times: 3, window: 1d}
+  # A workload that also fails on other nodes is no witness against this GPU.
+  check: |
+    count by (node, gpu, uuid) (
+      last_over_time(gpu_remediator:application_xids[$window])
+      unless on (namespace, workload) count by (namespace, workload) (
+        group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[$window]))) > 1
+    ) >= $times
+  inputs: [$readings]
+  supporting: [last-xid, double-bit, overheating]
+  runbook: Xid 13, 31 or 43 follows this GPU across workloads. Run `dcgmi diag -r 3` when the node is idle.

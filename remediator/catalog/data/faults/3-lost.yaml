@@ -1,0 +1,104 @@
+gpu-missing:
+  title: Fewer GPUs report than the node should have
+  family: Lost GPU
+  scope: node
+  labelled: true
+  parameters: {expected: 0, grace: 15m}
+  # With `expected` at 0 the count is learnt: the most that the node has shown, or its capacity unless time-slicing or
+  # MIG has multiplied that. The value is the number missing.
+  check: |
+    (
+      (max by (node) (gpu_remediator:gpus_reporting) * 0 + $expected) > 0
+      or max by (node) (
+        $from("seen", gpu_remediator:gpus_expected)
+        or $capacity < 2 * max by (node) (gpu_remediator:gpus_reporting))
+    ) - max by (node) (gpu_remediator:gpus_reporting) > 0
+    unless on (node) $new_nodes($grace)
+  for: 2m
+  lookback: 0s
+  inputs: [$readings]
+  supporting: [gpus-reporting, allocatable, last-xid]
+  runbook: >-
+    By itself this may be an exporter that hides idle cards, so it only warns. Compare `nvidia-smi -L` with
+    `lspci -d 10de:`. If a GPU was removed on purpose, set `expected` for that node.
+
+gpu-lost:
+  title: A GPU is gone from both the exporter and the device plugin
+  family: Lost GPU
+  scope: node
+  labelled: true
+  # No allocatable GPU at all is a device plugin that is restarting. Half or fewer may be another machine by that name.
+  check: |
+    $failing(gpu-missing) and on (node) (
+      $allocatable > 0 < $capacity
+      or $allocatable < on (node) max by (node) (gpu_remediator:gpus_expected) > on (node) max by (node) (gpu_remediator:gpus_expected) / 2
+        unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*"} > 0)
+  for: 2m
+  ladder: [reboot, replace]
+  inputs: [$readings]
+  alsoNeeds: ['kube_node_status_allocatable{resource="nvidia_com_gpu"} > 0']
+  supporting: [gpus-reporting, allocatable, last-xid, overheating]
+  runbook: Two independent sources miss a GPU. Only a reboot brings it back to the bus. Xid 79 is a fault of its own.
+
+telemetry-frozen:
+  title: The exporter repeats old readings
+  family: Lost GPU
+  scope: node
+  parameters: {window: 5m}
+  # A GPU uses energy even when idle. A hang stops them all, so the first one stands for the node.
+  check: |
+    DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} > 0 < 1e17 == DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} offset $window
+  for: 5m
+  supporting: [last-xid, allocatable]
+  runbook: DCGM or the driver hangs. Try `timeout 30 nvidia-smi` on the node, and restart the exporter if it answers.
+
+driver-hung:
+  title: The GPU driver hangs
+  family: Lost GPU
+  scope: node
+  labelled: true
+  check: $failing(telemetry-frozen) and on (node) $allocatable < $capacity
+  for: 5m
+  ladder: [reboot, replace]
+  inputs: [DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION]
+  alsoNeeds: ['kube_node_status_allocatable{resource="nvidia_com_gpu"}']
+  supporting: [last-xid, allocatable]
+  runbook: Readings are frozen and the device plugin has withdrawn GPUs. A reset would hang too. See also xid-119.
+
+telemetry-missing:
+  title: A GPU node reports no GPU
+  family: Lost GPU
+  scope: node
+  labelled: true
+  parameters: {grace: 15m}
+  # Where kube-state-metrics runs, a node that it no longer lists has been deleted.
+  check: |
+    gpu_remediator:gpus_expected
+    unless on (node) (gpu_remediator:gpus_reporting or $new_nodes($grace) or kube_node_status_capacity{resource="amd_com_gpu"} > 0)
+    unless on (node) (gpu_remediator:gpus_expected and on () kube_node_created unless on (node) kube_node_created)
+  for: 10m
+  inputs: [$readings]
+  supporting: [allocatable, last-xid]
+  runbook: >-
+    A blind spot, never a reason to repair. Check that the exporter runs there and accepts its counters file, and that
+    its series carry the node's name.
+
+exporter-down:
+  title: A GPU exporter cannot be scraped
+  family: Lost GPU
+  scope: fleet
+  labels: [job, instance]
+  check: up{$dcgm_job} == 0
+  for: 10m
+  runbook: Read the exporter's log. An unknown name in its counters file stops it at start-up.
+
+telemetry-unattributed:
+  title: GPU series name no node
+  family: Lost GPU
+  scope: fleet
+  labels: [job]
+  check: count by (job) (DCGM_FI_DEV_GPU_TEMP{$no_host} or DCGM_FI_DEV_XID_ERRORS{$no_host})
+  for: 10m
+  runbook: >-
+    Faults in these series reach no node. Relabel `__meta_kubernetes_pod_node_name` to `node`, or set
+    `telemetry.nodeLabels`.

@@ -1,0 +1,218 @@
+nvlink-down:
+  title: An NVLink has failed
+  family: Links
+  kind: event
+  labelled: true
+  parameters: {settle: 30s, window: 10m}
+  lookback: $window
+  # A GPU that exports the driver's recovery action is left to that.
+  check: |
+    (
+      $from("agent", $no_echo($per_gpu($agent_xid{xid=~"74|14[4-9]|150", detail="fatal"}), $settle, $window))
+      or $from("counter", $per_gpu($grown(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS, $window)))
+        unless on (node) $nearby(group by (node) (last_over_time($failed_gpus[1h])))
+    )
+    unless on (node) $per_node(group by ($host_labels) (last_over_time(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0"}[$window]) < 100))
+  ladder: [reset-gpu, reboot, quarantine]
+  inputs: [$readings, gpu_remediator_agent_up]
+  supporting: [failed-peer, last-xid, overheating]
+  runbook: >-
+    A fatal Xid 74 or 144 to 150, or a failed link recovery, that no failed GPU on the node or in its NVLink domain
+    explains. If it returns after a reset, have the board, cable or switch checked.
+
+nvlink-degraded:
+  title: An NVLink has errors
+  family: Links
+  labelled: true
+  parameters: {crcErrors: 100, window: 5m}
+  lookback: $window
+  # Each architecture has its own counters.
+  check: |
+    $per_gpu(
+      increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[$window]) > 0 < 1e9
+      or increase(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[$window]) > 0 < 1e9
+      or increase(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[$window]) > 0 < 1e9
+      or increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL[$window]) > $crcErrors < 1e9
+      or increase(DCGM_FI_DEV_NVLINK_ERROR_DL_CRC[$window]) > $crcErrors < 1e9)
+    unless on (node) $nearby(group by (node) (last_over_time($failed_gpus[$window])))
+  for: 1m
+  inputs: [$readings]
+  supporting: [failed-peer, last-xid, overheating]
+  runbook: The link corrects its errors at a cost in bandwidth. `nvidia-smi nvlink -e` names it. Old counts are no fault.
+
+nvswitch-fatal:
+  title: An NVSwitch reported a fatal SXid
+  family: Links
+  kind: event
+  scope: host
+  labelled: true
+  parameters: {settle: 30s, maxAge: 30m}
+  lookback: 0s
+  # A switch logs 20034 whenever a GPU's links drop, also when a failed GPU is reset hours later.
+  check: |
+    $from("agent", $no_echo($per_host(
+      gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034"}
+      or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034"}
+        unless on (node) $agent_xid{xid!~"13|31|43|45|74"}
+    ), $settle, $maxAge))
+  ladder: [reboot, quarantine]
+  inputs: [gpu_remediator_agent_up]
+  supporting: [failed-peer, gpus-reporting]
+  runbook: The switch and all its GPUs must be reset together, which a reboot does. The kernel log has the SXid.
+
+nvswitch-errors:
+  title: An NVSwitch reports errors
+  family: Links
+  scope: host
+  labelled: true
+  parameters: {window: 10m}
+  lookback: $window
+  check: |
+    (
+      $per_host(gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal"} > time() - $seconds($window))
+      or $per_node(changes(DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS[$window]) > 0 or changes(DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS[$window]) > 0)
+    ) unless on (node) last_over_time($failed_gpus[$window])
+  for: 1m
+  inputs: [gpu_remediator_agent_up]
+  supporting: [failed-peer]
+  runbook: A non-fatal SXid, or a new one in the exporter's gauges. Read the kernel log and Fabric Manager's.
+
+fabric-domain-down:
+  title: The fabric of a whole NVLink domain is down
+  family: Links
+  scope: fleet
+  labels: [domain]
+  parameters: {nodes: 2, share: 0.5}
+  check: $widespread(domain, $fabric_failures, $nodes, $share) unless on (domain) vector(1)
+  for: 2m
+  runbook: Look at the domain's switches and its fabric manager. Rebooting its nodes cures nothing, so they are held back.
+
+fabric-down:
+  title: A GPU cannot use the NVSwitch fabric
+  family: Links
+  labelled: true
+  check: |
+    $fabric_failures
+    unless on (node) $nodes_of(domain, fabric-domain-down)
+    unless on (node) $nearby(group by (node) ($failed_gpus))
+  for: 5m
+  ladder: [reboot, quarantine]
+  inputs: &fabric [DCGM_FI_DEV_FABRIC_MANAGER_STATUS, DCGM_FI_DEV_FABRIC_HEALTH_MASK, DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY]
+  supporting: [failed-peer, last-xid, recovery-action]
+  runbook: Registration failed, or the fabric calls the GPU or its routes unhealthy. Read Fabric Manager's log.
+
+fabric-degraded:
+  title: A GPU's NVSwitch fabric is degraded
+  family: Links
+  labelled: true
+  # Lower bandwidth, route recovery, access-timeout recovery, limited capacity, not yet registered, misconfigured.
+  check: |
+    ($fabric_field(1) or $fabric_field(4) or $fabric_field(64)
+      or gpu_remediator:fabric_summary == 3 or gpu_remediator:fabric_status < 3
+      or $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK >= 512 < $blank) % 4096 >= 512))
+    unless on (node) $nearby(group by (node) ($failed_gpus))
+  for: 10m
+  inputs: *fabric
+  supporting: [failed-peer, last-xid]
+  runbook: Jobs run, but slower, or registration has not finished. See the Fabric section of `nvidia-smi -q`.
+
+pcie-replays:
+  title: A GPU's PCIe link replays many packets
+  family: Links
+  parameters: {perMinute: 31, window: 5m}
+  check: rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[$window]) * 60 > $perMinute < 1e6
+  for: 5m
+  supporting: [last-xid, overheating]
+  runbook: Poor signal quality, which may end in Xid 79. Have the card, riser or retimer reseated.
+
+pcie-degraded:
+  title: A GPU's PCIe link is narrower or slower than its siblings'
+  family: Links
+  parameters: {baseline: 1h}
+  # A link below its maximum can be by design, and an idle GPU lowers its generation.
+  check: |
+    DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 < 16 < on ($host_labels, instance, modelName) group_left ()
+      max by ($host_labels, instance, modelName) (
+        DCGM_FI_DEV_PCIE_LINK_WIDTH <= 32 > 0 or $from("before", DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0"} offset $baseline <= 32))
+    or DCGM_FI_DEV_PCIE_LINK_GEN > 0 < on ($host_labels, instance, modelName) group_left ()
+        max by ($host_labels, instance, modelName) (DCGM_FI_DEV_PCIE_LINK_GEN < 10)
+      and DCGM_FI_DEV_GPU_UTIL > 50 <= 100
+  for: 10m
+  inputs: [DCGM_FI_DEV_PCIE_LINK_WIDTH, DCGM_FI_DEV_PCIE_LINK_GEN]
+  supporting: [last-xid, overheating]
+  runbook: Compare LnkSta with LnkCap in `lspci -vv`. A reboot may retrain the link; otherwise have the card reseated.
+
+ib-flapping:
+  title: An InfiniBand link keeps dropping
+  family: Links
+  scope: host
+  labelled: true
+  labels: &port [device, port]
+  parameters: {times: 3, window: 10m}
+  lookback: $window
+  # Links drop a few times while a node boots.
+  check: |
+    $per_host(floor(increase(node_infiniband_link_downed_total[$window])) >= $times, device, port)
+    unless on (node) $just_booted($seconds($window) + 300)
+  ladder: [quarantine]
+  inputs: [node_infiniband_link_downed_total]
+  supporting: &infiniband [ib-state, ib-flaps, uptime]
+  runbook: Have the cable and transceivers cleaned or replaced. `mlxlink -d DEVICE -c` shows the signal quality.
+
+ib-downtime:
+  title: An InfiniBand link was down for longer than NCCL waits
+  family: Links
+  scope: host
+  labelled: true
+  labels: *port
+  parameters: {ncclIbTimeout: 20, ncclIbRetries: 7, window: 10m}
+  lookback: $window
+  # NCCL gives up after 4.096 us * 2^NCCL_IB_TIMEOUT for each retry. A port's state is 4 when active and 1 when down,
+  # so its mean gives a lower bound of the downtime; one sample is taken off, since it may stand for an instant.
+  check: |
+    $per_host(
+      ((4 - (avg_over_time(node_infiniband_state_id[$window]) < 4)) / 3 - 1 / count_over_time(node_infiniband_state_id[$window]))
+        * $seconds($window) > 4.096e-6 * 2 ^ $ncclIbTimeout * $ncclIbRetries
+      and increase(node_infiniband_link_downed_total[$window]) > 0, device, port)
+    unless on (node) $just_booted($seconds($window) + 300)
+  ladder: [quarantine]
+  inputs: [node_infiniband_state_id]
+  supporting: *infiniband
+  runbook: >-
+    The outages in the window add up to more than a job survives. Set `ncclIbTimeout` to your NCCL_IB_TIMEOUT. Have the
+    cable and transceivers checked.
+
+ib-port-down:
+  title: An InfiniBand port that was up is down
+  family: Links
+  scope: host
+  labelled: true
+  labels: *port
+  parameters: {grace: 10m}
+  # A port that was never cabled has never gone down. Physical state 3 is an operator's decision.
+  check: |
+    $per_host(
+      node_infiniband_state_id < 4 and node_infiniband_link_downed_total > 0 unless node_infiniband_physical_state_id == 3,
+      device, port)
+    unless on (node) $just_booted($seconds($grace))
+  for: 2m
+  lookback: 0s
+  ladder: [quarantine]
+  inputs: [node_infiniband_state_id]
+  supporting: *infiniband
+  runbook: Check the cable and the switch port with `ibstat` and `iblinkinfo`. Disable a port that is unused on purpose.
+
+ib-degraded:
+  title: An InfiniBand link has errors or a lower rate
+  family: Links
+  scope: host
+  labels: *port
+  parameters: {errors: 100, window: 10m, baseline: 1d}
+  check: |
+    increase(node_infiniband_symbol_error_total[$window]) > $errors
+    or increase(node_infiniband_port_errors_received_total[$window]) > $errors
+    or node_infiniband_rate_bytes_per_second > 0 < (
+      node_infiniband_rate_bytes_per_second offset $baseline or node_infiniband_rate_bytes_per_second offset $window)
+  for: 5m
+  supporting: *infiniband
+  runbook: Collectives run at the pace of this link. Check its signal with `mlxlink -d DEVICE -c`, and reseat the cable.

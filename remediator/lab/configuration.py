@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError, model_validator
 
+from remediator.catalog import Catalog
 from remediator.config import Config, ConfigError
 from remediator.config.yamlfile import read_model
 from remediator.lab.errors import BadRequest
@@ -18,6 +19,13 @@ QUICK: Overlay = {
     "limits": {"settle": "3s", "cooldown": "0s"},
     "validation": {"observe": "6s"},
 }
+
+
+def impatient(sustained: str) -> Overlay:
+    """Tunes the catalog so that a fault that must last for minutes alerts after `sustained`."""
+    waits = {name: {"for": sustained} for name, fault in Catalog().faults.items() if fault.sustained}
+    windows = {"telemetry-frozen": "window", "nvlink-down": "settle", "nvswitch-fatal": "settle"}
+    return {"faults": merged(waits, {name: {"parameters": {key: sustained}} for name, key in windows.items()})}
 
 
 def defaults(prometheus: str, alertmanager: str, token_file: Path) -> Overlay:

@@ -46,6 +46,7 @@ _FIELDS = {
     "GPU_TEMP": _Field(33, 62, "GPU_TEMP_CELSIUS", since=None, jitter=1),
     "MEMORY_TEMP": _Field(38, 68, "MEMORY_TEMP_CELSIUS", since=None, jitter=1),
     "POWER_USAGE": _Field(75, 620, "BOARD_POWER_WATTS", since=None, jitter=5),
+    "TOTAL_ENERGY_CONSUMPTION": _Field(0, None, "GPU_ENERGY_JOULES_TOTAL", 0.001, since=None),
     "SM_CLOCK": _Field(345, 1980, "SM_CLOCK_HERTZ", _MEGA, since=None),
     "MEM_CLOCK": _Field(2619, None, "MEMORY_CLOCK_HERTZ", _MEGA, since=None),
     "GPU_UTIL": _Field(0, 99, "GPU_UTIL_RATIO", _PERCENT, since=None),
@@ -78,7 +79,8 @@ _BUSY = {name: field.idle if field.busy is None else field.busy for name, field 
 
 
 def gpu_readings(machine: Machine, gpu: Gpu) -> dict[str, float]:
-    return machine.readings(gpu, _BUSY if gpu.workload else _IDLE)
+    millijoules = int((time.time() - machine.booted_at) * 300_000)
+    return machine.readings(gpu, (_BUSY if gpu.workload else _IDLE) | {"TOTAL_ENERGY_CONSUMPTION": millijoules})
 
 
 @cache
@@ -96,7 +98,7 @@ def scrape(machine: Machine) -> str | None:
     the stored series are the same, without waiting for service discovery each time that pod is replaced.
     """
     run = machine.exporter
-    if not run or not machine.reachable or any(symptoms.exporter_down for symptoms in machine.showing()):
+    if not run or any(symptoms.silences_exporter for symptoms in machine.showing()):
         return None
     machine.scraped()
     hung = any(symptoms.driver_hung for symptoms in machine.showing())

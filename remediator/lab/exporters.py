@@ -3,11 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from remediator.catalog.telemetry import kube_label
 from remediator.clients.kubernetes import Json
 from remediator.lab.machine import LogLine, Machine
 from remediator.lab.objects import GPU
 
+STEP_TIME, NCCL_TIMEOUTS = "training_step_duration_seconds", "nccl_watchdog_timeouts_total"
+POWER_SUPPLY = 'ipmi_sensor_state{id="1",name="PSU1",type="Power Supply"}'
 _SWITCH_BUS_ID = "00000000:06:00.0"
+_HEALTHY_WORKLOAD = {STEP_TIME: 2.0, NCCL_TIMEOUTS: 0}
+_ALLOWED_NODE_LABELS = ("topology.kubernetes.io/rack", "topology.kubernetes.io/zone", "nvidia.com/gpu.clique", "pool")
 
 
 def port(metric: str, device: int = 0) -> str:
@@ -44,16 +49,22 @@ _HEALTHY_HOST: dict[str, float] = {
     disk("size_bytes"): 7e12,
     disk("avail_bytes"): 4e12,
     nic("up"): 1,
-    nic("carrier_changes_total"): 0,
+    nic("carrier_down_changes_total"): 0,
     nic("receive_errs_total"): 0,
-    nic("transmit_errs_total"): 0,
+    POWER_SUPPLY: 0,
+    "ipmi_chassis_power_state": 1,
 }
 
 
 def node_exporter(machine: Machine) -> str | None:
+    """With the BMC's readings and the workloads' own metrics, to spare Prometheus more targets."""
     if not machine.reachable:
         return None
-    readings = machine.readings(None, _HEALTHY_HOST) | {"node_boot_time_seconds": int(machine.booted_at)}
+    readings = machine.readings(None, _HEALTHY_HOST | _HEALTHY_WORKLOAD)
+    readings["node_boot_time_seconds"] = int(machine.booted_at)
+    for metric in _HEALTHY_WORKLOAD:
+        value, workloads = readings.pop(metric), (gpu.workload for gpu in machine.gpus if gpu.workload)
+        readings |= {f'{metric}{{namespace="{each.namespace}",pod="{each.pod}"}}': value for each in workloads}
     return "".join(f"{series} {value}\n" for series, value in readings.items())
 
 
@@ -79,10 +90,10 @@ def _agent_labels(line: LogLine) -> str:
     return f'{logged.kind}="{logged.code}",detail="{logged.detail}",{where}'
 
 
-def kube_state_metrics(nodes: Iterable[Json]) -> str:
+def kube_state_metrics(nodes: Iterable[tuple[Machine, Json]]) -> str:
     lines = []
-    for raw in nodes:
-        node, status = f'node="{raw["metadata"]["name"]}"', raw["status"]
+    for machine, raw in nodes:
+        node, status, labels = f'node="{machine.name}"', raw["status"], raw["metadata"]["labels"]
         ready = next((each["status"] for each in status["conditions"] if each["type"] == "Ready"), "Unknown").lower()
         lines += [
             f'kube_node_status_condition{{{node},condition="Ready",status="{value}"}} {int(value == ready)}\n'
@@ -93,5 +104,7 @@ def kube_state_metrics(nodes: Iterable[Json]) -> str:
             for kind in ("capacity", "allocatable")
         ]
         lines.append(f"kube_node_spec_unschedulable{{{node}}} {int(raw['spec']['unschedulable'])}\n")
-        lines.append(f"kube_node_info{{{node}}} 1\n")
+        lines.append(f"kube_node_created{{{node}}} {int(machine.joined_at)}\n")
+        allowed = "".join(f',{kube_label(key)}="{labels[key]}"' for key in _ALLOWED_NODE_LABELS if key in labels)
+        lines.append(f"kube_node_labels{{{node}{allowed}}} 1\n")
     return "".join(lines)

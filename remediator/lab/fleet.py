@@ -167,7 +167,8 @@ class Fleet:
         return web.Response(status=503) if text is None else web.Response(text=text)
 
     async def _serve_state(self, _: web.Request) -> web.Response:
-        return web.Response(text=exporters.kube_state_metrics(self._nodes.values()))
+        nodes = ((machine, self._nodes[name]) for name, machine in self.machines.items() if name in self._nodes)
+        return web.Response(text=exporters.kube_state_metrics(nodes))
 
     async def _serve_stand_in(self, request: web.Request) -> web.Response:
         machine = self.machine(request.match_info["node"])

@@ -5,10 +5,10 @@ import inspect
 import itertools
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 
 from aiohttp import web
 from ruamel.yaml import YAML
@@ -31,8 +31,6 @@ from remediator.lab.ports import LOOPBACK, Port
 from remediator.lab.programs import find_programs
 from remediator.lab.replica import Replica, deliver
 from remediator.lab.tasks import Tasks
-
-T = TypeVar("T")
 
 MOST_NODES = 5000
 REPAIRS = "/apis/gpu-remediator.io/v1alpha1/noderepairs"
@@ -129,6 +127,7 @@ class Lab:
         self, name: str, profile: Profile | None = None, labels: Mapping[str, str] | None = None
     ) -> Machine:
         self.fleet.plan({name: profile or Profile()})
+        self.machine(name).joined_at = self.machine(name).booted_at = time.time()
         await self.fleet.register({name: labels or {}})
         await self._wait_in_service([name])
         return self.machine(name)
@@ -150,7 +149,7 @@ class Lab:
             started = [pod for pod in pods if pod["status"]["phase"] != "Pending"]
             return started if len(started) >= spec.get("replicas", spec.get("parallelism", 1)) else None
 
-        return await self.wait_until(all_started, f"the pods of {metadata['name']} run")
+        return list(await self.wait_until(all_started, f"the pods of {metadata['name']} run"))
 
     async def node(self, name: str) -> Json:
         return await self.kube.get(f"/api/v1/nodes/{name}")
@@ -186,17 +185,15 @@ class Lab:
         if self._rules_file.read_text() != rules:
             await self.prometheus.reload()
 
-    async def wait_until(
-        self, condition: Callable[[], Awaitable[T | None] | T | None], what: str, timeout: float = 120
-    ) -> T:
+    async def wait_until(self, condition: Callable[[], Any], what: str, timeout: float = 120) -> Any:
         """Polls until `condition`, plain or async, gives something true, and returns that."""
-        deadline, seen = time.monotonic() + timeout, cast(Any, None)
+        deadline, seen = time.monotonic() + timeout, None
         while time.monotonic() < deadline:
             self._tasks.check()
             try:
                 seen = condition()
                 if seen := await seen if inspect.isawaitable(seen) else seen:
-                    return cast(T, seen)
+                    return seen
             except KubeError as error:
                 seen = error
             await asyncio.sleep(0.2)

@@ -105,7 +105,7 @@ class Machine:
         self.exporter: ExporterRun | None = None
         self.scrapes = 0
         self.powered, self.driver_ready = True, True
-        self.booted_at = time.time() - 86400
+        self.booted_at = self.joined_at = time.time() - 86400  # past the rules' grace for a new node
         self.on_change: Callable[[], None] = lambda: None
 
         # Set these to make a repair go wrong.
@@ -138,7 +138,7 @@ class Machine:
         return f"{self.name}: Ready {self.readiness}, operands {sorted(self.operands)}, faults {faults}, ran {ran}"
 
     def showing(self, gpu: Gpu | None = None) -> Iterator[Symptoms]:
-        return (each.symptoms for each in self._active() if gpu in (None, each.gpu))
+        return (each.symptoms for each in self._active() if gpu in (None, each.gpu) or each.symptoms.every_gpu)
 
     def is_lost(self, gpu: Gpu) -> bool:
         return any(symptoms.gpu_lost for symptoms in self.showing(gpu))
@@ -248,7 +248,9 @@ class Machine:
         for injection in [each for each in self.injections if each.gpu in gpus]:
             if injection.cured_by(action):
                 self.injections.remove(injection)
-            elif injection.symptoms.on_gpu or (action is ActionName.REBOOT and injection.symptoms.host):
+            elif injection.symptoms.on_gpu or (
+                action is ActionName.REBOOT and not injection.symptoms.silences_exporter
+            ):
                 injection.clean_scrapes_left = CLEAN_SCRAPES + 1
         self.on_change()
 

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from rich.console import Console
 
-from remediator.lab.configuration import Overlay, read_overlay
+from remediator.lab.configuration import Overlay, impatient, merged, read_overlay
 from remediator.lab.errors import BadRequest
-from remediator.lab.lab import MIXED, Lab
+from remediator.lab.lab import Lab
+from remediator.lab.machine import Profile
 from remediator.lab.timeline import Timeline
 
 # Above this, the GPU Operator's pods and one scrape a second would cost more than a small machine has.
-_SMALL_FLEET = 100
+_SMALL_FLEET = 50
+# The generations that export every field, so that any fault shows on any node.
+_PROFILES = (Profile("4.8.2"), Profile("4.9.0"), Profile("4.8.4", honor_labels=True))
 
 
 async def keep_open(directory: Path, nodes: int, config: Path | None, overlay: Overlay, console: Console) -> None:
@@ -21,7 +24,7 @@ async def keep_open(directory: Path, nodes: int, config: Path | None, overlay: O
     interval = "1s" if small else "15s"
     console.print(f"Starting Kubernetes, Prometheus, Alertmanager, {nodes} simulated nodes and the controller...")
     async with Lab(
-        directory, nodes=nodes, config=overlay, profiles=MIXED, interval=interval, operand_pods=small
+        directory, nodes=nodes, config=_tuned(overlay), profiles=_PROFILES, interval=interval, operand_pods=small
     ) as lab:
         console.print(_welcome(lab), soft_wrap=True)
         timeline = Timeline(lab, console)
@@ -37,6 +40,11 @@ async def keep_open(directory: Path, nodes: int, config: Path | None, overlay: O
             await asyncio.sleep(0.5)
 
 
+def _tuned(overlay: Overlay) -> Overlay:
+    # Longer than a simulated reboot, which would otherwise look like a node that is gone.
+    return merged(impatient("20s"), overlay)
+
+
 class _ConfigFollower:
     """Passes edits of the user's file on to the running lab."""
 
@@ -50,7 +58,7 @@ class _ConfigFollower:
             self._seen = self._path.stat().st_mtime_ns
         if before not in (None, self._seen):
             try:
-                await self._lab.configure(read_overlay(self._path))
+                await self._lab.configure(_tuned(read_overlay(self._path)))
                 self._timeline.tell("", "lab", f"{self._path} is applied")
             except BadRequest as error:
                 self._timeline.tell("", "lab", f"the last good config stays in force: {error}")

@@ -28,6 +28,7 @@ class Symptoms:
     logs: tuple[Logged, ...] = ()
     gpu: Mapping[str, Reading] = field(default_factory=dict)  # by the field's old name, in its old unit
     host: Mapping[str, Reading] = field(default_factory=dict)  # by series, as node_exporter writes it
+    every_gpu: bool = False
     gpu_lost: bool = False  # its series vanish
     gpu_withdrawn: bool = False  # the device plugin stops offering it
     driver_hung: bool = False  # every GPU's polled series vanish
@@ -36,5 +37,10 @@ class Symptoms:
     unreachable: bool = False
 
     @property
+    def silences_exporter(self) -> bool:
+        return self.exporter_down or self.unreachable
+
+    @property
     def on_gpu(self) -> bool:
-        return bool(self.gpu or self.gpu_lost or any(logged.kind == "xid" for logged in self.logs))
+        on_some = self.gpu or self.gpu_lost or any(logged.kind == "xid" for logged in self.logs)
+        return bool(on_some) and not self.every_gpu

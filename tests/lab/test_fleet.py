@@ -144,7 +144,7 @@ async def budget_refuses_an_eviction(lab, node):
 
 async def unreachable_node_finishes_no_deletion(lab, node):
     await lab.run(workloads.pod("stranded", node=node))
-    lab.inject(node, "unreachable")
+    lab.inject(node, "node-gone")
     await wait_ready(lab, node, "Unknown")
     await lab.kube.delete("/api/v1/namespaces/default/pods/stranded")
     await lab.wait_scraped("gpu-4", times=3)

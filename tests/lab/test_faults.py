@@ -1,0 +1,76 @@
+"""Each injected fault against the shipped rules, on the real Prometheus and Alertmanager."""
+
+import asyncio
+from dataclasses import replace
+
+from remediator.catalog import Catalog
+from remediator.lab import workloads
+from remediator.lab.configuration import impatient
+from remediator.lab.fault_table import FAULTS
+from remediator.lab.lab import MIXED, Lab
+from remediator.lab.machine import Profile
+
+IN_CATALOG = [*(name for name in FAULTS if name != "kubelet-not-ready"), "xid-13", "xid-48", "xid-185"]
+SHARED_BY_THREE_NODES = ("rack-hot", "fabric-domain-down")
+STRAGGLERS = ("straggler", "straggler-hot", "straggler-link")
+
+
+def test_every_family_can_be_injected():
+    catalog = Catalog()
+    assert {catalog.entry(name).family for name in IN_CATALOG} == {fault.family for fault in catalog.faults.values()}
+
+
+async def test_each_fault_raises_its_alert(tmp_path):
+    injected = [*IN_CATALOG, *SHARED_BY_THREE_NODES * 2]
+    faults = {f"gpu-{number + 1}": fault for number, fault in enumerate(injected)}
+    # The rules leave a dead NVLink to the driver's recovery action wherever that is exported.
+    versions = ["4.0.1" if fault == "nvlink-down" else ("4.8.2", "4.9.0")[at % 2] for at, fault in enumerate(injected)]
+    peers = [f"gpu-{len(faults) + 1}", f"gpu-{len(faults) + 2}"]
+    async with Lab(
+        tmp_path,
+        nodes=len(faults) + len(peers),
+        replicas=0,
+        config=impatient("4s"),
+        profiles=[*(Profile(version, gpus=2) for version in versions), Profile(), Profile()],
+        node_labels=lambda node: dict.fromkeys(
+            ("topology.kubernetes.io/rack", "nvidia.com/gpu.clique"), faults.get(node, "healthy")
+        ),
+        interval="2s",
+        operand_pods=False,
+    ) as lab:
+        busy = {node: fault for node, fault in faults.items() if lab.catalog.entry(fault).family == "Silent slowness"}
+        pods = [workloads.pod(f"{fault}-0", node=node, gpus=2) for node, fault in busy.items()]
+        pods += [workloads.pod(f"{job}-{at + 1}", node=peer) for job in STRAGGLERS for at, peer in enumerate(peers)]
+        await asyncio.gather(*map(lab.run, pods))
+        await lab.wait_scraped()
+        for node, fault in faults.items():
+            lab.inject(node, fault)
+
+        missing = {
+            (fault, None if lab.catalog.entry(fault).scope == "fleet" else node) for node, fault in faults.items()
+        }
+
+        async def all_fired():
+            missing.difference_update((each.get("fault"), each.get("node")) for each in await lab.alertmanager.alerts())
+            return not missing
+
+        try:
+            await lab.wait_until(all_fired, "every fault has alerted")
+        finally:
+            assert not missing
+        assert [alert for alert in await lab.alertmanager.alerts() if alert.get("node") in peers] == []
+
+
+async def test_a_healthy_busy_fleet_raises_no_critical_alert(tmp_path):
+    profiles = [*MIXED, Profile("3.3.0", extra_fields=False, node_label=False), replace(MIXED[3], new_names=True)]
+    # With the waits cut, a check that failed for only a moment would alert.
+    async with Lab(tmp_path, nodes=len(profiles), replicas=0, profiles=profiles, config=impatient("1s")) as lab:
+        await lab.run(workloads.job(workloads.pod("training", gpus=8), pods=2))
+        await lab.run(workloads.deployment(workloads.pod("serving", gpus=2), replicas=4))
+        for turn in range(2):
+            await lab.run(workloads.job(workloads.pod(f"batch-{turn}", gpus=4, runs_for=2), pods=3))
+            await asyncio.gather(*map(lab.restart_exporter, lab.nodes))
+            await lab.wait_scraped(times=3)
+
+        assert len(await lab.prometheus.query("gpu_remediator:gpus_reporting == 8")) == len(profiles)
+        assert await lab.prometheus.query('last_over_time(ALERTS{severity="critical"}[1h])') == []

@@ -10,7 +10,7 @@ from remediator.catalog.fault import Fault
 from remediator.catalog.queries import Queries
 from remediator.catalog.rules import RuleBuilder, to_yaml
 from remediator.catalog.settings import CatalogSettings
-from remediator.catalog.xids import XID_CHECK
+from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.faults import Remedy
 
 _HEADER = "# Rendered by `remediator rules`. Tune it in the config file and render it again.\n"
@@ -45,6 +45,12 @@ class Catalog:
             self._remedies[fault] = entry, variants
         entry, remedies = self._remedies[fault]
         return remedies[next((at for at, override in enumerate(entry.overrides) if override.covers(node_labels)), -1)]
+
+    def check(self, fault: str) -> str:
+        """The PromQL that records a fault, laid out for reading."""
+        rules = (rule for group in self.rule_groups() for rule in group["rules"])
+        check = XID_CHECK if code_of(fault) else fault
+        return next(str(rule["expr"]) for rule in rules if rule.get("labels", {}).get("check") == check)
 
     def names(self) -> list[str]:
         return [name for name in self.faults if name != XID_CHECK]

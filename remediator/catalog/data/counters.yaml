@@ -1,0 +1,56 @@
+# The rows of dcgm-exporter's counters file: first name, type, help, and the first exporter that accepts the row.
+# A custom file replaces the default one, so the default fields are here too. `renamed` is for the fields that no
+# rule reads; the others' later names are in spellings.yaml.
+- {name: DCGM_FI_DEV_SM_CLOCK, type: gauge, help: SM clock}
+- {name: DCGM_FI_DEV_MEM_CLOCK, type: gauge, help: Memory clock, renamed: DCGM_FI_DEV_MEMORY_CLOCK_HERTZ}
+- {name: DCGM_FI_DEV_GPU_TEMP, type: gauge, help: Core temperature}
+- {name: DCGM_FI_DEV_MEMORY_TEMP, type: gauge, help: Memory temperature}
+- {name: DCGM_FI_DEV_SHUTDOWN_TEMP, type: gauge, help: Temperature at which the GPU shuts down}
+- {name: DCGM_FI_DEV_POWER_USAGE, type: gauge, help: Board power}
+- {name: DCGM_FI_DEV_POWER_MGMT_LIMIT, type: gauge, help: Power limit, before: 4.9.0}
+- {name: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION, type: counter, help: Energy used since the driver started}
+- {name: DCGM_FI_DEV_CLOCK_THROTTLE_REASONS, type: gauge, help: Bits that say why the clocks are low, before: 4.0.1}
+- {name: DCGM_FI_DEV_CLOCKS_EVENT_REASONS, type: gauge, help: Bits that say why the clocks are low, since: 4.0.1}
+- {name: DCGM_FI_DEV_GPU_UTIL, type: gauge, help: Share of time with a kernel running}
+- {name: DCGM_FI_DEV_MEM_COPY_UTIL, type: gauge, help: Share of time with memory in use, renamed: DCGM_FI_DEV_MEMORY_UTIL_RATIO}
+- {name: DCGM_FI_DEV_ENC_UTIL, type: gauge, help: Video encoder load, renamed: DCGM_FI_DEV_ENC_UTIL_RATIO}
+- {name: DCGM_FI_DEV_DEC_UTIL, type: gauge, help: Video decoder load, renamed: DCGM_FI_DEV_DEC_UTIL_RATIO}
+- {name: DCGM_FI_DEV_FB_FREE, type: gauge, help: Free memory, renamed: DCGM_FI_DEV_FB_FREE_BYTES}
+- {name: DCGM_FI_DEV_FB_USED, type: gauge, help: Used memory}
+- {name: DCGM_FI_DEV_FB_RESERVED, type: gauge, help: Reserved memory, renamed: DCGM_FI_DEV_FB_RESERVED_BYTES, since: 4.0.1}
+- {name: DCGM_FI_DEV_VGPU_LICENSE_STATUS, type: gauge, help: Whether the vGPU is licensed}
+- {name: DCGM_FI_DEV_XID_ERRORS, type: gauge, help: The last Xid}
+- {name: DCGM_EXP_XID_ERRORS_COUNT, type: gauge, help: Recent Xids by code}
+- {name: DCGM_EXP_XID_ERRORS_TOTAL, type: counter, help: Xids by code since the exporter started, since: 4.8.3}
+- {name: DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION, type: gauge, help: What the driver wants done, since: 4.8.0}
+- {name: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL, type: counter, help: Corrected memory errors since the driver started}
+- {name: DCGM_FI_DEV_ECC_DBE_VOL_TOTAL, type: counter, help: Uncorrectable memory errors since the driver started}
+- {name: DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS, type: counter, help: Rows remapped after corrected errors}
+- {name: DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS, type: counter, help: Rows remapped after uncorrectable errors}
+- {name: DCGM_FI_DEV_ROW_REMAP_PENDING, type: gauge, help: A remap takes effect at the next reset}
+- {name: DCGM_FI_DEV_ROW_REMAP_FAILURE, type: gauge, help: A row could not be remapped}
+- {name: DCGM_FI_DEV_RETIRED_SBE, type: counter, help: Pages retired after corrected errors}
+- {name: DCGM_FI_DEV_RETIRED_DBE, type: counter, help: Pages retired after uncorrectable errors}
+- {name: DCGM_FI_DEV_RETIRED_PENDING, type: gauge, help: A page retires at the next reset}
+- {name: DCGM_FI_DEV_THRESHOLD_SRM, type: gauge, help: SRAM has had too many errors, since: 4.8.0}
+- {name: DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG, type: gauge, help: Memory is beyond repair, since: 4.8.0}
+- {name: DCGM_FI_DEV_PCIE_REPLAY_COUNTER, type: counter, help: PCIe packets sent again}
+- {name: DCGM_FI_DEV_PCIE_LINK_WIDTH, type: gauge, help: PCIe lanes in use}
+- {name: DCGM_FI_DEV_PCIE_LINK_GEN, type: gauge, help: PCIe generation in use}
+- {name: DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL, type: gauge, help: NVLink traffic, renamed: DCGM_FI_DEV_NVLINK_THROUGHPUT_BYTES_PER_SECOND}
+- {name: DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL, type: counter, help: NVLink CRC errors before Hopper}
+- {name: DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL, type: counter, help: NVLink recoveries before Hopper}
+- {name: DCGM_FI_DEV_NVLINK_ERROR_DL_CRC, type: counter, help: NVLink CRC errors on Hopper, since: 4.0.1}
+- {name: DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY, type: counter, help: NVLink recoveries on Hopper, since: 4.0.1}
+- {name: DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS, type: counter, help: NVLink recoveries on Blackwell, since: 4.0.1}
+- {name: DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS, type: counter, help: Failed NVLink recoveries on Blackwell, since: 4.0.1}
+- {name: DCGM_FI_DEV_FABRIC_MANAGER_STATUS, type: gauge, help: Registration with the fabric, since: 4.0.1}
+- {name: DCGM_FI_DEV_FABRIC_HEALTH_MASK, type: gauge, help: Bits that describe the fabric's health, since: 4.8.0}
+- {name: DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY, type: gauge, help: The fabric's health in one number, since: 4.8.3}
+- {name: DCGM_FI_PROF_GR_ENGINE_ACTIVE, type: gauge, help: Graphics engine activity}
+- {name: DCGM_FI_PROF_SM_ACTIVE, type: gauge, help: SM activity}
+- {name: DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, type: gauge, help: Tensor core activity}
+- {name: DCGM_FI_PROF_DRAM_ACTIVE, type: gauge, help: Memory interface activity}
+- {name: DCGM_FI_PROF_PCIE_TX_BYTES, type: gauge, help: PCIe bytes sent each second}
+- {name: DCGM_FI_PROF_PCIE_RX_BYTES, type: gauge, help: PCIe bytes received each second}
+- {name: DCGM_FI_DRIVER_VERSION, type: label, help: Driver version, renamed: DCGM_FI_SYSTEM_DRIVER_VERSION}

@@ -148,6 +148,9 @@ class Containers:
         if app := _operand(container.pod):
             self._machine.stop_operand(app, container.pod["metadata"]["name"])
         self._machine.release(_workload(container.pod))
+        if container.started is None:  # a pod that is deleted while Pending fails too
+            container.terminated = {"exitCode": _SIGKILL, "reason": "ContainerStatusUnknown"}
+            return
         container.terminated = {
             "exitCode": code,
             "reason": {0: "Completed", _UNKNOWN: "Unknown"}.get(code, "Error"),

@@ -29,10 +29,12 @@ async def test_fleet_behaves_like_real_nodes(tmp_path):
         suspended_job_stops_and_a_short_one_succeeds,
         replaced_node_is_another_machine,
     )
-    async with Lab(tmp_path, nodes=len(stories), replicas=0) as lab, asyncio.TaskGroup() as group:
+    async with Lab(tmp_path, nodes=len(stories), replicas=0) as lab:
         assert 12_000 < len(json.dumps(await lab.node("gpu-1"))) < 20_000
-        for story, node in zip(stories, lab.nodes, strict=True):
-            group.create_task(story(lab, node))
+        async with asyncio.TaskGroup() as group:
+            for story, node in zip(stories, lab.nodes, strict=True):
+                group.create_task(story(lab, node))
+        await kubelet_catches_up_after_an_outage(lab, "gpu-1")
 
 
 async def node_command(lab, node, name, *arguments):
@@ -165,6 +167,14 @@ async def suspended_job_stops_and_a_short_one_succeeds(lab, node):
         return (await lab.kube.get("/apis/batch/v1/namespaces/default/jobs/short"))["status"].get("succeeded")
 
     assert await lab.wait_until(succeeded, "the short Job succeeds") == 1
+
+
+async def kubelet_catches_up_after_an_outage(lab, node):
+    await lab.control_plane.stop()
+    lab.inject(node, "kubelet-not-ready")
+    await lab.wait_until(lab.fleet.problems, "the kubelet cannot report")
+    await lab.control_plane.start()
+    assert (await wait_ready(lab, node, "False"))["reason"] == "KubeletNotReady"
 
 
 async def replaced_node_is_another_machine(lab, node):

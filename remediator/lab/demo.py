@@ -131,7 +131,7 @@ def _summary(lab: Lab, cases: list[_Case]) -> Table:
         returned = status.ended_at if status.phase is Phase.SUCCEEDED else None
         times = (_since_fault(case, moment) for moment in (confirmed, status.cordoned_at, recovered, returned))
         actions = ", ".join(operation.action for operation in lab.machine(case.node).record) or "none"
-        table.add_row(case.node, case.fault, actions, status.phase, *times)
+        table.add_row(case.node, case.fault, actions, status.phase if status.timeline else "-", *times)
     return table
 
 

@@ -1,12 +1,29 @@
 """The `remediator` command. Each module is thin, and imports what it needs only when it runs, so that help is quick."""
 
+from collections.abc import Callable
+
 import typer
+
+from remediator.cli import agent, decide, demo, explain, faults, fleet, lab, manifests, node, restore, rules, serve
 
 app = typer.Typer(
     help="Take Kubernetes GPU nodes from a fault back to service, within your consent and limits.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "On call": [explain.explain, decide.approve, decide.reject, decide.cancel, fleet.pause, fleet.resume],
+    "Set up": [serve.check_config, manifests.crds, manifests.rbac, rules.rules, faults.faults, restore.restore],
+    "Run": [serve.serve, agent.agent],
+    "Try": [demo.demo],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(fleet.breaker, name="breaker", rich_help_panel="On call")
+app.add_typer(node.app, name="node", rich_help_panel="Run")
+app.add_typer(lab.app, name="lab", rich_help_panel="Try")
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from remediator.cli.common import BAD_INPUT, fail
+from remediator.cli.common import BAD_INPUT, fail, host_and_port
 
 
 def agent(
@@ -24,9 +24,7 @@ def agent(
     from remediator.node.agent import Agent, serve
     from remediator.node.host import Host, HostError
 
-    address = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", listen, re.ASCII)
-    if not address or int(address[3]) > 65535:
-        fail(f"--listen must be HOST:PORT, like 0.0.0.0:9401 or [::]:9401, not {listen[:60]!r}", BAD_INPUT)
+    address = host_and_port(listen)
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", node):
         fail(f"--node must be a Kubernetes node's name, which is in lower case, not {node[:60]!r}", BAD_INPUT)
     try:
@@ -34,6 +32,6 @@ def agent(
     except HostError as error:
         fail(str(error), BAD_INPUT)
     try:
-        serve(Agent(host, node, kernel_log, state_dir), address[1] or address[2] or "0.0.0.0", int(address[3]))
+        serve(Agent(host, node, kernel_log, state_dir), *address)
     except HostError as error:
         fail(str(error))

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -16,3 +17,27 @@ KubeContext = Annotated[str | None, typer.Option(help="The kubeconfig context to
 def fail(message: str, code: int = 1) -> NoReturn:
     typer.echo(f"error: {message}", err=True)
     raise typer.Exit(code)
+
+
+def host_and_port(listen: str) -> tuple[str, int]:
+    address = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", listen, re.ASCII)
+    if not address or int(address[3]) > 65535:
+        fail(f"--listen must be HOST:PORT, like 0.0.0.0:8080 or [::]:8080, not {listen[:60]!r}", BAD_INPUT)
+    return address[1] or address[2] or "0.0.0.0", int(address[3])
+
+
+def log_as_json() -> None:
+    import sys
+
+    import structlog
+
+    processors = structlog.processors
+    structlog.configure(
+        processors=[
+            processors.add_log_level,
+            processors.TimeStamper(fmt="iso"),
+            processors.format_exc_info,
+            processors.JSONRenderer(),
+        ],
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )

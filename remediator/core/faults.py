@@ -48,7 +48,7 @@ class Remedy:
     ladder: tuple[ActionName, ...]
     sustained: timedelta = timedelta()  # the alert's `for`
     lookback: timedelta = timedelta()  # how long the check can go on failing after the cause is gone
-    kills_work: bool = False  # whatever ran on that GPU, or on the node if none is named, is already lost
+    kills_work: bool = False  # whatever ran on that GPU is already lost
     always_ask: bool = False  # only a person may approve, whatever the consent says
     avoid: bool = False  # make the node less preferred, and offer its pods a move
 

@@ -1,0 +1,31 @@
+"""Actions that are complete once their pods have left."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from remediator.core.action import Progress, Scope
+from remediator.core.cluster import Node
+from remediator.core.effects import Effect
+from remediator.core.observed import Observed
+from remediator.core.policy import JobSettings
+from remediator.core.record import Attempt, Evidence, Outcome
+
+
+@dataclass
+class DrainOnly:
+    SCOPE: Scope
+    detail: str
+    CURES: bool = False
+
+    def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
+        return None
+
+    def labels(self, node: Node) -> Mapping[str, str]:
+        return {}
+
+    def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
+        return ()
+
+    def outcome(self, attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
+        return Progress(self.detail, Outcome.DONE)

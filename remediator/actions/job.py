@@ -1,0 +1,88 @@
+"""What actions that run as a Job on the node have in common."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from remediator.core.action import Progress
+from remediator.core.cluster import Job, Pod
+from remediator.core.effects import RunJob
+from remediator.core.observed import Observed
+from remediator.core.record import Attempt, Outcome, clip
+from remediator.core.values import format_time
+from remediator.core.workloads import REPAIR_LABEL
+
+# The command refuses past its deadline by the node's clock, which may be behind ours.
+_CLOCK_MARGIN = timedelta(seconds=10)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """An attempt's Job and its pod, as far as they exist."""
+
+    job: Job | None
+    pod: Pod | None
+
+    @property
+    def begun(self) -> bool:
+        return (self.pod is not None and self.pod.phase != "Pending") or self.over
+
+    @property
+    def over(self) -> bool:
+        if self.pod is not None:
+            return self.pod.finished
+        return self.job is not None and (self.job.succeeded or self.job.failed)
+
+    @property
+    def report(self) -> tuple[str, str] | None:
+        """The outcome and the detail that the command wrote."""
+        try:
+            written = json.loads(self.pod.last_words if self.pod else "")
+            return str(written["outcome"]), clip(str(written["detail"]), 600)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+
+
+def find(attempt: Attempt, observed: Observed) -> Run | None:
+    """None while Jobs or pods cannot be seen."""
+    if observed.jobs is None or observed.pods is None:
+        return None
+    ours = (pod for pod in observed.pods if REPAIR_LABEL in pod.labels and pod.owner and pod.owner.name == attempt.id)
+    run = Run(observed.jobs.get(attempt.id), max(ours, key=lambda pod: pod.phase != "Pending", default=None))
+    if run.job and run.job.suspend_asked and run.pod and run.pod.phase == "Failed" and run.report is None:
+        # A pod that is deleted before it starts ends as Failed, though nothing ran.
+        return Run(run.job, replace(run.pod, phase="Pending"))
+    return run
+
+
+def effects(attempt: Attempt, observed: Observed, limit: timedelta, command: str, *more: str) -> list[RunJob]:
+    job = observed.jobs.get(attempt.id) if observed.jobs else None
+    suspend = attempt.withdrawing is not None
+    if job and (job.suspend_asked or not suspend):
+        return []
+    guards = ("--attempt", attempt.id, "--boot-id", attempt.boot_id, "--deadline", format_time(attempt.start_by))
+    time_limit = attempt.start_by - attempt.started_at + limit
+    return [RunJob(attempt.id, ("node", command, *guards, *more), time_limit, suspend)]
+
+
+def before_start(attempt: Attempt, run: Run, observed: Observed, now: datetime, blocker: str = "") -> Progress:
+    """The progress of an attempt whose command has not been seen to start."""
+    if run.job and run.job.suspended and run.pod is None:
+        return Progress("its Job was suspended", Outcome.WITHDRAWN)
+    if run.job is None:
+        obstacle = blocker or (
+            f"its Job could not be created: {error}" if (error := observed.errors.get("job")) else ""
+        )
+    elif run.pod is None:
+        obstacle = "its Job has no pod"
+    else:
+        obstacle = f"its pod has not started{f': {run.pod.waiting}' if run.pod.waiting else ''}"
+    deadline = attempt.start_by + _CLOCK_MARGIN
+    if now < deadline:
+        return Progress(obstacle or "creating its Job", look_again=deadline)
+    if obstacle and not attempt.withdrawing:
+        return Progress(f"it could not start in time: {obstacle}", Outcome.FAILED)
+    return Progress("its time to start ran out", Outcome.WITHDRAWN)
+
+
+UNSEEN = Progress("waiting to see its Job")

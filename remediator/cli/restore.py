@@ -1,0 +1,44 @@
+"""remediator restore"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from remediator.cli.cluster import checked_node_name, on_cluster, say
+from remediator.cli.common import BAD_INPUT, Kubeconfig, KubeContext, fail
+
+if TYPE_CHECKING:
+    from remediator.clients.kubernetes import Kube
+
+
+def restore(
+    nodes: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...")] = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="Every node that carries changes of ours.")] = False,
+    lift_cordon: Annotated[bool, typer.Option("--lift-cordon", help="Also lift cordons that we placed.")] = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """After an uninstall, undo the labels, annotations and taints that repairs left on nodes."""
+    from remediator.controller import objects, orders
+
+    if bool(nodes) == everywhere:
+        fail("name some nodes, or give --all", BAD_INPUT)
+    named = [checked_node_name(name) for name in nodes or ()]
+
+    async def undo(kube: "Kube") -> list[str]:
+        marked = (raw["metadata"]["name"] async for raw in kube.list(objects.NODES) if objects.node_from(raw).ledger)
+        names, refusals = named or [name async for name in marked], []
+        if not names:
+            say("No node carries changes of ours.")
+        for name in names:
+            try:
+                node = await orders.restore(kube, name, lift_cordon=lift_cordon)
+            except orders.Refused as refusal:
+                refusals.append(str(refusal))
+                continue
+            cordon = "; it is still cordoned" if node and node.unschedulable else ""
+            say(f"{name}: restored{cordon}." if node else f"{name}: nothing of ours is on it.")
+        return refusals
+
+    if refusals := on_cluster(kubeconfig, context, undo):
+        fail("\n".join(refusals))

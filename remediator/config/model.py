@@ -1,0 +1,84 @@
+"""Every key of the config file."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+
+from remediator.catalog import Catalog, CatalogSettings, parse_xid
+from remediator.catalog.settings import _at as refused_at
+from remediator.catalog.template import unknown
+from remediator.clients.endpoint import Endpoint
+from remediator.core.policy import ConsentSettings, EvidenceSettings, PoolPolicy
+from remediator.core.record import Consent
+from remediator.core.values import Duration, LabelSelector, Settings
+
+
+class WebhookSettings(Settings):
+    token_file: Path
+
+
+class NodeSettings(Settings):
+    selector: LabelSelector | None = None
+
+
+class RetentionSettings(Settings):
+    ended: Duration = timedelta(days=400)
+    dismissed: Duration = timedelta(days=30)
+    max_records: PositiveInt = 10_000
+
+
+class WrittenConsent(ConsentSettings):
+    """Consent, with Xids spelt as people spell them."""
+
+    xids: dict[Annotated[int, BeforeValidator(parse_xid)], Consent] = {}
+
+    @field_validator("xids", mode="before")
+    @classmethod
+    def _each_xid_once(cls, xids: object) -> object:
+        if isinstance(xids, Mapping):
+            seen: dict[int, object] = {}
+            for key in xids:
+                with refused_at(str(key)):
+                    if (first := seen.setdefault(parse_xid(key), key)) is not key:
+                        raise ValueError(f"is the same Xid as {first!r}")
+        return xids
+
+
+class Pool(PoolPolicy):
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,62}$")
+    selector: LabelSelector
+    consent: WrittenConsent = WrittenConsent()
+
+
+class Config(PoolPolicy, CatalogSettings):
+    prometheus: Endpoint
+    alertmanager: Endpoint | None = None
+    webhook: WebhookSettings
+    nodes: NodeSettings = NodeSettings()
+    consent: WrittenConsent = WrittenConsent()
+    evidence: EvidenceSettings = EvidenceSettings()
+    retention: RetentionSettings = RetentionSettings()
+    pools: tuple[Pool, ...] = Field((), max_length=100)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        catalog = Catalog(self)
+        with refused_at("consent", "faults"):
+            _check_faults(self.consent, catalog)
+        for index, pool in enumerate(self.pools):
+            with refused_at("pools", index, "consent", "faults"):
+                _check_faults(pool.consent, catalog)
+            with refused_at("pools", index, "name"):
+                if any(earlier.name == pool.name for earlier in self.pools[:index]):
+                    raise ValueError(f"there is already a pool named {pool.name}")
+        return self
+
+
+def _check_faults(consent: ConsentSettings, catalog: Catalog) -> None:
+    for fault in consent.faults:
+        with refused_at(fault):
+            if catalog.remedy(fault) is None:
+                raise ValueError(unknown("fault", fault, catalog.names()))

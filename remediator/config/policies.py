@@ -1,0 +1,53 @@
+"""Resolves the config to the Policy of each node."""
+
+from functools import partial
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from remediator.actions import ACTIONS
+from remediator.catalog import Catalog
+from remediator.config.model import Config
+from remediator.core.cluster import Node
+from remediator.core.policy import FleetPolicy, Policy, PoolPolicy
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Policies:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.catalog = Catalog(config)
+        self._default = PoolPolicy(**{name: getattr(config, name) for name in PoolPolicy.model_fields})
+        self._pools = {pool.name: _overlay(self._default, pool) for pool in config.pools}
+        self.fleet = FleetPolicy(config.limits, {pool.name: pool.limits for pool in config.pools})
+
+    def manages(self, node: Node) -> bool:
+        if selector := self.config.nodes.selector:
+            return selector.matches(node.labels)
+        has_gpus = any(node.capacity.values()) or node.ledger is not None
+        return has_gpus or node.labels.get("nvidia.com/gpu.present") == "true"
+
+    def pool_of(self, node: Node) -> str | None:
+        return next((pool.name for pool in self.config.pools if pool.selector.matches(node.labels)), None)
+
+    def for_node(self, node: Node | None) -> Policy:
+        pool = self.pool_of(node) if node else None
+        settings = self._pools[pool] if pool else self._default
+        if node and not self.manages(node):
+            settings = settings.model_copy(update={"mode": "shadow"})
+        remedy = partial(self.catalog.remedy, node_labels=node.labels if node else {})
+        return Policy(settings, remedy, ACTIONS, self.config.evidence, pool)
+
+
+def _overlay(base: M, over: BaseModel) -> M:
+    """`base`, with the keys that were written in `over`. Maps merge; lists and plain values replace."""
+    changes = {}
+    for name in over.model_fields_set & type(base).model_fields.keys():
+        old, new = getattr(base, name), getattr(over, name)
+        if isinstance(old, BaseModel) and isinstance(new, BaseModel):
+            new = _overlay(old, new)
+        elif isinstance(old, dict):
+            new = old | new
+        changes[name] = new
+    return base.model_copy(update=changes)

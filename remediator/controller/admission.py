@@ -1,0 +1,137 @@
+"""Runs `admit` for the fleet, and hands out its grants only once they are stored."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+import structlog
+
+from remediator.clients.kubernetes import Conflict, KubeError, NotFound
+from remediator.controller import objects
+from remediator.controller.feed import View
+from remediator.controller.state import State
+from remediator.controller.writer import Writer
+from remediator.core.admit import Claim, admit
+from remediator.core.breaker import Fleet, Member, critical_faults
+from remediator.core.fleet import FLEET_NAME, FleetControl, FleetStatus
+from remediator.core.observed import Denial, Grant
+from remediator.core.record import HeldBy, Request
+
+_RETRY_SECONDS = 2
+_BATCHING_SECONDS = 0.05
+
+log = structlog.get_logger()
+
+
+class Admission:
+    def __init__(self, state: State, writer: Writer, wake: Callable[[str], None]) -> None:
+        self._state, self._writer, self._wake = state, writer, wake
+        # Repairs see a view only after the breaker has seen it, so none can act on the first sign of a storm.
+        self.view: View | None = None
+        self.grants: dict[str, Grant] = {}
+        self._next_view: View | None = None
+        self._requests: dict[str, Request | None] = {}
+        self._due = asyncio.Event()
+        self._problem: str | None = None
+
+    def poke(self) -> None:
+        self._due.set()
+
+    def show(self, view: View) -> None:
+        self._next_view = view
+        self.poke()
+
+    def ask(self, repair: str, request: Request | None) -> None:
+        if repair not in self._requests or self._requests[repair] != request:
+            self._requests[repair] = request
+            self.grants.pop(repair, None)
+            self.poke()
+
+    def forget(self, repair: str) -> None:
+        self.grants.pop(repair, None)
+        if self._requests.pop(repair, None):
+            self.poke()
+
+    async def run(self) -> None:
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            if self._next_view and self._state.problem is None:
+                await self._decide(self._next_view)
+            await asyncio.sleep(_BATCHING_SECONDS)
+
+    async def _decide(self, view: View) -> None:
+        claims, problem = self._claims(), None
+        try:
+            grants = await self._admit(claims, view)
+        except Conflict:
+            with suppress(KubeError):
+                await self._state.refresh(self._state.fleets, objects.FLEETS, FLEET_NAME)
+            self.poke()
+            return
+        except KubeError as error:
+            problem = str(error)
+            denial = Denial(HeldBy.UNKNOWN, f"The fleet's limits cannot be checked: {problem}.")
+            grants = {claim.repair: Grant(claim.request, denial, denial) for claim in claims}
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.poke)
+        if problem and problem != self._problem:
+            log.warning("cannot store the FleetControl", cause=problem)
+        self._problem = problem
+
+        # A request that was withdrawn meanwhile, even if it has been made again, may have lost its slot.
+        grants = {name: grant for name, grant in grants.items() if self._requests.get(name) is grant.request}
+        woken = [
+            name for name in self._state.open if view is not self.view or grants.get(name) != self.grants.get(name)
+        ]
+        self.view, self.grants = view, grants
+        for name in woken:
+            self._wake(name)
+
+    def _claims(self) -> list[Claim]:
+        claims = []
+        for name, repair in self._state.open.items():
+            request = self._requests.setdefault(name, repair.status.request)
+            node = self._state.nodes.items.get(repair.spec.node_name)
+            if request and node and node.uid == repair.spec.node_uid:
+                claims.append(Claim(name, self._state.members.get(node.name) or Member(node), request))
+        return claims
+
+    async def _admit(self, claims: list[Claim], view: View) -> dict[str, Grant]:
+        state, control, now = self._state, self._state.fleet, objects.now()
+        if control is None:
+            raise KubeError(state.fleets.problem or "the FleetControl has not been read yet")
+        version = state.fleets.version(FLEET_NAME)
+        admission = admit(claims, self._fleet(control, view, now), state.policies.fleet, now)
+        if version is None:
+            state.fleets.absorb(await self._writer.create_fleet())
+            raise Conflict("the FleetControl is new")
+        if admission.status != control.status:
+            try:
+                state.fleets.absorb(await self._writer.fleet_status(version, admission.status))
+            except NotFound as error:
+                raise Conflict("the FleetControl was deleted") from error
+            _log_breaker(control.status, admission.status)
+        return dict(admission.grants)
+
+    def _fleet(self, control: FleetControl, view: View, now: datetime) -> Fleet:
+        state = self._state
+        acting = {
+            repair.spec.node_name: repair.status.attempts[-1].started_at
+            for repair in state.open.values()
+            if repair.status.running_attempt or (repair.status.validation and repair.status.validation.attempt)
+        }
+        faults = {
+            name: critical_faults(sightings, state.policies.for_node(member.node), now, acting.get(name))
+            for name, sightings in (view.snapshot.sightings if view.snapshot else {}).items()
+            if (member := state.members.get(name))
+        }
+        return Fleet(control, state.members, faults, frozenset(acting))
+
+
+def _log_breaker(before: FleetStatus, after: FleetStatus) -> None:
+    for trip in after.trips:
+        if not any((old.scope, old.name, old.cause) == (trip.scope, trip.name, trip.cause) for old in before.trips):
+            log.error("breaker opened", scope=trip.scope, name=trip.name, reason=trip.reason)
+    if after.closed_at != before.closed_at:
+        log.info("breaker closed", scopes=[trip.name or trip.scope for trip in after.last_closed])

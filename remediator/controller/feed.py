@@ -1,0 +1,117 @@
+"""Polls Prometheus and Alertmanager for the whole fleet, so that a storm costs about as many queries as one alert."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from remediator.clients.alertmanager import Alertmanager, AlertmanagerError, Silences
+from remediator.clients.prometheus import Prometheus, PrometheusError
+from remediator.controller.answers import Answerer
+from remediator.controller.history import History
+from remediator.controller.objects import now
+from remediator.controller.state import State
+from remediator.core.sightings import moment
+from remediator.core.snapshot import Question, Snapshot
+from remediator.core.spent import unanswered
+from remediator.core.values import format_time
+
+_SHORTEST_SPACING_SECONDS = 0.5
+_SILENCES_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    snapshot: Snapshot | None = None
+    blind: str = "Prometheus has not been asked yet"
+    external_labels: Mapping[str, str] = field(default_factory=dict)
+    silences: Silences | None = None
+    deaf: str | None = None  # why there are no silences
+
+    def silence(self, labels: Mapping[str, str]) -> str | None:
+        found = self.silences.matching(labels) if self.silences else None
+        return f"by {found.created_by} until {format_time(found.ends_at)} ({found.comment})" if found else None
+
+
+class Feed:
+    def __init__(self, state: State, on_view: Callable[[View], None]) -> None:
+        self._state, self._on_view = state, on_view
+        self._questions: dict[str, tuple[str, frozenset[Question]]] = {}
+        self._hurry = asyncio.Event()
+        self._last = View()
+
+    def ask(self, repair: str, node: str, questions: frozenset[Question], *, hurry: bool = False) -> None:
+        _, before = self._questions.pop(repair, ("", frozenset()))
+        self._questions[repair] = node, questions
+        if hurry or questions - before:
+            self._hurry.set()
+
+    def forget(self, repair: str) -> None:
+        self._questions.pop(repair, None)
+
+    async def run(self) -> None:
+        while True:
+            policies = self._state.policies
+            config = policies.config
+            async with AsyncExitStack() as stack:
+                prometheus = Prometheus(config.prometheus)
+                stack.push_async_callback(prometheus.aclose)
+                alertmanager = Alertmanager(config.alertmanager) if config.alertmanager else None
+                if alertmanager:
+                    stack.push_async_callback(alertmanager.aclose)
+                history = History(prometheus, policies.catalog, config.evidence)
+                answerer = Answerer(prometheus, policies.catalog.queries)
+                while self._state.policies is policies:
+                    self._hurry.clear()
+                    view, (silences, deaf) = await asyncio.gather(self._look(history, answerer), _listen(alertmanager))
+                    self._publish(replace(view, silences=silences, deaf=deaf))
+                    await self._rest(config.evidence.interval.total_seconds())
+
+    async def _rest(self, interval: float) -> None:
+        spacing = min(interval, _SHORTEST_SPACING_SECONDS)
+        await asyncio.sleep(spacing)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._hurry.wait(), interval - spacing)
+
+    async def _look(self, history: History, answerer: Answerer) -> View:
+        asked_at = now()
+        asked: dict[str, frozenset[Question]] = {}
+        for node, questions in self._questions.values():
+            asked[node] = asked.get(node, frozenset()) | questions
+        hints = (hint.since for repair in self._state.open.values() for hint in unanswered(repair))
+        try:
+            checks = await history.read(asked_at, min(hints, default=None))
+            answers = await answerer.answer(asked, checks.at)
+        except PrometheusError as error:
+            return View(blind=str(error))
+        snapshot = Snapshot(
+            asked_at=asked_at,
+            at=moment(checks.at),
+            checks=checks.evaluated,
+            describe=answerer.describe,
+            covers_from=moment(checks.covers_from),
+            sightings=checks.sightings,
+            **vars(answers),
+        )
+        return View(snapshot, "", checks.external_labels)
+
+    def _publish(self, view: View) -> None:
+        if view.blind != self._last.blind:
+            (log.warning if view.blind else log.info)("evidence", available=not view.blind, cause=view.blind)
+        if view.deaf != self._last.deaf:
+            (log.warning if view.deaf else log.info)("silences", available=not view.deaf, cause=view.deaf)
+        self._last = view
+        self._on_view(view)
+
+
+async def _listen(alertmanager: Alertmanager | None) -> tuple[Silences | None, str | None]:
+    if alertmanager is None:
+        return Silences(), None
+    try:
+        return await asyncio.wait_for(alertmanager.silences(), _SILENCES_SECONDS), None
+    except (AlertmanagerError, TimeoutError) as error:
+        return None, str(error) or "Alertmanager did not reply in time"

@@ -1,0 +1,126 @@
+"""Reads the checks' recorded series from Prometheus, and keeps the Tracker up to date with them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from math import ceil, isfinite
+from statistics import median
+
+from remediator.catalog import Catalog
+from remediator.clients.prometheus import Prometheus, PrometheusError, Series
+from remediator.core.evidence import ALERT_LAG, HISTORY
+from remediator.core.faults import FaultKind
+from remediator.core.policy import EvidenceSettings
+from remediator.core.sightings import Labels, Tracker
+from remediator.core.snapshot import Sighting
+
+NODES_PER_QUERY = 500
+
+_FIRST_READ_SECONDS = 3600
+_OVERLAP_SECONDS = 15  # for samples that reach a remote store out of order
+_BEFORE_RETURN_SECONDS = 900  # how far before a series' return we look for its node reporting without it
+_SAMPLES_PER_QUERY = 200_000
+_MOST_SKEW_SECONDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Checks:
+    at: float
+    evaluated: frozenset[str]
+    covers_from: float
+    sightings: dict[str, tuple[Sighting, ...]]
+    external_labels: dict[str, str]
+
+
+def batches(nodes: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (nodes[start : start + NODES_PER_QUERY] for start in range(0, len(nodes), NODES_PER_QUERY))
+
+
+class History:
+    def __init__(self, prometheus: Prometheus, catalog: Catalog, settings: EvidenceSettings) -> None:
+        self._prometheus, self._catalog, self._settings = prometheus, catalog, settings
+        self._selector = catalog.queries.checks()
+        self._tracker: Tracker | None = None
+        self._read_until = 0.0
+        self._interval = 1.0  # of the rules' evaluation; too low a guess only costs queries
+
+    async def read(self, now: datetime, oldest_alert: datetime | None) -> Checks:
+        answer = await self._prometheus.query(self._selector)
+        proofs = [series for series in answer.series if _is_proof(series) and isfinite(series.value)]
+        if answer.time is None or not proofs:
+            raise PrometheusError("Prometheus has no results of our rules; load the output of `remediator rules`")
+        if abs(answer.time - now.timestamp()) > _MOST_SKEW_SECONDS:
+            raise PrometheusError(f"Prometheus' clock and ours differ by more than {_MOST_SKEW_SECONDS}s")
+        evaluated: dict[str, float] = {}
+        for proof in sorted(proofs, key=lambda series: series.value):
+            if proof.value >= answer.time - self._settings.stale_after.total_seconds():
+                evaluated[proof.labels["check"]] = proof.value
+        if not evaluated:
+            raise PrometheusError("Prometheus has stopped evaluating our rules")
+
+        # Labels that the proofs carry are the store's (a replica, a region), and do not tell faults apart.
+        external = {name: value for proof in proofs for name, value in proof.labels.items()}
+        del external["check"]
+        tracker = self._tracker_reaching(answer.time, oldest_alert)
+        await self._catch_up(tracker, answer.time, len(answer.series), set(external))
+        self._read_until = min(evaluated.values())
+        tracker.forget_before(answer.time - HISTORY.total_seconds())
+        present = [
+            _key(series, set(external))
+            for series in answer.series
+            if _is_fault(series) and series.labels.get("check") in evaluated and isfinite(series.value)
+        ]
+        external.pop("__name__", None)
+        return Checks(self._read_until, frozenset(evaluated), tracker.covers_from, tracker.sightings(present), external)
+
+    def _tracker_reaching(self, at: float, oldest_alert: datetime | None) -> Tracker:
+        furthest = at - HISTORY.total_seconds()
+        needed = max((oldest_alert - ALERT_LAG).timestamp(), furthest + ALERT_LAG.seconds) if oldest_alert else at
+        if self._tracker is None or needed < self._tracker.covers_from:
+            self._read_until = at - _FIRST_READ_SECONDS if needed >= at - _FIRST_READ_SECONDS else furthest
+            self._tracker = Tracker(self._read_until, self._is_event)
+        return self._tracker
+
+    def _is_event(self, fault: str) -> bool:
+        remedy = self._catalog.remedy(fault)
+        return remedy is not None and remedy.kind is FaultKind.EVENT
+
+    async def _catch_up(self, tracker: Tracker, until: float, series_count: int, external: set[str]) -> None:
+        start = max(self._read_until - _OVERLAP_SECONDS, until - HISTORY.total_seconds(), tracker.covers_from)
+        while start < until:
+            end = min(until, start + max(30, _SAMPLES_PER_QUERY / series_count * self._interval))
+            answer = await self._prometheus.query(f"{self._selector}[{ceil(end - start) + 1}s]", end)
+            history: dict[Labels, list[tuple[float, float]]] = defaultdict(list)
+            for series in filter(_is_fault, answer.series):
+                history[_key(series, external)] += series.samples
+            for samples in history.values():
+                samples.sort()
+            proof = max(filter(_is_proof, answer.series), key=lambda series: len(series.samples), default=None)
+            if proof and len(proof.samples) > 2:
+                self._interval = median(after[0] - before[0] for before, after in pairwise(proof.samples))
+            tracker.feed(history, await self._reporting(tracker.gaps(history, self._interval), end))
+            start = end
+
+    async def _reporting(self, gaps: dict[str, float], end: float) -> dict[str, list[float]]:
+        times: dict[str, list[float]] = {}
+        for nodes in batches(sorted(gaps)):
+            span = ceil(end - min(gaps[node] for node in nodes)) + _BEFORE_RETURN_SECONDS
+            answer = await self._prometheus.query(f"{self._catalog.queries.reporting(nodes)}[{span}s]", end)
+            # Of two replicas' series, one is enough; both together would count every reading twice.
+            for series in sorted(answer.series, key=lambda series: len(series.samples)):
+                times[series.labels["node"]] = [at for at, gpus in series.samples if gpus > 0]
+        return times
+
+
+def _is_proof(series: Series) -> bool:
+    return "check" in series.labels and "fault" not in series.labels and "node" not in series.labels
+
+
+def _is_fault(series: Series) -> bool:
+    return "fault" in series.labels and "node" in series.labels
+
+
+def _key(series: Series, external: set[str]) -> Labels:
+    return tuple(sorted((name, value) for name, value in series.labels.items() if name not in external))

@@ -1,0 +1,95 @@
+"""The leader's chores: making good lost webhooks, cleaning up after deleted records, and forgetting old ones."""
+
+import asyncio
+from collections.abc import Iterable, Set
+from datetime import datetime
+
+import structlog
+
+from remediator.clients.kubernetes import KubeError
+from remediator.config.model import RetentionSettings
+from remediator.controller import objects
+from remediator.controller.admission import Admission
+from remediator.controller.intake import Intake
+from remediator.controller.state import State
+from remediator.controller.writer import Writer
+from remediator.core.effects import Announce, ChangeNode
+from remediator.core.findings import missed
+from remediator.core.marks import Marks, marked
+from remediator.core.record import Phase, Repair
+
+_DELETIONS_PER_ROUND = 200
+
+log = structlog.get_logger()
+
+
+class Housekeeping:
+    def __init__(self, state: State, writer: Writer, intake: Intake, admission: Admission) -> None:
+        self._state, self._writer, self._intake, self._admission = state, writer, intake, admission
+
+    async def run(self) -> None:
+        while True:
+            for chore in (self._release_orphans, self._sweep, self._collect):
+                try:
+                    if self._state.problem is None:
+                        await chore()
+                except KubeError as error:
+                    log.warning("housekeeping failed", chore=chore.__name__.strip("_"), cause=str(error))
+            await asyncio.sleep(self._state.policies.config.evidence.interval.total_seconds())
+
+    async def _sweep(self) -> None:
+        state, view = self._state, self._admission.view
+        for name, sightings in (view.snapshot.sightings if view and view.snapshot else {}).items():
+            member = state.members.get(name)
+            if member is None or any(not repair.status.phase.ended for repair in state.history(name)):
+                continue
+            last = state.last_ended(name)
+            if last and last.ended_at and view and view.snapshot and view.snapshot.asked_at < last.ended_at:
+                continue
+            policy = state.policies.for_node(member.node)
+            if findings := missed(member.node, sightings, last.spent if last else (), policy, objects.now()):
+                await self._intake.record(member.node, findings)
+
+    async def _release_orphans(self) -> None:
+        """Deleting a record stops its repair. Nobody has validated the node, so the cordon stays, as a person's."""
+        state = self._state
+        for node in list(state.nodes.items.values()):
+            if node.ledger is None or node.ledger.repair in state.open:
+                continue
+            await state.refresh(state.repairs, objects.REPAIRS, node.ledger.repair)
+            if node.ledger.repair in state.open or state.nodes.items.get(node.name) != node:
+                continue
+            change = ChangeNode(node, marked(node, node.ledger.repair, Marks(hand_over=True)))
+            state.nodes.absorb(await self._writer.change_node(change, state.nodes.version(node.name)))
+            message = f"The record {node.ledger.repair} is gone, so its changes were undone."
+            if node.unschedulable:
+                message += f" The cordon stays, and is now yours: `kubectl uncordon {node.name}` lifts it."
+            log.warning(message, node=node.name)
+            await self._writer.announce(Announce("Orphaned", message, warning=True), node)
+
+    async def _collect(self) -> None:
+        state = self._state
+        live = {node.uid for node in state.nodes.items.values()}
+        old = expired(state.repairs.items.values(), live, state.policies.config.retention, objects.now())
+        for repair in old[:_DELETIONS_PER_ROUND]:
+            await self._writer.delete_repair(repair)
+
+
+def expired(repairs: Iterable[Repair], live_nodes: Set[str], keep: RetentionSettings, now: datetime) -> list[Repair]:
+    """A live node's newest record always stays: it numbers the next one, and remembers what has been answered."""
+    newest: dict[str, Repair] = {}
+    ended = []
+    for repair in repairs:
+        known = newest.get(repair.spec.node_uid)
+        if repair.spec.node_uid in live_nodes and (known is None or repair.sequence > known.sequence):
+            newest[repair.spec.node_uid] = repair
+        if repair.status.phase.ended:
+            ended.append(repair)
+
+    def age_limit(repair: Repair) -> datetime:
+        period = keep.dismissed if repair.status.phase is Phase.DISMISSED else keep.ended
+        return (repair.status.ended_at or repair.created) + period
+
+    candidates = sorted((repair for repair in ended if newest.get(repair.spec.node_uid) is not repair), key=age_limit)
+    surplus = len(ended) - keep.max_records
+    return [repair for index, repair in enumerate(candidates) if index < surplus or age_limit(repair) <= now]

@@ -1,0 +1,58 @@
+"""Stores findings. Any replica may: a node's next record has one possible name, and joining it is conditional."""
+
+import asyncio
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+import structlog
+
+from remediator.clients.kubernetes import Conflict, NotFound
+from remediator.controller import objects
+from remediator.controller.state import State
+from remediator.core.cluster import Node
+from remediator.core.record import MAX_FINDINGS, Finding, RepairSpec, derived_name
+
+_TRIES = 8
+
+log = structlog.get_logger()
+
+
+class Intake:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def record(self, node: Node, findings: Sequence[Finding]) -> int:
+        """Returns once the findings are stored, with how many were new. Raises KubeError otherwise."""
+        async with self._locks.setdefault(node.uid, asyncio.Lock()):
+            for _ in range(_TRIES):
+                if (stored := await self._try(node, findings)) is not None:
+                    return stored
+        raise Conflict(f"the repair of {node.name} kept changing")
+
+    async def _try(self, node: Node, findings: Sequence[Finding]) -> int | None:
+        state, newest = self._state, self._state.newest(node)
+        joined = newest if newest and not newest.status.phase.ended else None
+        held = joined.spec.findings if joined else ()
+        keys = {finding.key for finding in held}
+        # A full record loses nothing: an open repair weighs every failing check of its node, hinted at or not.
+        new = list({item.key: item for item in findings if item.key not in keys}.values())[: MAX_FINDINGS - len(held)]
+        if not new:
+            return 0
+        name = joined.name if joined else derived_name(node.name, node.uid, newest.sequence + 1 if newest else 1)
+        try:
+            if joined:
+                patch = {
+                    "metadata": {"resourceVersion": state.repairs.version(name)},
+                    "spec": {"findings": [finding.to_json() for finding in (*held, *new)]},
+                }
+                raw = await state.kube.patch(f"{objects.REPAIRS}/{name}", patch)
+            else:
+                spec = RepairSpec(node_name=node.name, node_uid=node.uid, findings=tuple(new)).to_json()
+                raw = await state.kube.create(objects.REPAIRS, objects.new_object("NodeRepair", name, spec))
+        except (Conflict, NotFound):
+            await state.refresh(state.repairs, objects.REPAIRS, name)
+            return None
+        state.repairs.absorb(raw)
+        log.info("finding recorded", repair=name, node=node.name, findings=[item.key for item in new], by=new[0].source)
+        return len(new)

@@ -1,0 +1,57 @@
+"""The Job that runs one attempt's command on its node."""
+
+from remediator.clients.kubernetes import Json
+from remediator.controller.objects import API_VERSION
+from remediator.core.effects import RunJob
+from remediator.core.policy import JobSettings
+from remediator.core.record import Repair
+from remediator.core.workloads import REPAIR_LABEL
+
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+def job_manifest(job: RunJob, repair: Repair, settings: JobSettings) -> Json:
+    labels = {REPAIR_LABEL: repair.name}
+    environment = {
+        "REMEDIATOR_HOST_ROOT": "/host",
+        "REMEDIATOR_HOST_ENTRY": "chroot",
+        "REMEDIATOR_RESULT_FILE": "/dev/termination-log",
+        # Or the NVIDIA runtime would hand the GPUs to this container, which would then hold them open.
+        "NVIDIA_VISIBLE_DEVICES": "void",
+    }
+    container = {
+        "name": "repair",
+        "image": settings.image,
+        "command": ["remediator"],
+        "args": list(job.args),
+        "env": [{"name": name, "value": value} for name, value in environment.items()],
+        "securityContext": {"privileged": True, "runAsUser": 0},
+        "volumeMounts": [{"name": "host", "mountPath": "/host", "mountPropagation": "HostToContainer"}],
+    }
+    pod = {
+        "nodeName": repair.spec.node_name,
+        "restartPolicy": "Never",
+        "hostPID": True,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        # Under disk pressure the kubelet admits only critical pods.
+        "priorityClassName": "system-node-critical",
+        "tolerations": [{"operator": "Exists"}],
+        "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
+        "containers": [container],
+        "volumes": [{"name": "host", "hostPath": {"path": "/"}}],
+    }
+    owner = {"apiVersion": API_VERSION, "kind": "NodeRepair", "name": repair.name, "uid": repair.uid}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": job.name, "labels": labels, "ownerReferences": [owner]},
+        "spec": {
+            "suspend": job.suspend,
+            "backoffLimit": 0,
+            # Later than our own deadline, so that the pod is still there to say why it is late.
+            "activeDeadlineSeconds": round(job.time_limit.total_seconds()) + 60,
+            "ttlSecondsAfterFinished": _KEPT_SECONDS,
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }

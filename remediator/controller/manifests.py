@@ -1,0 +1,136 @@
+"""The CRDs, generated from the models, and the least access that the controller needs."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from remediator.catalog.rules import to_yaml
+from remediator.controller.objects import JOBS_NAMESPACE
+from remediator.core.cluster import DOMAIN
+from remediator.core.fleet import FleetSpec, FleetStatus
+from remediator.core.record import RepairSpec, RepairStatus
+
+NAME = "gpu-remediator"
+
+Manifest = dict[str, Any]
+
+
+def crds() -> list[Manifest]:
+    repair_spec = _schema(RepairSpec)
+    for field in ("nodeName", "nodeUID"):
+        repair_spec["properties"][field]["x-kubernetes-validations"] = [
+            {"rule": "self == oldSelf", "message": "a repair stays with its node"}
+        ]
+    repair_columns = [
+        _column("Node", ".spec.nodeName"),
+        _column("Faults", ".status.summary"),
+        _column("Plan", ".status.plan.action"),
+        _column("Phase", ".status.phase"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Reason", ".status.reason"),
+    ]
+    fleet_columns = [
+        _column("Breaker", ".status.breaker"),
+        _column("Paused by", ".spec.paused.by"),
+        _column("Reason", ".status.trips[0].reason"),
+    ]
+    return [
+        _crd("NodeRepair", repair_spec, _schema(RepairStatus), repair_columns),
+        _crd("FleetControl", _schema(FleetSpec), _schema(FleetStatus), fleet_columns),
+    ]
+
+
+def rbac(namespace: str = NAME) -> list[Manifest]:
+    watch = ["get", "list", "watch"]
+    cluster_rules = [
+        _rule(DOMAIN, ["noderepairs"], [*watch, "create", "patch", "delete"]),
+        _rule(DOMAIN, ["fleetcontrols"], [*watch, "create"]),
+        _rule(DOMAIN, ["noderepairs/status", "fleetcontrols/status"], ["update"]),
+        _rule("", ["nodes"], [*watch, "patch"]),
+        _rule("", ["pods"], [*watch, "patch", "delete"]),
+        _rule("", ["pods/eviction"], ["create"]),
+        _rule("apps", ["replicasets"], ["get"]),
+    ]
+    privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": JOBS_NAMESPACE, "labels": privileged}},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": namespace}},
+        *_granted(namespace, None, cluster_rules),
+        *_granted(namespace, namespace, [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])]),
+        *_granted(namespace, JOBS_NAMESPACE, [_rule("batch", ["jobs"], [*watch, "create", "patch"])]),
+        # A Node's Events live in the namespace `default`.
+        *_granted(namespace, "default", [_rule("", ["events"], ["create"])]),
+    ]
+
+
+def as_yaml(manifests: list[Manifest]) -> str:
+    return "---\n".join(map(to_yaml, manifests))
+
+
+def _rule(group: str, resources: list[str], verbs: list[str]) -> Manifest:
+    return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+
+
+def _granted(account_namespace: str, namespace: str | None, rules: list[Manifest]) -> list[Manifest]:
+    group, kind = "rbac.authorization.k8s.io", "Role" if namespace else "ClusterRole"
+    metadata = {"name": f"{NAME}-{rules[0]['resources'][0]}", "namespace": namespace} if namespace else {"name": NAME}
+    return [
+        {"apiVersion": f"{group}/v1", "kind": kind, "metadata": dict(metadata), "rules": rules},
+        {
+            "apiVersion": f"{group}/v1",
+            "kind": f"{kind}Binding",
+            "metadata": dict(metadata),
+            "roleRef": {"apiGroup": group, "kind": kind, "name": metadata["name"]},
+            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": account_namespace}],
+        },
+    ]
+
+
+def _column(name: str, path: str, kind: str = "string") -> Manifest:
+    return {"name": name, "type": kind, "jsonPath": path}
+
+
+def _crd(kind: str, spec: Manifest, status: Manifest, columns: list[Manifest]) -> Manifest:
+    plural = f"{kind.lower()}s"
+    schema = {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}
+    version = {
+        "name": "v1alpha1",
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": columns,
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{DOMAIN}"},
+        "spec": {
+            "group": DOMAIN,
+            "scope": "Cluster",
+            "names": {"kind": kind, "plural": plural, "singular": kind.lower()},
+            "versions": [version],
+        },
+    }
+
+
+def _schema(model: type[BaseModel]) -> Manifest:
+    schema = model.model_json_schema()
+    return _structural(schema, schema.get("$defs", {}))
+
+
+def _structural(schema: Manifest, definitions: Manifest) -> Manifest:
+    """Kubernetes takes no references and no unions; a null is simply left out."""
+    inner = next((option for option in schema.get("anyOf", ()) if option.get("type") != "null"), None)
+    if "$ref" in schema:
+        inner = definitions[schema["$ref"].rpartition("/")[2]]
+    result = _structural(inner, definitions) if inner else {}
+    for key, value in schema.items():
+        if key == "properties":
+            result[key] = {name: _structural(child, definitions) for name, child in value.items()}
+        elif key in ("items", "additionalProperties"):
+            result[key] = _structural(value, definitions)
+        elif key not in ("$defs", "$ref", "anyOf", "title", "default"):
+            result[key] = list(value) if isinstance(value, list) else value
+    return result

@@ -1,0 +1,174 @@
+"""Between Kubernetes' JSON and the core's types. Only what decisions need is kept, so that caches stay small."""
+
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from pydantic import ValidationError
+
+from remediator.clients.kubernetes import Json
+from remediator.core.cluster import DOMAIN, LEDGER_ANNOTATION, NODE_ANNOTATIONS, Job, Ledger, Node, Owner, Pod
+from remediator.core.effects import ChangeNode
+from remediator.core.fleet import FleetControl
+from remediator.core.record import Repair, clip
+from remediator.core.workloads import POD_ANNOTATIONS, REPAIR_LABEL
+
+API_VERSION = f"{DOMAIN}/v1alpha1"
+REPAIRS = f"/apis/{API_VERSION}/noderepairs"
+FLEETS = f"/apis/{API_VERSION}/fleetcontrols"
+NODES = "/api/v1/nodes"
+JOBS_NAMESPACE = "gpu-remediator-jobs"
+JOBS = f"/apis/batch/v1/namespaces/{JOBS_NAMESPACE}/jobs"
+FIELD_MANAGER = "gpu-remediator"
+
+_GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
+# A node that is NotReady from so soon after its creation has never been Ready: it is joining, not failing.
+_JOINING = timedelta(seconds=30)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def node_from(raw: Json, known: Node | None = None) -> Node:
+    metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    created = datetime.fromisoformat(metadata["creationTimestamp"])
+    condition: Json = next((item for item in status.get("conditions") or () if item["type"] == "Ready"), {})
+    ready, changed = condition.get("status") == "True", _time(condition.get("lastTransitionTime"))
+    if known and known.uid == metadata["uid"]:
+        changed = known.ready_changed if known.ready == ready else now()
+    elif not ready and (changed is None or changed < created + _JOINING):
+        changed = None
+    annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if key in NODE_ANNOTATIONS}
+    return Node(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        created=created,
+        boot_id=(status.get("nodeInfo") or {}).get("bootID", ""),
+        ready=ready,
+        ready_changed=changed,
+        unschedulable=spec.get("unschedulable", False),
+        cordoned_by_other=any(
+            entry.get("manager") != FIELD_MANAGER
+            and "f:unschedulable" in (entry.get("fieldsV1") or {}).get("f:spec", {})
+            for entry in metadata.get("managedFields") or ()
+        ),
+        deleting="deletionTimestamp" in metadata,
+        labels={sys.intern(key): sys.intern(value) for key, value in (metadata.get("labels") or {}).items()},
+        annotations=annotations,
+        taints=tuple(spec.get("taints") or ()),
+        capacity=_gpus(status.get("capacity")),
+        allocatable=_gpus(status.get("allocatable")),
+        ledger=_ledger(annotations.get(LEDGER_ANNOTATION)),
+    )
+
+
+def new_object(kind: str, name: str, spec: Json) -> Json:
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def node_patch(change: ChangeNode, version: str | None) -> Json:
+    before, after = change.before, change.after
+    spec: Json = {}
+    if after.unschedulable != before.unschedulable:
+        spec["unschedulable"] = after.unschedulable or None
+    if after.taints != before.taints:
+        spec["taints"] = list(after.taints)
+    metadata = {
+        "resourceVersion": version,
+        "labels": _difference(before.labels, after.labels),
+        "annotations": _difference(before.annotations, after.annotations),
+    }
+    return {"metadata": metadata, "spec": spec}
+
+
+def pod_from(raw: Json) -> Pod:
+    metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+    owner = next((item for item in metadata.get("ownerReferences") or () if item.get("controller")), None)
+    containers = status.get("containerStatuses") or ()
+    states = [container.get("state") or {} for container in containers]
+    starts = [_time(state["running"].get("startedAt")) for state in states if "running" in state]
+    waiting = [state["waiting"] for state in states if "waiting" in state]
+    return Pod(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        owner=Owner(owner["kind"], owner["name"]) if owner else None,
+        labels=metadata.get("labels") or {},
+        annotations={
+            key: clip(value, 253)
+            for key, value in (metadata.get("annotations") or {}).items()
+            if key in POD_ANNOTATIONS or key.startswith(f"{DOMAIN}/")
+        },
+        gpus=_pod_gpus(spec),
+        phase=status.get("phase", "Pending"),
+        conditions=frozenset(item["type"] for item in status.get("conditions") or () if item["status"] == "True"),
+        started=max(filter(None, starts), default=_time(status.get("startTime") or metadata["creationTimestamp"])),
+        restarts=sum(container.get("restartCount", 0) for container in containers),
+        gone_by=_time(metadata.get("deletionTimestamp")),
+        has_local_data=any(
+            "emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"
+            for volume in spec.get("volumes") or ()
+        ),
+        waiting=clip(": ".join(filter(None, map(waiting[0].get, ("reason", "message")))), 300) if waiting else "",
+        last_words=next((state["terminated"].get("message", "") for state in states if "terminated" in state), ""),
+    )
+
+
+def pod_path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def job_from(raw: Json) -> Job:
+    true = {item["type"] for item in (raw.get("status") or {}).get("conditions") or () if item["status"] == "True"}
+    return Job(
+        name=raw["metadata"]["name"],
+        repair=raw["metadata"]["labels"][REPAIR_LABEL],
+        suspend_asked=raw["spec"].get("suspend", False),
+        suspended="Suspended" in true,
+        succeeded="Complete" in true,
+        failed="Failed" in true,
+    )
+
+
+def repair_from(raw: Json) -> Repair:
+    metadata = raw["metadata"]
+    identity = {"name": metadata["name"], "uid": metadata["uid"], "created": metadata["creationTimestamp"]}
+    return Repair.model_validate({**identity, "spec": raw["spec"], "status": raw.get("status") or {}})
+
+
+def fleet_from(raw: Json) -> FleetControl:
+    return FleetControl.model_validate({"spec": raw.get("spec") or {}, "status": raw.get("status") or {}})
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+def _gpus(resources: Mapping[str, str] | None) -> dict[str, int]:
+    # The API server writes 1000 as "1k".
+    return {
+        sys.intern(name): int(amount.replace("k", "000"))
+        for name, amount in (resources or {}).items()
+        if name.startswith(_GPU_RESOURCES) and amount.removesuffix("k").isdecimal()
+    }
+
+
+def _pod_gpus(spec: Json) -> int:
+    def asked(containers: list[Json] | None) -> list[int]:
+        return [sum(_gpus((container.get("resources") or {}).get("limits")).values()) for container in containers or ()]
+
+    # A claim may be for any device; taking it for a GPU only makes us wait.
+    claims = len(spec.get("resourceClaims") or ())
+    return max(sum(asked(spec.get("containers"))), *asked(spec.get("initContainers")), claims)
+
+
+def _ledger(text: str | None) -> Ledger | None:
+    try:
+        return Ledger.model_validate_json(text) if text else None
+    except ValidationError:
+        return None  # Edited by hand: whatever it described is now a person's.
+
+
+def _difference(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:
+    return {key: after.get(key) for key in before.keys() | after.keys() if before.get(key) != after.get(key)}

@@ -1,0 +1,114 @@
+"""Pods, watched only on the nodes whose repairs ask for them, and the workloads that they are part of."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import structlog
+
+from remediator.clients.cache import Cache
+from remediator.clients.kubernetes import Json, KubeError
+from remediator.controller import objects
+from remediator.controller.state import State
+from remediator.core.cluster import Node, Pod
+from remediator.core.observed import Peers
+from remediator.core.workloads import Gang, gang_of, is_controller
+
+# A watch outlasts short holds, so that it is not opened and closed with every step.
+_KEPT_UNUSED_SECONDS = 120
+_PEERS_KEPT_SECONDS = 60
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Watch:
+    cache: Cache[Pod]
+    task: asyncio.Task[None]
+    used: float
+
+
+class Pods:
+    def __init__(self, state: State, tasks: asyncio.TaskGroup) -> None:
+        self._state, self._tasks = state, tasks
+        self._watches: dict[str, _Watch] = {}
+        self._peers: dict[tuple[str, str | None, Gang | None], tuple[float, Peers]] = {}
+
+    def cache(self, repair: str) -> Cache[Pod] | None:
+        watch = self._watches.get(repair)
+        return watch.cache if watch else None
+
+    def want(self, repair: str, node: str, wanted: bool) -> None:
+        watch = self._watches.get(repair)
+        if watch is None and wanted:
+
+            def wake(*_: object) -> None:
+                self._state.wake_node(node)
+
+            cache = Cache(self._state.kube, "/api/v1/pods", objects.pod_from, wake, None, f"spec.nodeName={node}", wake)
+            self._watches[repair] = _Watch(cache, self._tasks.create_task(cache.run()), time.monotonic())
+        elif watch and wanted:
+            watch.used = time.monotonic()
+        elif watch and time.monotonic() > watch.used + _KEPT_UNUSED_SECONDS:
+            self.forget(repair)
+
+    def forget(self, repair: str) -> None:
+        if watch := self._watches.pop(repair, None):
+            watch.task.cancel()
+
+    async def peers(self, pods: Sequence[Pod]) -> dict[str, Peers]:
+        found = {}
+        for pod in pods:
+            replica_set = pod.owner.name if pod.owner and pod.owner.kind == "ReplicaSet" else None
+            key = pod.namespace, replica_set, gang_of(pod)
+            if pod.gpus and not pod.finished and any(key[1:]):
+                if key not in self._peers or time.monotonic() > self._peers[key][0]:
+                    peers = await self._look_up(*key)
+                    self._peers = {old: kept for old, kept in self._peers.items() if kept[0] > time.monotonic()}
+                    self._peers[key] = time.monotonic() + _PEERS_KEPT_SECONDS, peers
+                found[pod.uid] = self._peers[key][1]
+        return found
+
+    async def stranded(self, pods: Sequence[Pod], node: str) -> frozenset[str]:
+        """Those of our own pods that would find no other node, judged by their node selector and tolerations."""
+        stranded = set()
+        for pod in pods:
+            if is_controller(pod) and pod.gone_by is None and not pod.finished:
+                spec = (await self._state.kube.get(objects.pod_path(pod)))["spec"]
+                if not any(
+                    other.name != node and _could_run(spec, other) for other in self._state.nodes.items.values()
+                ):
+                    stranded.add(pod.uid)
+        return frozenset(stranded)
+
+    async def _look_up(self, namespace: str, replica_set: str | None, gang: Gang | None) -> Peers:
+        kube, replicas, gang_gpus = self._state.kube, None, None
+        try:
+            if replica_set:
+                raw = await kube.get(f"/apis/apps/v1/namespaces/{namespace}/replicasets/{replica_set}")
+                replicas = raw["spec"].get("replicas")
+            if gang:
+                selector = f"{gang.key}={gang.name}" if gang.in_label else None
+                pods = (
+                    objects.pod_from(raw) async for raw in kube.list(f"/api/v1/namespaces/{namespace}/pods", selector)
+                )
+                gang_gpus = sum([pod.gpus async for pod in pods if gang_of(pod) == gang and not pod.finished])
+        except KubeError as error:
+            # Not knowing makes the pod count as work to be waited for.
+            log.warning("cannot look up a workload", namespace=namespace, cause=str(error))
+        return Peers(replicas, gang_gpus)
+
+
+def _could_run(spec: Json, node: Node) -> bool:
+    selected = all(node.labels.get(key) == value for key, value in (spec.get("nodeSelector") or {}).items())
+    tolerated = all(
+        taint["effect"] == "PreferNoSchedule" or any(_tolerates(one, taint) for one in spec.get("tolerations") or ())
+        for taint in node.taints
+    )
+    return node.ready and not node.unschedulable and selected and tolerated
+
+
+def _tolerates(toleration: Json, taint: Mapping[str, str]) -> bool:
+    named = toleration.get("key") in (None, taint["key"]) and toleration.get("effect") in (None, taint["effect"])
+    return named and (toleration.get("operator") == "Exists" or toleration.get("value") == taint.get("value"))

@@ -1,0 +1,210 @@
+"""One pass over one repair: observe, `step`, store the record, and only then perform the effects."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from remediator.clients.kubernetes import BudgetRefused, Conflict, KubeError, NotFound
+from remediator.controller import metrics, objects
+from remediator.controller.admission import Admission
+from remediator.controller.feed import Feed, View
+from remediator.controller.intake import Intake
+from remediator.controller.pods import Pods
+from remediator.controller.state import State
+from remediator.controller.writer import Writer
+from remediator.core.cluster import Node
+from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
+from remediator.core.findings import left_over
+from remediator.core.observed import EvictionAnswer, Observed, Trouble
+from remediator.core.policy import Policy
+from remediator.core.record import Repair, RepairStatus, clip
+from remediator.core.step import step
+
+_RETRY_SECONDS = 2.0
+_AT_ONCE = 0.02
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Replies:
+    """What the API server said to a repair's effects. Losing it costs one more try."""
+
+    evictions: dict[str, EvictionAnswer] = field(default_factory=dict)
+    errors: dict[Trouble, str] = field(default_factory=dict)
+
+
+class Reconciler:
+    def __init__(
+        self, state: State, writer: Writer, intake: Intake, feed: Feed, admission: Admission, pods: Pods
+    ) -> None:
+        self._state, self._writer, self._intake = state, writer, intake
+        self._feed, self._admission, self._pods = feed, admission, pods
+        self._replies: dict[str, _Replies] = defaultdict(_Replies)
+
+    async def reconcile(self, name: str) -> float | None:
+        """Returns the seconds until the next pass is due."""
+        if name not in self._state.open:
+            self._replies.pop(name, None)
+            for holder in (self._feed, self._admission, self._pods):
+                holder.forget(name)
+            return None
+        try:
+            return await self._pass(name)
+        except KubeError as error:
+            log.warning("pass failed", repair=name, cause=str(error))
+        except Exception:
+            # One repair that meets a bug must not stop the others.
+            log.exception("pass crashed", repair=name)
+        metrics.PASS_ERRORS.inc()
+        return _RETRY_SECONDS
+
+    async def _pass(self, name: str) -> float | None:
+        state = self._state
+        looked_up = await self._look_up(state.open[name])
+        # Nothing is awaited from here to the write, so the step sees one moment.
+        repair, view = state.open.get(name), self._admission.view
+        if repair is None or view is None or state.problem or self._predecessor_is_open(repair):
+            return None
+        observed = self._observe(repair, looked_up, view)
+        version, node_version = state.repairs.version(name), state.nodes.version(repair.spec.node_name)
+        policy = state.policies.for_node(observed.node)
+        result = step(repair, observed, self._admission.grants.get(name), policy, objects.now())
+
+        self._feed.ask(name, repair.spec.node_name, result.questions, hurry=result.wants_snapshot)
+        self._pods.want(name, repair.spec.node_name, result.wants_pods)
+        self._admission.ask(name, result.status.request)
+        if result.wants_grant:
+            return _RETRY_SECONDS  # The grant is a moment away, and then one write tells the whole story.
+        if result.status != repair.status and not await self._store(repair, version, result.status):
+            return _AT_ONCE
+        delay = await self._perform_all(result.effects, repair, observed.node, node_version, policy)
+        if result.status.phase.ended and observed.node:
+            await self._intake.record(observed.node, left_over(repair.but(status=result.status), objects.now()))
+        if delay is None and result.wake_at:
+            return max(_AT_ONCE, (result.wake_at - objects.now()).total_seconds())
+        return delay
+
+    def _predecessor_is_open(self, repair: Repair) -> bool:
+        """The repair of a deleted node of the same name ends first, and says what its successor must not inherit."""
+        node = self._state.nodes.items.get(repair.spec.node_name)
+        others = (other for other in self._state.history(repair.spec.node_name) if not other.status.phase.ended)
+        current = node is not None and node.uid == repair.spec.node_uid
+        return current and any(other.spec.node_uid != repair.spec.node_uid for other in others)
+
+    async def _look_up(self, repair: Repair) -> Observed:
+        """The part of the observation that takes requests."""
+        state, node_name = self._state, repair.spec.node_name
+        node = state.nodes.items.get(node_name)
+        if state.problem is None and (node is None or node.uid != repair.spec.node_uid):
+            raw = await state.refresh(state.nodes, objects.NODES, node_name)
+            return Observed(node_gone=raw is None or raw["metadata"]["uid"] != repair.spec.node_uid)
+        cache = self._pods.cache(repair.name)
+        if cache is None or not cache.synced:
+            return Observed()
+        pods = tuple(cache.items.values())
+        return Observed(
+            pods=pods, peers=await self._pods.peers(pods), stranded=await self._pods.stranded(pods, node_name)
+        )
+
+    def _observe(self, repair: Repair, looked_up: Observed, view: View) -> Observed:
+        state, replies, cache = self._state, self._replies[repair.name], self._pods.cache(repair.name)
+        node = state.nodes.items.get(repair.spec.node_name)
+        pods_are_current = cache is not None and cache.synced and tuple(cache.items.values()) == looked_up.pods
+        errors = dict(replies.errors)
+        if cache and cache.problem:
+            errors["pods"] = cache.problem
+        if view.deaf:
+            errors["silences"] = view.deaf
+        return replace(
+            looked_up,
+            node=node if node and node.uid == repair.spec.node_uid else None,
+            pods=looked_up.pods if pods_are_current else None,
+            fleet=state.fleet,
+            snapshot=view.snapshot,
+            blind=view.blind,
+            external_labels=view.external_labels,
+            silence=view.silence if view.silences is not None else None,
+            previous=state.last_ended(repair.spec.node_name),
+            evictions=replies.evictions,
+            jobs=state.jobs.items if state.jobs.synced else None,
+            errors=errors,
+        )
+
+    async def _store(self, repair: Repair, version: str | None, status: RepairStatus) -> bool:
+        try:
+            self._state.repairs.absorb(await self._writer.repair_status(repair, version, status))
+        except (Conflict, NotFound):
+            await self._state.refresh(self._state.repairs, objects.REPAIRS, repair.name)
+            return False
+        metrics.count_progress(repair, status)
+        for entry in status.timeline:
+            if entry not in repair.status.timeline:
+                log.info(entry.message, repair=repair.name, node=repair.spec.node_name, phase=str(entry.phase))
+        return True
+
+    async def _perform_all(
+        self, effects: tuple[Effect, ...], repair: Repair, node: Node | None, node_version: str | None, policy: Policy
+    ) -> float | None:
+        replies, delay = self._replies[repair.name], None
+        replies.errors.clear()
+        for effect in effects:
+            try:
+                if isinstance(effect, Announce):
+                    await self._announce(effect, repair, node)
+                elif delay is None:
+                    await self._perform(effect, repair, node_version, policy)
+            except (Conflict, NotFound) as error:
+                # The world has moved on since it was observed, so the other effects may no longer be wanted.
+                delay = await self._after_refusal(effect, repair, error)
+            except KubeError as error:
+                delay = self._after_failure(effect, repair, error)
+        return delay or (_AT_ONCE if any(isinstance(effect, Evict) for effect in effects) else None)
+
+    async def _after_refusal(self, effect: Effect, repair: Repair, error: KubeError) -> float:
+        if isinstance(effect, RunJob):
+            return self._after_failure(effect, repair, error)
+        await self._state.refresh(self._state.nodes, objects.NODES, repair.spec.node_name)
+        return _AT_ONCE
+
+    def _after_failure(self, effect: Effect, repair: Repair, error: KubeError) -> float:
+        trouble: Trouble = "node" if isinstance(effect, ChangeNode) else "job" if isinstance(effect, RunJob) else "pods"
+        self._replies[repair.name].errors[trouble] = clip(str(error), 300)
+        log.warning("effect failed", repair=repair.name, effect=type(effect).__name__, cause=str(error))
+        return _RETRY_SECONDS
+
+    async def _perform(self, effect: Effect, repair: Repair, node_version: str | None, policy: Policy) -> None:
+        match effect:
+            case ChangeNode():
+                self._state.nodes.absorb(await self._writer.change_node(effect, node_version))
+            case RunJob():
+                self._state.jobs.absorb(await self._writer.run_job(effect, repair, policy.settings.jobs))
+            case AnnotatePod():
+                raw = await self._writer.annotate_pod(effect)
+                if cache := self._pods.cache(repair.name):
+                    cache.absorb(raw)
+            case Evict() | DeletePod():
+                self._replies[repair.name].evictions[effect.pod.uid] = await self._remove(effect, repair)
+
+    async def _remove(self, effect: Evict | DeletePod, repair: Repair) -> EvictionAnswer:
+        if isinstance(effect, Evict):
+            answer = EvictionAnswer(objects.now(), effect.dry_run)
+        else:
+            earlier = self._replies[repair.name].evictions.get(effect.pod.uid)
+            answer = EvictionAnswer(objects.now(), budget=earlier.budget if earlier else None)
+        try:
+            await (self._writer.evict(effect) if isinstance(effect, Evict) else self._writer.delete_pod(effect))
+        except BudgetRefused as error:
+            return replace(answer, budget=clip(str(error), 300).rstrip("."))
+        except KubeError as error:
+            return replace(answer, error=clip(str(error), 300))
+        return answer
+
+    async def _announce(self, event: Announce, repair: Repair, node: Node | None) -> None:
+        if event.reason == "Reminder":
+            log.warning(event.message, repair=repair.name, node=repair.spec.node_name)
+        if node:
+            with suppress(KubeError):
+                await self._writer.announce(event, node)

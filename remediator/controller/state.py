@@ -1,0 +1,148 @@
+"""Every replica's watched copy of the Nodes, the repairs, the FleetControl and our Jobs."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from remediator.clients.cache import Cache
+from remediator.clients.kubernetes import Json, Kube, NotFound
+from remediator.config.policies import Policies
+from remediator.controller import objects
+from remediator.core.breaker import Member
+from remediator.core.cluster import Job, Node
+from remediator.core.fleet import FLEET_NAME, FleetControl
+from remediator.core.record import Repair, RepairStatus
+from remediator.core.workloads import REPAIR_LABEL
+
+
+def _nobody(*_: object) -> None:
+    """A standby replica has no use for news."""
+
+
+class State:
+    def __init__(self, kube: Kube, policies: Policies) -> None:
+        self.kube = kube
+        self.policies = policies
+        self.members: dict[str, Member] = {}
+        self.open: dict[str, Repair] = {}
+        self._by_node: dict[str, set[str]] = defaultdict(set)
+        self.unsubscribe()
+
+        self.nodes: Cache[Node] = Cache(
+            kube, objects.NODES, self._slim_node, self._node_changed, on_sync=self._wake_all
+        )
+        self.repairs = Cache(kube, objects.REPAIRS, _slim_repair, self._repair_changed, on_sync=self._wake_all)
+        self.fleets = Cache(kube, objects.FLEETS, objects.fleet_from, self._fleet_changed, on_sync=self._wake_all)
+        self.jobs = Cache(kube, objects.JOBS, objects.job_from, self._job_changed, REPAIR_LABEL, on_sync=self._wake_all)
+        self.caches: list[Cache[Any]] = [self.nodes, self.repairs, self.fleets, self.jobs]
+
+    def subscribe(self, wake_repair: Callable[[str], None], wake_fleet: Callable[[], None]) -> None:
+        self._wake_repair, self._wake_fleet = wake_repair, wake_fleet
+
+    def unsubscribe(self) -> None:
+        self.subscribe(_nobody, _nobody)
+
+    def configure(self, policies: Policies) -> None:
+        self.policies = policies
+        for node in self.nodes.items.values():
+            self._enrol(node)
+        self._wake_all()
+
+    @property
+    def problem(self) -> str | None:
+        """Why Nodes and repairs cannot be trusted just now."""
+        unsynced = [cache for cache in (self.nodes, self.repairs) if not cache.synced]
+        return (unsynced[0].problem or "the caches are still filling") if unsynced else None
+
+    @property
+    def fleet(self) -> FleetControl | None:
+        return self.fleets.items.get(FLEET_NAME, FleetControl()) if self.fleets.synced else None
+
+    def history(self, node_name: str) -> list[Repair]:
+        """The repairs of every node that has had this name, oldest first."""
+        repairs = (self.repairs.items[name] for name in self._by_node.get(node_name, ()))
+        return sorted(repairs, key=lambda repair: (repair.created, repair.sequence))
+
+    def newest(self, node: Node) -> Repair | None:
+        own = (repair for repair in self.history(node.name) if repair.spec.node_uid == node.uid)
+        return max(own, key=lambda repair: repair.sequence, default=None)
+
+    def last_ended(self, node_name: str) -> RepairStatus | None:
+        return next((repair.status for repair in reversed(self.history(node_name)) if repair.status.phase.ended), None)
+
+    def wake_node(self, node_name: str) -> None:
+        for name in self._by_node.get(node_name, set()) & self.open.keys():
+            self._wake_repair(name)
+
+    async def refresh(self, cache: Cache[Any], collection: str, name: str) -> Json | None:
+        """Asks the API server itself, for when the cache may be behind. None if there is no such object."""
+        with suppress(NotFound):
+            raw = await self.kube.get(f"{collection}/{name}")
+            cache.absorb(raw)
+            return raw
+        return None
+
+    def _slim_node(self, raw: Json) -> Node:
+        return objects.node_from(raw, self.nodes.items.get(raw["metadata"]["name"]))
+
+    def _enrol(self, node: Node) -> None:
+        if self.policies.manages(node):
+            self.members[node.name] = Member(node, self.policies.pool_of(node))
+        else:
+            self.members.pop(node.name, None)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new:
+            self._enrol(new)
+        elif old:
+            self.members.pop(old.name, None)
+        for node in filter(None, [new or old]):
+            self.wake_node(node.name)
+        if old is None or new is None or (old.ready, old.unschedulable) != (new.ready, new.unschedulable):
+            self._wake_fleet()
+
+    def _repair_changed(self, old: Repair | None, new: Repair | None) -> None:
+        if old:
+            self.open.pop(old.name, None)
+            self._by_node[old.spec.node_name].discard(old.name)
+            if not self._by_node[old.spec.node_name]:
+                del self._by_node[old.spec.node_name]
+        if new:
+            self._by_node[new.spec.node_name].add(new.name)
+            if not new.status.phase.ended:
+                self.open[new.name] = new
+        for repair in filter(None, [new or old]):
+            self._wake_repair(repair.name)
+            self.wake_node(repair.spec.node_name)
+
+    def _fleet_changed(self, old: FleetControl | None, new: FleetControl | None) -> None:
+        if old is None or new is None or old.spec != new.spec:
+            self._wake_all()
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        for job in filter(None, [new or old]):
+            self._wake_repair(job.repair)
+
+    def _wake_all(self) -> None:
+        self._wake_fleet()
+        for name in self.open:
+            self._wake_repair(name)
+
+
+def _slim_repair(raw: Json) -> Repair:
+    """Of an ended repair, only what the next one and the webhook's filter for repeats need."""
+    repair = objects.repair_from(raw)
+    status = repair.status
+    if not status.phase.ended:
+        return repair
+    return repair.but(
+        spec=repair.spec.but(findings=tuple(item.but(labels={}) for item in repair.spec.findings), decisions=()),
+        status=RepairStatus(
+            phase=status.phase,
+            evidence=tuple(item.but(readings=(), query="") for item in status.evidence),
+            spent=status.spent,
+            last_disrupted_at=status.last_disrupted_at,
+            ended_at=status.ended_at,
+        ),
+    )

@@ -1,0 +1,90 @@
+"""Every write that only the leader may make. Each checks the Lease first: a frozen process wakes up none the wiser."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+from remediator.clients.kubernetes import Conflict, Json, Kube, NotFound, Unavailable
+from remediator.controller import objects
+from remediator.controller.jobs import job_manifest
+from remediator.core.cluster import Node
+from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Evict, RunJob
+from remediator.core.fleet import FLEET_NAME, FleetStatus
+from remediator.core.policy import JobSettings
+from remediator.core.record import Repair, RepairStatus, clip
+from remediator.core.values import format_time
+
+
+class Writer:
+    def __init__(self, kube: Kube, leading: Callable[[], bool]) -> None:
+        self._unchecked, self._leading = kube, leading
+
+    @property
+    def _kube(self) -> Kube:
+        if not self._leading():
+            raise Unavailable("this replica no longer holds the Lease")
+        return self._unchecked
+
+    async def repair_status(self, repair: Repair, version: str | None, status: RepairStatus) -> Json:
+        body = _with_status("NodeRepair", repair.name, version, status.to_json())
+        return await self._kube.replace(f"{objects.REPAIRS}/{repair.name}/status", body)
+
+    async def delete_repair(self, repair: Repair) -> None:
+        with suppress(NotFound, Conflict):
+            await self._kube.delete(f"{objects.REPAIRS}/{repair.name}", repair.uid)
+
+    async def create_fleet(self) -> Json:
+        return await self._kube.create(objects.FLEETS, objects.new_object("FleetControl", FLEET_NAME, {}))
+
+    async def fleet_status(self, version: str, status: FleetStatus) -> Json:
+        body = _with_status("FleetControl", FLEET_NAME, version, status.to_json())
+        return await self._kube.replace(f"{objects.FLEETS}/{FLEET_NAME}/status", body)
+
+    async def change_node(self, change: ChangeNode, version: str | None) -> Json:
+        patch = objects.node_patch(change, version)
+        return await self._kube.patch(f"{objects.NODES}/{change.before.name}", patch)
+
+    async def evict(self, eviction: Evict) -> None:
+        pod = eviction.pod
+        with suppress(NotFound, Conflict):
+            await self._kube.evict(pod.namespace, pod.name, pod.uid, _seconds(eviction.grace), eviction.dry_run)
+
+    async def delete_pod(self, deletion: DeletePod) -> None:
+        pod = deletion.pod
+        with suppress(NotFound, Conflict):
+            await self._kube.delete(objects.pod_path(pod), pod.uid, _seconds(deletion.grace))
+
+    async def annotate_pod(self, change: AnnotatePod) -> Json:
+        metadata = {"uid": change.pod.uid, "annotations": dict(change.annotations)}
+        return await self._kube.patch(objects.pod_path(change.pod), {"metadata": metadata})
+
+    async def run_job(self, job: RunJob, repair: Repair, settings: JobSettings) -> Json:
+        try:
+            return await self._kube.create(objects.JOBS, job_manifest(job, repair, settings))
+        except Conflict:
+            path = f"{objects.JOBS}/{job.name}"
+            return await (self._kube.patch(path, {"spec": {"suspend": True}}) if job.suspend else self._kube.get(path))
+
+    async def announce(self, event: Announce, node: Node) -> None:
+        at = format_time(objects.now())
+        body = {
+            "metadata": {"generateName": f"{node.name[:200].rstrip('.-')}-"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
+            "reason": f"GpuRepair{event.reason}",
+            "message": clip(event.message, 1000),
+            "type": "Warning" if event.warning else "Normal",
+            "source": {"component": objects.FIELD_MANAGER},
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "count": 1,
+        }
+        await self._kube.create("/api/v1/namespaces/default/events", body)
+
+
+def _with_status(kind: str, name: str, version: str | None, status: Json) -> Json:
+    metadata = {"name": name, "resourceVersion": version}
+    return {"apiVersion": objects.API_VERSION, "kind": kind, "metadata": metadata, "status": status}
+
+
+def _seconds(grace: timedelta | None) -> int | None:
+    return None if grace is None else round(grace.total_seconds())

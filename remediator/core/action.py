@@ -1,0 +1,45 @@
+"""What an action must provide. The core knows actions only through this."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from typing import Protocol
+
+from remediator.core.cluster import Node
+from remediator.core.effects import Effect
+from remediator.core.observed import Observed
+from remediator.core.policy import JobSettings
+from remediator.core.record import Attempt, Evidence, Outcome
+
+
+class Scope(Enum):
+    """Which pods have to leave first."""
+
+    POD = auto()  # the one that the fault hit
+    GPUS = auto()  # every pod that holds a GPU
+    NODE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    detail: str
+    outcome: Outcome | None = None
+    begun: bool = False  # too late to withdraw
+    look_again: datetime | None = None
+
+
+class Action(Protocol):
+    SCOPE: Scope
+    CURES: bool  # False hands the node to a person instead of validating it
+
+    def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
+        """Why this rung has to be skipped."""
+
+    def labels(self, node: Node) -> Mapping[str, str]:
+        """What the Node must be labelled for the length of an attempt."""
+
+    def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
+        """Called until the attempt has begun. Once `attempt.withdrawing` is set, the effects must prevent it."""
+
+    def outcome(self, attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress: ...

@@ -1,0 +1,198 @@
+"""Limits, queue order and the breaker: decided once for the whole fleet.
+
+The result holds only after its FleetStatus has been stored by a conditional write. That write, not the Lease, is what
+keeps two controllers from handing out the same room twice.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from remediator.core.breaker import Fleet, Member, applies, judge
+from remediator.core.faults import ActionName
+from remediator.core.fleet import MAX_SLOTS, Disruption, FleetStatus
+from remediator.core.observed import Denial, Grant
+from remediator.core.policy import FleetPolicy, LimitSettings
+from remediator.core.record import HeldBy, Request
+from remediator.core.values import Share
+
+# How many nodes with a latched fault may still be cordoned under one trip by NotReady alone.
+EXCUSED_PER_TRIP = 3
+
+_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
+_Group = tuple[str | None, str, str]  # pool, domain label, the label's value
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    repair: str
+    member: Member
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    status: FleetStatus
+    grants: Mapping[str, Grant]
+
+
+def admit(requests: list[Claim], fleet: Fleet, policy: FleetPolicy, now: datetime) -> Admission:
+    """`requests` must hold every open repair that asks for anything: what is not asked for is released."""
+    books = _Books(requests, fleet, policy, now)
+    grants = {}
+    for claim in sorted(requests, key=_queue_position):
+        request = claim.request
+        no_cordon = books.cordon(claim) if request.cordon else None
+        no_disruption = no_cordon or (books.disrupt(claim, request.action) if request.action else None)
+        grants[claim.repair] = Grant(request, no_cordon, no_disruption)
+    return Admission(books.status(), grants)
+
+
+def _queue_position(claim: Claim) -> tuple[bool, bool, datetime, str]:
+    return not claim.request.cordon, not claim.request.work_lost, claim.request.since, claim.repair
+
+
+class _Books:
+    """Who holds what, while the queue is served."""
+
+    def __init__(self, claims: list[Claim], fleet: Fleet, policy: FleetPolicy, now: datetime) -> None:
+        self._fleet, self._policy, self._now = fleet, policy, now
+        self._judged = judge(fleet, policy, now)
+        self._trips = list(self._judged.trips)
+
+        held = fleet.control.status.slots
+        self._slots = {c.repair: c.member.node.name for c in claims if c.request.cordon and c.repair in held}
+        members = {**{claim.member.node.name: claim.member for claim in claims}, **fleet.members}
+        # The Nodes have the last word: our cordon counts until it is gone, with or without a record.
+        for name, member in members.items():
+            if member.node.ledger and member.node.isolated:
+                self._slots[member.node.ledger.repair] = name
+        self._size: Counter[_Group] = Counter()
+        self._ours: Counter[_Group] = Counter()
+        self._others: Counter[_Group] = Counter()
+        out = set(self._slots.values())
+        for name, member in members.items():
+            for group, _, _ in self._budgets(member):
+                self._size[group] += 1
+                self._ours[group] += name in out
+                self._others[group] += name not in out and not _in_service(member)
+
+        asked = {(c.repair, c.request.attempt, c.request.action) for c in claims}
+        self._disruptions = [
+            item if item.ended_at or (item.repair, item.attempt, item.action) in asked else item.but(ended_at=now)
+            for item in fleet.control.status.disruptions
+        ]
+
+    def status(self) -> FleetStatus:
+        hourly = any(limits.actions_per_hour is not None for _, _, limits in self._all_limits())
+        kept = tuple(
+            item
+            for item in self._disruptions
+            if item.ended_at is None
+            or (hourly and self._counts(item, _HOUR))
+            or (item.action is ActionName.REPLACE and self._counts(item, _DAY))
+        )
+        return self._judged.but(trips=tuple(self._trips), slots=self._slots, disruptions=kept)
+
+    def cordon(self, claim: Claim) -> Denial | None:
+        if claim.member.node.isolated:
+            return None
+        if stop := self._stop(claim, excusable=claim.request.latched):
+            return stop
+        if claim.repair not in self._slots:
+            if full := self._no_room(claim):
+                return full
+            self._slots[claim.repair] = claim.member.node.name
+            for group, _, _ in self._budgets(claim.member):
+                self._ours[group] += 1
+                self._others[group] -= not _in_service(claim.member)
+        self._trips = [
+            trip.but(excused=(*trip.excused, claim.repair))
+            if applies(trip, claim.member, claim.request.faults) and claim.repair not in trip.excused
+            else trip
+            for trip in self._trips
+        ]
+        return None
+
+    def disrupt(self, claim: Claim, action: ActionName) -> Denial | None:
+        if stop := self._stop(claim, excusable=False):
+            return stop
+        node, pool = claim.member.node.name, claim.member.pool
+        wanted = Disruption(repair=claim.repair, node=node, pool=pool, attempt=claim.request.attempt, action=action)
+        if wanted in self._disruptions:
+            return None
+        # An attempt that was interrupted and resumes is charged once.
+        others = [item for item in self._disruptions if item.but(ended_at=None) != wanted]
+        for scope, key, limits in self._all_limits():
+            if scope in (None, pool) and (denial := self._over_rate(action, others, scope, key, limits)):
+                return denial
+        self._disruptions = [*others, wanted]
+        return None
+
+    def _stop(self, claim: Claim, *, excusable: bool) -> Denial | None:
+        if paused := self._fleet.control.spec.paused:
+            return Denial(HeldBy.PAUSE, paused.as_pause())
+        for trip in self._trips:
+            room = claim.repair in trip.excused or len(trip.excused) < EXCUSED_PER_TRIP
+            excused = excusable and trip.cause == "not-ready" and room
+            if not excused and applies(trip, claim.member, claim.request.faults):
+                return Denial(
+                    HeldBy.BREAKER, f"The breaker is open: {trip.reason}. `remediator breaker reset` closes it."
+                )
+        return None
+
+    def _no_room(self, claim: Claim) -> Denial | None:
+        if len(self._slots) >= MAX_SLOTS:
+            return Denial(HeldBy.LIMIT, f"{MAX_SLOTS} nodes are out of service, which is the most we ever hold.")
+        still_works = _in_service(claim.member) and not claim.request.work_lost
+        for group, share, key in self._budgets(claim.member):
+            limit = share.of(self._size[group])
+            if self._ours[group] >= limit:
+                return Denial(HeldBy.LIMIT, f"{key} allows {limit} out of service, and that many are.")
+            if still_works and self._ours[group] + self._others[group] >= limit:
+                return Denial(
+                    HeldBy.LIMIT,
+                    f"{key} allows {limit} out of service. This node still works, so those that are NotReady or "
+                    "cordoned by others count too.",
+                )
+        return None
+
+    def _over_rate(
+        self, action: ActionName, others: list[Disruption], pool: str | None, key: str, limits: LimitSettings
+    ) -> Denial | None:
+        charged = [item for item in others if pool in (None, item.pool)]
+        if limits.max_disrupting is not None:
+            limit = limits.max_disrupting.of(sum(pool in (None, m.pool) for m in self._fleet.members.values()))
+            if sum(item.ended_at is None for item in charged) >= limit:
+                return Denial(HeldBy.RATE, f"{key}.maxDisrupting allows {limit} at a time, and that many are running.")
+        hourly = limits.actions_per_hour
+        if hourly is not None and sum(self._counts(item, _HOUR) for item in charged) >= hourly:
+            return Denial(HeldBy.RATE, f"{key}.actionsPerHour ({hourly}) is used up.")
+        if action is ActionName.REPLACE and (pool is None or "replacements_per_day" in limits.model_fields_set):
+            replaced = sum(item.action is action and self._counts(item, _DAY) for item in charged)
+            if replaced >= limits.replacements_per_day:
+                return Denial(HeldBy.RATE, f"{key}.replacementsPerDay ({limits.replacements_per_day}) is used up.")
+        return None
+
+    def _counts(self, item: Disruption, period: timedelta) -> bool:
+        return item.ended_at is None or item.ended_at > self._now - period
+
+    def _all_limits(self) -> Iterator[tuple[str | None, str, LimitSettings]]:
+        yield None, "limits", self._policy.limits
+        for pool, limits in self._policy.pools.items():
+            yield pool, f"pool {pool}'s limits", limits
+
+    def _budgets(self, member: Member) -> Iterator[tuple[_Group, Share, str]]:
+        for pool, key, limits in self._all_limits():
+            if pool not in (None, member.pool):
+                continue
+            if pool is None or "max_unavailable" in limits.model_fields_set:
+                yield (pool, "", ""), limits.max_unavailable, f"{key}.maxUnavailable"
+            for domain in limits.domains:
+                if (value := member.node.labels.get(domain.label)) is not None:
+                    yield (pool, domain.label, value), domain.max_unavailable, f"{key}.domains ({domain.label}={value})"
+
+
+def _in_service(member: Member) -> bool:
+    return member.node.ready and not member.node.unschedulable

@@ -1,0 +1,95 @@
+"""One attempt at one action: stored first, started once, and then only observed."""
+
+from remediator.core.drain import drain
+from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, request_for
+from remediator.core.plan import covers
+from remediator.core.record import Attempt, HeldBy, Outcome, Phase, Plan, Validation, clip, derived_name
+from remediator.core.spent import spend
+from remediator.core.turn import A_MOMENT, Hold, Turn
+from remediator.core.values import format_time
+
+
+def begin(turn: Turn, plan: Plan) -> None:
+    approval = turn.status.approval
+    attempt = Attempt(
+        number=plan.attempt,
+        id=derived_name(turn.node.name, turn.repair.name + turn.repair.uid, plan.attempt),
+        action=plan.action,
+        answers=plan.answers,
+        gpus=plan.gpus,
+        consent=f"approved by {approval.by}" if approval and covers(approval, plan) else f"auto ({plan.because})",
+        boot_id=turn.node.boot_id,
+        started_at=turn.now,
+        start_by=turn.now + turn.settings.jobs.start_deadline,
+    )
+    turn.set(attempts=(*turn.status.attempts, attempt))
+    turn.notes.append(f"Attempt {attempt.number}: {attempt.action}, {attempt.consent}.")
+
+
+def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
+    """None once the attempt has an outcome."""
+    action, jobs = turn.policy.actions[attempt.action], turn.settings.jobs
+    turn.pods()
+    progress = action.outcome(attempt, turn.observed, jobs, turn.now)
+    if progress.outcome:
+        _finish(turn, attempt, progress.outcome, attempt.withdrawing or progress.detail, progress.detail)
+        return None
+    if progress.look_again:
+        turn.passed(progress.look_again)
+
+    obstacle = None
+    if not progress.begun:
+        if attempt.withdrawing is None and (obstacle := _obstacle(turn, plan)) and _is_final(obstacle):
+            attempt = turn.update_attempt(withdrawing=clip(obstacle.reason))
+        if attempt.withdrawing or (obstacle is None and turn.now < attempt.start_by):
+            turn.effects += action.start(attempt, turn.observed, jobs)
+    turn.request = request_for(turn, plan).but(action=attempt.action, attempt=attempt.number)
+
+    if attempt.withdrawing and not progress.begun:
+        return Hold(Phase.REPAIRING, None, f"Making sure that the {attempt.action} cannot start. {attempt.withdrawing}")
+    if obstacle and obstacle is not A_MOMENT:
+        return Hold(Phase.REPAIRING, obstacle.by, obstacle.reason)
+    deadline = f" (deadline {format_time(progress.look_again)})" if progress.look_again else ""
+    return Hold(Phase.REPAIRING, None, f"{attempt.action}: {progress.detail}{deadline}.")
+
+
+def _obstacle(turn: Turn, plan: Plan) -> Hold | None:
+    if turn.status.closing:
+        return Hold(Phase.REPAIRING, None, turn.status.closing.reason)
+    effects, notes = list(turn.effects), list(turn.notes)
+    hold = first_hold(turn, plan, (*BEFORE_CORDON, *BEFORE_DISRUPTION)) or drain(turn, plan)
+    # The gates are only being asked here; what they want done waits until the attempt is out of the way.
+    turn.effects, turn.notes = effects, notes
+    return hold
+
+
+def _is_final(obstacle: Hold) -> bool:
+    """Not knowing delays a start; only a definite "no" withdraws it."""
+    return obstacle.by not in (HeldBy.UNKNOWN, HeldBy.EVIDENCE)
+
+
+def _finish(turn: Turn, attempt: Attempt, outcome: Outcome, withdrawn_for: str, detail: str) -> None:
+    detail = clip(withdrawn_for if outcome is Outcome.WITHDRAWN else detail)
+    turn.update_attempt(outcome=outcome, finished_at=turn.now, detail=detail)
+    turn.notes.append(f"Attempt {attempt.number} ({attempt.action}) {outcome.lower()}: {detail}")
+    approval, baseline = turn.status.approval, turn.status.baseline
+    if outcome is Outcome.WITHDRAWN:
+        # Nothing ran, so the approval is as good as it was.
+        carried = approval and approval.but(shown=approval.shown.but(attempt=attempt.number + 1))
+        turn.set(approval=carried, drain_since=None)
+        return
+    turn.set(approval=None, drain_since=None)
+    if outcome is Outcome.FAILED:
+        return
+    if not attempt.action.takes_node_out:
+        spend(turn, [item for item in turn.status.confirmed if item.key in attempt.answers], turn.now)
+    elif not turn.policy.actions[attempt.action].CURES:
+        turn.set(stuck="The node is drained and quarantined: software cannot fix this.")
+    else:
+        rebooted = turn.node.boot_id != attempt.boot_id
+        turn.set(
+            validation=Validation(
+                since=turn.now, because=f"the {attempt.action}", attempt=attempt.number, rebooted=rebooted
+            ),
+            baseline=baseline and baseline.but(boot_id=turn.node.boot_id),
+        )

@@ -1,0 +1,124 @@
+"""The few facts about Nodes, Pods and Jobs that decisions rest on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pydantic import BaseModel
+
+DOMAIN = "gpu-remediator.io"
+HOLD_LABEL = f"{DOMAIN}/hold"
+STATE_LABEL = f"{DOMAIN}/state"
+LEDGER_ANNOTATION = f"{DOMAIN}/changes"
+KURED_ANNOTATION = "weave.works/kured-reboot-in-progress"
+NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+# The Node cache drops every other annotation.
+NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, NO_SCALE_DOWN_ANNOTATION)
+
+
+class Change(BaseModel, frozen=True):
+    old: str | None
+    ours: str
+
+
+class Ledger(BaseModel, frozen=True):
+    """Everything one repair has changed on a Node. It is written in the same patch as the changes themselves."""
+
+    repair: str
+    isolated: bool = False
+    cordon_is_ours: bool = False
+    recordoned_in: int = 0  # the attempt during which a lost cordon was put back
+    labels: dict[str, Change] = {}
+    annotations: dict[str, Change] = {}
+    taints: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    created: datetime
+    boot_id: str = ""
+    ready: bool = True
+    ready_changed: datetime | None = None  # None if it has never been Ready
+    unschedulable: bool = False
+    cordoned_by_other: bool = False  # the API server names another writer of spec.unschedulable
+    deleting: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Mapping[str, str], ...] = ()
+    capacity: Mapping[str, int] = field(default_factory=dict)  # GPU resources only
+    allocatable: Mapping[str, int] = field(default_factory=dict)
+    ledger: Ledger | None = None
+
+    @property
+    def isolated(self) -> bool:
+        return self.ledger is not None and self.ledger.isolated
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint["key"] == key for taint in self.taints)
+
+    @property
+    def other_operation(self) -> str | None:
+        """What another controller is doing to this node, if anything."""
+        upgrade = self.labels.get("nvidia.com/gpu-driver-upgrade-state", "")
+        if upgrade not in ("", "upgrade-done", "upgrade-required"):
+            return f"the GPU Operator is upgrading its driver ({upgrade})"
+        for key, value in self.labels.items():
+            if value.startswith("paused-for-") and key.startswith("nvidia.com/gpu.deploy."):
+                return f"the GPU Operator is working on it ({value})"
+        if KURED_ANNOTATION in self.annotations:
+            return "kured is rebooting it"
+        if self.deleting or any(map(self.has_taint, ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"))):
+            return "it is being deleted"
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    owner: Owner | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    gpus: int = 0  # devices of any kind: whole, MIG, time-sliced, or one per DRA claim
+    phase: str = "Running"
+    conditions: frozenset[str] = frozenset({"Ready"})  # those that are True
+    started: datetime | None = None  # of its newest container
+    restarts: int = 0
+    gone_by: datetime | None = None  # set once it is terminating: when its grace period ends
+    has_local_data: bool = False  # an emptyDir on disk
+    waiting: str = ""  # why a container has not started
+    last_words: str = ""  # a container's termination message
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """DaemonSet and mirror pods come straight back, so no drain touches them."""
+        return "kubernetes.io/config.mirror" in self.annotations or (
+            self.owner is not None and self.owner.kind == "DaemonSet"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    repair: str
+    suspend_asked: bool = False
+    suspended: bool = False
+    succeeded: bool = False
+    failed: bool = False

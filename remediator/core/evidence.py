@@ -1,0 +1,162 @@
+"""Turns the fleet's snapshot into one node's evidence. Whatever cannot be proven either way is left as it was."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from remediator.core.cluster import Node
+from remediator.core.faults import FaultKind, Remedy
+from remediator.core.record import MAX_EVIDENCE, Baseline, Evidence, Finding, Subject, Verdict, clip
+from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
+from remediator.core.spent import is_new, unanswered
+from remediator.core.turn import Turn
+
+# An event's alert outlasts the event, so the event may have ended this long before the alert that we got began.
+ALERT_LAG = timedelta(minutes=15)
+# From an occurrence to its sample in a recorded series: one collection, one scrape, one evaluation.
+PIPELINE_LAG = timedelta(minutes=2)
+# An event that was this old when we first saw it may well have been dealt with by someone else.
+OLD = timedelta(minutes=55)
+# The furthest back that Prometheus is asked.
+HISTORY = timedelta(hours=6)
+
+
+def weigh(turn: Turn) -> None:
+    snapshot = turn.observed.snapshot
+    if snapshot is None:
+        return
+    hints = unanswered(turn.repair.but(status=turn.status))
+    early = {hint.fault for hint in hints if snapshot.asked_at < hint.received_at}
+    turn.wants_snapshot |= bool(early)
+    if early and not turn.status.evidence and len(early) == len({hint.fault for hint in hints}):
+        return
+    for seen in turn.sightings.values():
+        if (remedy := turn.policy.heeded(seen.fault)) and seen.fault not in early:
+            _adopt(turn, snapshot, seen, remedy, next((hint for hint in hints if hint.fault == seen.fault), None))
+    for hint in unanswered(turn.repair.but(status=turn.status)):
+        if hint.fault not in early:
+            _refute(turn, snapshot, hint)
+    for item in turn.status.confirmed:
+        _follow(turn, snapshot, item)
+    _count_gpus(turn, snapshot)
+
+
+def fresh(turn: Turn, snapshot: Snapshot, scraped: Mapping[str, datetime], after: datetime) -> set[str]:
+    oldest = max(after, snapshot.at - turn.policy.evidence.stale_after)
+    return {uuid for uuid, at in scraped.items() if at > oldest}
+
+
+def is_failing(turn: Turn, item: Subject | Sighting) -> bool:
+    seen = turn.sightings.get(item.key)
+    return seen is not None and seen.failing
+
+
+def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint: Finding | None) -> None:
+    known = next((item for item in turn.status.evidence if item.key == seen.key), None)
+    if known and known.verdict is Verdict.CONFIRMED:
+        return
+    if remedy.kind is FaultKind.STATE:
+        relapsed = known is not None and known.verdict is Verdict.CLEARED
+        if not seen.failing or not (hint or relapsed or snapshot.at - seen.began >= remedy.sustained):
+            return
+    elif not seen.failing and seen.last_seen < (hint.since if hint else turn.repair.created) - ALERT_LAG:
+        return
+    item = _evidence(turn, snapshot, seen, remedy, Verdict.CONFIRMED).but(
+        gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", occurred_at=seen.occurred
+    )
+    if is_new(seen, turn.status.spent) and not restarted_since(turn.node, seen):
+        old = remedy.kind is FaultKind.EVENT and turn.now - seen.occurred > OLD
+        if _store(turn, item.but(confirmed_at=turn.now, old=old)):
+            turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.")
+    elif hint and not known:
+        _store(turn, item.but(verdict=Verdict.SPENT))
+
+
+def restarted_since(node: Node, seen: Sighting) -> bool:
+    """The event is over, and the node came up after it: someone else has dealt with it."""
+    return not seen.failing and node.ready and seen.last_seen < max(node.created, node.ready_changed or node.created)
+
+
+def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:
+    remedy = turn.policy.heeded(hint.fault)
+    if remedy is None:
+        return
+    covered = snapshot.covers_from <= max(hint.since - ALERT_LAG, snapshot.at - HISTORY + ALERT_LAG)
+    # An alert's own clock is only a hint too: one from the future must not make us wait for it.
+    if _passes(turn, snapshot, hint, remedy, min(hint.since, hint.received_at)) and covered:
+        _store(turn, _evidence(turn, snapshot, Subject(fault=hint.fault), remedy, Verdict.REFUTED))
+
+
+def _follow(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
+    seen, remedy = turn.sightings.get(item.key), turn.policy.remedy(item.fault)
+    if remedy and remedy.kind is FaultKind.STATE and not is_failing(turn, item):
+        if _passes(turn, snapshot, item, remedy, seen.last_seen if seen else item.observed_at):
+            _store(turn, item.but(verdict=Verdict.CLEARED, observed_at=snapshot.at))
+            turn.notes.append(f"{item.label} has cleared.")
+            return
+    # Not every repeat of a noisy event is worth a write.
+    elif seen and seen.moved and item.occurred_at and seen.moved > item.occurred_at + PIPELINE_LAG:
+        item = item.but(occurred_at=seen.moved, observed_at=snapshot.at, old=False)
+        _store(turn, item)
+    if item.pods is None:
+        _add_details(turn, snapshot, item)
+
+
+def _passes(turn: Turn, snapshot: Snapshot, subject: Subject, remedy: Remedy, after: datetime) -> bool:
+    """Proof that an empty check means health: its rule ran, on inputs from this GPU that are newer than `after`."""
+    turn.questions |= {Question(Topic.INPUTS, subject.fault), Question(Topic.GPUS)}
+    inputs = snapshot.inputs.get((turn.node.name, subject.fault))
+    census = snapshot.census.get(turn.node.name)
+    if inputs is None or census is None or remedy.check not in snapshot.checks:
+        return False
+    scraped = fresh(turn, snapshot, inputs, after)
+    if "" in scraped or subject.uuid in scraped:
+        return True
+    # No such GPU is reporting. That is an answer only if none is missing, for a lost GPU is silent too.
+    expected = max(census.most, turn.node.capacity.get("nvidia.com/gpu", 0) if subject.uuid else 0)
+    return bool(scraped) and subject.uuid not in census.scraped and len(census.scraped) >= expected
+
+
+def _add_details(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
+    turn.questions.add(Question(Topic.DETAILS, item.fault))
+    details = snapshot.details.get((turn.node.name, item.fault))
+    if details is None:
+        return
+    since = (item.occurred_at or turn.now) - PIPELINE_LAG
+    pods = {tenant.pod for tenant in details.tenants if item.uuid in (tenant.uuid, None) and tenant.last_seen >= since}
+    item = item.but(pods=tuple(sorted(pods)[:16]))
+    # The readings cover the whole node, so one copy for each fault is enough.
+    if not any(other.fault == item.fault and other.readings for other in turn.status.evidence):
+        item = item.but(readings=details.readings, ruled_out=details.ruled_out)
+    _store(turn, item)
+
+
+def _count_gpus(turn: Turn, snapshot: Snapshot) -> None:
+    baseline = turn.status.baseline or Baseline()
+    if baseline.gpus is not None or not turn.status.confirmed:
+        return
+    turn.questions.add(Question(Topic.GPUS))
+    if census := snapshot.census.get(turn.node.name):
+        known = {*census.scraped, *(item.uuid for item in turn.status.confirmed if item.uuid)}
+        turn.set(baseline=baseline.but(gpus=max(census.most, len(known), 1)))
+
+
+def _evidence(turn: Turn, snapshot: Snapshot, of: Subject | Sighting, remedy: Remedy, verdict: Verdict) -> Evidence:
+    return Evidence(
+        fault=of.fault,
+        uuid=of.uuid,
+        verdict=verdict,
+        title=clip(remedy.title, 200),
+        kind=remedy.kind,
+        severity=remedy.severity,
+        query=snapshot.describe(turn.node.name, of.fault),
+        observed_at=snapshot.at,
+    )
+
+
+def _store(turn: Turn, item: Evidence) -> bool:
+    """When the record is full, what matters least makes room."""
+    items = list({**{old.key: old for old in turn.status.evidence}, item.key: item}.values())
+    if len(items) > MAX_EVIDENCE:
+        items.remove(min(reversed(items), key=lambda it: (it.verdict is Verdict.CONFIRMED, it.severity == "critical")))
+    turn.set(evidence=tuple(items))
+    return item in items

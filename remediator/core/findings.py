@@ -1,0 +1,48 @@
+"""Which hints deserve a place in a record: not repeats, but also those that no alert has brought."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from remediator.core.cluster import Node
+from remediator.core.evidence import OLD, restarted_since
+from remediator.core.faults import FaultKind
+from remediator.core.policy import Policy
+from remediator.core.record import Finding, Repair, Spent
+from remediator.core.snapshot import Sighting
+from remediator.core.spent import is_new, unanswered
+
+_CARRIED_WITHIN = timedelta(hours=1)
+
+
+def is_repeat(finding: Finding, ended: Sequence[Repair]) -> bool:
+    """Whether this alert was already firing when a repair that knew of its fault ended."""
+    for repair in ended:
+        known = any(subject.key == finding.key for subject in (*repair.spec.findings, *repair.status.evidence))
+        same = any((old.key, old.since) == (finding.key, finding.since) for old in repair.spec.findings)
+        if same or (known and finding.since <= (repair.status.ended_at or repair.created)):
+            return True
+    return False
+
+
+def missed(
+    node: Node, sightings: Sequence[Sighting], spent: Sequence[Spent], policy: Policy, now: datetime
+) -> list[Finding]:
+    """The failing checks of a node with no open repair, once their alerts have had time to arrive."""
+    findings = []
+    for seen in sightings:
+        remedy = policy.heeded(seen.fault)
+        if remedy is None:
+            continue
+        recent = remedy.kind is FaultKind.EVENT and now - seen.last_seen < OLD
+        stands = seen.failing or (recent and node.ready and not restarted_since(node, seen))
+        if stands and now >= seen.began + remedy.sustained + policy.evidence.sweep and is_new(seen, spent):
+            findings.append(
+                Finding(fault=seen.fault, uuid=seen.uuid, since=seen.occurred, received_at=now, source="sweep")
+            )
+    return findings
+
+
+def left_over(repair: Repair, now: datetime) -> list[Finding]:
+    """Findings that joined a repair too late to be looked at. They go on to the next one."""
+    spent = {entry.key for entry in repair.status.spent if entry.overruled}
+    return [hint for hint in unanswered(repair) if hint.key not in spent and now - hint.received_at < _CARRIED_WITHIN]

@@ -1,0 +1,53 @@
+"""The wait for running work to finish, and the handshake that lets a job end it early."""
+
+from remediator.core.effects import AnnotatePod
+from remediator.core.record import HeldBy, IdleWait, Permission, Phase, Plan, listed
+from remediator.core.turn import Hold, Turn
+from remediator.core.values import format_time
+from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, standing
+
+
+def idle(turn: Turn, plan: Plan) -> Hold | None:
+    settings = turn.settings.idle
+    waited_for = {Standing.NEVER_EVICT}
+    if not turn.allowed(Permission.INTERRUPT):
+        waited_for.add(Standing.DO_NOT_DISRUPT)
+        if settings.wait and plan.action.takes_node_out:
+            waited_for.add(Standing.WORKING)
+    busy = [(pod, kind) for pod in displaced(turn, plan) if (kind := standing(turn, plan, pod)) in waited_for]
+    if not busy:
+        return None
+
+    wait = turn.status.idle or IdleWait(since=turn.now, deadline=turn.now + settings.deadline)
+    turn.set(idle=wait)
+    if plan.action.takes_node_out and not turn.passed(wait.deadline):
+        deadline = format_time(wait.deadline)
+        for pod, _ in busy:
+            if pod.annotations.get(DEADLINE_ANNOTATION) != deadline:
+                turn.set(annotated_pods=True)
+                turn.effects.append(AnnotatePod(pod, {DEADLINE_ANNOTATION: deadline}))
+        return Hold(
+            Phase.WAITING_FOR_IDLE,
+            HeldBy.BUSY,
+            f"Waiting until {deadline} for {listed([f'{pod.key} ({kind})' for pod, kind in busy])}, and then we "
+            f"{settings.on_deadline}. {turn.command('approve', '--now')} skips the wait.",
+        )
+
+    if pinned := [pod.key for pod, kind in busy if kind is Standing.NEVER_EVICT]:
+        return Hold(
+            Phase.NEEDS_ATTENTION,
+            HeldBy.BUSY,
+            f"{listed(pinned)} still runs, and idle.neverEvict protects it. The repair goes on once it is gone.",
+        )
+    # `proceed` speaks for the operator, not for a pod whose owner has asked to be left alone.
+    left = [
+        f"{pod.key} ({kind})" for pod, kind in busy if settings.on_deadline == "ask" or kind is Standing.DO_NOT_DISRUPT
+    ]
+    if not left:
+        return None
+    return Hold(
+        Phase.AWAITING_APPROVAL,
+        HeldBy.BUSY,
+        f"The wait for idle is over, and {listed(left)} still runs. {turn.command('approve')} interrupts it.",
+        asks=(Permission.INTERRUPT,),
+    )

@@ -1,0 +1,62 @@
+"""What one step sees of the world. None always means unknown, never "nothing there"."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from remediator.core.cluster import Job, Node, Pod
+from remediator.core.fleet import FleetControl
+from remediator.core.record import HeldBy, RepairStatus, Request
+from remediator.core.snapshot import Snapshot
+
+Trouble = Literal["node", "job", "pods", "silences"]
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionAnswer:
+    at: datetime
+    dry_run: bool = False
+    budget: str | None = None  # the refusal, if a disruption budget gave it
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Peers:
+    """The larger workload that a pod is part of."""
+
+    replicas: int | None = None
+    gang_gpus: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    node: Node | None = None
+    node_gone: bool = False
+    fleet: FleetControl | None = None
+    snapshot: Snapshot | None = None
+    blind: str = "Prometheus has not been asked yet"  # why there is no snapshot
+    previous: RepairStatus | None = None  # the last repair of a node of this name
+    pods: tuple[Pod, ...] | None = None
+    peers: Mapping[str, Peers] = field(default_factory=dict)  # by pod UID
+    evictions: Mapping[str, EvictionAnswer] = field(default_factory=dict)  # by pod UID
+    jobs: Mapping[str, Job] | None = None
+    errors: Mapping[Trouble, str] = field(default_factory=dict)
+    silence: Callable[[Mapping[str, str]], str | None] | None = None  # describes a silence that matches these labels
+    external_labels: Mapping[str, str] = field(default_factory=dict)  # what Prometheus adds to every alert
+    stranded: frozenset[str] = frozenset()  # UIDs of our own pods that no other node could run
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    by: HeldBy
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """The answer to a repair's Request: what, if anything, stands in the way of each part."""
+
+    request: Request
+    no_cordon: Denial | None = None
+    no_disruption: Denial | None = None

@@ -1,0 +1,115 @@
+"""What people, and others who repair nodes, have done since the last step. They win."""
+
+from remediator.core import validation
+from remediator.core.faults import ActionName, FaultKind
+from remediator.core.plan import covers, unsupported, wants_node
+from remediator.core.record import MAX_ATTEMPTS, Approval, Decision, Phase, Plan
+from remediator.core.spent import merged, overruled
+from remediator.core.turn import Turn
+
+NOT_APPLIED = "An approval was not applied"
+
+
+def apply_decisions(turn: Turn) -> None:
+    decisions = turn.repair.spec.decisions
+    for decision in decisions[turn.status.decisions_seen :]:
+        why = f": {decision.reason}" if decision.reason else ""
+        if decision.verb == "approve":
+            refusal = refusal_of(decision, turn.status.plan, turn.status.phase) or _unusable(turn, decision)
+            if refusal:
+                turn.notes.append(f"{NOT_APPLIED} (by {decision.by}): {refusal}.")
+            elif turn.status.plan:
+                _approve(turn, decision, turn.status.plan, why)
+        else:
+            verb = "Rejected" if decision.verb == "reject" else "Cancelled"
+            stop(turn, f"{verb} by {decision.by}{why}.", keep_cordon=not decision.lift_cordon)
+    turn.set(decisions_seen=len(decisions))
+
+
+def refusal_of(approval: Decision, plan: Plan | None, phase: Phase) -> str | None:
+    """Why this approval cannot apply, as far as the record alone shows."""
+    if plan is None or phase in (Phase.VERIFYING, Phase.WATCHING, Phase.REPAIRING, Phase.VALIDATING):
+        return f"there is nothing to approve while the repair is {phase}"
+    if approval.plan != plan.id:
+        return f"it answers plan {approval.plan or '(none)'}, and the plan is now {plan.id}"
+    if approval.action and approval.action is not plan.action and not approval.action.takes_node_out:
+        return f"{approval.action} repairs nothing; reject the plan instead"
+    return None
+
+
+def stop(turn: Turn, reason: str, *, keep_cordon: bool) -> None:
+    spent = merged(turn.status.spent, overruled(turn.repair.but(status=turn.status), turn.now))
+    turn.set(spent=spent, validation=None)
+    if turn.node.isolated and turn.node.unschedulable and keep_cordon:
+        reason += f" The cordon stays, and is now yours: `kubectl uncordon {turn.node.name}` lifts it."
+    turn.close(Phase.CANCELLED, reason, keep_cordon=keep_cordon)
+
+
+def notice_uncordon(turn: Turn) -> None:
+    node, ledger = turn.node, turn.node.ledger
+    if ledger is None or not ledger.isolated or (turn.status.closing and not turn.status.validation):
+        return
+    attempt = _attempt_under_way(turn)
+    if not node.unschedulable and attempt > ledger.recordoned_in:
+        turn.recordon_in = attempt
+        turn.notes.append("The cordon was lifted during our action, as the GPU Operator does; it is put back, once.")
+    elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not attempt):
+        stop(turn, "Someone uncordoned the node by hand, which overrules the repair.", keep_cordon=True)
+
+
+def notice_reboot(turn: Turn) -> None:
+    """A reboot that was not ours spends the evidence, if the node then proves healthy."""
+    baseline, boot_id = turn.status.baseline, turn.node.boot_id
+    if baseline is None or not boot_id or boot_id == baseline.boot_id or not turn.node.ready:
+        return
+    turn.set(baseline=baseline.but(boot_id=boot_id))
+    if baseline.boot_id and not turn.status.stuck and (turn.node.isolated or _has_latched_fault(turn)):
+        ours = turn.status.validation
+        validation.start(turn, "a reboot that was not ours", rebooted=True)
+        if ours and ours.attempt and turn.status.validation:
+            turn.set(validation=turn.status.validation.but(attempt=ours.attempt))
+
+
+def _has_latched_fault(turn: Turn) -> bool:
+    return any(item.kind is FaultKind.EVENT and item.severity == "critical" for item in turn.status.confirmed)
+
+
+def _attempt_under_way(turn: Turn) -> int:
+    """The number of the attempt whose action may have run and is not yet validated, or 0."""
+    if turn.status.validation:
+        return turn.status.validation.attempt or 0
+    attempt = turn.status.running_attempt
+    if attempt is None or attempt.withdrawing:
+        return 0
+    turn.pods()
+    progress = turn.policy.actions[attempt.action].outcome(attempt, turn.observed, turn.settings.jobs, turn.now)
+    return attempt.number if progress.begun or progress.outcome else 0
+
+
+def _unusable(turn: Turn, decision: Decision) -> str | None:
+    if turn.status.closing:
+        return "the repair is ending"
+    if decision.action is None:
+        return None
+    if len(turn.status.attempts) >= MAX_ATTEMPTS:
+        return f"a repair makes at most {MAX_ATTEMPTS} attempts"
+    critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    why = unsupported(decision.action, turn.node, critical or turn.status.confirmed, turn.policy)
+    return f"{decision.action} is not possible: {why}" if why else None
+
+
+def _approve(turn: Turn, decision: Decision, plan: Plan, why: str) -> None:
+    earlier = turn.status.approval if covers(turn.status.approval, plan) else None
+    instead = decision.action if decision.action is not plan.action else None
+    if plan.action is ActionName.NONE and instead is None:
+        turn.notes.append(f"{decision.by} asked for the node to be validated and returned{why}.")
+        validation.start(turn, f"{decision.by}'s word that it is fixed")
+        return
+    allows = tuple(dict.fromkeys((*(earlier.allows if earlier else ()), *decision.allows)))
+    approval = Approval(by=decision.by, at=turn.now, reason=decision.reason, shown=plan, instead=instead, allows=allows)
+    if earlier and earlier.instead:
+        # The plan on show is already their choice; what it replaced must stay covered.
+        approval = approval.but(shown=earlier.shown, instead=instead or earlier.instead)
+    turn.set(approval=approval, stuck=None, drain_since=turn.status.drain_since and turn.now)
+    extras = f" (also allowing {', '.join(decision.allows)})" if decision.allows else ""
+    turn.notes.append(f"{decision.by} approved {instead or plan.action}{extras}{why}.")

@@ -1,0 +1,137 @@
+"""The next action for a node, and the consent that it needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from remediator.core.action import Scope
+from remediator.core.cluster import Node
+from remediator.core.faults import ActionName, Remedy
+from remediator.core.policy import Policy
+from remediator.core.record import MAX_ATTEMPTS, Approval, Attempt, Consent, Evidence, Outcome, Plan, short_hash
+
+_STRICTNESS = list(Consent)
+
+
+@dataclass(frozen=True, slots=True)
+class _Wish:
+    """What one piece of evidence asks for. No action means that its ladder is spent."""
+
+    evidence: Evidence
+    remedy: Remedy
+    action: ActionName | None
+    skipped: tuple[str, ...]
+
+
+def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, policy: Policy) -> Plan | None:
+    """The lightest action that answers every confirmed finding; None if none of them asks for anything.
+
+    A plan whose action is `none` means that there is nothing left to try.
+    """
+    wishes = [wish for item in findings if (wish := _wish(item, history, node, policy))]
+    wishes = [wish for wish in wishes if wish.action is None or wish.action.disrupts]
+    if not wishes:
+        return None
+    ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN]
+    skipped = tuple(dict.fromkeys(reason for wish in wishes for reason in wish.skipped))
+    actions = [wish.action for wish in wishes if wish.action]
+    evidence = [wish.evidence for wish in wishes]
+
+    if len(actions) < len(wishes):
+        action, consent, because = ActionName.NONE, Consent.APPROVE, "the ladder is spent"
+    elif len(ran) >= policy.settings.limits.max_attempts or len(history) >= MAX_ATTEMPTS:
+        action, consent, because = ActionName.NONE, Consent.APPROVE, "limits.maxAttempts is reached"
+    else:
+        action = max(actions, key=lambda name: name.weight)
+        consent, because = _consent(wishes, action, policy)
+    return _plan(len(history) + 1, action, evidence, policy).but(consent=consent, because=because, skipped=skipped)
+
+
+def dead_end(findings: Sequence[Evidence], history: Sequence[Attempt], because: str, policy: Policy) -> Plan:
+    """The plan of a repair that only a person can move."""
+    evidence = [item for item in findings if wants_node(item, policy)]
+    return _plan(len(history) + 1, ActionName.NONE, evidence, policy).but(because=because)
+
+
+def wants_node(item: Evidence, policy: Policy) -> bool:
+    """Whether this finding is one for which we may take the node out of service."""
+    remedy = policy.remedy(item.fault)
+    return remedy is not None and remedy.critical and policy.settings.consent.for_fault(item.fault)[0].may_act
+
+
+def covers(approval: Approval | None, proposed: Plan) -> bool:
+    """An approval covers the plan that was shown, or a lighter one, for one attempt."""
+    if approval is None or approval.shown.attempt != proposed.attempt:
+        return False
+    approved = max(approval.shown.action, approval.instead or ActionName.NONE, key=lambda name: name.weight)
+    if proposed.action is approved and approval.shown.gpus:
+        return set(proposed.gpus) <= set(approval.shown.gpus)
+    return proposed.action.weight <= approved.weight
+
+
+def as_approved(proposed: Plan, approval: Approval | None, findings: Sequence[Evidence], policy: Policy) -> Plan:
+    """The plan with the action that its approver chose instead, if they chose one."""
+    if approval is None or approval.instead is None or not covers(approval, proposed):
+        return proposed
+    evidence = [item for item in findings if item.key in proposed.answers]
+    return _plan(proposed.attempt, approval.instead, evidence, policy).but(
+        because=f"{approval.by} chose it instead of {approval.shown.action}", skipped=proposed.skipped
+    )
+
+
+def unsupported(action: ActionName, node: Node, evidence: Sequence[Evidence], policy: Policy) -> str | None:
+    if action not in policy.actions:
+        return "it has no provider"
+    return policy.actions[action].unsupported(node, evidence)
+
+
+def _plan(attempt: int, action: ActionName, evidence: Sequence[Evidence], policy: Policy) -> Plan:
+    narrow = action in policy.actions and policy.actions[action].SCOPE is not Scope.NODE
+    if narrow and action.takes_node_out:
+        # A GPU whose fault only asks for a pod to restart is not reset along with the others.
+        targets = [item for item in evidence if wants_node(item, policy)] or list(evidence)
+    else:
+        targets = list(evidence) if narrow else []
+    gpus = tuple(sorted({item.uuid for item in targets if item.uuid}))
+    return Plan(
+        id=f"{attempt}-{action}-{short_hash(' '.join(gpus))}",
+        attempt=attempt,
+        action=action,
+        consent=Consent.APPROVE,
+        because="",
+        answers=tuple(item.key for item in evidence),
+        gpus=gpus,
+    )
+
+
+def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy) -> _Wish | None:
+    remedy = policy.remedy(item.fault)
+    if remedy is None or not policy.settings.consent.for_fault(item.fault)[0].may_act:
+        return None
+    tried = [
+        attempt.action.weight
+        for attempt in history
+        if item.key in attempt.answers and attempt.outcome is not Outcome.WITHDRAWN
+    ]
+    skipped: list[str] = []
+    for rung in remedy.ladder:
+        # A fault that only restarts a pod has nowhere to climb: each new occurrence gets the same answer.
+        if not rung.disrupts or (remedy.critical and rung.weight <= max(tried, default=-1)):
+            continue
+        if (why := unsupported(rung, node, [item], policy)) is None:
+            return _Wish(item, remedy, rung, tuple(skipped))
+        skipped.append(f"{rung} was skipped: {why}")
+    if not remedy.critical:
+        return _Wish(item, remedy, ActionName.NOTIFY, tuple(skipped))
+    # With no rung to try, the work still has to leave the broken node.
+    return _Wish(item, remedy, None if tried else ActionName.QUARANTINE, tuple(skipped))
+
+
+def _consent(wishes: Sequence[_Wish], action: ActionName, policy: Policy) -> tuple[Consent, str]:
+    consent = policy.settings.consent
+    voices = [consent.for_fault(wish.evidence.fault) for wish in wishes] + [consent.for_action(action)]
+    for wish in wishes:
+        if wish.remedy.always_ask:
+            voices.append((Consent.APPROVE, f"{wish.evidence.fault} always needs a person"))
+        if wish.evidence.old:
+            voices.append((Consent.APPROVE, f"{wish.evidence.fault} is an old finding"))
+    return min(voices, key=lambda voice: _STRICTNESS.index(voice[0]))

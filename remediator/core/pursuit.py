@@ -1,0 +1,206 @@
+"""From evidence to the start of an attempt, or to the conclusion that there is nothing to do."""
+
+from datetime import datetime, timedelta
+
+from remediator.core import attempt, validation
+from remediator.core.breaker import Member, applies
+from remediator.core.drain import drain
+from remediator.core.effects import AnnotatePod
+from remediator.core.evidence import is_failing
+from remediator.core.faults import ActionName, FaultKind
+from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, workloads_known
+from remediator.core.plan import as_approved, dead_end, plan, wants_node
+from remediator.core.record import Evidence, HeldBy, Outcome, Phase, Plan, Verdict, clip, listed
+from remediator.core.spent import spend, unanswered
+from remediator.core.turn import A_MOMENT, Hold, Turn
+from remediator.core.values import format_duration, format_time
+from remediator.core.workloads import MOVE_ANNOTATION, displaced, movable
+
+VERIFY_WITHIN = timedelta(hours=24)
+# After one of these, a drain gets its full time again.
+_INTERRUPTIONS = (HeldBy.HOLD, HeldBy.PAUSE, HeldBy.BREAKER, HeldBy.SILENCE, HeldBy.WINDOW, HeldBy.OTHER_CONTROLLER)
+
+
+def pursue(turn: Turn) -> Hold | None:
+    """None when the repair has moved on: to an attempt, to validation, or towards its end."""
+    proposed = _current_plan(turn)
+    turn.set(plan=proposed)
+    if turn.status.stuck:
+        return Hold(
+            Phase.NEEDS_ATTENTION,
+            HeldBy.STUCK,
+            f"{turn.status.stuck} Once it is fixed, {turn.command('approve')} validates and returns it; with "
+            "--action, that action is tried first.",
+        )
+    if turn.node.isolated and not (proposed and proposed.action.takes_node_out):
+        return _no_longer_needed(turn)
+    if proposed is None:
+        return _watch(turn)
+    if _storm_may_have_passed(turn, proposed):
+        return None if turn.status.validation else A_MOMENT
+    if not proposed.action.takes_node_out and _nothing_to_restart(turn, proposed):
+        return None
+    if hold := first_hold(turn, proposed, (*BEFORE_CORDON, *BEFORE_DISRUPTION)) or drain(turn, proposed):
+        if hold.by in _INTERRUPTIONS:
+            turn.set(drain_since=None)
+        return hold
+    attempt.begin(turn, proposed)
+    return None
+
+
+def _current_plan(turn: Turn) -> Plan | None:
+    status, approval = turn.status, turn.status.approval
+    if status.stuck:
+        return dead_end(status.confirmed, status.attempts, "a person has to look", turn.policy)
+    proposed = plan(status.confirmed, status.attempts, turn.node, turn.policy)
+    if proposed is None and approval and approval.shown.action is ActionName.NONE:
+        proposed = approval.shown
+    if proposed is None:
+        return None
+    proposed = as_approved(proposed, approval, status.confirmed, turn.policy)
+    if proposed.action is ActionName.NONE:
+        last = status.attempts[-1]
+        skipped = "".join(f"; {reason}" for reason in proposed.skipped)
+        turn.set(
+            stuck=clip(f"Giving up: {proposed.because}{skipped}. The last attempt, {last.action}: {last.detail}.", 700)
+        )
+        return _current_plan(turn)
+    return proposed
+
+
+def _no_longer_needed(turn: Turn) -> Hold | None:
+    if left := [item.label for item in turn.status.confirmed if item.severity == "critical"]:
+        return Hold(
+            Phase.NEEDS_ATTENTION,
+            HeldBy.CONSENT,
+            f"{listed(left)} stands, but the config no longer lets us act on it. "
+            f"{turn.command('cancel', '--lift-cordon')} returns the node as it is.",
+        )
+    validation.start(turn, "the fault cleared")
+    return None
+
+
+def _storm_may_have_passed(turn: Turn, proposed: Plan) -> bool:
+    """After the breaker closes, a storm's fault is acted on only if it still shows, or the node fails validation."""
+    fleet, snapshot = turn.observed.fleet, turn.observed.snapshot
+    if fleet is None or snapshot is None or fleet.status.closed_at in (None, turn.status.breaker_closed_at):
+        return False
+    closed_at = fleet.status.closed_at or turn.now
+    answered = turn.answered_by(proposed)
+    member, faults = Member(turn.node, turn.policy.pool), [item.fault for item in answered]
+    began = [
+        trip.opened_at - turn.settings.limits.breaker.window
+        for trip in fleet.status.last_closed
+        if trip.cause == "faults" and applies(trip, member, faults)
+    ]
+    if not began or not answered or not all(min(began) <= _occurred(turn, item) <= closed_at for item in answered):
+        return False
+    if snapshot.asked_at < closed_at:
+        turn.wants_snapshot = True
+        return True
+    turn.set(breaker_closed_at=closed_at)
+    if any(is_failing(turn, item) for item in answered):
+        return False
+    validation.start(turn, "the storm that opened the breaker")
+    return True
+
+
+def _nothing_to_restart(turn: Turn, proposed: Plan) -> bool:
+    if not turn.policy.enforcing or workloads_known(turn, proposed) or displaced(turn, proposed):
+        return False
+    if turn.status.drain_since:
+        return False
+    answered = turn.answered_by(proposed)
+    turn.notes.append(
+        f"Nothing to restart for {listed([item.label for item in answered])}: its pod has already restarted, is gone, "
+        "or is not known for certain."
+    )
+    spend(turn, answered, turn.now)
+    return True
+
+
+def _watch(turn: Turn) -> Hold | None:
+    confirmed, quiet = turn.status.confirmed, turn.policy.evidence.quiet
+    if hold := _still_verifying(turn):
+        return hold
+    _offer_a_move(turn)
+    ended = [item for item in turn.status.evidence if item.verdict is Verdict.CLEARED]
+    if standing := [item for item in confirmed if item.kind is FaultKind.STATE or item.severity == "critical"]:
+        return _watching(turn, standing, "")
+    # Waiting a little before the dismissal keeps a flapping warning in one record.
+    last = [_occurred(turn, item) for item in confirmed]
+    last += [item.observed_at for item in ended if not wants_node(item, turn.policy)]
+    if last and not turn.passed(until := max(last) + quiet):
+        return _watching(turn, list(confirmed) or ended, f" Dismissed at {format_time(until)} if it stays quiet.")
+    if last and turn.observed.snapshot is None:
+        return Hold(Phase.WATCHING, HeldBy.EVIDENCE, f"Waiting for evidence: {turn.observed.blind}.")
+    if done := [item.action for item in turn.status.attempts if item.outcome is Outcome.DONE]:
+        turn.close(Phase.SUCCEEDED, f"Done: {done[-1]}.")
+    else:
+        turn.close(Phase.DISMISSED, f"Quiet for {format_duration(quiet)}." if last else _why_dismissed(turn))
+    return None
+
+
+def _still_verifying(turn: Turn) -> Hold | None:
+    hints = unanswered(turn.repair.but(status=turn.status))
+    hints = [hint for hint in hints if turn.policy.heeded(hint.fault)]
+    if not hints:
+        return None
+    names, snapshot = listed(sorted({hint.fault for hint in hints})), turn.observed.snapshot
+    if snapshot is None:
+        return Hold(Phase.VERIFYING, HeldBy.EVIDENCE, f"Waiting to verify {names}: {turn.observed.blind}.")
+    deadline = max(hint.received_at for hint in hints) + VERIFY_WITHIN
+    if turn.passed(deadline):
+        return None
+    if turn.wants_snapshot or any((turn.node.name, hint.fault) not in snapshot.inputs for hint in hints):
+        return A_MOMENT
+    return Hold(
+        Phase.VERIFYING,
+        HeldBy.EVIDENCE,
+        f"Prometheus neither confirms {names} nor has the fresh samples and rule results that would refute it. "
+        f"Giving up at {format_time(deadline)}.",
+    )
+
+
+def _watching(turn: Turn, items: list[Evidence], ending: str) -> Hold:
+    consent, key = turn.settings.consent.for_fault(items[0].fault)
+    why = "nothing on the node needs touching" if consent.may_act else f"{key} is {consent}"
+    return Hold(Phase.WATCHING, None, f"Recorded {listed([item.label for item in items])}; {why}.{ending}")
+
+
+def _why_dismissed(turn: Turn) -> str:
+    wording = {
+        Verdict.REFUTED: "No evidence of {}: its check ran on fresh samples and passed.",
+        Verdict.CLEARED: "{} cleared by itself.",
+        Verdict.SPENT: "{} needs no more: it has been answered, and has not happened since.",
+    }
+    sentences = [
+        sentence.format(listed(labels))
+        for verdict, sentence in wording.items()
+        if (labels := [item.label for item in turn.status.evidence if item.verdict is verdict])
+    ]
+    return " ".join(sentences) or "The alert could be neither confirmed nor refuted, so nothing was done."
+
+
+def avoided(turn: Turn) -> list[str]:
+    """The faults for which the node is to be less preferred."""
+    return [
+        item.fault
+        for item in turn.status.confirmed
+        if (remedy := turn.policy.remedy(item.fault)) and remedy.avoid
+        if turn.settings.consent.for_fault(item.fault)[0].may_act
+    ]
+
+
+def _offer_a_move(turn: Turn) -> None:
+    faults, fleet = avoided(turn), turn.observed.fleet
+    if not faults or not turn.policy.enforcing or hold_label(turn) or fleet is None or fleet.spec.paused:
+        return
+    for pod in movable(turn):
+        if pod.gpus and MOVE_ANNOTATION not in pod.annotations:
+            turn.set(annotated_pods=True)
+            turn.effects.append(AnnotatePod(pod, {MOVE_ANNOTATION: faults[0]}))
+
+
+def _occurred(turn: Turn, item: Evidence) -> datetime:
+    return item.occurred_at or turn.now

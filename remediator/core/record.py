@@ -1,0 +1,355 @@
+"""The NodeRepair: one node's story. These models are also the source of the CRD's schema."""
+
+import hashlib
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from remediator.core.faults import ActionName, FaultKind
+
+MAX_FINDINGS = 64
+MAX_DECISIONS = 32
+MAX_EVIDENCE = 48
+MAX_ATTEMPTS = 12
+MAX_TIMELINE = 48
+MAX_WORKLOADS = 32
+MAX_SPENT = 128
+MAX_TEXT = 1024
+
+Name = Annotated[str, Field(max_length=253)]
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def to_json(self) -> dict[str, object]:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Phase(StrEnum):
+    VERIFYING = "Verifying"
+    WATCHING = "Watching"
+    QUEUED = "Queued"
+    AWAITING_APPROVAL = "AwaitingApproval"
+    WAITING_FOR_IDLE = "WaitingForIdle"
+    DRAINING = "Draining"
+    REPAIRING = "Repairing"
+    VALIDATING = "Validating"
+    NEEDS_ATTENTION = "NeedsAttention"
+    SUCCEEDED = "Succeeded"
+    DISMISSED = "Dismissed"
+    CANCELLED = "Cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Phase.SUCCEEDED, Phase.DISMISSED, Phase.CANCELLED)
+
+
+class HeldBy(StrEnum):
+    """Why a repair is not moving: the same word in the record, the metrics and the logs."""
+
+    SHADOW = "shadow"
+    HOLD = "hold"
+    OTHER_CONTROLLER = "other-controller"
+    SILENCE = "silence"
+    PAUSE = "pause"
+    BREAKER = "breaker"
+    LIMIT = "limit"
+    RATE = "rate"
+    EVIDENCE = "evidence"
+    UNKNOWN = "unknown"
+    CONSENT = "consent"
+    WINDOW = "window"
+    COOLDOWN = "cooldown"
+    BUSY = "busy"
+    SETTLE = "settle"
+    DRAIN = "drain"
+    STUCK = "stuck"
+
+
+class Permission(StrEnum):
+    """What an approval may allow beyond the plan's action."""
+
+    INTERRUPT = "interrupt"  # do not wait for running work, or for the cooldown
+    OUTSIDE_WINDOW = "outside-window"
+    EVICT_UNMANAGED = "evict-unmanaged"
+    DELETE_LOCAL_DATA = "delete-local-data"
+    LEAVE_PODS = "leave-pods"  # go on although an unreachable node's pods have not confirmed that they stopped
+    DELETE_DEAD_PODS = "delete-dead-pods"  # past their disruption budget
+
+
+class Subject(Stored):
+    """A fault, on one GPU or on the whole node."""
+
+    fault: Name
+    uuid: Name | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.fault}/{self.uuid}" if self.uuid else self.fault
+
+
+class Finding(Subject):
+    """A hint that something may be wrong. Nothing in it is trusted until evidence confirms it."""
+
+    since: AwareDatetime
+    received_at: AwareDatetime
+    source: Literal["alert", "sweep"] = "alert"
+    labels: dict[str, Name] = Field({}, max_length=32, description="The alert's labels, which silences match.")
+
+
+class Decision(Stored):
+    verb: Literal["approve", "reject", "cancel"]
+    by: Name
+    at: AwareDatetime
+    reason: Text = ""
+    plan: Name = Field("", description="The id of the plan that this answers.")
+    action: ActionName | None = Field(None, description="Approve this instead of the plan's action.")
+    allows: tuple[Permission, ...] = Field((), max_length=8)
+    lift_cordon: bool = False
+
+
+class RepairSpec(Stored):
+    node_name: Name
+    node_uid: Name = Field(alias="nodeUID")
+    findings: tuple[Finding, ...] = Field((), max_length=MAX_FINDINGS)
+    decisions: tuple[Decision, ...] = Field((), max_length=MAX_DECISIONS)
+
+
+class Verdict(StrEnum):
+    CONFIRMED = "Confirmed"
+    REFUTED = "Refuted"  # the check ran on fresh data and found nothing
+    CLEARED = "Cleared"  # a state that has ended
+    SPENT = "Spent"  # an event that a repair, a reboot or a person has already answered
+
+
+class Reading(Stored):
+    name: str
+    query: str
+    at: datetime
+    values: tuple[str, ...] = ()
+
+
+class Evidence(Subject):
+    verdict: Verdict
+    title: str
+    kind: FaultKind
+    severity: str
+    gpu: str | None = None
+    xid: str | None = None
+    source: str = "prometheus"
+    query: str = Field(description="The failed check.")
+    value: str | None = None
+    observed_at: datetime = Field(description="The rule evaluation that the verdict rests on.")
+    occurred_at: datetime | None = Field(None, description="When a state began, or an event last occurred.")
+    confirmed_at: datetime | None = None
+    old: bool = Field(False, description="Too old to act on without a person's approval.")
+    readings: tuple[Reading, ...] = ()
+    ruled_out: tuple[str, ...] = ()
+    pods: tuple[str, ...] | None = Field(None, description="What ran on the GPU; unset until it has been looked up.")
+
+    @property
+    def label(self) -> str:
+        return f"{self.fault} on GPU {self.gpu or self.uuid}" if self.gpu or self.uuid else self.fault
+
+
+class Spent(Subject):
+    """Evidence that must not start another repair unless it happens anew."""
+
+    at: datetime
+    clear_at: datetime | None = Field(None, description="When its check was seen passing; unset if it lingers.")
+    overruled: bool = False
+
+
+class Consent(StrEnum):
+    """Strictest first."""
+
+    IGNORE = "ignore"
+    NOTIFY = "notify"
+    APPROVE = "approve"
+    AUTO = "auto"
+
+    @property
+    def may_act(self) -> bool:
+        return self in (Consent.APPROVE, Consent.AUTO)
+
+
+class Plan(Stored):
+    id: str
+    attempt: int
+    action: ActionName
+    consent: Consent
+    because: str = Field(description="The setting, or other cause, that decided the consent.")
+    answers: tuple[str, ...] = Field((), description="The evidence that it is meant to cure.")
+    gpus: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+
+
+class Approval(Stored):
+    by: str
+    at: datetime
+    reason: str = ""
+    shown: Plan
+    instead: ActionName | None = None
+    allows: tuple[Permission, ...] = ()
+
+
+class Outcome(StrEnum):
+    DONE = "Done"
+    FAILED = "Failed"
+    WITHDRAWN = "Withdrawn"  # it never ran, so the ladder does not climb
+
+
+class Attempt(Stored):
+    number: int
+    id: str
+    action: ActionName
+    answers: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()
+    consent: str = ""
+    boot_id: str = Field("", alias="bootID")
+    started_at: datetime
+    start_by: datetime
+    withdrawing: str | None = None
+    finished_at: datetime | None = None
+    outcome: Outcome | None = None
+    validated: bool | None = None
+    detail: str = ""
+
+
+class Validation(Stored):
+    since: datetime
+    because: str
+    attempt: int | None = None
+    rebooted: bool = False
+    clean_since: datetime | None = None
+
+
+class Baseline(Stored):
+    """The node as it was before any repair: what it has to come back with."""
+
+    boot_id: str = Field("", alias="bootID")
+    resources: dict[str, int] = {}
+    gpus: int | None = None
+
+
+class Request(Stored):
+    """What a repair asks of the fleet's limits."""
+
+    cordon: bool = False
+    action: ActionName | None = None
+    attempt: int = 0
+    work_lost: bool = False
+    latched: bool = False
+    faults: tuple[str, ...] = ()
+    since: datetime
+
+
+class Workload(Stored):
+    pod: str
+    gpus: int = 0
+    standing: str
+    gang: str | None = None
+    gang_gpus: int | None = None
+    checkpoint_at: datetime | None = None
+    blocked_by: str | None = None
+
+
+class IdleWait(Stored):
+    since: datetime
+    deadline: datetime
+
+
+class Closing(Stored):
+    """How the repair will end, once its Job is harmless and its marks are gone."""
+
+    phase: Phase
+    reason: str
+    keep_cordon: bool = False
+
+
+class Entry(Stored):
+    at: datetime
+    phase: Phase
+    message: str
+
+
+class RepairStatus(Stored):
+    phase: Phase = Phase.VERIFYING
+    reason: str = ""
+    held_by: HeldBy | None = None
+    asks: tuple[Permission, ...] = Field((), description="What the next approval is asked to allow.")
+    mode: str | None = None
+    summary: str = ""
+    evidence: tuple[Evidence, ...] = ()
+    plan: Plan | None = None
+    approval: Approval | None = None
+    attempts: tuple[Attempt, ...] = ()
+    validation: Validation | None = None
+    workloads: tuple[Workload, ...] = ()
+    baseline: Baseline | None = None
+    request: Request | None = None
+    spent: tuple[Spent, ...] = ()
+    idle: IdleWait | None = None
+    drain_since: datetime | None = None
+    stuck: str | None = None
+    closing: Closing | None = None
+    annotated_pods: bool = False
+    decisions_seen: int = 0
+    breaker_closed_at: datetime | None = None
+    last_disrupted_at: datetime | None = None
+    phase_since: datetime | None = None
+    reminded_at: datetime | None = None
+    cordoned_at: datetime | None = None
+    ended_at: datetime | None = None
+    timeline: tuple[Entry, ...] = ()
+
+    @property
+    def running_attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def confirmed(self) -> tuple[Evidence, ...]:
+        return tuple(item for item in self.evidence if item.verdict is Verdict.CONFIRMED)
+
+    @property
+    def waits_on_person(self) -> bool:
+        return bool(self.asks) or self.phase in (Phase.AWAITING_APPROVAL, Phase.NEEDS_ATTENTION)
+
+
+class Repair(Stored):
+    name: str
+    uid: str = ""
+    created: datetime
+    spec: RepairSpec
+    status: RepairStatus = RepairStatus()
+
+    @property
+    def sequence(self) -> int:
+        last = self.name.rpartition("-")[2]
+        return int(last) if last.isdecimal() else 0
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def derived_name(node_name: str, identity: str, number: int) -> str:
+    """The name of a node's nth repair, or of a repair's nth attempt. It fits a label, as a node's name may not."""
+    return f"{node_name[:40].replace('.', '-').rstrip('-')}-{short_hash(identity)}-{number}"
+
+
+def clip(text: str, limit: int = MAX_TEXT) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listed(names: list[str], most: int = 3) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

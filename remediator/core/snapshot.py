@@ -1,0 +1,85 @@
+"""What Prometheus said about the fleet at one instant. Every repair shares the same one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from remediator.core.record import Reading
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A check that fails, or lately failed, for one fault on one GPU or node."""
+
+    fault: str
+    uuid: str | None
+    failing: bool
+    began: datetime  # the start of the latest unbroken run; for what was already there, an upper bound
+    last_seen: datetime
+    moved: datetime | None = None  # when it provably last happened anew
+    returned: datetime | None = None  # when it last came back after being seen clear
+    value: float = 1
+    gpu: str | None = None
+    xid: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.fault}/{self.uuid}" if self.uuid else self.fault
+
+    @property
+    def occurred(self) -> datetime:
+        return self.moved or self.began
+
+
+class Topic(StrEnum):
+    GPUS = "gpus"
+    INPUTS = "inputs"
+    DETAILS = "details"
+    ACTIVITY = "activity"
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """Something that one repair needs to know. Equal questions of many nodes become one query."""
+
+    topic: Topic
+    fault: str = ""
+    window: timedelta = timedelta()
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    scraped: Mapping[str, datetime]  # by GPU UUID
+    most: int  # the most GPUs that the node has lately shown
+
+
+@dataclass(frozen=True, slots=True)
+class Tenancy:
+    uuid: str
+    pod: str
+    last_seen: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    readings: tuple[Reading, ...] = ()
+    ruled_out: tuple[str, ...] = ()
+    tenants: tuple[Tenancy, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A node missing from one of the maps of answers was not asked about, or the question failed: unknown."""
+
+    asked_at: datetime
+    at: datetime  # every check in `checks` has been evaluated at this time or later
+    checks: frozenset[str]
+    describe: Callable[[str, str], str]  # the query that shows one node's fault
+    covers_from: datetime
+    sightings: Mapping[str, tuple[Sighting, ...]] = field(default_factory=dict)
+    census: Mapping[str, Census] = field(default_factory=dict)
+    inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)  # by UUID, or by ""
+    details: Mapping[tuple[str, str], Details] = field(default_factory=dict)
+    activity: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    checkpoints: Mapping[str, datetime] = field(default_factory=dict)  # by namespace/pod

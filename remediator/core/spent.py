@@ -1,0 +1,59 @@
+"""Evidence that has been answered, and must not start another repair unless the fault happens anew."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from remediator.core.record import MAX_SPENT, Finding, Repair, Spent, Subject, Verdict
+from remediator.core.snapshot import Sighting
+from remediator.core.turn import Turn
+
+# A dying GPU logs its Xid again and again. For this long after a person overruled us, that is still the same fault.
+OVERRULED_FOR = timedelta(minutes=30)
+_FORGOTTEN_AFTER = timedelta(days=2)
+
+
+def is_new(seen: Sighting, spent: Sequence[Spent]) -> bool:
+    entries = [entry for entry in spent if entry.fault == seen.fault and entry.uuid in (seen.uuid, None)]
+    return all(_happened_after(seen, entry) for entry in entries)
+
+
+def _happened_after(seen: Sighting, entry: Spent) -> bool:
+    if seen.returned and seen.returned > entry.at:
+        return True
+    if seen.moved and seen.moved > entry.at + (OVERRULED_FOR if entry.overruled else timedelta()):
+        return True
+    return entry.clear_at is not None and seen.last_seen > entry.clear_at
+
+
+def spend(turn: Turn, subjects: Iterable[Subject], at: datetime, *, seen_clear: bool = False) -> None:
+    """`seen_clear` says that the node is known to be reporting, so that a check which does not fail has passed."""
+    snapshot, sightings = turn.observed.snapshot, turn.sightings
+    entries = []
+    for subject in subjects:
+        lingers = subject.key in sightings and sightings[subject.key].failing
+        clear_at = turn.now if snapshot and seen_clear and not lingers else None
+        entries.append(Spent(fault=subject.fault, uuid=subject.uuid, at=at, clear_at=clear_at))
+    keys = {entry.key for entry in entries}
+    evidence = (item.but(verdict=Verdict.SPENT) if item.key in keys else item for item in turn.status.evidence)
+    turn.set(evidence=tuple(evidence), spent=merged(turn.status.spent, entries))
+
+
+def overruled(repair: Repair, at: datetime) -> list[Spent]:
+    """Everything that this repair was about, proven or not."""
+    subjects: list[Subject] = [*repair.status.confirmed, *unanswered(repair)]
+    return [Spent(fault=subject.fault, uuid=subject.uuid, at=at, overruled=True) for subject in subjects]
+
+
+def merged(earlier: Sequence[Spent], later: Sequence[Spent]) -> tuple[Spent, ...]:
+    by_key = {entry.key: entry for entry in (*earlier, *later)}
+    return tuple(sorted(by_key.values(), key=lambda entry: entry.at)[-MAX_SPENT:])
+
+
+def inherited(spent: Sequence[Spent], now: datetime) -> tuple[Spent, ...]:
+    """What the next repair of the node still has to know."""
+    return tuple(entry for entry in spent if entry.clear_at is None or entry.clear_at > now - _FORGOTTEN_AFTER)
+
+
+def unanswered(repair: Repair) -> list[Finding]:
+    answered = {item.fault for item in repair.status.evidence}
+    return [finding for finding in repair.spec.findings if finding.fault not in answered]

@@ -1,0 +1,219 @@
+"""One step of one repair: from its record and what is observed, to the next record and the effects.
+
+The caller stores the record first, by a conditional write, and performs the effects only if that succeeds.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from remediator.core import attempt, people
+from remediator.core.cluster import DOMAIN, HOLD_LABEL, NO_SCALE_DOWN_ANNOTATION, STATE_LABEL, Change, Ledger, Node
+from remediator.core.drain import POWERED_OFF_TAINT
+from remediator.core.effects import AnnotatePod, Announce, ChangeNode, Effect
+from remediator.core.evidence import weigh
+from remediator.core.faults import FaultKind
+from remediator.core.marks import Marks, marked
+from remediator.core.observed import Grant, Observed
+from remediator.core.policy import Policy
+from remediator.core.pursuit import avoided, pursue
+from remediator.core.record import Baseline, Closing, HeldBy, Outcome, Phase, Repair, RepairStatus, Request, clip
+from remediator.core.snapshot import Question
+from remediator.core.spent import inherited, merged, overruled, spend
+from remediator.core.story import tell
+from remediator.core.turn import A_MOMENT, Hold, Turn
+from remediator.core.validation import validate
+from remediator.core.workloads import DEADLINE_ANNOTATION, MOVE_ANNOTATION
+
+AVOID_TAINT = {"key": f"{DOMAIN}/degraded", "effect": "PreferNoSchedule"}
+OUT_OF_SERVICE_TAINT = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}
+
+_AT_WORK = (Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    status: RepairStatus
+    effects: tuple[Effect, ...] = ()
+    wake_at: datetime | None = None
+    # What the next step would like to find in `observed` and `grant`.
+    questions: frozenset[Question] = frozenset()
+    wants_pods: bool = False
+    wants_snapshot: bool = False
+    wants_grant: bool = False
+
+
+def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy, now: datetime) -> Result:
+    if repair.status.phase.ended or (observed.node is None and not observed.node_gone):
+        return Result(repair.status)
+    node = observed.node or Node(repair.spec.node_name, repair.spec.node_uid, repair.created)
+    if node.ledger and node.ledger.repair != repair.name:
+        return Result(repair.status)  # the marks of a deleted record come off first
+    turn = Turn(repair, node, observed, grant, policy, now, repair.status)
+    _open(turn)
+    if observed.node_gone:
+        _abandon(turn)
+    else:
+        people.apply_decisions(turn)
+        people.notice_uncordon(turn)
+        _hold(turn, _advance(turn))
+        _mark(turn)
+    tell(turn)
+    return Result(
+        turn.status,
+        tuple(effect for effect in turn.effects if policy.enforcing or not isinstance(effect, Announce)),
+        turn.wake_at,
+        frozenset(turn.questions),
+        turn.wants_pods,
+        turn.wants_snapshot,
+        turn.wants_grant,
+    )
+
+
+def _open(turn: Turn) -> None:
+    status, previous = turn.status, turn.observed.previous
+    if status.mode is None:
+        turn.set(baseline=Baseline(boot_id=turn.node.boot_id, resources=dict(turn.node.capacity)))
+        if previous:
+            turn.set(spent=inherited(previous.spent, turn.now), last_disrupted_at=previous.last_disrupted_at)
+    elif status.mode == "shadow" and turn.policy.enforcing:
+        # What was confirmed while nobody expected us to act is weighed again, and a latched event now needs a person.
+        evidence = tuple(
+            item.but(confirmed_at=turn.now, old=item.kind is FaultKind.EVENT) if item in status.confirmed else item
+            for item in status.evidence
+        )
+        turn.set(evidence=evidence, approval=None)
+        turn.notes.append("The mode changed from shadow to enforce.")
+    turn.set(mode=turn.settings.mode)
+
+
+def _advance(turn: Turn) -> Hold:
+    """Cross as many phases as today's observations allow. Each part returns None when it has moved the repair on."""
+    if turn.status.closing and turn.status.validation and turn.node.isolated:
+        turn.set(closing=None)  # a return must still be deserved at the moment when it happens
+    hold, weighed = None, False
+    while hold is None:
+        status = turn.status
+        if status.running_attempt and status.plan:
+            hold = attempt.follow(turn, status.running_attempt, status.plan)
+        elif status.closing:
+            hold = _close(turn, status.closing)
+        elif not weighed:
+            weigh(turn)
+            people.notice_reboot(turn)
+            weighed = True
+        elif status.validation:
+            hold = validate(turn, status.validation)
+        else:
+            hold = pursue(turn)
+    return hold
+
+
+def _close(turn: Turn, closing: Closing) -> Hold:
+    """End, but only once everything that we changed is as it was."""
+    if turn.status.annotated_pods and (pods := turn.pods()) is not None:
+        keys = (DEADLINE_ANNOTATION, MOVE_ANNOTATION)
+        ours = [AnnotatePod(pod, dict.fromkeys(keys)) for pod in pods if pod.annotations.keys() & keys]
+        turn.effects += ours
+        # The annotations are harmless, so a pod that refuses the patch must not keep the repair open.
+        turn.set(annotated_pods=bool(ours) and "pods" not in turn.observed.errors)
+    if turn.node.ledger or turn.status.annotated_pods:
+        error = turn.observed.errors.get("node") or turn.observed.errors.get("pods")
+        undoing = f"Undoing our changes to the node{f' is being retried: {error}' if error else ''}."
+        phase = Phase.VALIDATING if turn.status.validation else turn.status.phase
+        return Hold(phase, HeldBy.UNKNOWN if error else None, f"{closing.reason} {undoing}")
+
+    validation = turn.status.validation
+    events = [item for item in turn.status.confirmed if item.kind is FaultKind.EVENT]
+    if validation and validation.attempt:
+        turn.update_attempt(validated=True)
+    if closing.phase is not Phase.CANCELLED:
+        spend(turn, events, validation.since if validation else turn.now, seen_clear=validation is not None)
+    if any(item.action.takes_node_out and item.outcome is not Outcome.WITHDRAWN for item in turn.status.attempts):
+        turn.set(last_disrupted_at=turn.now)
+    theirs = validation is not None and turn.node.unschedulable
+    turn.set(closing=None, validation=None, ended_at=turn.now)
+    return Hold(closing.phase, None, closing.reason + (" Someone else's cordon stays." if theirs else ""))
+
+
+def _abandon(turn: Turn) -> None:
+    if running := turn.status.running_attempt:
+        running = turn.update_attempt(withdrawing="The Node is gone.")
+        turn.effects += turn.policy.actions[running.action].start(running, turn.observed, turn.settings.jobs)
+        turn.update_attempt(outcome=Outcome.FAILED, finished_at=turn.now, detail="the Node was deleted")
+    # Marked as spent, so that a new machine under the old name does not inherit these faults.
+    spent = [entry.but(overruled=False) for entry in overruled(turn.repair, turn.now)]
+    turn.set(spent=merged(turn.status.spent, spent), closing=None, validation=None, last_disrupted_at=None)
+    turn.set(ended_at=turn.now)
+    _hold(turn, Hold(Phase.CANCELLED, None, "The Node was deleted."))
+
+
+def _hold(turn: Turn, hold: Hold) -> None:
+    if hold is A_MOMENT:
+        # Keep what was asked for, lest a place be given up and asked for again; but a new request has to be heard.
+        asks_more = turn.wants_grant or (turn.request is not None and turn.request.action is not None)
+        request = turn.request if asks_more else turn.status.request or turn.request
+        turn.set(request=request, reason=turn.status.reason or hold.reason)
+        return
+    request = turn.request
+    if request is None and turn.node.isolated and not hold.phase.ended:
+        request = Request(cordon=True, since=turn.repair.created)
+    turn.set(phase=hold.phase, held_by=hold.by, reason=clip(hold.reason), asks=hold.asks, request=request)
+
+
+def _mark(turn: Turn) -> None:
+    wanted = _wanted_marks(turn)
+    if _hands_off(turn):
+        wanted = _only_what_is_there(wanted, turn.node.ledger or Ledger(repair=turn.repair.name))
+    after = marked(turn.node, turn.repair.name, wanted)
+    if after != turn.node:
+        turn.effects.insert(0, ChangeNode(turn.node, after))
+    if turn.cordon and turn.status.cordoned_at is None:
+        turn.set(cordoned_at=turn.now)
+
+
+def _wanted_marks(turn: Turn) -> Marks:
+    status, node, running = turn.status, turn.node, turn.status.running_attempt
+    if status.phase.ended or (status.closing and not running):
+        return Marks(hand_over=status.closing is not None and status.closing.keep_cordon)
+    taints = [AVOID_TAINT] if avoided(turn) else []
+    fenced = turn.fence or (node.ledger is not None and OUT_OF_SERVICE_TAINT["key"] in node.ledger.taints)
+    if fenced and node.has_taint(POWERED_OFF_TAINT) and not node.ready:
+        taints.append(OUT_OF_SERVICE_TAINT)
+    if not (turn.cordon or node.isolated):
+        return Marks(taints=tuple(taints))
+    at_work = status.phase in _AT_WORK
+    state = "repairing" if at_work else "needs-attention" if status.phase is Phase.NEEDS_ATTENTION else "cordoned"
+    return Marks(
+        cordon=True,
+        recordon_in=turn.recordon_in,
+        labels={STATE_LABEL: state, **(turn.policy.actions[running.action].labels(node) if running else {})},
+        # To an autoscaler, a drained node looks unneeded.
+        annotations={NO_SCALE_DOWN_ANNOTATION: "true"} if at_work else {},
+        taints=tuple(taints),
+    )
+
+
+def _hands_off(turn: Turn) -> bool:
+    running, fleet = turn.status.running_attempt, turn.observed.fleet
+    return (
+        not turn.policy.enforcing
+        or HOLD_LABEL in turn.node.labels
+        or turn.node.other_operation is not None
+        or (fleet is not None and fleet.spec.paused is not None)
+        or (running is not None and (running.withdrawing is not None or turn.status.held_by is not None))
+    )
+
+
+def _only_what_is_there(wanted: Marks, ledger: Ledger) -> Marks:
+    """Nothing new, while what is no longer wanted still comes off."""
+
+    def kept(keys: Mapping[str, str], changes: Mapping[str, Change]) -> dict[str, str]:
+        return {key: changes[key].ours for key in keys if key in changes}
+
+    return replace(
+        wanted,
+        labels=kept(wanted.labels, ledger.labels),
+        annotations=kept(wanted.annotations, ledger.annotations),
+        taints=tuple(taint for taint in wanted.taints if taint["key"] in ledger.taints),
+    )

@@ -1,0 +1,101 @@
+"""The working state of one `step`: its inputs, and the record and effects as far as they have been decided."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from remediator.core.cluster import Node, Pod
+from remediator.core.effects import Effect
+from remediator.core.observed import Grant, Observed
+from remediator.core.policy import Policy, PoolPolicy
+from remediator.core.record import (
+    Attempt,
+    Closing,
+    Evidence,
+    HeldBy,
+    Permission,
+    Phase,
+    Plan,
+    Repair,
+    RepairStatus,
+    Request,
+    clip,
+)
+from remediator.core.snapshot import Question, Sighting
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Why a repair goes no further in this step."""
+
+    phase: Phase
+    by: HeldBy | None
+    reason: str
+    asks: tuple[Permission, ...] = ()
+
+
+# For an answer that is already on its way. The record stays as it is, since it will move in a moment.
+A_MOMENT = Hold(Phase.QUEUED, HeldBy.UNKNOWN, "Waiting for fresh observations.")
+
+
+@dataclass(slots=True)
+class Turn:
+    repair: Repair
+    node: Node
+    observed: Observed
+    grant: Grant | None
+    policy: Policy
+    now: datetime
+    status: RepairStatus
+
+    effects: list[Effect] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    request: Request | None = None
+    cordon: bool = False
+    recordon_in: int = 0
+    fence: bool = False
+
+    questions: set[Question] = field(default_factory=set)
+    wants_pods: bool = False
+    wants_snapshot: bool = False
+    wants_grant: bool = False
+    wake_at: datetime | None = None
+
+    @property
+    def settings(self) -> PoolPolicy:
+        return self.policy.settings
+
+    @property
+    def sightings(self) -> dict[str, Sighting]:
+        snapshot = self.observed.snapshot
+        return {seen.key: seen for seen in snapshot.sightings.get(self.node.name, ())} if snapshot else {}
+
+    def set(self, **changes: object) -> None:
+        self.status = self.status.but(**changes)
+
+    def update_attempt(self, **changes: object) -> Attempt:
+        attempt = self.status.attempts[-1].but(**changes)
+        self.set(attempts=(*self.status.attempts[:-1], attempt))
+        return attempt
+
+    def close(self, phase: Phase, reason: str, *, keep_cordon: bool = False) -> None:
+        self.set(closing=Closing(phase=phase, reason=clip(reason), keep_cordon=keep_cordon))
+
+    def answered_by(self, plan: Plan) -> list[Evidence]:
+        return [item for item in self.status.confirmed if item.key in plan.answers]
+
+    def pods(self) -> tuple[Pod, ...] | None:
+        """Asking is what starts the watch on this node's pods."""
+        self.wants_pods = True
+        return self.observed.pods
+
+    def passed(self, deadline: datetime) -> bool:
+        """Whether the time has come; if not, the repair is woken when it does."""
+        if self.now < deadline:
+            self.wake_at = min(deadline, self.wake_at or deadline)
+        return self.now >= deadline
+
+    def allowed(self, permission: Permission) -> bool:
+        return self.status.approval is not None and permission in self.status.approval.allows
+
+    def command(self, verb: str, flags: str = "") -> str:
+        return f"`remediator {verb} {self.node.name}{f' {flags}' if flags else ''}`"

@@ -1,0 +1,147 @@
+"""Proof of health, on data newer than whatever was done to the node. It is the only way back into service."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from remediator.core.evidence import fresh, is_failing
+from remediator.core.faults import FaultKind
+from remediator.core.gates import hold_label, other_controller, request_for
+from remediator.core.plan import wants_node
+from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, clip, listed
+from remediator.core.snapshot import Question, Snapshot, Topic
+from remediator.core.spent import spend
+from remediator.core.turn import A_MOMENT, Hold, Turn
+from remediator.core.values import format_duration, format_time
+
+
+@dataclass(frozen=True, slots=True)
+class _Doubt:
+    reason: str
+    proven: bool  # False is merely not knowing, which no deadline turns into a failure
+    grace: timedelta = timedelta()
+
+
+def start(turn: Turn, because: str, *, rebooted: bool = False) -> None:
+    validation = Validation(since=turn.now, because=because, rebooted=rebooted)
+    turn.set(validation=validation, stuck=None, approval=None, drain_since=None)
+
+
+def validate(turn: Turn, validation: Validation) -> Hold | None:
+    """None once it has passed or failed."""
+    if turn.status.plan and validation.attempt:
+        action = turn.status.attempts[-1].action
+        turn.request = request_for(turn, turn.status.plan).but(action=action, attempt=validation.attempt)
+    snapshot = turn.observed.snapshot
+    if snapshot is None:
+        return Hold(Phase.VALIDATING, HeldBy.EVIDENCE, f"Validation is waiting for evidence: {turn.observed.blind}.")
+    if back := [item for item in _critical(turn) if _is_back(turn, snapshot, validation, item)]:
+        cured = [item for item in _critical(turn) if item not in back and item.kind is FaultKind.EVENT]
+        spend(turn, cured, validation.since)
+        return _fail(turn, validation, f"{listed([item.label for item in back])} showed after {validation.because}")
+    if not _answers_are_in(turn, snapshot):
+        return A_MOMENT if turn.status.phase is Phase.VALIDATING else _waiting(turn, validation, "fresh samples")
+
+    if doubt := _node_doubt(turn) or _telemetry_doubt(turn, snapshot, validation):
+        turn.set(validation=validation.but(clean_since=None))
+        overdue = turn.passed(validation.since + turn.settings.validation.deadline + doubt.grace)
+        if overdue and doubt.proven and not turn.node.other_operation:
+            return _fail(turn, validation, f"we waited in vain for {doubt.reason}")
+        return _waiting(turn, validation, doubt.reason, overdue=overdue)
+
+    clean_since = validation.clean_since or snapshot.at
+    turn.set(validation=validation.but(clean_since=clean_since))
+    until = clean_since + turn.settings.validation.observe
+    if snapshot.at < until:
+        turn.passed(until)
+        return Hold(Phase.VALIDATING, None, f"The node looks healthy; watching it until {format_time(until)}.")
+    if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn)):
+        return Hold(Phase.VALIDATING, hands_off.by, f"The node is healthy, and not returned yet. {hands_off.reason}")
+    repaired = any(attempt.outcome is Outcome.DONE for attempt in turn.status.attempts)
+    turn.close(
+        Phase.SUCCEEDED if repaired else Phase.DISMISSED,
+        f"Healthy after {validation.because}: every GPU is allocatable and gave clean samples for "
+        f"{format_duration(turn.settings.validation.observe)}.",
+    )
+    return None
+
+
+def _critical(turn: Turn) -> list[Evidence]:
+    return [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+
+
+def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:
+    seen, remedy = turn.sightings.get(item.key), turn.policy.remedy(item.fault)
+    if seen is None or remedy is None:
+        return False
+    if item.kind is FaultKind.STATE:
+        # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
+        patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
+        return seen.failing and snapshot.at > max(validation.since, seen.began) + patience
+    if seen.moved and seen.moved > validation.since:
+        return True
+    # An event that nobody had seen when the action was chosen is cured by nothing short of a reboot after it.
+    unplanned = item.confirmed_at is not None and item.confirmed_at >= validation.since
+    return unplanned and not (validation.rebooted and seen.occurred <= validation.since)
+
+
+def _suspects(turn: Turn) -> list[Evidence]:
+    return [item for item in turn.status.evidence if item.confirmed_at and wants_node(item, turn.policy)]
+
+
+def _answers_are_in(turn: Turn, snapshot: Snapshot) -> bool:
+    faults = {item.fault for item in _suspects(turn)}
+    turn.questions |= {Question(Topic.GPUS), *(Question(Topic.INPUTS, fault) for fault in faults)}
+    return turn.node.name in snapshot.census and all((turn.node.name, fault) in snapshot.inputs for fault in faults)
+
+
+def _node_doubt(turn: Turn) -> _Doubt | None:
+    node, baseline = turn.node, turn.status.baseline or Baseline()
+    if not node.ready:
+        return _Doubt("the node to be Ready", proven=True)
+    for resource in sorted({*baseline.resources, *node.capacity}):
+        expected = max(baseline.resources.get(resource, 0), node.capacity.get(resource, 0))
+        if (allocatable := node.allocatable.get(resource, 0)) < expected:
+            return _Doubt(f"{expected} allocatable {resource} (it has {allocatable})", proven=True)
+    return None
+
+
+def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> _Doubt | None:
+    census, baseline = snapshot.census[turn.node.name], turn.status.baseline or Baseline()
+    reporting = fresh(turn, snapshot, census.scraped, validation.since)
+    expected = baseline.gpus or max(census.most, 1)
+    if len(reporting) < expected:
+        return _Doubt(f"fresh samples from {expected} GPUs ({len(reporting)} report)", proven=bool(reporting))
+    for item in _suspects(turn):
+        remedy = turn.policy.remedy(item.fault)
+        if remedy is None or remedy.check not in snapshot.checks:
+            return _Doubt(f"Prometheus to evaluate the rule for {item.fault}", proven=False)
+        scraped = fresh(turn, snapshot, snapshot.inputs[turn.node.name, item.fault], validation.since)
+        # A GPU that is gone although the count is whole has been swapped.
+        if not scraped or (item.uuid in reporting and not scraped & {item.uuid, ""}):
+            return _Doubt(f"fresh samples of what {item.label} is judged by", proven=False)
+    for seen in turn.sightings.values():
+        remedy = turn.policy.remedy(seen.fault)
+        may_act = turn.settings.consent.for_fault(seen.fault)[0].may_act
+        if remedy and remedy.critical and may_act and remedy.kind is FaultKind.STATE and is_failing(turn, seen):
+            return _Doubt(f"{seen.fault} to clear", proven=True, grace=remedy.lookback + remedy.sustained)
+    return None
+
+
+def _waiting(turn: Turn, validation: Validation, what: str, *, overdue: bool = False) -> Hold:
+    deadline = format_time(validation.since + turn.settings.validation.deadline)
+    reason = f"Validating after {validation.because}: waiting for {what}"
+    if overdue:
+        return Hold(Phase.VALIDATING, HeldBy.STUCK, f"{reason}, overdue since {deadline}. Not knowing starts nothing.")
+    return Hold(Phase.VALIDATING, None, f"{reason} (deadline {deadline}).")
+
+
+def _fail(turn: Turn, validation: Validation, why: str) -> Hold | None:
+    turn.notes.append(f"Validation failed: {why}.")
+    turn.set(validation=None)
+    turn.request = None
+    if validation.attempt:
+        detail = clip(f"{turn.status.attempts[-1].detail}; validation failed: {why}")
+        turn.update_attempt(validated=False, detail=detail)
+    if turn.node.isolated and not _critical(turn):
+        turn.set(stuck=clip(f"Validation failed: {why}. No failed check points to a repair."))
+    return None

@@ -1,0 +1,90 @@
+"""The whole service in one process: the HTTP routes on every replica, the controller on the leader."""
+
+import asyncio
+import secrets
+import signal
+import socket
+from pathlib import Path
+
+import structlog
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
+
+from remediator.clients.kubernetes import connect
+from remediator.clients.lease import Lease
+from remediator.config import load_config
+from remediator.config.policies import Policies
+from remediator.controller.intake import Intake
+from remediator.controller.leader import lead_when_elected
+from remediator.controller.metrics import FleetCollector
+from remediator.controller.reload import fingerprint, watch_config
+from remediator.controller.state import State
+from remediator.web.webhook import LARGEST_BODY, Webhook, read_token
+
+LEASE_NAME = "gpu-remediator"
+_SHUTDOWN_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+async def serve(
+    config_file: Path, host: str, port: int, namespace: str, kubeconfig: Path | None, context: str | None
+) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    loaded = fingerprint(config_file)
+    policies = Policies(load_config(config_file))
+    read_token(policies.config.webhook.token_file)
+
+    async with connect(kubeconfig, context) as kube:
+        state = State(kube, policies)
+        intake = Intake(state)
+        lease = Lease(kube, namespace, LEASE_NAME, f"{socket.gethostname()}_{secrets.token_hex(4)}")
+        REGISTRY.register(FleetCollector(state, lambda: lease.held))
+        runner = web.AppRunner(_application(state, intake, lease), access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+        await runner.setup()
+        await web.TCPSite(runner, host, port).start()
+        log.info("serving", listen=f"{host}:{port}", mode=policies.config.mode)
+        async with asyncio.TaskGroup() as tasks:
+            leading = tasks.create_task(lead_when_elected(state, intake, lease))
+            loops = [_stand_for_election(state, lease), watch_config(config_file, loaded, state.configure)]
+            others = [tasks.create_task(loop) for loop in (*loops, *(cache.run() for cache in state.caches))]
+            await stopping.wait()
+            log.info("stopping")
+            # The Lease is given up only once nothing acts under it, and requests in flight still have their caches.
+            leading.cancel()
+            await asyncio.wait([leading])
+            await runner.cleanup()
+            for task in others:
+                task.cancel()
+
+
+async def _stand_for_election(state: State, lease: Lease) -> None:
+    for cache in (state.nodes, state.repairs):
+        await cache.wait_synced()
+    await lease.run()
+
+
+def _application(state: State, intake: Intake, lease: Lease) -> web.Application:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        problem = state.problem or lease.problem
+        return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    # aiohttp refuses a body that reaches its limit, and ours is allowed to.
+    application = web.Application(client_max_size=LARGEST_BODY + 1)
+    application.add_routes(
+        [
+            web.post("/webhook", Webhook(state, intake).handle),
+            web.get("/healthz", healthz),
+            web.get("/readyz", readyz),
+            web.get("/metrics", metrics),
+        ]
+    )
+    return application

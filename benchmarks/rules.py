@@ -1,6 +1,6 @@
 """How long the real Prometheus takes to evaluate every rule on a large, healthy, busy fleet, and what they record.
 
-    .venv/bin/python benchmarks/rules.py [--nodes 1000]
+    .venv/bin/python benchmarks/rules.py [--nodes 1000] [--fields default|all]
 
 History is written by remote write, so that it lies in the head block as scraped samples do. It needs about 2 GB.
 """
@@ -8,6 +8,7 @@ History is written by remote write, so that it lies in the head block as scraped
 import argparse
 import asyncio
 import os
+import re
 import statistics
 import struct
 import sys
@@ -23,7 +24,7 @@ import httpx
 from remediator.lab.monitoring import Prometheus
 
 RULES = Path(__file__).parent.parent / "rules/gpu.yaml"
-GPUS, SCRAPE, EVALUATIONS = 8, 15, 7
+GPUS, SCRAPE, EVALUATIONS = 8, 15, 5
 BUDGET_SECONDS, BUDGET_SERIES = 3, 3
 RAW_HISTORY, RECORDED_HISTORY, AHEAD = 15 * 60, 3600, 8 * 60
 
@@ -38,7 +39,6 @@ GPU_FIELDS = {
     "DEV_SM_CLOCK": (1900, 0),
     "DEV_GPU_UTIL": (99, 0),
     "DEV_FB_USED": (72_000, 0),
-    "DEV_XID_ERRORS": (0, 0),
     "DEV_ECC_SBE_VOL_TOTAL": (3, 0),
     "DEV_ECC_DBE_VOL_TOTAL": (0, 0),
     "DEV_ROW_REMAP_PENDING": (0, 0),
@@ -60,6 +60,10 @@ GPU_FIELDS = {
     "PROF_PIPE_TENSOR_ACTIVE": (0.55, 0),
     "PROF_DRAM_ACTIVE": (0.35, 0),
 }
+DEFAULT_FIELDS = re.compile(
+    r"DCGM_FI_(DEV_(\w+Y_TEMP|GPU_\w+|POWER_USAGE|TOTAL_\w+|SM_CLOCK|FB_USED|XID_ERRORS|"
+    r"ROW_REMAP_FAILURE|UNCORR\w+|PCIE_REPLAY\w+)|PROF_(PIPE|DRAM)\w+)|(?!DCGM_|node_infiniband).*"
+)
 PORT_FIELDS = {
     "state_id": 4,
     "physical_state_id": 5,
@@ -92,6 +96,7 @@ def node_series(number: int) -> Iterator[Series]:
         labels |= {"Hostname": node, "modelName": "NVIDIA H100 80GB HBM3", "pci_bus_id": f"00000000:{gpu}B:00.0"}
         labels |= {"DCGM_FI_DRIVER_VERSION": "580.105.08", "exported_container": "main", "container": "exporter"}
         yield from ((f"DCGM_FI_{field}", labels, *reading) for field, reading in GPU_FIELDS.items())
+        yield "DCGM_FI_DEV_XID_ERRORS", labels | {"err_code": "0", "err_msg": "No Error"}, 0, 0
         yield "DCGM_EXP_XID_ERRORS_COUNT", labels | {"window_size_in_ms": "300000"}, 0, 0
         yield "DCGM_EXP_CLOCK_EVENTS_COUNT", labels | {"clock_event": "power_cap"}, 10, 0
         port = host | {"device": f"mlx5_{gpu}", "port": "1"}
@@ -160,9 +165,10 @@ async def write(client: httpx.AsyncClient, series: Iterable[Series], times: rang
     return count
 
 
-async def backfill(client: httpx.AsyncClient, nodes: int) -> int:
+async def backfill(client: httpx.AsyncClient, nodes: int, fields: str) -> int:
     def fleet() -> Iterator[Series]:
-        return (series for number in range(nodes) for series in node_series(number))
+        every = (series for number in range(nodes) for series in node_series(number))
+        return (series for series in every if fields == "all" or DEFAULT_FIELDS.fullmatch(series[0]))
 
     now = int(time.time())
     # Oldest first: the head takes nothing from more than an hour before its newest sample.
@@ -183,7 +189,7 @@ async def evaluations(client: httpx.AsyncClient) -> list[dict]:
     return list(seen.values())
 
 
-async def main(nodes: int) -> int:
+async def main(nodes: int, fields: str) -> int:
     with tempfile.TemporaryDirectory() as directory:
         # A long block keeps the day-old baseline from starting a compaction during the measurement.
         flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=48h"]
@@ -191,7 +197,7 @@ async def main(nodes: int) -> int:
             Prometheus(Path(directory, "prometheus"), interval="10s", flags=flags) as prometheus,
             httpx.AsyncClient(base_url=prometheus.url, timeout=300, trust_env=False) as client,
         ):
-            written = await backfill(client, nodes)
+            written = await backfill(client, nodes, fields)
             prometheus.rule_files = [RULES]
             await prometheus.reload()
             groups = await evaluations(client)
@@ -200,7 +206,7 @@ async def main(nodes: int) -> int:
             failing = await prometheus.query('gpu_remediator:check{fault!=""}')
     seconds = [group["evaluationTime"] for group in groups]
     print(f"Prometheus {version}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-    print(f"{nodes} nodes, {nodes * GPUS} GPUs, {written} series, {len(groups[0]['rules'])} rules")
+    print(f"{nodes} nodes, {nodes * GPUS} GPUs, {fields} fields, {written} series, {len(groups[0]['rules'])} rules")
     print(f"one evaluation: median {statistics.median(seconds):.2f} s, {min(seconds):.2f} to {max(seconds):.2f} s")
     most = max(count for _, count in added)
     print(f"series added to each node: {most:.0f}; failing checks: {len(failing)}")
@@ -211,7 +217,7 @@ async def main(nodes: int) -> int:
         )
         for runs in zip(*(group["rules"] for group in groups), strict=True)
     ]
-    print("slowest:", ", ".join(f"{name} {cost * 1000:.0f} ms" for cost, name in sorted(costs, reverse=True)[:30]))
+    print("slowest:", ", ".join(f"{name} {cost * 1000:.0f} ms" for cost, name in sorted(costs, reverse=True)[:12]))
     errors = {rule["lastError"] for group in groups for rule in group["rules"] if rule.get("lastError")}
     print(*errors, sep="\n", end="")
     sound = len(added) == nodes and not errors and not failing
@@ -221,4 +227,7 @@ async def main(nodes: int) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000)
-    sys.exit(asyncio.run(main(parser.parse_args().nodes)))
+    parser.add_argument(
+        "--fields", choices=["default", "all"], default="default", help="all: our counters file and InfiniBand"
+    )
+    sys.exit(asyncio.run(main(**vars(parser.parse_args()))))

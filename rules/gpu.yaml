@@ -10,8 +10,8 @@ groups:
                 count by (node, Hostname, hostname) (
                   group by (node, Hostname, hostname, UUID, uuid, gpu_uuid, gpu) (
                     (
-                      (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) < 2147483632
-                      or (DCGM_FI_DEV_FB_USED or DCGM_FI_DEV_FB_USED_BYTES / 1048576) < 2147483632
+                      (DCGM_FI_DEV_GPU_TEMP < 2147483632 or DCGM_FI_DEV_GPU_TEMP_CELSIUS < 2147483632)
+                      or (DCGM_FI_DEV_FB_USED < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES / 1048576 < 2147483632)
                     )
                   )
                 ), "any_node", ";", "node", "Hostname", "hostname"
@@ -30,25 +30,30 @@ groups:
                       label_join(
                         label_replace(
                           count_values without () (
-                            "xid", (DCGM_FI_DEV_XID_ERRORS or DCGM_FI_DEV_XID_ERROR) >= 1 <= 999
+                            "xid", (DCGM_FI_DEV_XID_ERRORS >= 1 <= 999 or DCGM_FI_DEV_XID_ERROR >= 1 <= 999)
                           ) ^ 0, "source", "gauge", "", ""
                         )
                         or label_replace(
                           0 * (
                             count_values without () (
                               "xid", (
-                                max_over_time(DCGM_FI_DEV_XID_ERRORS[2m]) or max_over_time(DCGM_FI_DEV_XID_ERROR[2m])
-                              ) >= 1 <= 999
+                                max_over_time(DCGM_FI_DEV_XID_ERRORS{err_code!="0"}[2m]) >= 1 <= 999
+                                or max_over_time(DCGM_FI_DEV_XID_ERROR{err_code!="0"}[2m]) >= 1 <= 999
+                              )
                             )
                             or last_over_time(
                               count_values without () (
                                 "xid", (
-                                  DCGM_FI_DEV_XID_ERRORS{err_code=""} or DCGM_FI_DEV_XID_ERROR{err_code=""}
-                                ) >= 1 <= 999
+                                  DCGM_FI_DEV_XID_ERRORS{err_code=""} >= 1 <= 999
+                                  or DCGM_FI_DEV_XID_ERROR{err_code=""} >= 1 <= 999
+                                )
                               )[2m:10s]
                             )
                             or count_values without () (
-                              "xid", (DCGM_FI_DEV_XID_ERRORS or DCGM_FI_DEV_XID_ERROR) >= 1 <= 999
+                              "xid", (
+                                DCGM_FI_DEV_XID_ERRORS{err_code=""} >= 1 <= 999
+                                or DCGM_FI_DEV_XID_ERROR{err_code=""} >= 1 <= 999
+                              )
                             )
                           ), "source", "recent", "", ""
                         )
@@ -137,8 +142,8 @@ groups:
                 label_replace(
                   label_join(
                     (
-                      DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION or DCGM_FI_DEV_GPU_RECOVERY_ACTION
-                    ) > 0 < 100, "any_node", ";", "node", "Hostname", "hostname"
+                      DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION > 0 < 100 or DCGM_FI_DEV_GPU_RECOVERY_ACTION > 0 < 100
+                    ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -295,31 +300,27 @@ groups:
               label_join(
                 label_replace(
                   label_join(
-                    label_replace(
+                    (
                       label_replace(
                         label_replace(
-                          label_join(
-                            (
-                              (
-                                DCGM_FI_DEV_FB_USED{exported_pod!=""} offset 1m
-                                or DCGM_FI_DEV_FB_USED_BYTES{exported_pod!=""} offset 1m / 1048576
-                              )
-                              or (
-                                DCGM_FI_DEV_FB_USED{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} offset 1m
-                                or DCGM_FI_DEV_FB_USED_BYTES{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} offset 1m / 1048576
-                              )
-                            )
-                            and on (UUID) label_join(
-                              gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
-                              or (
-                                gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
-                                unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
-                              )
-                              and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid"
-                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                      ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                          label_replace(
+                            label_replace(
+                              label_join(
+                                (DCGM_FI_DEV_FB_USED offset 1m or DCGM_FI_DEV_FB_USED_BYTES offset 1m / 1048576)
+                                and on (UUID) label_join(
+                                  gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                                  or (
+                                    gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                    unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                                  )
+                                  and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid"
+                                ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                        ), "workload", "", "workload", ".*dcgm-exporter.*"
+                      )
+                      unless on (workload) vector(1)
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -455,9 +456,9 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m])
-                          or delta(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m])
-                        ) > 0 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                          delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m]) > 0 < 1e6
+                          or delta(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m]) > 0 < 1e6
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -489,8 +490,8 @@ groups:
                       label_join(
                         DCGM_FI_DEV_ROW_REMAP_PENDING == 1
                         or (
-                          DCGM_FI_DEV_RETIRED_PENDING or DCGM_FI_DEV_PAGE_RETIRED_PENDING
-                        ) == 1, "any_node", ";", "node", "Hostname", "hostname"
+                          DCGM_FI_DEV_RETIRED_PENDING == 1 or DCGM_FI_DEV_PAGE_RETIRED_PENDING == 1
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -521,8 +522,8 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_ROW_REMAP_FAILURE or DCGM_FI_DEV_ROW_REMAP_FAILED
-                        ) == 1, "any_node", ";", "node", "Hostname", "hostname"
+                          DCGM_FI_DEV_ROW_REMAP_FAILURE == 1 or DCGM_FI_DEV_ROW_REMAP_FAILED == 1
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -553,17 +554,18 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL
-                        ) >= 512 < 1e6
+                          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS >= 512 < 1e6
+                          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL >= 512 < 1e6
+                        )
                         or (
                           (
                             DCGM_FI_DEV_RETIRED_SBE or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL
                           ) + (DCGM_FI_DEV_RETIRED_DBE or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL)
                         ) >= 60 < 1e6
-                        or (DCGM_FI_DEV_THRESHOLD_SRM or DCGM_FI_DEV_SRAM_EXCEEDED) == 1
+                        or (DCGM_FI_DEV_THRESHOLD_SRM == 1 or DCGM_FI_DEV_SRAM_EXCEEDED == 1)
                         or (
-                          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG or DCGM_FI_DEV_MEMORY_UNREPAIRABLE
-                        ) == 1, "any_node", ";", "node", "Hostname", "hostname"
+                          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG == 1 or DCGM_FI_DEV_MEMORY_UNREPAIRABLE == 1
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -667,10 +669,11 @@ groups:
               max by (node) (
                 label_replace(
                   label_join(
-                    (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} * 1000) > 0 < 1e17 == (
-                      DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} offset 5m
-                      or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} offset 5m * 1000
-                    ), "any_node", ";", "node", "Hostname", "hostname"
+                    (
+                      DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} > 0 < 1e17
+                      or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} * 1000 > 0 < 1e17
+                    ) == (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} offset 5m
+                    or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} offset 5m * 1000), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 )
               )
@@ -813,7 +816,9 @@ groups:
                 label_replace(
                   label_join(
                     floor(
-                      ((DCGM_FI_DEV_CLOCK_THROTTLE_REASONS or DCGM_FI_DEV_CLOCKS_EVENT_REASONS) >= 8 < 1e6) % 256 / 8
+                      (
+                        (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 8 < 1e6)
+                      ) % 256 / 8
                     ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -831,8 +836,8 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS
-                        ) >= 85 < 125, "any_node", ";", "node", "Hostname", "hostname"
+                          DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
@@ -898,10 +903,10 @@ groups:
                       label_join(
                         label_replace(
                           label_join(
-                            (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 85 < 125
+                            (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125)
                             or (
-                              DCGM_FI_DEV_MEMORY_TEMP or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS
-                            ) >= 95 < 125, "any_node", ";", "node", "Hostname", "hostname"
+                              DCGM_FI_DEV_MEMORY_TEMP >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS >= 95 < 125
+                            ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                       ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1049,9 +1054,9 @@ groups:
                     label_join(
                       label_replace(
                         label_join(
-                          (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 96 < 125
-                          or (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 80 < 125 >= (
-                            (DCGM_FI_DEV_SHUTDOWN_TEMP or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS) > 85 < 125
+                          (DCGM_FI_DEV_GPU_TEMP >= 96 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 96 < 125)
+                          or (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125) >= on (instance, UUID) group_left () max by (instance, UUID) (
+                            (DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125 or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS > 85 < 125)
                           ) - 1, "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1085,15 +1090,14 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        (DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS) > 1600 < 1e4
-                        or ((DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS) < 1e4)
-                        and (
-                          abs(
-                            (
-                              DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS
-                            ) / (DCGM_FI_DEV_POWER_MGMT_LIMIT > 0 < 1e4) - (1.15 + 0.2) / 2
-                          ) > (1.15 - 0.2) / 2
-                          and (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE or DCGM_FI_PROF_TENSOR_UTIL_RATIO) > 0.3 <= 1
+                        (DCGM_FI_DEV_POWER_USAGE > 1600 < 1e4 or DCGM_FI_DEV_BOARD_POWER_WATTS > 1600 < 1e4)
+                        or abs(
+                          (
+                            (DCGM_FI_DEV_POWER_USAGE < 1e4 or DCGM_FI_DEV_BOARD_POWER_WATTS < 1e4)
+                          ) / (DCGM_FI_DEV_POWER_MGMT_LIMIT > 0 < 1e4) - (1.15 + 0.2) / 2
+                        ) > (1.15 - 0.2) / 2
+                        and on (instance, UUID) (
+                          (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE > 0.3 <= 1 or DCGM_FI_PROF_TENSOR_UTIL_RATIO > 0.3 <= 1)
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1168,7 +1172,7 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL) > 0 < 1e9 > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL > 0 < 1e9) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
                                   (
                                     min_over_time(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[10m])
                                     or min_over_time(DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL[10m])
@@ -1201,9 +1205,9 @@ groups:
                     label_join(
                       group by (node, Hostname, hostname) (
                         (
-                          last_over_time(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0"}[10m])
-                          or last_over_time(DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0"}[10m])
-                        ) < 100
+                          last_over_time(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0"}[10m]) < 100
+                          or last_over_time(DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0"}[10m]) < 100
+                        )
                       ), "any_node", ";", "node", "Hostname", "hostname"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -1240,25 +1244,25 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[5m])
-                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[5m])
-                          ) > 0 < 1e9
+                            increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[5m]) > 0 < 1e9
+                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[5m]) > 0 < 1e9
+                          )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[5m])
-                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[5m])
-                          ) > 0 < 1e9
+                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[5m]) > 0 < 1e9
+                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[5m]) > 0 < 1e9
+                          )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[5m])
-                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL[5m])
-                          ) > 0 < 1e9
+                            increase(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[5m]) > 0 < 1e9
+                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL[5m]) > 0 < 1e9
+                          )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL[5m])
-                            or increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL[5m])
-                          ) > 100 < 1e9
+                            increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL[5m]) > 100 < 1e9
+                            or increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL[5m]) > 100 < 1e9
+                          )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_CRC[5m])
-                            or increase(DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL[5m])
-                          ) > 100 < 1e9, "any_node", ";", "node", "Hostname", "hostname"
+                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_CRC[5m]) > 100 < 1e9
+                            or increase(DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL[5m]) > 100 < 1e9
+                          ), "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                     ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1399,13 +1403,13 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            changes(DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS[10m])
-                            or changes(DCGM_FI_DEV_SXID_FATAL_ERROR[10m])
-                          ) > 0
+                            changes(DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS[10m]) > 0
+                            or changes(DCGM_FI_DEV_SXID_FATAL_ERROR[10m]) > 0
+                          )
                           or (
-                            changes(DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS[10m])
-                            or changes(DCGM_FI_DEV_SXID_NON_FATAL_ERROR[10m])
-                          ) > 0, "any_node", ";", "node", "Hostname", "hostname"
+                            changes(DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS[10m]) > 0
+                            or changes(DCGM_FI_DEV_SXID_NON_FATAL_ERROR[10m]) > 0
+                          ), "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
                     )
@@ -1648,9 +1652,13 @@ groups:
                         or DCGM_FI_DEV_PCIE_LINK_GEN > 0 < on (
                           node, Hostname, hostname, instance, modelName
                         ) group_left () max by (node, Hostname, hostname, instance, modelName) (DCGM_FI_DEV_PCIE_LINK_GEN < 10)
-                        and (
-                          DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 or DCGM_FI_DEV_GPU_UTIL_RATIO
-                        ) > 50 <= 100, "any_node", ";", "node", "Hostname", "hostname"
+                        and on (instance, UUID) (
+                          (
+                            DCGM_FI_DEV_GPU_UTIL > 50 <= 100
+                            or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 > 50 <= 100
+                            or DCGM_FI_DEV_GPU_UTIL_RATIO > 1 > 50 <= 100
+                          )
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1783,12 +1791,12 @@ groups:
                       label_join(
                         (
                           node_infiniband_state_id{node!=""} < 4
-                          and node_infiniband_link_downed_total{node!=""} > 0
+                          and (node_infiniband_link_downed_total{node!=""} > 0)
                           unless node_infiniband_physical_state_id{node!=""} == 3
                         )
                         or (
                           node_infiniband_state_id{node=""} < 4
-                          and node_infiniband_link_downed_total{node=""} > 0
+                          and (node_infiniband_link_downed_total{node=""} > 0)
                           unless node_infiniband_physical_state_id{node=""} == 3
                         ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2103,40 +2111,37 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{exported_pod!=""} or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod!=""} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} / 1e6))), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?") < on (modelName, namespace, workload) group_left () 0.8 * (
+                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, (DCGM_FI_DEV_SM_CLOCK or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6)), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
                             avg by (modelName, namespace, workload) (
-                              label_replace(
+                              (
                                 label_replace(
                                   label_replace(
-                                    label_join(
-                                      quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
-                                        0.5, (
-                                          (
-                                            DCGM_FI_DEV_SM_CLOCK{exported_pod!=""}
-                                            or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod!=""} / 1e6
-                                          )
-                                          or (
-                                            DCGM_FI_DEV_SM_CLOCK{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"}
-                                            or DCGM_FI_DEV_SM_CLOCK_HERTZ{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"} / 1e6
-                                          )
-                                        ) < 1e4
-                                      ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                                    label_replace(
+                                      label_replace(
+                                        label_join(
+                                          quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
+                                            0.5, (DCGM_FI_DEV_SM_CLOCK < 1e4 or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6 < 1e4)
+                                          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                        ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                      ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                    ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                                  ), "workload", "", "workload", ".*dcgm-exporter.*"
+                                )
+                                unless on (workload) vector(1)
                               )
                             )
                           )
                           or (DCGM_FI_DEV_SM_CLOCK or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6) < on (UUID) group_left () 0.6 * max by (UUID) (
-                            (
-                              DCGM_FI_DEV_SM_CLOCK{UUID!=""} offset 1d
-                              or DCGM_FI_DEV_SM_CLOCK_HERTZ{UUID!=""} offset 1d / 1e6
-                            ) < 1e4
+                            (DCGM_FI_DEV_SM_CLOCK offset 1d < 1e4 or DCGM_FI_DEV_SM_CLOCK_HERTZ offset 1d / 1e6 < 1e4)
                           )
                         )
-                        and on (node, Hostname, hostname, instance, UUID, uuid, gpu) (
-                          DCGM_FI_DEV_GPU_UTIL or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 or DCGM_FI_DEV_GPU_UTIL_RATIO
-                        ) > 90 <= 100, "any_node", ";", "node", "Hostname", "hostname"
+                        and on (instance, UUID) (
+                          (
+                            DCGM_FI_DEV_GPU_UTIL > 90 <= 100
+                            or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 > 90 <= 100
+                            or DCGM_FI_DEV_GPU_UTIL_RATIO > 1 > 90 <= 100
+                          )
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -2163,18 +2168,23 @@ groups:
           label_replace(
             (
               max by (node, namespace, workload) (
-                max by (node, namespace, workload) (label_replace(label_join(label_replace(label_replace(label_replace(label_join(training_step_duration_seconds, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
+                max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(training_step_duration_seconds, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
                   0.5, max by (node, namespace, workload) (
                     label_replace(
                       label_join(
-                        label_replace(
+                        (
                           label_replace(
                             label_replace(
-                              label_join(
-                                training_step_duration_seconds > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              label_replace(
+                                label_replace(
+                                  label_join(
+                                    training_step_duration_seconds > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                            ), "workload", "", "workload", ".*dcgm-exporter.*"
+                          )
+                          unless on (workload) vector(1)
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
@@ -2201,14 +2211,19 @@ groups:
         expr: |-
           label_replace(
             max by (namespace, workload) (
-              label_replace(
+              (
                 label_replace(
                   label_replace(
-                    label_join(
-                      increase(nccl_watchdog_timeouts_total[10m]) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                    label_replace(
+                      label_replace(
+                        label_join(
+                          increase(nccl_watchdog_timeouts_total[10m]) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                        ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                      ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                    ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                  ), "workload", "", "workload", ".*dcgm-exporter.*"
+                )
+                unless on (workload) vector(1)
               )
             ), "fault", "job-stalled", "", ""
           )
@@ -2234,14 +2249,19 @@ groups:
                   or max by (node, namespace, workload) (
                     label_replace(
                       label_join(
-                        label_replace(
+                        (
                           label_replace(
                             label_replace(
-                              label_join(
-                                nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              label_replace(
+                                label_replace(
+                                  label_join(
+                                    nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                            ), "workload", "", "workload", ".*dcgm-exporter.*"
+                          )
+                          unless on (workload) vector(1)
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
@@ -2280,14 +2300,19 @@ groups:
                   or max by (node, namespace, workload) (
                     label_replace(
                       label_join(
-                        label_replace(
+                        (
                           label_replace(
                             label_replace(
-                              label_join(
-                                nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              label_replace(
+                                label_replace(
+                                  label_join(
+                                    nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                            ), "workload", "", "workload", ".*dcgm-exporter.*"
+                          )
+                          unless on (workload) vector(1)
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
@@ -2318,34 +2343,34 @@ groups:
           label_replace(
             max by (namespace, workload) (
               avg by (namespace, workload) (
-                label_replace(
+                (
                   label_replace(
                     label_replace(
-                      label_join(
-                        avg by (exported_namespace, exported_pod, namespace, pod) (
-                          ((DCGM_FI_PROF_SM_ACTIVE or DCGM_FI_PROF_SM_UTIL_RATIO) < 0.2 or (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE or DCGM_FI_PROF_TENSOR_UTIL_RATIO) < 0.05) * 0 + (
-                            (
-                              (
-                                DCGM_FI_PROF_DRAM_ACTIVE{exported_pod!=""}
-                                or DCGM_FI_PROF_DRAM_UTIL_RATIO{exported_pod!=""}
+                      label_replace(
+                        label_replace(
+                          label_join(
+                            avg by (exported_namespace, exported_pod, namespace, pod) (
+                              (DCGM_FI_PROF_DRAM_ACTIVE or DCGM_FI_PROF_DRAM_UTIL_RATIO)
+                              and on (UUID) (
+                                (DCGM_FI_PROF_SM_ACTIVE < 0.2 or DCGM_FI_PROF_SM_UTIL_RATIO < 0.2)
+                                or (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE < 0.05 or DCGM_FI_PROF_TENSOR_UTIL_RATIO < 0.05)
                               )
-                              or (
-                                DCGM_FI_PROF_DRAM_ACTIVE{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"}
-                                or DCGM_FI_PROF_DRAM_UTIL_RATIO{exported_pod="", pod!="", pod!~".*dcgm-exporter.*"}
+                              and on (UUID) (
+                                (
+                                  DCGM_FI_DEV_GPU_UTIL > 90 <= 100
+                                  or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 > 90 <= 100
+                                  or DCGM_FI_DEV_GPU_UTIL_RATIO > 1 > 90 <= 100
+                                )
                               )
-                            ) <= 1
-                          )
-                          and (
-                            DCGM_FI_DEV_GPU_UTIL
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO
-                          ) > 90 <= 100
-                        ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                      ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                    ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                  ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                      ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                    ), "workload", "", "workload", ".*dcgm-exporter.*"
+                  )
+                  unless on (workload) vector(1)
                 )
-              )
+              ) <= 1
             ), "fault", "job-underuses-gpus", "", ""
           )
           or vector(time())

@@ -140,6 +140,10 @@ def _every_spelling(selection: Selection) -> object:
     def spelt(spelling: str) -> str:
         if selection.function in _UNITLESS:
             spelling = _NEW_NAME.findall(spelling)[0]
-        return _NEW_NAME.sub(lambda name: str(replace(selection, metric=name[0])), spelling)
+        # Filtering each spelling first spares `or` from matching every healthy series.
+        return (
+            _NEW_NAME.sub(lambda name: str(replace(selection, metric=name[0], filters="")), spelling)
+            + selection.filters
+        )
 
     return f"({either(dict.fromkeys([str(selection), *map(spelt, spellings)]))})"

@@ -46,7 +46,7 @@ def _plain_text(text: str) -> str:
     return text
 
 
-Parameter = Annotated[float | str, PlainValidator(_parameter, json_schema_input_type=float | str)]
+Parameter = Annotated[int | float | str, PlainValidator(_parameter, json_schema_input_type=float | str)]
 Ladder = Annotated[tuple[ActionName, ...], Field(min_length=1), AfterValidator(_lightest_first)]
 LabelName = Annotated[str, Field(pattern=f"^{LABEL_NAME}$", max_length=100)]
 PlainText = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_plain_text)]

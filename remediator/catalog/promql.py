@@ -13,6 +13,7 @@ import promql_parser
 from remediator.core.values import parse_duration
 
 DEEPEST_NESTING = 100
+MOST_OPERATORS = 300
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 LABEL_NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
 
@@ -29,9 +30,11 @@ _SELECTOR = re.compile(
       (?=[a-zA-Z_:{{]) (?P<metric>[\w:]*+) (?!\s*\()
       (?:\s*\{{(?P<matchers>(?:{STRING}|[^}}"'`])*+)\}})?
       (?P<range>\s*\[[^\]:]*\])? (?P<offset>\s+offset\s+-?\w+)? (?(function)\s*\))
+      (?P<filters>(?:\s*(?:[<>]=?|[=!]=)\s*\d[\d.e]*+)+(?=\s*(?:[),<>=!]|$|(?:or|and|unless)\b)))?
     | [\w:]+""",
     re.VERBOSE | re.ASCII,
 )
+_OPERAND_START = re.compile(r"(^|[(,]|\b(or|and|unless)) ?$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +46,14 @@ class Selection:
     range: str = ""
     offset: str = ""
     function: str = ""
+    filters: str = ""  # comparisons with numbers that apply to this selection alone
 
     def narrowed(self, *matchers: str) -> "Selection":
         return replace(self, matchers=", ".join(filter(None, (self.matchers, *matchers))))
 
     def __str__(self) -> str:
         text = self.metric + (f"{{{self.matchers}}}" if self.matchers else "") + self.range + self.offset
-        return f"{self.function}({text})" if self.function else text
+        return (f"{self.function}({text})" if self.function else text) + self.filters
 
 
 def quote(text: str) -> str:
@@ -95,7 +99,15 @@ def selections(query: str) -> list[Selection]:
 
 
 def rewrite(query: str, change: Callable[[Selection], object]) -> str:
-    return _SELECTOR.sub(lambda match: match[0] if match["metric"] is None else str(change(_selection(match))), query)
+    def changed(match: re.Match[str]) -> str:
+        if match["metric"] is None:
+            return match[0]
+        filters = match["filters"] or ""
+        if _OPERAND_START.search(query, max(0, match.start() - 10), match.start()):
+            return str(change(replace(_selection(match), filters=filters)))
+        return f"{change(_selection(match))}{filters}"
+
+    return _SELECTOR.sub(changed, query)
 
 
 def narrow(query: str, *matchers: str) -> str:
@@ -119,6 +131,12 @@ def brackets(query: str, start: int = 0) -> Iterator[tuple[re.Match[str], int]]:
 def validate(query: str) -> None:
     if any(depth > DEEPEST_NESTING for _, depth in brackets(query)):
         raise ValueError(f"the query is nested more than {DEEPEST_NESTING} deep")
+    # The parser recurses once for each operator in a chain.
+    if (
+        len(re.findall(r"[-+*/%^<>]|[=!]=|\b(?:or|and|unless|atan2)\b", re.sub(STRING, "", query), re.IGNORECASE))
+        > MOST_OPERATORS
+    ):
+        raise ValueError(f"the query has more than {MOST_OPERATORS} operators")
     try:
         promql_parser.parse(query)
     except ValueError as error:

@@ -41,7 +41,7 @@ class CatalogSettings(Settings):
     def _check_guests(cls, telemetry: Telemetry) -> Telemetry:
         if not telemetry.guests:
             return telemetry
-        with _at("guests"):
+        with refused_at("guests"):
             guests = expand(telemetry.guests, {})
             promql.validate(guests)
         return telemetry.model_copy(update={"guests": guests})
@@ -53,13 +53,13 @@ class CatalogSettings(Settings):
         merged = entries.merge(self.faults)
         compiler = Compiler(self.telemetry, merged)
         for key, entry in self.faults.items():
-            with _at("faults", key):
+            with refused_at("faults", key):
                 _check_entry(fault_name(key), entry, merged, compiler)
         return self
 
 
 @contextmanager
-def _at(*path: str | int) -> Iterator[None]:
+def refused_at(*path: str | int) -> Iterator[None]:
     """Reports a ValueError as pydantic's own error at this path."""
     try:
         yield
@@ -89,7 +89,7 @@ def _check_entry(name: str, entry: Fault, merged: Mapping[str, Fault], compiler:
     base = base or entry
     _check_tuning(entry, base)
     for index, override in enumerate(entry.overrides):
-        with _at("overrides", index):
+        with refused_at("overrides", index):
             if code_of(name) and override.parameters:
                 raise _refuse("parameters", "an Xid's `times` and `window` apply to the whole fleet")
             _check_tuning(override, base)
@@ -120,7 +120,7 @@ def _check_own(name: str, entry: Fault, compiler: Compiler) -> None:
 
 def _check_tuning(tuning: Tuning, base: Fault) -> None:
     for name, value in tuning.parameters.items():
-        with _at("parameters", name):
+        with refused_at("parameters", name):
             if name not in base.parameters:
                 raise ValueError(unknown("parameter", name, base.parameters))
             if parameter_type(value) != (wanted := parameter_type(base.parameters[name])):
@@ -135,17 +135,17 @@ def _check_tuning(tuning: Tuning, base: Fault) -> None:
 
 
 def _check_queries(fault: Fault, compiler: Compiler, check_key: str) -> None:
-    with _at(check_key):
+    with refused_at(check_key):
         promql.validate(compiler.expand(fault.check, fault.parameters))
-    with _at("lookback"):
+    with refused_at("lookback"):
         entries.lookback(fault, compiler)
     for key, selectors in (("inputs", fault.inputs), ("alsoNeeds", fault.also_needs)):
         for index, selector in enumerate(selectors):
-            with _at(key, index):
+            with refused_at(key, index):
                 promql.validate(compiler.expand(selector, fault.parameters))
     for index, supporting in enumerate(fault.supporting):
         if not isinstance(supporting, str):
-            with _at("supporting", index, "query"):
+            with refused_at("supporting", index, "query"):
                 promql.validate(compiler.expand(supporting.query, fault.parameters))
         elif supporting not in library.shared().supporting:
             cause = unknown("supporting query", supporting, library.shared().supporting)

@@ -32,7 +32,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Scenario:
-    """`alerts` is all that may fire at the given minute, each as `fault` on node a, `fault@node`, or `fault@` for none."""
+    """`alerts` is all that fires at the given minute: `fault` on node a, `fault@node`, or `fault@` on none."""
 
     name: str
     series: Sequence[Series]

@@ -33,12 +33,13 @@ macros:
     $with_pod($last_seen(DCGM_FI_DEV_FB_USED{exported_pod!=""}) or $last_seen(DCGM_FI_DEV_GPU_TEMP{exported_pod!=""})
       or $last_seen(DCGM_FI_DEV_FB_USED{$own_pod}) or $last_seen(DCGM_FI_DEV_GPU_TEMP{$own_pod}))
   own_pod: exported_pod="", pod!="", pod!~".*dcgm-exporter.*"
-  # A job is named by its pods' name without the ordinal or the generated suffixes.
+  # A job is named by its pods' name without the ordinal or the generated suffixes. Series of no workload are
+  # dropped afterwards: a matcher such as pod!="" makes Prometheus merge an index entry for every pod.
   with_workload(query): |
-    label_replace($with_pod($query), "workload", "$1", "pod",
-      "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?")
+    (label_replace(label_replace($with_pod($query), "workload", "$1", "pod",
+      "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"),
+      "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1))
   pod_labels: exported_namespace, exported_pod, namespace, pod
-  in_workloads(metric): ($metric{exported_pod!=""} or $metric{$own_pod})
 
   not_ready: |
     max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
@@ -113,7 +114,7 @@ recordings:
   recovery_action: $per_gpu(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION > 0 < 100)
   # Marks the workload that ran on a GPU when it newly reported an application's Xid. A sticky gauge is nothing new.
   application_xids: |
-    $per_gpu($with_workload((DCGM_FI_DEV_FB_USED{exported_pod!=""} offset 1m or DCGM_FI_DEV_FB_USED{$own_pod} offset 1m)
+    $per_gpu($with_workload(DCGM_FI_DEV_FB_USED offset 1m
       and on (UUID) label_join(
       gpu_remediator:check{$application_xid} > gpu_remediator:check{$application_xid} offset 1m
       or (gpu_remediator:check{$application_xid} unless gpu_remediator:check{$application_xid} offset 1m)

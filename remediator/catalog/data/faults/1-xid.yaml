@@ -10,9 +10,9 @@ xid:
   check: |
     $from("gauge", $xid_codes(DCGM_FI_DEV_XID_ERRORS) ^ 0)
     or $from("recent", 0 * (
-      $xid_codes(max_over_time(DCGM_FI_DEV_XID_ERRORS[$window]))
+      $xid_codes(max_over_time(DCGM_FI_DEV_XID_ERRORS{err_code!="0"}[$window]))
       or last_over_time($xid_codes(DCGM_FI_DEV_XID_ERRORS{err_code=""})[$window:10s])
-      or $xid_codes(DCGM_FI_DEV_XID_ERRORS)))
+      or $xid_codes(DCGM_FI_DEV_XID_ERRORS{err_code=""})))
     or $from("window", DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}"} >= 1 < 1e9)
     or $from("total", DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}"} >= 1 < 1e9)
     or $from("agent", $agent_xid{xid=~"[1-9][0-9]{0,2}", detail!="injected"} > time() - $seconds($maxAge))

@@ -78,7 +78,8 @@ gpu-thermal-trip:
   # The GPU's own shutdown temperature counts where it is exported, and is a temperature rather than a margin.
   check: |
     $per_gpu(DCGM_FI_DEV_GPU_TEMP >= $limit < 125
-      or DCGM_FI_DEV_GPU_TEMP >= 80 < 125 >= (DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125) - 1)
+      or DCGM_FI_DEV_GPU_TEMP >= 85 < 125 >= on (instance, UUID) group_left ()
+        max by (instance, UUID) (DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125) - 1)
     unless on (node) $nodes_of(rack, rack-hot)
   for: 1m
   ladder: [quarantine]
@@ -92,10 +93,9 @@ gpu-power-abnormal:
   parameters: {ceiling: 1600, overLimit: 1.15, underLimit: 0.2}
   check: |
     DCGM_FI_DEV_POWER_USAGE > $ceiling < 1e4
-    or (DCGM_FI_DEV_POWER_USAGE < 1e4) and (
-      abs(DCGM_FI_DEV_POWER_USAGE / (DCGM_FI_DEV_POWER_MGMT_LIMIT > 0 < 1e4) - ($overLimit + $underLimit) / 2)
+    or abs((DCGM_FI_DEV_POWER_USAGE < 1e4) / (DCGM_FI_DEV_POWER_MGMT_LIMIT > 0 < 1e4) - ($overLimit + $underLimit) / 2)
       > ($overLimit - $underLimit) / 2
-      and DCGM_FI_PROF_PIPE_TENSOR_ACTIVE > 0.3 <= 1)
+      and on (instance, UUID) (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE > 0.3 <= 1)
   for: 10m
   inputs: [DCGM_FI_DEV_POWER_USAGE]
   supporting: [power, sm-clock, temperature]

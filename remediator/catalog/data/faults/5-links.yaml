@@ -136,7 +136,7 @@ pcie-degraded:
         DCGM_FI_DEV_PCIE_LINK_WIDTH <= 32 > 0 or $from("before", DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0"} offset $baseline <= 32))
     or DCGM_FI_DEV_PCIE_LINK_GEN > 0 < on ($host_labels, instance, modelName) group_left ()
         max by ($host_labels, instance, modelName) (DCGM_FI_DEV_PCIE_LINK_GEN < 10)
-      and DCGM_FI_DEV_GPU_UTIL > 50 <= 100
+      and on (instance, UUID) (DCGM_FI_DEV_GPU_UTIL > 50 <= 100)
   for: 10m
   inputs: [DCGM_FI_DEV_PCIE_LINK_WIDTH, DCGM_FI_DEV_PCIE_LINK_GEN]
   supporting: [last-xid, overheating]
@@ -192,7 +192,7 @@ ib-port-down:
   # A port that was never cabled has never gone down. Physical state 3 is an operator's decision.
   check: |
     $per_host(
-      node_infiniband_state_id < 4 and node_infiniband_link_downed_total > 0 unless node_infiniband_physical_state_id == 3,
+      node_infiniband_state_id < 4 and (node_infiniband_link_downed_total > 0) unless node_infiniband_physical_state_id == 3,
       device, port)
     unless on (node) $just_booted($seconds($grace))
   for: 2m

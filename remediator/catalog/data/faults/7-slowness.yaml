@@ -5,14 +5,14 @@ gpu-slow:
   # Peers are the GPUs of the same model in the same job. Only each pod's slowest GPU is relabelled and compared.
   check: |
     (
-      $with_workload(bottomk by (modelName, $pod_labels) (1, $in_workloads(DCGM_FI_DEV_SM_CLOCK)))
+      $with_workload(bottomk by (modelName, $pod_labels) (1, DCGM_FI_DEV_SM_CLOCK))
         < on (modelName, namespace, workload) group_left () $ofPeers * (
           avg by (modelName, namespace, workload) ($with_workload(
-            quantile by (modelName, $pod_labels) (0.5, $in_workloads(DCGM_FI_DEV_SM_CLOCK) < 1e4))))
+            quantile by (modelName, $pod_labels) (0.5, DCGM_FI_DEV_SM_CLOCK < 1e4))))
       or DCGM_FI_DEV_SM_CLOCK < on (UUID) group_left ()
-        $ofBaseline * max by (UUID) (DCGM_FI_DEV_SM_CLOCK{UUID!=""} offset $baseline < 1e4)
+        $ofBaseline * max by (UUID) (DCGM_FI_DEV_SM_CLOCK offset $baseline < 1e4)
     )
-    and on ($gpu_key) DCGM_FI_DEV_GPU_UTIL > 90 <= 100
+    and on (instance, UUID) (DCGM_FI_DEV_GPU_UTIL > 90 <= 100)
   for: 15m
   inputs: [DCGM_FI_DEV_SM_CLOCK]
   supporting: [sm-clock, power, overheating, link-faults]
@@ -81,8 +81,9 @@ job-underuses-gpus:
   # The value is the job's mean DRAM activity, which the next two faults judge.
   check: |
     avg by (namespace, workload) ($with_workload(avg by ($pod_labels) (
-      (DCGM_FI_PROF_SM_ACTIVE < $smActivity or DCGM_FI_PROF_PIPE_TENSOR_ACTIVE < $tensorActivity) * 0
-      + ($in_workloads(DCGM_FI_PROF_DRAM_ACTIVE) <= 1) and DCGM_FI_DEV_GPU_UTIL > $util <= 100)))
+      DCGM_FI_PROF_DRAM_ACTIVE
+      and on (UUID) (DCGM_FI_PROF_SM_ACTIVE < $smActivity or DCGM_FI_PROF_PIPE_TENSOR_ACTIVE < $tensorActivity)
+      and on (UUID) (DCGM_FI_DEV_GPU_UTIL > $util <= 100)))) <= 1
   ladder: [none]
   runbook: Raises no alert by itself. See job-starved and job-memory-bound.
 

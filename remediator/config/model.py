@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from remediator.catalog import Catalog, CatalogSettings, parse_xid
-from remediator.catalog.settings import _at as refused_at
+from remediator.catalog.settings import refused_at
 from remediator.catalog.template import unknown
 from remediator.clients.endpoint import Endpoint
 from remediator.core.policy import ConsentSettings, EvidenceSettings, PoolPolicy

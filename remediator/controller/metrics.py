@@ -1,7 +1,8 @@
 """The remediator's own metrics. Gauges about the fleet come from the leader alone, so that sums are right."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from prometheus_client import Counter, Gauge
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -70,7 +71,7 @@ def _is_overdue(status: RepairStatus) -> bool:
     return urgent or (status.held_by is HeldBy.DRAIN and status.waits_on_person) or status.reminded_at is not None
 
 
-def _gauge(name: str, text: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
+def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"gpu_remediator_{name}", text, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)

@@ -64,7 +64,8 @@ def _plan(status: RepairStatus) -> Iterator[str]:
         yield f"{plan.action}{target}; consent {plan.consent} ({plan.because}); id {plan.id}"
         yield from plan.skipped
     for attempt in status.attempts:
-        yield f"attempt {attempt.number}: {attempt.action}, {attempt.consent}: {attempt.outcome or 'running'} {attempt.detail}"
+        result = f"{attempt.outcome}, {attempt.detail}" if attempt.outcome else "running"
+        yield f"attempt {attempt.number}: {attempt.action}, {attempt.consent}: {result}"
 
 
 def _workload(workload: Workload, now: datetime) -> str:

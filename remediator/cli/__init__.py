@@ -1,6 +1,6 @@
 """The `remediator` command. Each module is thin, and imports what it needs only when it runs, so that help is quick."""
 
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "On call": [explain.explain, decide.approve, decide.reject, decide.cancel, fleet.pause, fleet.resume],
     "Set up": [serve.check_config, manifests.crds, manifests.rbac, rules.rules, faults.faults, restore.restore],
     "Run": [serve.serve, agent.agent],

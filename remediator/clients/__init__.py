@@ -1,0 +1,1 @@
+"""Kubernetes, Prometheus and Alertmanager, over the wire."""

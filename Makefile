@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+# The real-stack tests mostly wait, so a few workers pay off even on two cores.
+WORKERS ?= 3
+
+.PHONY: demo test test-long lint format generate pin
+
+demo: $(INSTALLED)
+	$(BIN)/remediator demo
+
+test: lint
+	$(BIN)/python -m tests.prefetch
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile
+
+test-long: $(INSTALLED)
+	$(BIN)/pytest -q -m long
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+# Renders rules/, alertmanager/, docs/faults.md and the generated parts of deploy/.
+generate: $(INSTALLED)
+	$(BIN)/python -m tests.generated
+
+# Records the versions now in .venv.
+pin: $(INSTALLED)
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing the Python dependencies into .venv"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[lab,dev]'
+	touch $@

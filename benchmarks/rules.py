@@ -183,9 +183,12 @@ async def evaluations(client: httpx.AsyncClient) -> list[dict]:
     seen: dict[str, dict] = {}
     while len(seen) < EVALUATIONS:
         await asyncio.sleep(2)
-        (group,) = (await client.get("/api/v1/rules")).json()["data"]["groups"]
-        if group["evaluationTime"]:
-            seen.setdefault(group["lastEvaluation"], group)
+        groups = (await client.get("/api/v1/rules")).json()["data"]["groups"]
+        checks = max(groups, key=lambda group: len(group["rules"]))
+        if checks["evaluationTime"]:
+            seconds = sum(group["evaluationTime"] for group in groups)
+            rules = [rule for group in groups for rule in group["rules"]]
+            seen.setdefault(checks["lastEvaluation"], {"evaluationTime": seconds, "rules": rules})
     return list(seen.values())
 
 

@@ -2506,3 +2506,57 @@ groups:
         annotations:
           summary: A node has vanished while its peers are well{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           runbook_url: docs/faults.md#node-gone
+  - name: gpu-remediator-service
+    rules:
+      - alert: GpuRemediatorBreakerOpen
+        expr: max by (scope, name, cause) (gpu_remediator_breaker_open) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: The breaker is open for {{ $labels.scope }} {{ $labels.name }}; nothing new is cordoned or disrupted there
+          runbook_url: docs/faults.md#gpuremediatorbreakeropen
+      - alert: GpuRemediatorNeedsAttention
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true"})
+        labels:
+          severity: critical
+        annotations:
+          summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
+          runbook_url: docs/faults.md#gpuremediatorneedsattention
+      - alert: GpuRemediatorRepairOverdue
+        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!="WaitingForIdle"})
+        labels:
+          severity: warning
+        annotations:
+          summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
+          runbook_url: docs/faults.md#gpuremediatorrepairoverdue
+      - alert: GpuRemediatorQueueStarved
+        expr: max(gpu_remediator_repairs_held{by="limit"}) > 0 and max(gpu_remediator_slots_waiting_on_people) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Faulty nodes stay in service while nodes that wait for a person use up the limit
+          runbook_url: docs/faults.md#gpuremediatorqueuestarved
+      - alert: GpuRemediatorQueueBlocked
+        expr: max(gpu_remediator_repairs_held{by="limit"}) > 0
+        for: 30m
+        labels:
+          severity: critical
+        annotations:
+          summary: Faulty nodes have long stayed in service because a limit is used up
+          runbook_url: docs/faults.md#gpuremediatorqueueblocked
+      - alert: GpuRemediatorEvidenceUnavailable
+        expr: min(gpu_remediator_evidence_available) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
+          runbook_url: docs/faults.md#gpuremediatorevidenceunavailable
+      - alert: GpuRemediatorConfigRefused
+        expr: min(gpu_remediator_config_valid) == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The remediator's config file is wrong; the last good one is in force, and a restart would fail
+          runbook_url: docs/faults.md#gpuremediatorconfigrefused

@@ -9,6 +9,7 @@ from remediator.catalog.compiler import Compiler
 from remediator.catalog.fault import Fault
 from remediator.catalog.queries import Queries
 from remediator.catalog.rules import RuleBuilder, to_yaml
+from remediator.catalog.service import service_group
 from remediator.catalog.settings import CatalogSettings
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.faults import Remedy
@@ -60,7 +61,7 @@ class Catalog:
         return all(alert_labels.get(label) == value for label, value in self._settings.telemetry.cluster.items())
 
     def rule_groups(self) -> list[dict[str, Any]]:
-        return RuleBuilder(self._settings, self.faults, self._compiler).groups()
+        return [RuleBuilder(self._settings, self.faults, self._compiler).group(), service_group(self._settings)]
 
     def rules_yaml(self) -> str:
         return _HEADER + to_yaml({"groups": self.rule_groups()})

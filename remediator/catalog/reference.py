@@ -6,6 +6,7 @@ from remediator.catalog.catalog import Catalog
 from remediator.catalog.entries import alert_name
 from remediator.catalog.fault import Fault, Override, Tuning
 from remediator.catalog.rules import severity
+from remediator.catalog.service import service_alerts
 from remediator.catalog.xids import XID_CHECK, code_of, known_xids
 from remediator.core.values import format_duration
 
@@ -73,7 +74,10 @@ def faults_markdown() -> str:
         for name, fault in members:
             listed = "".join(f"- {key}: {_escaped(value)}\n" for key, value in facts(name, fault, catalog).items())
             parts.append(f"### {name}\n\n**{fault.title}.** {fault.runbook}\n\n{listed}")
-    return "\n".join([*parts, f"## Xid codes\n\n{_XID_CREDIT}", _xid_table(), _OWN_FAULTS])
+    parts += [f"## Xid codes\n\n{_XID_CREDIT}", _xid_table(), _OWN_FAULTS]
+    parts.append("## The remediator itself\n\nThese need Prometheus to scrape the remediator's `/metrics`.\n")
+    parts += [f"### {name}\n\n{alert.runbook}\n" for name, alert in service_alerts().items()]
+    return "\n".join(parts)
 
 
 def _xid_table() -> str:

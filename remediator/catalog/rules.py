@@ -1,6 +1,6 @@
-"""The Prometheus rule file.
+"""The Prometheus rules that find faults.
 
-It is one group, because a group is evaluated in order and at one instant: a check can consult those before it, and
+They are one group, because a group is evaluated in order and at one instant: a check can consult those before it, and
 an alert sees its check's newest result.
 """
 
@@ -48,10 +48,10 @@ class RuleBuilder:
         self._faults = faults
         self._compiler = compiler
 
-    def groups(self) -> list[dict[str, Any]]:
+    def group(self) -> dict[str, Any]:
         # Equal group names in one file are refused, and a shared store may load several clusters' rules.
         name = "-".join(["gpu-remediator", *self._settings.telemetry.cluster.values()])
-        return [{"name": name, "rules": list(self._rules())}]
+        return {"name": name, "rules": list(self._rules())}
 
     def _rules(self) -> Iterator[Rule]:
         recordings = dict(library.shared().recordings)

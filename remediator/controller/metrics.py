@@ -52,23 +52,18 @@ class FleetCollector(Collector):
         yield _gauge("paused", "1 while paused.", [], {(): fleet.spec.paused is not None})
         trips = {(trip.scope, trip.name, trip.cause): 1.0 for trip in fleet.status.trips}
         yield _gauge("breaker_open", "1 for each open trip of the breaker.", ["scope", "name", "cause"], trips)
-        yield _gauge(
-            "repair_overdue_seconds",
-            "Time in its phase, for each repair that needs attention or has had a reminder.",
-            ["repair_node", "phase", "held_by"],
-            {
-                (repair.spec.node_name, status.phase, status.held_by or ""): (
-                    now() - status.phase_since
-                ).total_seconds()
-                for repair in repairs
-                if (status := repair.status).phase_since and _is_overdue(status)
-            },
-        )
+        overdue = {
+            (repair.spec.node_name, status.phase, str(_is_urgent(status)).lower()): (now() - since).total_seconds()
+            for repair in repairs
+            if (since := (status := repair.status).phase_since) and (_is_urgent(status) or status.reminded_at)
+        }
+        text = "Time in its phase, for each repair that is stuck (urgent) or has had a reminder."
+        yield _gauge("repair_overdue_seconds", text, ["repair_node", "phase", "urgent"], overdue)
 
 
-def _is_overdue(status: RepairStatus) -> bool:
-    urgent = status.phase is Phase.NEEDS_ATTENTION or status.held_by is HeldBy.STUCK
-    return urgent or (status.held_by is HeldBy.DRAIN and status.waits_on_person) or status.reminded_at is not None
+def _is_urgent(status: RepairStatus) -> bool:
+    stuck_draining = status.held_by is HeldBy.DRAIN and status.waits_on_person
+    return status.phase is Phase.NEEDS_ATTENTION or status.held_by is HeldBy.STUCK or stuck_draining
 
 
 def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

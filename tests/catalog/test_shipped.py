@@ -10,12 +10,13 @@ import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
-from remediator.catalog import Catalog, generated_files
+from remediator.catalog import Catalog
 from remediator.catalog.counters import GENERATIONS, counters_csv
 from remediator.catalog.xids import known_xids
 from remediator.cli import app
 from remediator.lab.programs import find_programs
 from tests.catalog.promtool import Scenario, Series, misjudged
+from tests.generated import rendered
 
 ROOT = Path(__file__).parents[2]
 CORPUS = [Path(os.environ["REMEDIATOR_CORPUS"])] if os.environ.get("REMEDIATOR_CORPUS") else []
@@ -33,7 +34,7 @@ def command(*arguments):
 
 
 def test_generated_files_have_not_drifted():
-    drifted = [path for path, text in generated_files().items() if (ROOT / path).read_text() != text]
+    drifted = [path for path, text in rendered().items() if (ROOT / path).read_text() != text]
     assert not drifted, "run `make generate`"
 
 
@@ -79,7 +80,12 @@ def test_every_alert_links_to_a_runbook_that_exists():
         *re.findall(r'id="(.+?)"', page),
         *(title.lower() for title in re.findall(r"^#+ (\S+)$", page, re.MULTILINE)),
     }
-    links = {rule["annotations"]["runbook_url"] for rule in Catalog().rule_groups()[0]["rules"] if "alert" in rule}
+    links = {
+        rule["annotations"]["runbook_url"]
+        for group in Catalog().rule_groups()
+        for rule in group["rules"]
+        if "alert" in rule
+    }
     assert {link.partition("#")[2] for link in links} - anchors == {"{{ $labels.fault }}"}
     assert set(Catalog().names()) <= anchors
 

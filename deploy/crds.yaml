@@ -1,0 +1,901 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderepairs.gpu-remediator.io
+spec:
+  group: gpu-remediator.io
+  scope: Cluster
+  names:
+    kind: NodeRepair
+    plural: noderepairs
+    singular: noderepair
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Node
+          type: string
+          jsonPath: .spec.nodeName
+        - name: Faults
+          type: string
+          jsonPath: .status.summary
+        - name: Plan
+          type: string
+          jsonPath: .status.plan.action
+        - name: Phase
+          type: string
+          jsonPath: .status.phase
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+        - name: Reason
+          type: string
+          jsonPath: .status.reason
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              properties:
+                nodeName:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: a repair stays with its node
+                nodeUID:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: a repair stays with its node
+                findings:
+                  items:
+                    description: A hint that something may be wrong. Nothing in it is trusted until evidence confirms it.
+                    properties:
+                      fault:
+                        maxLength: 253
+                        type: string
+                      uuid:
+                        maxLength: 253
+                        type: string
+                      since:
+                        format: date-time
+                        type: string
+                      receivedAt:
+                        format: date-time
+                        type: string
+                      source:
+                        enum:
+                          - alert
+                          - sweep
+                        type: string
+                      labels:
+                        additionalProperties:
+                          maxLength: 253
+                          type: string
+                        description: The alert's labels, which silences match.
+                        maxProperties: 32
+                        type: object
+                    required:
+                      - fault
+                      - since
+                      - receivedAt
+                    type: object
+                  maxItems: 64
+                  type: array
+                decisions:
+                  items:
+                    properties:
+                      verb:
+                        enum:
+                          - approve
+                          - reject
+                          - cancel
+                        type: string
+                      by:
+                        maxLength: 253
+                        type: string
+                      at:
+                        format: date-time
+                        type: string
+                      reason:
+                        maxLength: 1024
+                        type: string
+                      plan:
+                        description: The id of the plan that this answers.
+                        maxLength: 253
+                        type: string
+                      action:
+                        description: Approve this instead of the plan's action.
+                        enum:
+                          - none
+                          - notify
+                          - restart-workload
+                          - reset-gpu
+                          - reboot
+                          - reprovision
+                          - replace
+                          - quarantine
+                        type: string
+                      allows:
+                        items:
+                          description: What an approval may allow beyond the plan's action.
+                          enum:
+                            - interrupt
+                            - outside-window
+                            - evict-unmanaged
+                            - delete-local-data
+                            - leave-pods
+                            - delete-dead-pods
+                          type: string
+                        maxItems: 8
+                        type: array
+                      liftCordon:
+                        type: boolean
+                    required:
+                      - verb
+                      - by
+                      - at
+                    type: object
+                  maxItems: 32
+                  type: array
+              required:
+                - nodeName
+                - nodeUID
+              type: object
+            status:
+              properties:
+                phase:
+                  enum:
+                    - Verifying
+                    - Watching
+                    - Queued
+                    - AwaitingApproval
+                    - WaitingForIdle
+                    - Draining
+                    - Repairing
+                    - Validating
+                    - NeedsAttention
+                    - Succeeded
+                    - Dismissed
+                    - Cancelled
+                  type: string
+                reason:
+                  type: string
+                heldBy:
+                  description: 'Why a repair is not moving: the same word in the record, the metrics and the logs.'
+                  enum:
+                    - shadow
+                    - hold
+                    - other-controller
+                    - silence
+                    - pause
+                    - breaker
+                    - limit
+                    - rate
+                    - evidence
+                    - unknown
+                    - consent
+                    - window
+                    - cooldown
+                    - busy
+                    - settle
+                    - drain
+                    - stuck
+                  type: string
+                asks:
+                  description: What the next approval is asked to allow.
+                  items:
+                    description: What an approval may allow beyond the plan's action.
+                    enum:
+                      - interrupt
+                      - outside-window
+                      - evict-unmanaged
+                      - delete-local-data
+                      - leave-pods
+                      - delete-dead-pods
+                    type: string
+                  type: array
+                mode:
+                  type: string
+                summary:
+                  type: string
+                evidence:
+                  items:
+                    properties:
+                      fault:
+                        maxLength: 253
+                        type: string
+                      uuid:
+                        maxLength: 253
+                        type: string
+                      verdict:
+                        enum:
+                          - Confirmed
+                          - Refuted
+                          - Cleared
+                          - Spent
+                        type: string
+                      title:
+                        type: string
+                      kind:
+                        enum:
+                          - state
+                          - event
+                        type: string
+                      severity:
+                        type: string
+                      gpu:
+                        type: string
+                      xid:
+                        type: string
+                      source:
+                        type: string
+                      query:
+                        description: The failed check.
+                        type: string
+                      value:
+                        type: string
+                      observedAt:
+                        description: The rule evaluation that the verdict rests on.
+                        format: date-time
+                        type: string
+                      occurredAt:
+                        format: date-time
+                        type: string
+                        description: When a state began, or an event last occurred.
+                      confirmedAt:
+                        format: date-time
+                        type: string
+                      old:
+                        description: Too old to act on without a person's approval.
+                        type: boolean
+                      readings:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            query:
+                              type: string
+                            at:
+                              format: date-time
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                            - name
+                            - query
+                            - at
+                          type: object
+                        type: array
+                      ruledOut:
+                        items:
+                          type: string
+                        type: array
+                      pods:
+                        items:
+                          type: string
+                        type: array
+                        description: What ran on the GPU; unset until it has been looked up.
+                    required:
+                      - fault
+                      - verdict
+                      - title
+                      - kind
+                      - severity
+                      - query
+                      - observedAt
+                    type: object
+                  type: array
+                plan:
+                  properties:
+                    id:
+                      type: string
+                    attempt:
+                      type: integer
+                    action:
+                      description: Lightest first.
+                      enum:
+                        - none
+                        - notify
+                        - restart-workload
+                        - reset-gpu
+                        - reboot
+                        - reprovision
+                        - replace
+                        - quarantine
+                      type: string
+                    consent:
+                      description: Strictest first.
+                      enum:
+                        - ignore
+                        - notify
+                        - approve
+                        - auto
+                      type: string
+                    because:
+                      description: The setting, or other cause, that decided the consent.
+                      type: string
+                    answers:
+                      description: The evidence that it is meant to cure.
+                      items:
+                        type: string
+                      type: array
+                    gpus:
+                      items:
+                        type: string
+                      type: array
+                    skipped:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                    - id
+                    - attempt
+                    - action
+                    - consent
+                    - because
+                  type: object
+                approval:
+                  properties:
+                    by:
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    reason:
+                      type: string
+                    shown:
+                      properties:
+                        id:
+                          type: string
+                        attempt:
+                          type: integer
+                        action:
+                          description: Lightest first.
+                          enum:
+                            - none
+                            - notify
+                            - restart-workload
+                            - reset-gpu
+                            - reboot
+                            - reprovision
+                            - replace
+                            - quarantine
+                          type: string
+                        consent:
+                          description: Strictest first.
+                          enum:
+                            - ignore
+                            - notify
+                            - approve
+                            - auto
+                          type: string
+                        because:
+                          description: The setting, or other cause, that decided the consent.
+                          type: string
+                        answers:
+                          description: The evidence that it is meant to cure.
+                          items:
+                            type: string
+                          type: array
+                        gpus:
+                          items:
+                            type: string
+                          type: array
+                        skipped:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                        - id
+                        - attempt
+                        - action
+                        - consent
+                        - because
+                      type: object
+                    instead:
+                      description: Lightest first.
+                      enum:
+                        - none
+                        - notify
+                        - restart-workload
+                        - reset-gpu
+                        - reboot
+                        - reprovision
+                        - replace
+                        - quarantine
+                      type: string
+                    allows:
+                      items:
+                        description: What an approval may allow beyond the plan's action.
+                        enum:
+                          - interrupt
+                          - outside-window
+                          - evict-unmanaged
+                          - delete-local-data
+                          - leave-pods
+                          - delete-dead-pods
+                        type: string
+                      type: array
+                  required:
+                    - by
+                    - at
+                    - shown
+                  type: object
+                attempts:
+                  items:
+                    properties:
+                      number:
+                        type: integer
+                      id:
+                        type: string
+                      action:
+                        description: Lightest first.
+                        enum:
+                          - none
+                          - notify
+                          - restart-workload
+                          - reset-gpu
+                          - reboot
+                          - reprovision
+                          - replace
+                          - quarantine
+                        type: string
+                      answers:
+                        items:
+                          type: string
+                        type: array
+                      gpus:
+                        items:
+                          type: string
+                        type: array
+                      consent:
+                        type: string
+                      bootID:
+                        type: string
+                      startedAt:
+                        format: date-time
+                        type: string
+                      startBy:
+                        format: date-time
+                        type: string
+                      withdrawing:
+                        type: string
+                      finishedAt:
+                        format: date-time
+                        type: string
+                      outcome:
+                        enum:
+                          - Done
+                          - Failed
+                          - Withdrawn
+                        type: string
+                      validated:
+                        type: boolean
+                      detail:
+                        type: string
+                    required:
+                      - number
+                      - id
+                      - action
+                      - startedAt
+                      - startBy
+                    type: object
+                  type: array
+                validation:
+                  properties:
+                    since:
+                      format: date-time
+                      type: string
+                    because:
+                      type: string
+                    attempt:
+                      type: integer
+                    rebooted:
+                      type: boolean
+                    cleanSince:
+                      format: date-time
+                      type: string
+                  required:
+                    - since
+                    - because
+                  type: object
+                workloads:
+                  items:
+                    properties:
+                      pod:
+                        type: string
+                      gpus:
+                        type: integer
+                      standing:
+                        type: string
+                      gang:
+                        type: string
+                      gangGpus:
+                        type: integer
+                      checkpointAt:
+                        format: date-time
+                        type: string
+                      blockedBy:
+                        type: string
+                    required:
+                      - pod
+                      - standing
+                    type: object
+                  type: array
+                baseline:
+                  description: 'The node as it was before any repair: what it has to come back with.'
+                  properties:
+                    bootID:
+                      type: string
+                    resources:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                    gpus:
+                      type: integer
+                  type: object
+                request:
+                  description: What a repair asks of the fleet's limits.
+                  properties:
+                    cordon:
+                      type: boolean
+                    action:
+                      description: Lightest first.
+                      enum:
+                        - none
+                        - notify
+                        - restart-workload
+                        - reset-gpu
+                        - reboot
+                        - reprovision
+                        - replace
+                        - quarantine
+                      type: string
+                    attempt:
+                      type: integer
+                    workLost:
+                      type: boolean
+                    latched:
+                      type: boolean
+                    faults:
+                      items:
+                        type: string
+                      type: array
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                    - since
+                  type: object
+                spent:
+                  items:
+                    description: Evidence that must not start another repair unless it happens anew.
+                    properties:
+                      fault:
+                        maxLength: 253
+                        type: string
+                      uuid:
+                        maxLength: 253
+                        type: string
+                      at:
+                        format: date-time
+                        type: string
+                      clearAt:
+                        format: date-time
+                        type: string
+                        description: When its check was seen passing; unset if it lingers.
+                      overruled:
+                        type: boolean
+                    required:
+                      - fault
+                      - at
+                    type: object
+                  type: array
+                idle:
+                  properties:
+                    since:
+                      format: date-time
+                      type: string
+                    deadline:
+                      format: date-time
+                      type: string
+                  required:
+                    - since
+                    - deadline
+                  type: object
+                drainSince:
+                  format: date-time
+                  type: string
+                stuck:
+                  type: string
+                closing:
+                  description: How the repair will end, once its Job is harmless and its marks are gone.
+                  properties:
+                    phase:
+                      enum:
+                        - Verifying
+                        - Watching
+                        - Queued
+                        - AwaitingApproval
+                        - WaitingForIdle
+                        - Draining
+                        - Repairing
+                        - Validating
+                        - NeedsAttention
+                        - Succeeded
+                        - Dismissed
+                        - Cancelled
+                      type: string
+                    reason:
+                      type: string
+                    keepCordon:
+                      type: boolean
+                  required:
+                    - phase
+                    - reason
+                  type: object
+                annotatedPods:
+                  type: boolean
+                decisionsSeen:
+                  type: integer
+                breakerClosedAt:
+                  format: date-time
+                  type: string
+                lastDisruptedAt:
+                  format: date-time
+                  type: string
+                phaseSince:
+                  format: date-time
+                  type: string
+                remindedAt:
+                  format: date-time
+                  type: string
+                cordonedAt:
+                  format: date-time
+                  type: string
+                endedAt:
+                  format: date-time
+                  type: string
+                timeline:
+                  items:
+                    properties:
+                      at:
+                        format: date-time
+                        type: string
+                      phase:
+                        enum:
+                          - Verifying
+                          - Watching
+                          - Queued
+                          - AwaitingApproval
+                          - WaitingForIdle
+                          - Draining
+                          - Repairing
+                          - Validating
+                          - NeedsAttention
+                          - Succeeded
+                          - Dismissed
+                          - Cancelled
+                        type: string
+                      message:
+                        type: string
+                    required:
+                      - at
+                      - phase
+                      - message
+                    type: object
+                  type: array
+              type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetcontrols.gpu-remediator.io
+spec:
+  group: gpu-remediator.io
+  scope: Cluster
+  names:
+    kind: FleetControl
+    plural: fleetcontrols
+    singular: fleetcontrol
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Breaker
+          type: string
+          jsonPath: .status.breaker
+        - name: Paused by
+          type: string
+          jsonPath: .spec.paused.by
+        - name: Reason
+          type: string
+          jsonPath: .status.trips[0].reason
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              properties:
+                paused:
+                  properties:
+                    by:
+                      maxLength: 253
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    reason:
+                      maxLength: 1024
+                      type: string
+                  required:
+                    - by
+                    - at
+                  type: object
+                breakerReset:
+                  properties:
+                    by:
+                      maxLength: 253
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    reason:
+                      maxLength: 1024
+                      type: string
+                  required:
+                    - by
+                    - at
+                  type: object
+              type: object
+            status:
+              properties:
+                breaker:
+                  enum:
+                    - closed
+                    - open
+                  type: string
+                trips:
+                  items:
+                    properties:
+                      scope:
+                        enum:
+                          - fleet
+                          - pool
+                          - domain
+                          - fault
+                        type: string
+                      name:
+                        description: The pool, the label=value, or the fault.
+                        type: string
+                      cause:
+                        enum:
+                          - faults
+                          - not-ready
+                        type: string
+                      reason:
+                        type: string
+                      openedAt:
+                        format: date-time
+                        type: string
+                      lastCasualtyAt:
+                        format: date-time
+                        type: string
+                      excused:
+                        description: Repairs allowed to cordon although NotReady tripped it.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                      - scope
+                      - cause
+                      - reason
+                      - openedAt
+                      - lastCasualtyAt
+                    type: object
+                  type: array
+                closedAt:
+                  format: date-time
+                  type: string
+                lastClosed:
+                  items:
+                    properties:
+                      scope:
+                        enum:
+                          - fleet
+                          - pool
+                          - domain
+                          - fault
+                        type: string
+                      name:
+                        description: The pool, the label=value, or the fault.
+                        type: string
+                      cause:
+                        enum:
+                          - faults
+                          - not-ready
+                        type: string
+                      reason:
+                        type: string
+                      openedAt:
+                        format: date-time
+                        type: string
+                      lastCasualtyAt:
+                        format: date-time
+                        type: string
+                      excused:
+                        description: Repairs allowed to cordon although NotReady tripped it.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                      - scope
+                      - cause
+                      - reason
+                      - openedAt
+                      - lastCasualtyAt
+                    type: object
+                  type: array
+                resetSeen:
+                  format: date-time
+                  type: string
+                  description: The time on the last reset that was carried out.
+                countsFrom:
+                  format: date-time
+                  type: string
+                  description: What happened earlier cannot open the breaker again.
+                slots:
+                  additionalProperties:
+                    type: string
+                  description: The node that each repair may hold out of service.
+                  type: object
+                disruptions:
+                  items:
+                    description: One attempt's charge against the rates. It counts while it runs, and for the rate's period afterwards.
+                    properties:
+                      repair:
+                        type: string
+                      node:
+                        type: string
+                      pool:
+                        type: string
+                      attempt:
+                        type: integer
+                      action:
+                        description: Lightest first.
+                        enum:
+                          - none
+                          - notify
+                          - restart-workload
+                          - reset-gpu
+                          - reboot
+                          - reprovision
+                          - replace
+                          - quarantine
+                        type: string
+                      endedAt:
+                        format: date-time
+                        type: string
+                    required:
+                      - repair
+                      - node
+                      - attempt
+                      - action
+                    type: object
+                  type: array
+              type: object

@@ -1,0 +1,42 @@
+"""Alerts about the remediator itself: how the breaker, a stuck repair and a bad config reach a person."""
+
+from functools import cache
+from typing import Any
+
+from pydantic import Field
+
+from remediator.catalog import library
+from remediator.catalog.promql import narrow, quote
+from remediator.catalog.settings import CatalogSettings
+from remediator.core.values import Duration, Settings, format_duration
+
+
+class ServiceAlert(Settings):
+    expr: str
+    sustained: Duration | None = Field(None, alias="for")
+    severity: str
+    summary: str
+    runbook: str
+
+
+@cache
+def service_alerts() -> dict[str, ServiceAlert]:
+    return {name: ServiceAlert.model_validate(entry) for name, entry in library.read("service-alerts.yaml").items()}
+
+
+def service_group(settings: CatalogSettings) -> dict[str, Any]:
+    cluster = settings.telemetry.cluster
+    matchers = (
+        [] if settings.telemetry.cluster_is_external else [f"{key}={quote(value)}" for key, value in cluster.items()]
+    )
+    rules = [
+        {
+            "alert": name,
+            "expr": narrow(alert.expr, *matchers) if matchers else alert.expr,
+            **({"for": format_duration(alert.sustained)} if alert.sustained else {}),
+            "labels": {"severity": alert.severity, **cluster},
+            "annotations": {"summary": alert.summary, "runbook_url": f"{settings.alerts.runbook_url}#{name.lower()}"},
+        }
+        for name, alert in service_alerts().items()
+    ]
+    return {"name": "-".join(["gpu-remediator-service", *cluster.values()]), "rules": rules}

@@ -1,0 +1,21 @@
+"""Every file in the repository that is rendered from the source. Run as a module, it writes them."""
+
+from pathlib import Path
+
+from remediator.catalog import generated_files
+from remediator.controller import manifests
+
+ROOT = Path(__file__).parent.parent
+
+
+def rendered():
+    return {
+        **generated_files(),
+        "deploy/crds.yaml": manifests.as_yaml(manifests.crds()),
+        "deploy/rbac.yaml": manifests.as_yaml(manifests.rbac()),
+    }
+
+
+if __name__ == "__main__":
+    for name, content in rendered().items():
+        (ROOT / name).write_text(content)

@@ -1,0 +1,7 @@
+"""Fetches the real programs before the tests start, so that progress shows and no test's time limit pays for it."""
+
+from remediator.lab.lab import PROGRAMS
+from remediator.lab.programs import find_programs
+
+if __name__ == "__main__":
+    find_programs(*PROGRAMS, "promtool", "amtool", "victoria-metrics")

@@ -21,7 +21,7 @@ class WebhookSettings(Settings):
 
 
 class NodeSettings(Settings):
-    selector: LabelSelector | None = None
+    selector: LabelSelector
 
 
 class RetentionSettings(Settings):
@@ -48,7 +48,7 @@ class WrittenConsent(ConsentSettings):
 
 
 class Pool(PoolPolicy):
-    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,62}$")
+    name: str = Field(min_length=1, max_length=63)
     selector: LabelSelector
     consent: WrittenConsent = WrittenConsent()
 
@@ -57,7 +57,7 @@ class Config(PoolPolicy, CatalogSettings):
     prometheus: Endpoint
     alertmanager: Endpoint | None = None
     webhook: WebhookSettings
-    nodes: NodeSettings = NodeSettings()
+    nodes: NodeSettings | None = None
     consent: WrittenConsent = WrittenConsent()
     evidence: EvidenceSettings = EvidenceSettings()
     retention: RetentionSettings = RetentionSettings()

@@ -10,6 +10,7 @@ from remediator.catalog import Catalog
 from remediator.config.model import Config
 from remediator.core.cluster import Node
 from remediator.core.policy import FleetPolicy, Policy, PoolPolicy
+from remediator.core.record import Consent
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -19,12 +20,12 @@ class Policies:
         self.config = config
         self.catalog = Catalog(config)
         self._default = PoolPolicy(**{name: getattr(config, name) for name in PoolPolicy.model_fields})
-        self._pools = {pool.name: _overlay(self._default, pool) for pool in config.pools}
+        self._pools = {pool.name: _overlay(_inherited(self._default, pool), pool) for pool in config.pools}
         self.fleet = FleetPolicy(config.limits, {pool.name: pool.limits for pool in config.pools})
 
     def manages(self, node: Node) -> bool:
-        if selector := self.config.nodes.selector:
-            return selector.matches(node.labels)
+        if self.config.nodes:
+            return self.config.nodes.selector.matches(node.labels)
         has_gpus = any(node.capacity.values()) or node.ledger is not None
         return has_gpus or node.labels.get("nvidia.com/gpu.present") == "true"
 
@@ -38,6 +39,18 @@ class Policies:
             settings = settings.model_copy(update={"mode": "shadow"})
         remedy = partial(self.catalog.remedy, node_labels=node.labels if node else {})
         return Policy(settings, remedy, ACTIONS, self.config.evidence, pool)
+
+
+def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:
+    """A pool that states its own default consent takes over only those of the fleet's exceptions that are no looser."""
+    if "default" not in pool.consent.model_fields_set:
+        return fleet
+    allowed = list(Consent)[: list(Consent).index(pool.consent.default) + 1]
+    kept = {
+        name: {key: consent for key, consent in getattr(fleet.consent, name).items() if consent in allowed}
+        for name in ("faults", "xids")
+    }
+    return fleet.model_copy(update={"consent": fleet.consent.model_copy(update=kept)})
 
 
 def _overlay(base: M, over: BaseModel) -> M:

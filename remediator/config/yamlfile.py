@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -14,6 +15,8 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
+
+from remediator.core.values import format_duration
 
 M = TypeVar("M", bound=BaseModel)
 Location = tuple[str, ...]
@@ -204,6 +207,8 @@ class _Document:
             if re.search("[\0\ud800-\udfff]", node.value):
                 raise _Problem(_line(node), _at(at, "holds an escape that is not a text character"))
             return node.value
+        if kind == "bool" and node.value.lower() in ("true", "false"):
+            return node.value.lower()  # As text it still fills a flag, but cannot pass for the number 1.
         if kind not in ("null", "bool", "int", "float"):
             raise _unsupported_tag(node, at)
         try:
@@ -232,6 +237,11 @@ def _cause(error: ErrorDetails) -> str:
     if error["type"] in _CAUSES:
         return _CAUSES[error["type"]]
     cause = re.sub(r"^(Value error|Assertion failed), ", "", error["msg"]).replace("Input should", "must", 1)
+    cause = re.sub(
+        r"datetime\.timedelta\((\w+)=(\d+)\)",
+        lambda bound: format_duration(timedelta(**{bound[1]: int(bound[2])})),
+        cause,
+    )
     if error["type"] in ("enum", "literal_error"):
         cause += f", not {_shown(repr(error['input']))}"
     return _shown(cause, 1000)

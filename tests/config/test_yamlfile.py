@@ -27,8 +27,8 @@ class Example(Settings):
     prometheus: Endpoint | None = None
     limits: Limits = Limits()
     pools: tuple[Pool, ...] = ()
-    zones: dict[str, Limits] = {}  # noqa: RUF012
-    xids: dict[int, str] = {}  # noqa: RUF012
+    zones: dict[str, Limits] = {}
+    xids: dict[int, str] = {}
 
 
 TEXT = "# Zürich\nmode: enforce\nlimits:\n  settle: 2m\nxids: {79: auto}\n"

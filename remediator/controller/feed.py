@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
 import structlog
 
@@ -20,6 +21,7 @@ from remediator.core.values import format_time
 
 _SHORTEST_SPACING_SECONDS = 0.5
 _SILENCES_SECONDS = 5
+_OLDEST_VIEW = timedelta(seconds=90)
 
 log = structlog.get_logger()
 
@@ -31,6 +33,12 @@ class View:
     external_labels: Mapping[str, str] = field(default_factory=dict)
     silences: Silences | None = None
     deaf: str | None = None  # why there are no silences
+
+    def as_of(self, moment: datetime) -> "View":
+        """After an outage of the API server, repairs are woken before a new view has got past the breaker."""
+        if self.snapshot is None or moment - self.snapshot.asked_at < _OLDEST_VIEW:
+            return self
+        return View(blind="Prometheus' last answer is too old", deaf="the last answer is too old")
 
     def silence(self, labels: Mapping[str, str]) -> str | None:
         found = self.silences.matching(labels) if self.silences else None
@@ -88,6 +96,10 @@ class Feed:
             answers = await answerer.answer(asked, checks.at)
         except PrometheusError as error:
             return View(blind=str(error))
+        except Exception:
+            # A reply that nobody foresaw must not take the webhook down with it.
+            log.exception("cannot make sense of Prometheus' answer")
+            return View(blind="Prometheus' answer could not be understood; see the remediator's log")
         snapshot = Snapshot(
             asked_at=asked_at,
             at=moment(checks.at),

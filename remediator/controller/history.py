@@ -23,6 +23,8 @@ _OVERLAP_SECONDS = 15  # for samples that reach a remote store out of order
 _BEFORE_RETURN_SECONDS = 900  # how far before a series' return we look for its node reporting without it
 _SAMPLES_PER_QUERY = 200_000
 _MOST_SKEW_SECONDS = 30
+_RECORDED_LABELS = ("fault", "node", "uuid", "gpu", "xid")
+_LONGEST_LABEL = 253
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +121,9 @@ def _is_proof(series: Series) -> bool:
 
 
 def _is_fault(series: Series) -> bool:
-    return "fault" in series.labels and "node" in series.labels
+    """Labels come from exporters, and one too long for a record cannot be a real node's or GPU's."""
+    named = "fault" in series.labels and "node" in series.labels
+    return named and all(len(series.labels.get(name, "")) <= _LONGEST_LABEL for name in _RECORDED_LABELS)
 
 
 def _key(series: Series, external: set[str]) -> Labels:

@@ -68,7 +68,7 @@ class Reconciler:
         repair, view = state.open.get(name), self._admission.view
         if repair is None or view is None or state.problem or self._predecessor_is_open(repair):
             return None
-        observed = self._observe(repair, looked_up, view)
+        observed = self._observe(repair, looked_up, view.as_of(objects.now()))
         version, node_version = state.repairs.version(name), state.nodes.version(repair.spec.node_name)
         policy = state.policies.for_node(observed.node)
         result = step(repair, observed, self._admission.grants.get(name), policy, objects.now())

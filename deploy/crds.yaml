@@ -426,6 +426,10 @@ spec:
                           - delete-dead-pods
                         type: string
                       type: array
+                    podsAsOf:
+                      format: date-time
+                      type: string
+                      description: Leave to lose a pod or its data covers none that is newer.
                   required:
                     - by
                     - at
@@ -470,6 +474,10 @@ spec:
                         type: string
                       withdrawing:
                         type: string
+                      actedAt:
+                        format: date-time
+                        type: string
+                        description: From here on, an occurrence shows that it did not help.
                       finishedAt:
                         format: date-time
                         type: string
@@ -502,6 +510,10 @@ spec:
                       type: integer
                     rebooted:
                       type: boolean
+                    actedAt:
+                      format: date-time
+                      type: string
+                      description: When the action took effect, if we learnt of it later.
                     cleanSince:
                       format: date-time
                       type: string
@@ -657,6 +669,10 @@ spec:
                 phaseSince:
                   format: date-time
                   type: string
+                waitingSince:
+                  format: date-time
+                  type: string
+                  description: Since the last attempt or decision, in whatever phase.
                 remindedAt:
                   format: date-time
                   type: string

@@ -13,7 +13,7 @@ from remediator.controller.feed import View
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
 from remediator.core.admit import Claim, admit
-from remediator.core.breaker import Fleet, Member, critical_faults
+from remediator.core.breaker import Fleet, Member, onsets
 from remediator.core.fleet import FLEET_NAME, FleetControl, FleetStatus
 from remediator.core.observed import Denial, Grant
 from remediator.core.record import HeldBy, Request
@@ -122,7 +122,7 @@ class Admission:
             if repair.status.running_attempt or (repair.status.validation and repair.status.validation.attempt)
         }
         faults = {
-            name: critical_faults(sightings, state.policies.for_node(member.node), now, acting.get(name))
+            name: onsets(sightings, state.policies.for_node(member.node), now, acting.get(name))
             for name, sightings in (view.snapshot.sightings if view.snapshot else {}).items()
             if (member := state.members.get(name))
         }

@@ -102,6 +102,7 @@ class Feed:
             return View(blind="Prometheus' answer could not be understood; see the remediator's log")
         snapshot = Snapshot(
             asked_at=asked_at,
+            took=now() - asked_at,
             at=moment(checks.at),
             checks=checks.evaluated,
             describe=answerer.describe,

@@ -55,9 +55,9 @@ class FleetCollector(Collector):
         overdue = {
             (repair.spec.node_name, status.phase, str(_is_urgent(status)).lower()): (now() - since).total_seconds()
             for repair in repairs
-            if (since := (status := repair.status).phase_since) and (_is_urgent(status) or status.reminded_at)
+            if (since := (status := repair.status).waiting_since) and (_is_urgent(status) or status.reminded_at)
         }
-        text = "Time in its phase, for each repair that is stuck (urgent) or has had a reminder."
+        text = "Time spent waiting, for each repair that is stuck (urgent) or has had a reminder."
         yield _gauge("repair_overdue_seconds", text, ["repair_node", "phase", "urgent"], overdue)
 
 

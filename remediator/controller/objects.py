@@ -89,6 +89,7 @@ def pod_from(raw: Json) -> Pod:
     states = [container.get("state") or {} for container in containers]
     starts = [_time(state["running"].get("startedAt")) for state in states if "running" in state]
     waiting = [state["waiting"] for state in states if "waiting" in state]
+    terminated: Json = next((state["terminated"] for state in states if "terminated" in state), {})
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -104,6 +105,7 @@ def pod_from(raw: Json) -> Pod:
         phase=status.get("phase", "Pending"),
         conditions=frozenset(item["type"] for item in status.get("conditions") or () if item["status"] == "True"),
         started=max(filter(None, starts), default=_time(status.get("startTime") or metadata["creationTimestamp"])),
+        ended=_time(terminated.get("finishedAt")),
         restarts=sum(container.get("restartCount", 0) for container in containers),
         gone_by=_time(metadata.get("deletionTimestamp")),
         has_local_data=any(
@@ -111,7 +113,7 @@ def pod_from(raw: Json) -> Pod:
             for volume in spec.get("volumes") or ()
         ),
         waiting=clip(": ".join(filter(None, map(waiting[0].get, ("reason", "message")))), 300) if waiting else "",
-        last_words=next((state["terminated"].get("message", "") for state in states if "terminated" in state), ""),
+        last_words=terminated.get("message", ""),
     )
 
 

@@ -77,8 +77,7 @@ def _application(state: State, intake: Intake, lease: Lease) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    # aiohttp refuses a body that reaches its limit, and ours is allowed to.
-    application = web.Application(client_max_size=LARGEST_BODY + 1)
+    application = web.Application(client_max_size=LARGEST_BODY)
     application.add_routes(
         [
             web.post("/webhook", Webhook(state, intake).handle),

@@ -12,7 +12,8 @@ from remediator.core.record import Finding
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _MOST_LABELS = 32
 _LONGEST_LABEL = 253
-_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+_EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+_OWN_LABELS = ("alertname", "fault", "node", "severity", "gpu", "uuid", "xid")
 
 
 class BadPayload(Exception):
@@ -71,10 +72,11 @@ def parse(raw: object, now: datetime) -> Alert:
     if labels.get("alertname") in ("DatasourceNoData", "DatasourceError"):
         raise Unusable("malformed", "it reports a failure of the rule, not a fault")
     kept = [(name, value) for name, value in labels.items() if max(len(name), len(value)) <= _LONGEST_LABEL]
+    kept.sort(key=lambda label: label[0] not in _OWN_LABELS)
     finding = Finding(
         fault=labels["fault"],
         uuid=labels.get("uuid") or None,
-        since=wire.starts_at if wire.starts_at and wire.starts_at > _EARLIEST else now,
+        since=wire.starts_at if wire.starts_at and _EARLIEST < wire.starts_at < _LATEST else now,
         received_at=now,
         labels=dict(kept[:_MOST_LABELS]),
     )

@@ -17,7 +17,8 @@ node-not-ready:
   supporting: [other-faults, gpus-reporting, uptime]
   runbook: >-
     NotReady alone is never enough: a failed check, a host fault or the BMC's power reading stands behind this one. Read
-    the BMC's event log. A node that cannot run a Job needs a power cycle.
+    the BMC's event log. A node that cannot run a Job needs a power cycle. The alert also fires when a repair's own reboot
+    takes longer than its `for`; `remediator explain NODE` then shows Repairing, and nothing is needed.
 
 node-gone:
   title: A node has vanished while its peers are well

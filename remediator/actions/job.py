@@ -85,4 +85,4 @@ def before_start(attempt: Attempt, run: Run, observed: Observed, now: datetime, 
     return Progress("its time to start ran out", Outcome.WITHDRAWN)
 
 
-UNSEEN = Progress("waiting to see its Job")
+UNSEEN = Progress("waiting to see its Job", unseen=True)

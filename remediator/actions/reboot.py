@@ -31,7 +31,8 @@ def outcome(attempt: Attempt, observed: Observed, jobs: JobSettings, now: dateti
     node, run = observed.node, job.find(attempt, observed)
     booted = node is not None and node.boot_id not in ("", attempt.boot_id)
     if node and booted and node.ready:
-        return Progress(f"the node is Ready with the new boot ID {node.boot_id}", Outcome.DONE)
+        up_at = node.came_up(after=attempt.started_at)
+        return Progress(f"the node is Ready with the new boot ID {node.boot_id}", Outcome.DONE, acted_at=up_at)
     if node is None or run is None:
         return job.UNSEEN
     if not booted and run.report and run.report[0] != "done":
@@ -43,7 +44,8 @@ def outcome(attempt: Attempt, observed: Observed, jobs: JobSettings, now: dateti
         return job.before_start(attempt, run, observed, now)
     deadline = max(attempt.started_at + jobs.reboot_deadline, attempt.start_by)
     if now < deadline:
-        return Progress("waiting for the node to come back", begun=booted or run.begun, look_again=deadline)
+        waiting = "waiting for the node to come back"
+        return Progress(waiting, begun=booted or run.begun, look_again=deadline, acted_at=now if booted else None)
     if node.ready:
         return Progress("the node never went down: its boot ID is unchanged", Outcome.FAILED)
     return Progress(f"the node did not come back{' Ready' if booted else ''} in time", Outcome.FAILED)

@@ -50,7 +50,9 @@ def outcome(attempt: Attempt, observed: Observed, jobs: JobSettings, now: dateti
     if run.over:
         succeeded = run.pod.phase == "Succeeded" if run.pod else run.job is not None and run.job.succeeded
         word, detail = run.report or ("done" if succeeded else "failed", "its Job ended without a report")
-        return Progress(detail, Outcome.DONE) if word == "done" else Progress(f"{word}: {detail}", Outcome.FAILED)
+        if word != "done":
+            return Progress(f"{word}: {detail}", Outcome.FAILED)
+        return Progress(detail, Outcome.DONE, acted_at=run.pod.ended if run.pod else None)
     if not run.begun:
         holders = _holders(observed)
         return job.before_start(

@@ -27,6 +27,8 @@ class Progress:
     outcome: Outcome | None = None
     begun: bool = False  # too late to withdraw
     look_again: datetime | None = None
+    acted_at: datetime | None = None  # when the action had provably taken effect
+    unseen: bool = False  # whether it has begun is not known
 
 
 class Action(Protocol):

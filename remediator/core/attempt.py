@@ -1,8 +1,10 @@
 """One attempt at one action: stored first, started once, and then only observed."""
 
+from remediator.core.action import Progress
 from remediator.core.drain import drain
+from remediator.core.evidence import recheck
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, request_for
-from remediator.core.plan import covers
+from remediator.core.plan import covers, in_force
 from remediator.core.record import Attempt, HeldBy, Outcome, Phase, Plan, Validation, clip, derived_name
 from remediator.core.spent import spend
 from remediator.core.turn import A_MOMENT, Hold, Turn
@@ -31,6 +33,8 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
     action, jobs = turn.policy.actions[attempt.action], turn.settings.jobs
     turn.pods()
     progress = action.outcome(attempt, turn.observed, jobs, turn.now)
+    if progress.acted_at and attempt.acted_at is None:
+        attempt = turn.update_attempt(acted_at=min(progress.acted_at, turn.now))
     if progress.outcome:
         _finish(turn, attempt, progress.outcome, attempt.withdrawing or progress.detail, progress.detail)
         return None
@@ -39,7 +43,7 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
 
     obstacle = None
     if not progress.begun:
-        if attempt.withdrawing is None and (obstacle := _obstacle(turn, plan)) and _is_final(obstacle):
+        if attempt.withdrawing is None and (obstacle := _obstacle(turn, attempt, progress)) and _is_final(obstacle):
             attempt = turn.update_attempt(withdrawing=clip(obstacle.reason))
         if attempt.withdrawing or (obstacle is None and turn.now < attempt.start_by):
             turn.effects += action.start(attempt, turn.observed, jobs)
@@ -53,14 +57,21 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
     return Hold(Phase.REPAIRING, None, f"{attempt.action}: {progress.detail}{deadline}.")
 
 
-def _obstacle(turn: Turn, plan: Plan) -> Hold | None:
+def _obstacle(turn: Turn, attempt: Attempt, progress: Progress) -> Hold | None:
+    """Until it has begun, an attempt has to be as justified as it was when it was stored."""
     if turn.status.closing:
         return Hold(Phase.REPAIRING, None, turn.status.closing.reason)
+    if turn.node.boot_id not in ("", attempt.boot_id):
+        return Hold(Phase.REPAIRING, None, "The node has rebooted meanwhile.")
+    recheck(turn)
+    plan = in_force(turn.status, turn.status.attempts[:-1], turn.node, turn.policy)
+    if plan is None or (plan.action, plan.gpus) != (attempt.action, attempt.gpus):
+        return Hold(Phase.REPAIRING, None, "The evidence and the config no longer call for it.")
     effects, notes = list(turn.effects), list(turn.notes)
     hold = first_hold(turn, plan, (*BEFORE_CORDON, *BEFORE_DISRUPTION)) or drain(turn, plan)
     # The gates are only being asked here; what they want done waits until the attempt is out of the way.
     turn.effects, turn.notes = effects, notes
-    return hold
+    return hold or (A_MOMENT if progress.unseen else None)
 
 
 def _is_final(obstacle: Hold) -> bool:
@@ -79,7 +90,9 @@ def _finish(turn: Turn, attempt: Attempt, outcome: Outcome, withdrawn_for: str, 
         turn.set(approval=carried, drain_since=None)
         return
     turn.set(approval=None, drain_since=None)
-    if outcome is Outcome.FAILED:
+    if baseline and attempt.acted_at:
+        turn.set(baseline=baseline.but(boot_id=turn.node.boot_id))  # this reboot was ours, however it went
+    if outcome is Outcome.FAILED or turn.status.closing:
         return
     if not attempt.action.takes_node_out:
         spend(turn, [item for item in turn.status.confirmed if item.key in attempt.answers], turn.now)
@@ -87,9 +100,8 @@ def _finish(turn: Turn, attempt: Attempt, outcome: Outcome, withdrawn_for: str, 
         turn.set(stuck="The node is drained and quarantined: software cannot fix this.")
     else:
         rebooted = turn.node.boot_id != attempt.boot_id
+        validation = Validation(since=turn.now, because=f"the {attempt.action}", attempt=attempt.number)
         turn.set(
-            validation=Validation(
-                since=turn.now, because=f"the {attempt.action}", attempt=attempt.number, rebooted=rebooted
-            ),
+            validation=validation.but(rebooted=rebooted, acted_at=attempt.acted_at),
             baseline=baseline and baseline.but(boot_id=turn.node.boot_id),
         )

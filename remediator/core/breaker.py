@@ -32,25 +32,32 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
+class Onset:
+    at: datetime
+    critical: bool = True  # one that only restarts pods counts just towards the trip for its own fault
+
+
+@dataclass(frozen=True, slots=True)
 class Fleet:
     control: FleetControl
     members: Mapping[str, Member]
-    faults: Mapping[str, Mapping[str, datetime]]  # by node, then critical fault: when it last began
+    faults: Mapping[str, Mapping[str, Onset]]  # by node, then fault
     ours_down: frozenset[str] = frozenset()  # nodes that we are acting on, whose symptoms are expected
 
 
-def critical_faults(
+def onsets(
     sightings: Sequence[Sighting], policy: Policy, now: datetime, acting_since: datetime | None = None
-) -> dict[str, datetime]:
-    """When each of one node's critical faults began. What shows while we are acting on it is expected."""
-    found: dict[str, datetime] = {}
+) -> dict[str, Onset]:
+    """When each of one node's faults that lead to disruption last began. What shows while we act on it is expected."""
+    found: dict[str, Onset] = {}
     for seen in sightings:
         remedy = policy.heeded(seen.fault)
-        if remedy is None or not remedy.critical:
+        if remedy is None or not any(rung.disrupts for rung in remedy.ladder):
             continue
         began = seen.began + remedy.sustained
         if (seen.failing or remedy.kind is FaultKind.EVENT) and began <= (acting_since or now):
-            found[seen.fault] = max(began, found.get(seen.fault, began))
+            latest = max(began, found[seen.fault].at) if seen.fault in found else began
+            found[seen.fault] = Onset(latest, remedy.critical)
     return found
 
 
@@ -62,7 +69,7 @@ def judge(fleet: Fleet, policy: FleetPolicy, now: datetime) -> FleetStatus:
         status = status.but(reset_seen=reset.at, counts_from=now if trips else status.counts_from)
         trips = {}
     active = set()
-    for found in _trips(fleet, policy, status.counts_from, now):
+    for found in _trips(fleet, policy, status.counts_from, set(trips), now):
         key = found.scope, found.name
         active.add(key)
         if key not in trips or (trips[key].cause, found.cause) == ("not-ready", "faults"):
@@ -92,7 +99,9 @@ def _settings(trip: Trip, policy: FleetPolicy) -> BreakerSettings:
     return (policy.pools.get(trip.name, policy.limits) if trip.scope == "pool" else policy.limits).breaker
 
 
-def _trips(fleet: Fleet, policy: FleetPolicy, counts_from: datetime | None, now: datetime) -> Iterator[Trip]:
+def _trips(
+    fleet: Fleet, policy: FleetPolicy, counts_from: datetime | None, tripped: set[tuple[TripScope, str]], now: datetime
+) -> Iterator[Trip]:
     def start(settings: BreakerSettings) -> datetime:
         return max(now - settings.window, counts_from or now - settings.window)
 
@@ -101,7 +110,8 @@ def _trips(fleet: Fleet, policy: FleetPolicy, counts_from: datetime | None, now:
         threshold = max(settings.min_nodes, settings.threshold.of(len(members)))
         hit = faulty | down
         if len(hit) >= threshold:
-            by_not_ready = len(faulty) < threshold <= len(down)
+            # Nodes that recover must not turn a trip by NotReady into one that needs a person.
+            by_not_ready = len(faulty) < threshold and (len(down) >= threshold or (scope, name) in tripped)
             yield Trip(
                 scope=scope,
                 name=name,
@@ -143,7 +153,7 @@ def _casualties(
     faulty, down = {}, {}
     for member in members:
         node = member.node
-        began = max(fleet.faults.get(node.name, {}).values(), default=since)
+        began = max((onset.at for onset in fleet.faults.get(node.name, {}).values() if onset.critical), default=since)
         if began > since:
             faulty[node.name] = began
         expected = node.name in fleet.ours_down or node.deleting
@@ -155,9 +165,9 @@ def _casualties(
 def _same_fault_trips(fleet: Fleet, settings: BreakerSettings, since: datetime, now: datetime) -> Iterator[Trip]:
     nodes: dict[str, dict[str, datetime]] = defaultdict(dict)
     for node, faults in fleet.faults.items():
-        for fault, began in faults.items():
-            if began > since and node in fleet.members:
-                nodes[fault][node] = began
+        for fault, onset in faults.items():
+            if onset.at > since and node in fleet.members:
+                nodes[fault][node] = onset.at
     for fault, hit in sorted(nodes.items()):
         if len(hit) >= settings.same_fault:
             yield Trip(

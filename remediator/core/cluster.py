@@ -55,6 +55,10 @@ class Node:
     def isolated(self) -> bool:
         return self.ledger is not None and self.ledger.isolated
 
+    def came_up(self, after: datetime) -> datetime | None:
+        """When the node turned Ready, if that was later than `after`."""
+        return self.ready_changed if self.ready and self.ready_changed and self.ready_changed > after else None
+
     def has_taint(self, key: str) -> bool:
         return any(taint["key"] == key for taint in self.taints)
 
@@ -92,6 +96,7 @@ class Pod:
     phase: str = "Running"
     conditions: frozenset[str] = frozenset({"Ready"})  # those that are True
     started: datetime | None = None  # of its newest container
+    ended: datetime | None = None  # when its first container terminated
     restarts: int = 0
     gone_by: datetime | None = None  # set once it is terminating: when its grace period ends
     has_local_data: bool = False  # an emptyDir on disk

@@ -63,7 +63,16 @@ def _losses(turn: Turn, plan: Plan) -> dict[Permission, list[str]]:
     # A dead pod has nothing left to lose, unless all that we promise is to restart it.
     living = [pod for pod in pods if not (plan.action.takes_node_out and is_dead(turn, plan, pod))]
     losses = {
-        Permission.EVICT_UNMANAGED: [pod.key for pod in living if drain.unmanaged == "ask" and pod.owner is None],
-        Permission.DELETE_LOCAL_DATA: [pod.key for pod in pods if drain.empty_dir == "ask" and pod.has_local_data],
+        Permission.EVICT_UNMANAGED: [pod for pod in living if drain.unmanaged == "ask" and pod.owner is None],
+        Permission.DELETE_LOCAL_DATA: [pod for pod in pods if drain.empty_dir == "ask" and pod.has_local_data],
     }
-    return {permission: names for permission, names in losses.items() if names and not turn.allowed(permission)}
+    return {
+        permission: names
+        for permission, lost in losses.items()
+        if (names := [pod.key for pod in lost if not (turn.allowed(permission) and _was_shown(turn, pod))])
+    }
+
+
+def _was_shown(turn: Turn, pod: Pod) -> bool:
+    as_of = turn.status.approval.pods_as_of if turn.status.approval else None
+    return pod.started is None or (as_of is not None and pod.started <= as_of)

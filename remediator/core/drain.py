@@ -106,10 +106,11 @@ def _unreachable(turn: Turn, pods: list[Pod], names: str) -> Hold | None:
         return None
     if then == "force-delete":
         turn.effects += [DeletePod(pod, timedelta()) for pod in pods]
-        return Hold(Phase.DRAINING, None, f"The node is unreachable; force-deleting {names}.")
+        return Hold(Phase.DRAINING, HeldBy.DRAIN, f"The node is unreachable; force-deleting {names}.")
     if then == "out-of-service" and turn.node.has_taint(POWERED_OFF_TAINT):
         turn.fence = True
-        return Hold(Phase.DRAINING, None, f"The node is powered off; tainting it out-of-service to release {names}.")
+        reason = f"The node is powered off; tainting it out-of-service to release {names}."
+        return Hold(Phase.DRAINING, HeldBy.DRAIN, reason)
     unproven = " and not known to be powered off" if then == "out-of-service" else ""
     return Hold(
         Phase.AWAITING_APPROVAL,

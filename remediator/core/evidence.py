@@ -35,9 +35,15 @@ def weigh(turn: Turn) -> None:
     for hint in unanswered(turn.repair.but(status=turn.status)):
         if hint.fault not in early:
             _refute(turn, snapshot, hint)
-    for item in turn.status.confirmed:
-        _follow(turn, snapshot, item)
+    recheck(turn)
     _count_gpus(turn, snapshot)
+
+
+def recheck(turn: Turn) -> None:
+    """Follow what is already confirmed, without taking up anything new."""
+    if snapshot := turn.observed.snapshot:
+        for item in turn.status.confirmed:
+            _follow(turn, snapshot, item)
 
 
 def fresh(turn: Turn, snapshot: Snapshot, scraped: Mapping[str, datetime], after: datetime) -> set[str]:
@@ -58,6 +64,8 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
         relapsed = known is not None and known.verdict is Verdict.CLEARED
         if not seen.failing or not (hint or relapsed or snapshot.at - seen.began >= remedy.sustained):
             return
+        if _may_be_starting_up(turn, snapshot, remedy):
+            return
     elif not seen.failing and seen.last_seen < (hint.since if hint else turn.repair.created) - ALERT_LAG:
         return
     item = _evidence(turn, snapshot, seen, remedy, Verdict.CONFIRMED).but(
@@ -71,6 +79,14 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
         _store(turn, item.but(verdict=Verdict.SPENT))
 
 
+def _may_be_starting_up(turn: Turn, snapshot: Snapshot, remedy: Remedy) -> bool:
+    """A reset or a reboot causes symptoms of its own. Validation waits for them to pass, and they are not blamed."""
+    validation = turn.status.validation
+    if validation is None or not (validation.attempt or validation.rebooted):
+        return False
+    return snapshot.at <= validation.since + max(remedy.sustained, turn.settings.validation.observe)
+
+
 def restarted_since(node: Node, seen: Sighting) -> bool:
     """The event is over, and the node came up after it: someone else has dealt with it."""
     return not seen.failing and node.ready and seen.last_seen < max(node.created, node.ready_changed or node.created)
@@ -78,7 +94,7 @@ def restarted_since(node: Node, seen: Sighting) -> bool:
 
 def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:
     remedy = turn.policy.heeded(hint.fault)
-    if remedy is None:
+    if remedy is None or any(seen.failing for seen in turn.sightings.values() if seen.fault == hint.fault):
         return
     covered = snapshot.covers_from <= max(hint.since - ALERT_LAG, snapshot.at - HISTORY + ALERT_LAG)
     # An alert's own clock is only a hint too: one from the future must not make us wait for it.

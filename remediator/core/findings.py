@@ -43,6 +43,8 @@ def missed(
 
 
 def left_over(repair: Repair, now: datetime) -> list[Finding]:
-    """Findings that joined a repair too late to be looked at. They go on to the next one."""
+    """Findings that joined a repair too late to be looked at. They go on to the next one, but no further."""
     spent = {entry.key for entry in repair.status.spent if entry.overruled}
-    return [hint for hint in unanswered(repair) if hint.key not in spent and now - hint.received_at < _CARRIED_WITHIN]
+    # The API server cuts a record's time of creation to whole seconds.
+    joined_after = max(repair.created + timedelta(seconds=1), now - _CARRIED_WITHIN)
+    return [hint for hint in unanswered(repair) if hint.key not in spent and hint.received_at > joined_after]

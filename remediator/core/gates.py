@@ -83,13 +83,12 @@ def evidence(turn: Turn, plan: Plan) -> Hold | None:
         return Hold(Phase.QUEUED, HeldBy.EVIDENCE, f"Waiting for evidence: {turn.observed.blind}.")
     answered = turn.answered_by(plan)
     doubtful = [item for item in answered if item.kind is FaultKind.STATE and not is_failing(turn, item)]
-    if doubtful:
-        certain = [item for item in answered if item not in doubtful]
-        justified = plan_for(certain, turn.status.attempts, turn.node, turn.policy)
-        if justified is None or justified.action.weight < plan.action.weight:
-            names = listed([item.label for item in doubtful])
-            return Hold(Phase.QUEUED, HeldBy.EVIDENCE, f"Fresh data neither shows {names} nor rules it out.")
-    return None
+    # A reset pauses the exporter, so the silence that follows is of our own making.
+    blinded = turn.status.running_attempt and turn.policy.actions[plan.action].labels(turn.node)
+    if blinded or _justify(turn, plan, [item for item in answered if item not in doubtful]):
+        return None
+    names = listed([item.label for item in doubtful])
+    return Hold(Phase.QUEUED, HeldBy.EVIDENCE, f"Fresh data neither shows {names} nor rules it out.")
 
 
 def slot(turn: Turn, plan: Plan) -> Hold | None:
@@ -131,7 +130,9 @@ def window(turn: Turn, _: Plan) -> Hold | None:
 
 def cooldown(turn: Turn, _: Plan) -> Hold | None:
     last = turn.status.last_disrupted_at
-    if last is None or turn.allowed(Permission.INTERRUPT) or turn.passed(until := last + turn.settings.limits.cooldown):
+    if last is None or last < turn.node.created or turn.allowed(Permission.INTERRUPT):
+        return None
+    if turn.passed(until := last + turn.settings.limits.cooldown):
         return None
     return Hold(
         Phase.QUEUED, HeldBy.COOLDOWN, f"The node was repaired lately; cooling down until {format_time(until)}."
@@ -139,8 +140,10 @@ def cooldown(turn: Turn, _: Plan) -> Hold | None:
 
 
 def settle(turn: Turn, plan: Plan) -> Hold | None:
-    confirmed = [item.confirmed_at for item in turn.answered_by(plan) if item.confirmed_at]
-    until = min(confirmed, default=turn.repair.created) + turn.settings.limits.settle
+    """Counts from the finding that made this plan necessary: later ones that add nothing do not put it off."""
+    answered = sorted(turn.answered_by(plan), key=lambda item: item.confirmed_at or turn.now)
+    decisive = (item.confirmed_at for at, item in enumerate(answered) if _justify(turn, plan, answered[: at + 1]))
+    until = (next(decisive, None) or turn.repair.created) + turn.settings.limits.settle
     if turn.passed(until) and turn.observed.snapshot and turn.observed.snapshot.at >= until:
         return None
     return Hold(
@@ -169,8 +172,8 @@ def disruption_limits(turn: Turn, plan: Plan) -> Hold | None:
 
 def just_read(turn: Turn, _: Plan) -> Hold | None:
     approval, snapshot = turn.status.approval, turn.observed.snapshot
-    oldest = max(turn.now - _JUST_NOW, approval.at) if approval else turn.now - _JUST_NOW
-    if snapshot and snapshot.asked_at >= oldest:
+    answered_just_now = snapshot and snapshot.asked_at + snapshot.took >= turn.now - _JUST_NOW
+    if snapshot and answered_just_now and (approval is None or snapshot.asked_at >= approval.at):
         return None
     turn.wants_snapshot = True
     return A_MOMENT
@@ -206,6 +209,15 @@ def request_for(turn: Turn, plan: Plan) -> Request:
         faults=tuple(sorted({item.fault for item in answered})),
         since=min((finding.received_at for finding in turn.repair.spec.findings), default=turn.repair.created),
     )
+
+
+def _justify(turn: Turn, plan: Plan, some: Sequence[Evidence]) -> bool:
+    """Whether this part of the plan's evidence calls for as much as the whole of it does."""
+    answered, history = turn.answered_by(plan), turn.status.attempts[: plan.attempt - 1]
+    if len(some) == len(answered):
+        return True
+    part, whole = (plan_for(items, history, turn.node, turn.policy) for items in (some, answered))
+    return part is not None and whole is not None and (part.action, part.gpus) == (whole.action, whole.gpus)
 
 
 def _denied(denial: Denial) -> Hold:

@@ -1,10 +1,11 @@
 """The wait for running work to finish, and the handshake that lets a job end it early."""
 
+from remediator.core.cluster import Pod
 from remediator.core.effects import AnnotatePod
 from remediator.core.record import HeldBy, IdleWait, Permission, Phase, Plan, listed
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
-from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, standing
+from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, is_dead, standing
 
 
 def idle(turn: Turn, plan: Plan) -> Hold | None:
@@ -18,20 +19,10 @@ def idle(turn: Turn, plan: Plan) -> Hold | None:
     if not busy:
         return None
 
-    wait = turn.status.idle or IdleWait(since=turn.now, deadline=turn.now + settings.deadline)
-    turn.set(idle=wait)
-    if plan.action.takes_node_out and not turn.passed(wait.deadline):
-        deadline = format_time(wait.deadline)
-        for pod, _ in busy:
-            if pod.annotations.get(DEADLINE_ANNOTATION) != deadline:
-                turn.set(annotated_pods=True)
-                turn.effects.append(AnnotatePod(pod, {DEADLINE_ANNOTATION: deadline}))
-        return Hold(
-            Phase.WAITING_FOR_IDLE,
-            HeldBy.BUSY,
-            f"Waiting until {deadline} for {listed([f'{pod.key} ({kind})' for pod, kind in busy])}, and then we "
-            f"{settings.on_deadline}. {turn.command('approve', '--now')} skips the wait.",
-        )
+    # A dead pod will never finish. If it asks to be left alone, a person is asked at once.
+    may_finish = any(kind is Standing.NEVER_EVICT or not is_dead(turn, plan, pod) for pod, kind in busy)
+    if plan.action.takes_node_out and may_finish and (waiting := _wait(turn, busy)):
+        return waiting
 
     if pinned := [pod.key for pod, kind in busy if kind is Standing.NEVER_EVICT]:
         return Hold(
@@ -48,6 +39,26 @@ def idle(turn: Turn, plan: Plan) -> Hold | None:
     return Hold(
         Phase.AWAITING_APPROVAL,
         HeldBy.BUSY,
-        f"The wait for idle is over, and {listed(left)} still runs. {turn.command('approve')} interrupts it.",
+        f"We are not waiting any longer, and {listed(left)} still runs. {turn.command('approve')} interrupts it.",
         asks=(Permission.INTERRUPT,),
+    )
+
+
+def _wait(turn: Turn, busy: list[tuple[Pod, Standing]]) -> Hold | None:
+    """None once the deadline has passed."""
+    settings = turn.settings.idle
+    wait = turn.status.idle or IdleWait(since=turn.now, deadline=turn.now + settings.deadline)
+    turn.set(idle=wait)
+    if turn.passed(wait.deadline):
+        return None
+    deadline = format_time(wait.deadline)
+    for pod, _ in busy:
+        if pod.annotations.get(DEADLINE_ANNOTATION) != deadline:
+            turn.set(annotated_pods=True)
+            turn.effects.append(AnnotatePod(pod, {DEADLINE_ANNOTATION: deadline}))
+    return Hold(
+        Phase.WAITING_FOR_IDLE,
+        HeldBy.BUSY,
+        f"Waiting until {deadline} for {listed([f'{pod.key} ({kind})' for pod, kind in busy])}, and then we "
+        f"{settings.on_deadline}. {turn.command('approve', '--now')} skips the wait.",
     )

@@ -1,9 +1,10 @@
 """What people, and others who repair nodes, have done since the last step. They win."""
 
 from remediator.core import validation
+from remediator.core.cluster import HOLD_LABEL
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.plan import covers, unsupported, wants_node
-from remediator.core.record import MAX_ATTEMPTS, Approval, Decision, Phase, Plan
+from remediator.core.record import MAX_ATTEMPTS, Approval, Decision, Outcome, Permission, Phase, Plan
 from remediator.core.spent import merged, overruled
 from remediator.core.turn import Turn
 
@@ -22,7 +23,11 @@ def apply_decisions(turn: Turn) -> None:
                 _approve(turn, decision, turn.status.plan, why)
         else:
             verb = "Rejected" if decision.verb == "reject" else "Cancelled"
-            stop(turn, f"{verb} by {decision.by}{why}.", keep_cordon=not decision.lift_cordon)
+            if turn.status.closing and turn.status.closing.phase is Phase.CANCELLED:
+                # The first word on the cordon may already have been carried out, so it always stands.
+                turn.notes.append(f"Also {verb.lower()} by {decision.by}{why}; the repair was already stopping.")
+            else:
+                stop(turn, f"{verb} by {decision.by}{why}.", keep_cordon=not decision.lift_cordon)
     turn.set(decisions_seen=len(decisions))
 
 
@@ -47,10 +52,13 @@ def stop(turn: Turn, reason: str, *, keep_cordon: bool) -> None:
 
 def notice_uncordon(turn: Turn) -> None:
     node, ledger = turn.node, turn.node.ledger
-    if ledger is None or not ledger.isolated or (turn.status.closing and not turn.status.validation):
+    if ledger is None or not ledger.isolated or turn.status.closing:
         return
     attempt = _attempt_under_way(turn)
-    if not node.unschedulable and attempt > ledger.recordoned_in:
+    if attempt is None:
+        return
+    may_recordon = attempt > ledger.recordoned_in and turn.policy.enforcing and HOLD_LABEL not in node.labels
+    if not node.unschedulable and may_recordon:
         turn.recordon_in = attempt
         turn.notes.append("The cordon was lifted during our action, as the GPU Operator does; it is put back, once.")
     elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not attempt):
@@ -60,30 +68,33 @@ def notice_uncordon(turn: Turn) -> None:
 def notice_reboot(turn: Turn) -> None:
     """A reboot that was not ours spends the evidence, if the node then proves healthy."""
     baseline, boot_id = turn.status.baseline, turn.node.boot_id
-    if baseline is None or not boot_id or boot_id == baseline.boot_id or not turn.node.ready:
+    if baseline is None or not boot_id or boot_id == baseline.boot_id:
         return
     turn.set(baseline=baseline.but(boot_id=boot_id))
     if baseline.boot_id and not turn.status.stuck and (turn.node.isolated or _has_latched_fault(turn)):
-        ours = turn.status.validation
-        validation.start(turn, "a reboot that was not ours", rebooted=True)
-        if ours and ours.attempt and turn.status.validation:
-            turn.set(validation=turn.status.validation.but(attempt=ours.attempt))
+        ours, timeline = turn.status.validation, turn.status.timeline
+        attempt = ours.attempt if ours else None
+        # We may have been away: the last entry is the last time at which the node provably had its old boot ID.
+        up_at = turn.node.came_up(after=timeline[-1].at) if timeline else None
+        validation.start(turn, "a reboot that was not ours", rebooted=True, attempt=attempt, at=up_at)
 
 
 def _has_latched_fault(turn: Turn) -> bool:
     return any(item.kind is FaultKind.EVENT and item.severity == "critical" for item in turn.status.confirmed)
 
 
-def _attempt_under_way(turn: Turn) -> int:
-    """The number of the attempt whose action may have run and is not yet validated, or 0."""
+def _attempt_under_way(turn: Turn) -> int | None:
+    """The number of the attempt whose action may have run and is not yet validated, or 0. None is not knowing."""
     if turn.status.validation:
         return turn.status.validation.attempt or 0
     attempt = turn.status.running_attempt
-    if attempt is None or attempt.withdrawing:
+    if attempt is None:
         return 0
     turn.pods()
     progress = turn.policy.actions[attempt.action].outcome(attempt, turn.observed, turn.settings.jobs, turn.now)
-    return attempt.number if progress.begun or progress.outcome else 0
+    if progress.unseen:
+        return None
+    return attempt.number if progress.begun or progress.outcome not in (None, Outcome.WITHDRAWN) else 0
 
 
 def _unusable(turn: Turn, decision: Decision) -> str | None:
@@ -107,6 +118,8 @@ def _approve(turn: Turn, decision: Decision, plan: Plan, why: str) -> None:
         return
     allows = tuple(dict.fromkeys((*(earlier.allows if earlier else ()), *decision.allows)))
     approval = Approval(by=decision.by, at=turn.now, reason=decision.reason, shown=plan, instead=instead, allows=allows)
+    about_pods = {Permission.EVICT_UNMANAGED, Permission.DELETE_LOCAL_DATA} & {*decision.allows}
+    approval = approval.but(pods_as_of=earlier.pods_as_of if earlier and not about_pods else min(decision.at, turn.now))
     if earlier and earlier.instead:
         # The plan on show is already their choice; what it replaced must stay covered.
         approval = approval.but(shown=earlier.shown, instead=instead or earlier.instead)

@@ -7,7 +7,17 @@ from remediator.core.action import Scope
 from remediator.core.cluster import Node
 from remediator.core.faults import ActionName, Remedy
 from remediator.core.policy import Policy
-from remediator.core.record import MAX_ATTEMPTS, Approval, Attempt, Consent, Evidence, Outcome, Plan, short_hash
+from remediator.core.record import (
+    MAX_ATTEMPTS,
+    Approval,
+    Attempt,
+    Consent,
+    Evidence,
+    Outcome,
+    Plan,
+    RepairStatus,
+    short_hash,
+)
 
 _STRICTNESS = list(Consent)
 
@@ -31,7 +41,7 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
     wishes = [wish for wish in wishes if wish.action is None or wish.action.disrupts]
     if not wishes:
         return None
-    ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN]
+    ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN and attempt.action.takes_node_out]
     skipped = tuple(dict.fromkeys(reason for wish in wishes for reason in wish.skipped))
     actions = [wish.action for wish in wishes if wish.action]
     evidence = [wish.evidence for wish in wishes]
@@ -62,17 +72,29 @@ def covers(approval: Approval | None, proposed: Plan) -> bool:
     """An approval covers the plan that was shown, or a lighter one, for one attempt."""
     if approval is None or approval.shown.attempt != proposed.attempt:
         return False
-    approved = max(approval.shown.action, approval.instead or ActionName.NONE, key=lambda name: name.weight)
-    if proposed.action is approved and approval.shown.gpus:
-        return set(proposed.gpus) <= set(approval.shown.gpus)
-    return proposed.action.weight <= approved.weight
+    shown = approval.shown
+    if approval.instead and _includes(approval.instead, proposed.action):
+        return True
+    if proposed.action is shown.action and shown.gpus:
+        return set(proposed.gpus) <= set(shown.gpus)
+    return _includes(shown.action, proposed.action)
 
 
-def as_approved(proposed: Plan, approval: Approval | None, findings: Sequence[Evidence], policy: Policy) -> Plan:
-    """The plan with the action that its approver chose instead, if they chose one."""
-    if approval is None or approval.instead is None or not covers(approval, proposed):
+def _includes(approved: ActionName, action: ActionName) -> bool:
+    # Quarantine is the last rung, yet all it does is drain: it is no leave to touch the machine.
+    if approved is ActionName.QUARANTINE and action is not approved:
+        return not action.takes_node_out
+    return action.weight <= approved.weight
+
+
+def in_force(status: RepairStatus, history: Sequence[Attempt], node: Node, policy: Policy) -> Plan | None:
+    """The plan, with the action that its approver chose instead, if they chose one."""
+    proposed, approval = plan(status.confirmed, history, node, policy), status.approval
+    if proposed is None and approval and approval.shown.action is ActionName.NONE:
+        proposed = approval.shown
+    if proposed is None or approval is None or approval.instead is None or not covers(approval, proposed):
         return proposed
-    evidence = [item for item in findings if item.key in proposed.answers]
+    evidence = [item for item in status.confirmed if item.key in proposed.answers]
     return _plan(proposed.attempt, approval.instead, evidence, policy).but(
         because=f"{approval.by} chose it instead of {approval.shown.action}", skipped=proposed.skipped
     )
@@ -112,6 +134,10 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
         for attempt in history
         if item.key in attempt.answers and attempt.outcome is not Outcome.WITHDRAWN
     ]
+    # Restarts have a cap of their own, so that they never use up the attempts that a broken node will need.
+    restarts = sum(not attempt.action.takes_node_out for attempt in history)
+    if not remedy.critical and restarts >= min(policy.settings.limits.max_attempts, MAX_ATTEMPTS // 2):
+        return None
     skipped: list[str] = []
     for rung in remedy.ladder:
         # A fault that only restarts a pod has nowhere to climb: each new occurrence gets the same answer.

@@ -116,7 +116,7 @@ class LimitSettings(Settings):
 
 
 class ValidationSettings(Settings):
-    observe: Duration = timedelta(minutes=2)
+    observe: Duration = timedelta(minutes=1)
     deadline: Duration = timedelta(minutes=15)
 
 

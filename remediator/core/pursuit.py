@@ -9,7 +9,7 @@ from remediator.core.effects import AnnotatePod
 from remediator.core.evidence import is_failing
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, workloads_known
-from remediator.core.plan import as_approved, dead_end, plan, wants_node
+from remediator.core.plan import dead_end, in_force, wants_node
 from remediator.core.record import Evidence, HeldBy, Outcome, Phase, Plan, Verdict, clip, listed
 from remediator.core.spent import spend, unanswered
 from remediator.core.turn import A_MOMENT, Hold, Turn
@@ -35,6 +35,8 @@ def pursue(turn: Turn) -> Hold | None:
     if turn.node.isolated and not (proposed and proposed.action.takes_node_out):
         return _no_longer_needed(turn)
     if proposed is None:
+        # Whatever comes next is another matter, and gets its own question and its own time.
+        turn.set(approval=None, drain_since=None)
         return _watch(turn)
     if _storm_may_have_passed(turn, proposed):
         return None if turn.status.validation else A_MOMENT
@@ -49,16 +51,11 @@ def pursue(turn: Turn) -> Hold | None:
 
 
 def _current_plan(turn: Turn) -> Plan | None:
-    status, approval = turn.status, turn.status.approval
+    status = turn.status
     if status.stuck:
         return dead_end(status.confirmed, status.attempts, "a person has to look", turn.policy)
-    proposed = plan(status.confirmed, status.attempts, turn.node, turn.policy)
-    if proposed is None and approval and approval.shown.action is ActionName.NONE:
-        proposed = approval.shown
-    if proposed is None:
-        return None
-    proposed = as_approved(proposed, approval, status.confirmed, turn.policy)
-    if proposed.action is ActionName.NONE:
+    proposed = in_force(status, status.attempts, turn.node, turn.policy)
+    if proposed and proposed.action is ActionName.NONE:
         last = status.attempts[-1]
         skipped = "".join(f"; {reason}" for reason in proposed.skipped)
         turn.set(

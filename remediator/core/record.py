@@ -199,6 +199,7 @@ class Approval(Stored):
     shown: Plan
     instead: ActionName | None = None
     allows: tuple[Permission, ...] = ()
+    pods_as_of: datetime | None = Field(None, description="Leave to lose a pod or its data covers none that is newer.")
 
 
 class Outcome(StrEnum):
@@ -218,6 +219,7 @@ class Attempt(Stored):
     started_at: datetime
     start_by: datetime
     withdrawing: str | None = None
+    acted_at: datetime | None = Field(None, description="From here on, an occurrence shows that it did not help.")
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     validated: bool | None = None
@@ -229,6 +231,7 @@ class Validation(Stored):
     because: str
     attempt: int | None = None
     rebooted: bool = False
+    acted_at: datetime | None = Field(None, description="When the action took effect, if we learnt of it later.")
     clean_since: datetime | None = None
 
 
@@ -306,6 +309,7 @@ class RepairStatus(Stored):
     breaker_closed_at: datetime | None = None
     last_disrupted_at: datetime | None = None
     phase_since: datetime | None = None
+    waiting_since: datetime | None = Field(None, description="Since the last attempt or decision, in whatever phase.")
     reminded_at: datetime | None = None
     cordoned_at: datetime | None = None
     ended_at: datetime | None = None
@@ -321,7 +325,8 @@ class RepairStatus(Stored):
 
     @property
     def waits_on_person(self) -> bool:
-        return bool(self.asks) or self.phase in (Phase.AWAITING_APPROVAL, Phase.NEEDS_ATTENTION)
+        asking = self.phase in (Phase.AWAITING_APPROVAL, Phase.NEEDS_ATTENTION)
+        return asking or bool(self.asks) or self.held_by is HeldBy.STUCK
 
 
 class Repair(Stored):

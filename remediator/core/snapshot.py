@@ -77,6 +77,7 @@ class Snapshot:
     checks: frozenset[str]
     describe: Callable[[str, str], str]  # the query that shows one node's fault
     covers_from: datetime
+    took: timedelta = timedelta()  # from asking to having every answer
     sightings: Mapping[str, tuple[Sighting, ...]] = field(default_factory=dict)
     census: Mapping[str, Census] = field(default_factory=dict)
     inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)  # by UUID, or by ""

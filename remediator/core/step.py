@@ -78,8 +78,10 @@ def _open(turn: Turn) -> None:
             turn.set(spent=inherited(previous.spent, turn.now), last_disrupted_at=previous.last_disrupted_at)
     elif status.mode == "shadow" and turn.policy.enforcing:
         # What was confirmed while nobody expected us to act is weighed again, and a latched event now needs a person.
+        # To a validation under way, a later confirmation would look like a new fault.
+        afresh = {} if status.validation else {"confirmed_at": turn.now}
         evidence = tuple(
-            item.but(confirmed_at=turn.now, old=item.kind is FaultKind.EVENT) if item in status.confirmed else item
+            item.but(old=item.kind is FaultKind.EVENT, **afresh) if item in status.confirmed else item
             for item in status.evidence
         )
         turn.set(evidence=evidence, approval=None)
@@ -89,7 +91,7 @@ def _open(turn: Turn) -> None:
 
 def _advance(turn: Turn) -> Hold:
     """Cross as many phases as today's observations allow. Each part returns None when it has moved the repair on."""
-    if turn.status.closing and turn.status.validation and turn.node.isolated:
+    if turn.status.closing and turn.status.validation and turn.node.isolated and turn.node.unschedulable:
         turn.set(closing=None)  # a return must still be deserved at the moment when it happens
     hold, weighed = None, False
     while hold is None:
@@ -149,6 +151,9 @@ def _abandon(turn: Turn) -> None:
 
 
 def _hold(turn: Turn, hold: Hold) -> None:
+    if hold is A_MOMENT and (error := turn.observed.errors.get("node")):
+        # Other effects wait for the change to the Node, so the answer is not on its way after all.
+        hold = Hold(turn.status.phase, HeldBy.UNKNOWN, f"A change to the node is being retried: {error}.")
     if hold is A_MOMENT:
         # Keep what was asked for, lest a place be given up and asked for again; but a new request has to be heard.
         asks_more = turn.wants_grant or (turn.request is not None and turn.request.action is not None)

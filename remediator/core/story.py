@@ -26,17 +26,22 @@ def tell(turn: Turn) -> None:
         turn.set(timeline=timeline)
 
     if status.phase is not before.phase or status.phase_since is None:
-        turn.set(phase_since=turn.now, reminded_at=None)
+        turn.set(phase_since=turn.now)
     if status.phase is not before.phase or (moved and status.held_by):
         turn.effects.append(Announce(status.phase, status.reason, warning=status.waits_on_person))
     _remind(turn)
 
 
 def _remind(turn: Turn) -> None:
-    status = turn.status
-    if status.phase.ended or status.phase is Phase.WATCHING:
+    """Only an attempt or a person's decision starts the clock anew: going back and forth between holds does not."""
+    before, status, period = turn.repair.status, turn.status, turn.settings.consent.remind_after
+    if status.phase.ended or (status.phase is Phase.WATCHING and not turn.node.isolated):
+        turn.set(waiting_since=None, reminded_at=None)
         return
-    if turn.passed((status.reminded_at or status.phase_since or turn.now) + turn.settings.consent.remind_after):
+    progressed = (len(status.attempts), status.decisions_seen) != (len(before.attempts), before.decisions_seen)
+    if progressed or status.waiting_since is None:
+        turn.set(waiting_since=turn.now, reminded_at=None)
+    if turn.passed((turn.status.reminded_at or turn.status.waiting_since or turn.now) + period):
         turn.set(reminded_at=turn.now)
-        turn.passed(turn.now + turn.settings.consent.remind_after)
+        turn.passed(turn.now + period)
         turn.effects.append(Announce("Reminder", f"Still {status.phase}. {status.reason}", warning=True))

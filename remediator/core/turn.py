@@ -6,6 +6,7 @@ from datetime import datetime
 from remediator.core.cluster import Node, Pod
 from remediator.core.effects import Effect
 from remediator.core.observed import Grant, Observed
+from remediator.core.plan import covers
 from remediator.core.policy import Policy, PoolPolicy
 from remediator.core.record import (
     Attempt,
@@ -95,7 +96,9 @@ class Turn:
         return self.now >= deadline
 
     def allowed(self, permission: Permission) -> bool:
-        return self.status.approval is not None and permission in self.status.approval.allows
+        """A permission holds only for the plan that it was given with, and for lighter ones."""
+        approval, plan = self.status.approval, self.status.plan
+        return approval is not None and plan is not None and permission in approval.allows and covers(approval, plan)
 
     def command(self, verb: str, flags: str = "") -> str:
         return f"`remediator {verb} {self.node.name}{f' {flags}' if flags else ''}`"

@@ -1,14 +1,14 @@
 """Proof of health, on data newer than whatever was done to the node. It is the only way back into service."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from remediator.core.evidence import fresh, is_failing
+from remediator.core.evidence import fresh
 from remediator.core.faults import FaultKind
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, clip, listed
-from remediator.core.snapshot import Question, Snapshot, Topic
+from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
 from remediator.core.spent import spend
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_duration, format_time
@@ -21,8 +21,10 @@ class _Doubt:
     grace: timedelta = timedelta()
 
 
-def start(turn: Turn, because: str, *, rebooted: bool = False) -> None:
-    validation = Validation(since=turn.now, because=because, rebooted=rebooted)
+def start(
+    turn: Turn, because: str, *, rebooted: bool = False, attempt: int | None = None, at: datetime | None = None
+) -> None:
+    validation = Validation(since=turn.now, because=because, rebooted=rebooted, attempt=attempt, acted_at=at)
     turn.set(validation=validation, stuck=None, approval=None, drain_since=None)
 
 
@@ -48,10 +50,13 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
             return _fail(turn, validation, f"we waited in vain for {doubt.reason}")
         return _waiting(turn, validation, doubt.reason, overdue=overdue)
 
-    clean_since = validation.clean_since or snapshot.at
+    # A state may have come and gone while we could not look.
+    clean_since = max([validation.clean_since or snapshot.at, *(seen.last_seen for seen in _critical_states(turn))])
     turn.set(validation=validation.but(clean_since=clean_since))
     until = clean_since + turn.settings.validation.observe
-    if snapshot.at < until:
+    # The samples must span the time, not just the clock: the last one of an exporter that has died stays fresh a while.
+    scraped = snapshot.census[turn.node.name].scraped
+    if min(scraped[uuid] for uuid in fresh(turn, snapshot, scraped, validation.since)) < until or turn.wants_snapshot:
         turn.passed(until)
         return Hold(Phase.VALIDATING, None, f"The node looks healthy; watching it until {format_time(until)}.")
     if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn)):
@@ -77,11 +82,12 @@ def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evide
         # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
         patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
         return seen.failing and snapshot.at > max(validation.since, seen.began) + patience
-    if seen.moved and seen.moved > validation.since:
+    acted_at = validation.acted_at or validation.since
+    if seen.moved and seen.moved > acted_at:
         return True
     # An event that nobody had seen when the action was chosen is cured by nothing short of a reboot after it.
     unplanned = item.confirmed_at is not None and item.confirmed_at >= validation.since
-    return unplanned and not (validation.rebooted and seen.occurred <= validation.since)
+    return unplanned and not (validation.rebooted and seen.occurred <= acted_at)
 
 
 def _suspects(turn: Turn) -> list[Evidence]:
@@ -119,12 +125,19 @@ def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> 
         # A GPU that is gone although the count is whole has been swapped.
         if not scraped or (item.uuid in reporting and not scraped & {item.uuid, ""}):
             return _Doubt(f"fresh samples of what {item.label} is judged by", proven=False)
-    for seen in turn.sightings.values():
-        remedy = turn.policy.remedy(seen.fault)
-        may_act = turn.settings.consent.for_fault(seen.fault)[0].may_act
-        if remedy and remedy.critical and may_act and remedy.kind is FaultKind.STATE and is_failing(turn, seen):
+    for seen in _critical_states(turn):
+        if seen.failing and (remedy := turn.policy.remedy(seen.fault)):
             return _Doubt(f"{seen.fault} to clear", proven=True, grace=remedy.lookback + remedy.sustained)
     return None
+
+
+def _critical_states(turn: Turn) -> list[Sighting]:
+    return [
+        seen
+        for seen in turn.sightings.values()
+        if (remedy := turn.policy.remedy(seen.fault)) and remedy.critical and remedy.kind is FaultKind.STATE
+        if turn.settings.consent.for_fault(seen.fault)[0].may_act
+    ]
 
 
 def _waiting(turn: Turn, validation: Validation, what: str, *, overdue: bool = False) -> Hold:

@@ -182,7 +182,7 @@ def _last_checkpoint(turn: Turn, pod: Pod) -> datetime | None:
         written = datetime.fromisoformat(pod.annotations.get(CHECKPOINT_ANNOTATION, ""))
     except ValueError:
         return max(times, default=None)
-    return max([*times, written] if written.tzinfo and written.year >= 2000 else times, default=None)
+    return max([*times, written] if written.tzinfo and 2000 <= written.year < 3000 else times, default=None)
 
 
 def _gpus_inactive(turn: Turn) -> bool:

@@ -15,6 +15,7 @@ from remediator.clients.kubernetes import Json
 from remediator.core.record import Phase, RepairStatus
 from remediator.lab import workloads
 from remediator.lab.errors import LabError
+from remediator.lab.foreground import print_trimmed
 from remediator.lab.lab import MIXED, Lab
 from remediator.lab.machine import Injection
 from remediator.lab.replica import REMEDIATOR
@@ -67,7 +68,7 @@ async def run_demo(console: Console) -> None:
             try:
                 await _play(lab, cases, Timeline(lab, console))
             finally:
-                console.print("", _summary(lab, cases))
+                print_trimmed(console, _summary(lab, cases))
             for case in cases:
                 await _verify(lab, case)
     console.print("\nEvery node is in service. To play on: remediator lab up --dir lab --nodes 10")

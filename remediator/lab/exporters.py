@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from remediator.catalog.telemetry import kube_label
 from remediator.clients.kubernetes import Json
+from remediator.core.cluster import STATE_LABEL
 from remediator.lab.machine import LogLine, Machine
 from remediator.lab.objects import GPU
 
@@ -12,7 +13,13 @@ STEP_TIME, NCCL_TIMEOUTS = "training_step_duration_seconds", "nccl_watchdog_time
 POWER_SUPPLY = 'ipmi_sensor_state{id="1",name="PSU1",type="Power Supply"}'
 _SWITCH_BUS_ID = "00000000:06:00.0"
 _HEALTHY_WORKLOAD = {STEP_TIME: 2.0, NCCL_TIMEOUTS: 0}
-_ALLOWED_NODE_LABELS = ("topology.kubernetes.io/rack", "topology.kubernetes.io/zone", "nvidia.com/gpu.clique", "pool")
+_ALLOWED_NODE_LABELS = (
+    "topology.kubernetes.io/rack",
+    "topology.kubernetes.io/zone",
+    "nvidia.com/gpu.clique",
+    "pool",
+    STATE_LABEL,
+)
 
 
 def port(metric: str, device: int = 0) -> str:

@@ -4,7 +4,8 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.text import Text
 
 from remediator.lab.lab import PROGRAMS
 from remediator.lab.programs import find_programs
@@ -17,6 +18,14 @@ def terminal() -> Console:
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_LOG
     return console
+
+
+def print_trimmed(console: Console, renderable: RenderableType) -> None:
+    """A table pads its cells with spaces, which would end up in logs and in whatever is pasted."""
+    for segments in console.render_lines(renderable, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def run_until_signal(work: Callable[[], Awaitable[None]]) -> signal.Signals | None:

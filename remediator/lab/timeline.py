@@ -11,6 +11,7 @@ from rich.text import Text
 from remediator.clients.kubernetes import KubeError
 from remediator.core.record import RepairStatus
 from remediator.lab.errors import LabError
+from remediator.lab.foreground import print_trimmed
 from remediator.lab.lab import Lab
 
 _STYLES = {
@@ -45,7 +46,7 @@ class Timeline:
         row.add_column(width=len("AwaitingApproval"))
         row.add_column(overflow="fold")
         row.add_row(*cells, printable)
-        self._console.print(row)
+        print_trimmed(self._console, row)
 
     async def catch_up(self) -> None:
         """Prints what has happened since the last call."""

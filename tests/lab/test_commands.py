@@ -1,4 +1,4 @@
-"""`remediator lab` and `remediator demo`, as a user types them."""
+"""`remediator lab`, as a user types it."""
 
 import re
 import signal
@@ -54,7 +54,7 @@ def test_lab_up_takes_faults_follows_its_config_and_stops_cleanly(tmp_path):
         read_until(lab, "the last good config stays in force")
         config.write_text("consent: {default: auto}\n")
         story = read_until(lab, r"gpu-2 +Succeeded")
-        assert re.findall(r"hardware +(.*?) *\n", story) == ["nvidia-smi reset GPU 0", "rebooting"]
+        assert re.findall(r"hardware +(.*)\n", story) == ["nvidia-smi reset GPU 0", "rebooting"]
 
         lab.send_signal(signal.SIGINT)
         assert lab.wait() == 0
@@ -71,14 +71,3 @@ def test_a_mistake_in_the_config_is_reported_at_its_line(tmp_path):
     assert result.exit_code == 2
     assert f"{config}:3: limits.setle" in result.output
     assert not (tmp_path / "lab").exists()
-
-
-def test_the_demo_brings_every_node_back():
-    with started("demo") as demo:
-        output = demo.communicate()[0]
-    assert demo.returncode == 0, output
-    assert "$ remediator approve" in output
-    seconds = r" +\d+\.\d s"
-    assert re.search(rf"xid-79 +reboot +Succeeded({seconds}){{4}}", output)
-    assert re.search(rf"xid-48 +reset-gpu +Succeeded({seconds}){{4}}", output)
-    assert re.search(rf"xid-13 +none +Watching{seconds}( +-){{3}}", output)

@@ -1,0 +1,37 @@
+"""The wheel, installed away from the checkout, holds everything that the demo needs."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from tests.e2e.support import run
+
+ROOT = Path(__file__).parents[2]
+
+
+async def test_the_demo_runs_from_an_installed_wheel(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+
+    async def succeed(*command):
+        ran = await run(*command, cwd=tmp_path, env=environment)
+        assert ran.code == 0, ran.out + ran.err
+        return ran
+
+    await succeed(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    [wheel] = tmp_path.glob("*.whl")
+    await succeed(sys.executable, "-m", "venv", "--without-pip", "venv")
+    pip = (sys.executable, "-m", "pip", "--python", "venv/bin/python")
+    # Compiling all of the Kubernetes client takes longer than the demo, which imports little of it.
+    await succeed(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", f"{wheel}[lab]")
+    imported = await succeed("venv/bin/python", "-c", "import remediator; print(remediator.__file__)")
+    assert Path(imported.out.strip()).is_relative_to(tmp_path)
+
+    demo = await succeed("venv/bin/remediator", "demo")
+    seconds = r" +\d+\.\d s"
+    assert "$ remediator approve" in demo.out
+    assert re.search(rf"xid-79 +reboot +Succeeded({seconds}){{4}}\n", demo.out)
+    assert re.search(rf"xid-48 +reset-gpu +Succeeded({seconds}){{4}}\n", demo.out)
+    assert re.search(rf"xid-13 +none +Watching{seconds}( +-){{3}}\n", demo.out)
+    assert " \n" not in demo.out
+    assert "Traceback" not in demo.err

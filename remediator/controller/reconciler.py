@@ -129,7 +129,7 @@ class Reconciler:
             silence=view.silence if view.silences is not None else None,
             previous=state.last_ended(repair.spec.node_name),
             evictions=replies.evictions,
-            jobs=state.jobs.items if state.jobs.synced else None,
+            jobs=state.jobs_of(repair),
             errors=errors,
         )
 

@@ -71,6 +71,10 @@ class State:
     def last_ended(self, node_name: str) -> RepairStatus | None:
         return next((repair.status for repair in reversed(self.history(node_name)) if repair.status.phase.ended), None)
 
+    def jobs_of(self, repair: Repair) -> dict[str, Job] | None:
+        found = (self.jobs.items.get(f"{objects.JOBS_NAMESPACE}/{attempt.id}") for attempt in repair.status.attempts)
+        return {job.name: job for job in found if job} if self.jobs.synced else None
+
     def wake_node(self, node_name: str) -> None:
         for name in self._by_node.get(node_name, set()) & self.open.keys():
             self._wake_repair(name)

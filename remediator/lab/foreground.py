@@ -40,7 +40,9 @@ def run_until_signal(work: Callable[[], Awaitable[None]]) -> signal.Signals | No
                 task.cancel()
             received.append(number)
 
-        for number in (signal.SIGINT, signal.SIGTERM):
+        # A closed terminal stops it too, except under nohup.
+        hang_up = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+        for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
             asyncio.get_running_loop().add_signal_handler(number, stop, number)
         await asyncio.wait([task])
         if not task.cancelled():

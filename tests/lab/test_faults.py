@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 from remediator.catalog import Catalog
 from remediator.lab import workloads
 from remediator.lab.configuration import impatient
@@ -74,3 +76,31 @@ async def test_a_healthy_busy_fleet_raises_no_critical_alert(tmp_path):
 
         assert len(await lab.prometheus.query("gpu_remediator:gpus_reporting == 8")) == len(profiles)
         assert await lab.prometheus.query('last_over_time(ALERTS{severity="critical"}[1h])') == []
+
+
+@pytest.mark.long
+async def test_application_xids_point_at_a_job_or_at_a_gpu(tmp_path):
+    """The rule asks what ran a minute before each Xid, so each workload has to run for that long."""
+
+    async def fail_on(nodes, name):
+        await asyncio.gather(*(lab.run(workloads.pod(f"{name}-{at}", node=node)) for at, node in enumerate(nodes)))
+        await lab.wait_scraped(*nodes, times=65)
+        for node in nodes:
+            lab.inject(node, "xid-13", gpu=0)
+        marked = f'count(gpu_remediator:application_xids{{workload="{name}"}}) == {len(nodes)}'
+        await lab.wait_until(lambda: lab.prometheus.query(marked), f"{name} is marked")
+        for at in range(len(nodes)):
+            await lab.kube.delete(f"/api/v1/namespaces/default/pods/{name}-{at}")
+
+    async def one_after_another():
+        for name in ("alpha", "beta", "gamma"):
+            await fail_on(["gpu-3"], name)
+
+    async def blamed():
+        alerts = [each for each in await lab.alertmanager.alerts() if each["fault"] in ("job-xids", "gpu-suspect")]
+        found = {(each["fault"], each.get("node") or each["workload"]) for each in alerts}
+        return found if len(found) > 1 else None
+
+    async with Lab(tmp_path, nodes=3, replicas=0, profiles=[Profile(gpus=1)]) as lab:
+        await asyncio.gather(fail_on(["gpu-1", "gpu-2"], "buggy"), one_after_another())
+        assert await lab.wait_until(blamed, "both alert") == {("job-xids", "buggy"), ("gpu-suspect", "gpu-3")}

@@ -220,6 +220,49 @@ async def mig_shared_and_claimed_gpus_are_work(lab, node):
     assert standings == {"mig": "working", "sliced": "working", "claimed": "working", "plain": "no-gpu"}
 
 
+@story(AUTO, {"idle": {"inactiveFor": "3s", "activityBelow": 0.1}})
+async def gpus_without_activity_are_idle(lab, node):
+    await run_job(lab, "notebook", node, gpus=8)
+    lab.inject(node, MILD_FAULT)
+    await reaches(lab, node, "WaitingForIdle")
+    await leader_runs_on(lab)
+    assert removals(lab, "notebook") == []
+    lab.inject(node, "job-starved")  # SM activity falls, and GPU_UTIL stays high
+    await lab.wait_until(lambda: operations(lab, node), "the node reboots")
+
+
+@story(AUTO)
+async def slurm_worker_is_idle_when_slurm_says_so(lab, node):
+    async def slurm_says(state):
+        pod = await lab.kube.get(path_of(worker))
+        kept = [each for each in pod["status"]["conditions"] if not each["type"].startswith("Slurm")]
+        conditions = [*kept, {"type": f"SlurmNodeState{state}", "status": "True"}]
+        await lab.kube.patch(f"{path_of(worker)}/status", {"status": {"conditions": conditions}})
+
+    [worker] = await run_job(lab, "slurmd", node, gpus=8, labels={"nodeset.slinky.slurm.net/name": "gpu"})
+    await slurm_says("Allocated")
+    lab.inject(node, "xid-79")
+    await reaches(lab, node, "WaitingForIdle")
+    assert removals(lab, "slurmd") == []
+    await slurm_says("Idle")
+    await returns(lab, node, "reboot")
+
+
+@story(AUTO, NO_WAIT, {"drain": {"emptyDir": "ask"}})
+async def what_would_be_lost_for_good_is_asked_about(lab, node):
+    await lab.run(workloads.pod("bare", node=node, gpus=0))
+    scratch = workloads.pod("scratch", node=node, gpus=0)
+    scratch["spec"]["volumes"] = [{"name": "data", "emptyDir": {}}]
+    await lab.run(workloads.job(scratch))
+    lab.inject(node, MILD_FAULT)
+    status = await reaches(lab, node, "AwaitingApproval")
+    assert "Nothing will recreate default/bare" in status["reason"]
+    assert "emptyDir data of default/scratch" in status["reason"]
+    assert removals(lab, "bare") == removals(lab, "scratch") == []
+    await cli(lab, "approve", node)
+    await returns(lab, node, "reboot")
+
+
 @story(AUTO, NO_WAIT)
 async def grace_period_ends_before_the_reboot(lab, node):
     await run_job(lab, "slow", node, stops_in=8)

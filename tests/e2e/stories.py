@@ -27,12 +27,12 @@ class Stories:
     def __init__(self):
         self._all = []
 
-    def add(self, *, pool="default", nodes=1, profiles=None):
+    def add(self, *, pool="default", nodes=1, profile=None, profiles=None):
         """The story is called with the lab and its nodes' names. With `profiles`, it is told once on each."""
 
         def register(tell):
-            for variant, profile in (profiles or {"": Profile()}).items():
-                self._all.append(Story(f"{tell.__name__}-{variant}".rstrip("-"), tell, profile, nodes, pool))
+            for variant, each in (profiles or {"": profile or Profile()}).items():
+                self._all.append(Story(f"{tell.__name__}-{variant}".rstrip("-"), tell, each, nodes, pool))
             return tell
 
         return register

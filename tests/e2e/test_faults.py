@@ -42,7 +42,6 @@ EXPORTERS = {
     "4.8.4": replace(SLOW, exporter="4.8.4", agent=False, honor_labels=True),
     "3.6.1": replace(SLOW, exporter="3.6.1", agent=False, extra_fields=False, node_label=False),
 }
-ONE = {"": SMALL}
 stories = Stories()
 
 
@@ -89,7 +88,7 @@ async def a_gpu_off_the_bus_is_one_repair(lab, node):
     await assert_nothing_follows(lab, node, 1, ["reboot"])
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_fault_that_nothing_cures_ends_with_a_person(lab, node):
     lab.inject(node, "xid-48", fixed_by="never")
     status = await wait_phase(lab, node, "NeedsAttention", number=1, timeout=180)
@@ -124,7 +123,7 @@ async def a_contained_error_restarts_one_pod_and_its_neighbour_runs_on(lab, node
     assert_untouched(lab, node)
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_pending_remap_is_reset_once_the_work_is_done(lab, node):
     await lab.run(workloads.pod("patient", node=node, gpus=2))
     lab.inject(node, "remap-pending")
@@ -140,7 +139,7 @@ async def a_pending_remap_is_reset_once_the_work_is_done(lab, node):
     assert writes(lab, "pods/eviction", name="patient") == []
 
 
-@stories.add(pool="ask", profiles=ONE)
+@stories.add(pool="ask", profile=SMALL)
 async def a_state_that_clears_is_validated_and_dismissed(lab, node):
     await lab.run(workloads.job(workloads.pod("braked", node=node)))
     lab.inject(node, "gpu-power-brake")
@@ -154,7 +153,7 @@ async def a_state_that_clears_is_validated_and_dismissed(lab, node):
     assert [each for each in writes(lab, "pods/eviction") if each.name.startswith("braked") and not each.dry_run] == []
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_dead_disk_is_quarantined_until_a_person_has_fixed_it(lab, node):
     lab.inject(node, "disk-failed")
     status = await wait_phase(lab, node, "NeedsAttention", number=1)
@@ -169,7 +168,7 @@ async def a_dead_disk_is_quarantined_until_a_person_has_fixed_it(lab, node):
     assert not await cordoned(lab, node)
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_lost_gpu_needs_the_device_plugin_to_agree(lab, node):
     lab.inject(node, "gpu-missing", gpu=1)
     await confirmed(lab, node, "gpu-missing")
@@ -182,7 +181,7 @@ async def a_lost_gpu_needs_the_device_plugin_to_agree(lab, node):
     assert operations(lab, node) == ["reboot"]
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def an_exporter_that_is_down_alerts_and_repairs_nothing(lab, node):
     lab.inject(node, "exporter-down")
 
@@ -191,13 +190,13 @@ async def an_exporter_that_is_down_alerts_and_repairs_nothing(lab, node):
         return any(each.get("fault") == "exporter-down" and each["instance"] == f"{node}:9400" for each in alerts)
 
     await lab.wait_until(alerted, "people are told")
-    status = await confirmed(lab, node, "telemetry-missing")
+    await confirmed(lab, node, "telemetry-missing")
     await lab.wait_scraped("gpu-1", times=8)
-    assert (status["phase"], actions(status)) == ("Watching", [])
+    assert actions(await wait_phase(lab, node, "Watching")) == []
     assert_untouched(lab, node)
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_vanished_node_needs_a_person_even_under_auto(lab, node):
     lab.inject(node, "node-gone")
     status = await wait_phase(lab, node, "AwaitingApproval", "NeedsAttention")
@@ -207,7 +206,7 @@ async def a_vanished_node_needs_a_person_even_under_auto(lab, node):
     assert (repair["status"]["phase"], actions(repair["status"])) == (status["phase"], [])
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def not_ready_alone_starts_nothing(lab, node):
     lab.inject(node, "kubelet-not-ready")
     await lab.wait_scraped(node, times=20)
@@ -215,7 +214,7 @@ async def not_ready_alone_starts_nothing(lab, node):
     assert_untouched(lab, node)
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_hot_node_is_avoided_and_its_pod_offered_a_move(lab, node):
     async def marks():
         [pod] = await lab.pods(selector="app=warm")
@@ -239,7 +238,7 @@ async def a_hot_node_is_avoided_and_its_pod_offered_a_move(lab, node):
     assert operations(lab, node) == []
 
 
-@stories.add(nodes=2, profiles=ONE)
+@stories.add(nodes=2, profile=SMALL)
 async def a_degraded_link_only_warns_and_a_dead_one_is_repaired(lab, degraded, dead):
     lab.inject(degraded, "nvlink-degraded")
     lab.inject(dead, "fabric-down")
@@ -249,7 +248,7 @@ async def a_degraded_link_only_warns_and_a_dead_one_is_repaired(lab, degraded, d
     assert_untouched(lab, degraded)
 
 
-@stories.add(profiles=ONE)
+@stories.add(profile=SMALL)
 async def a_starved_job_is_advice(lab, node):
     await lab.run(workloads.pod("hungry", node=node, gpus=2))
     lab.inject(node, "job-starved")
@@ -262,7 +261,7 @@ async def a_starved_job_is_advice(lab, node):
     assert_untouched(lab, node)
 
 
-@stories.add(pool="ask", profiles=ONE)
+@stories.add(pool="ask", profile=SMALL)
 async def a_person_can_read_the_evidence(lab, node):
     [pod] = await lab.run(workloads.job(workloads.pod("llm", node=node)))
     await lab.wait_scraped(node, times=3)

@@ -8,6 +8,7 @@ import pytest_asyncio
 
 from remediator.lab import workloads
 from remediator.lab.configuration import merged
+from remediator.lab.machine import Profile
 from remediator.lab.monitoring import NO_RECEIVER
 from remediator.lab.objects import OPERANDS
 from tests.e2e.stories import Stories
@@ -62,7 +63,8 @@ def own_marks(node):
     return {key for key in (*metadata["labels"], *metadata["annotations"]) if key.startswith("gpu-remediator.io/")}
 
 
-@stories.add(pool="auto")
+# Without the agent, which could report the Xid before the exporter has it among the readings.
+@stories.add(pool="auto", profile=Profile(agent=False))
 async def xid_79_reboots_once(lab, node):
     [pod] = await lab.run(workloads.job(workloads.pod("training", node=node, gpus=8)))
     await lab.wait_scraped(node, times=7)  # the pods of a lost GPU are looked up in steps of 5 s

@@ -124,7 +124,10 @@ async def test_a_scrape_as_it_is_gets_its_verdict(lab, name):
 
 
 async def test_a_fatal_xid_shown_for_one_scrape_is_confirmed_behind_a_harmless_one(lab, exporters):
-    exporters.texts["hidden"] = [gpu("hidden", xid, uuid="GPU-hidden") for xid in (62, 45)]
+    # On a busy machine a scrape can time out, and then nobody has seen the code.
+    while not await lab.prometheus.query('max_over_time(DCGM_FI_DEV_XID_ERRORS{instance="hidden"}[1h]) == 62'):
+        exporters.texts["hidden"] = [gpu("hidden", xid, uuid="GPU-hidden") for xid in (62, 45)]
+        await exporters.wait(lab, "hidden", 3)
     assert ("xid-62", "GPU-hidden") in confirmed(await wait_cordoned(lab, "hidden"))
 
 

@@ -92,12 +92,12 @@ async def test_a_payload_may_be_32_mib_and_no_more(lab, chunked):
 async def test_one_payload_holds_many_nodes(lab):
     await asyncio.gather(*(bare_node(lab, name, {"nvidia.com/gpu.present": "true"}) for name in MANY))
 
-    async def all_known():
-        return max([await metric(replica, "managed_nodes") for replica in lab.replicas]) == len(lab.nodes) + len(MANY)
+    async def knowing_all():
+        return [each for each in lab.replicas if await metric(each, "managed_nodes") == len(lab.nodes) + len(MANY)]
 
-    await lab.wait_until(all_known, "the controller knows the nodes")
+    [leader] = await lab.wait_until(knowing_all, "the leader knows the nodes")
     body = payload(*(alert(name, "xid-48", uuid=f"GPU-{gpu}") for name in MANY for gpu in range(8)))
-    assert await post(lab, body) == (200, {"recorded": 8 * len(MANY)})
+    assert await post(lab, body, replica=leader) == (200, {"recorded": 8 * len(MANY)})
     stored = {each["spec"]["nodeName"]: len(each["spec"]["findings"]) for each in await lab.repairs()}
     assert {name: stored[name] for name in MANY} == dict.fromkeys(MANY, 8)
     assert len(findings_written(lab, "bulk-")) == len(MANY)

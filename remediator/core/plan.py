@@ -73,11 +73,10 @@ def covers(approval: Approval | None, proposed: Plan) -> bool:
     if approval is None or approval.shown.attempt != proposed.attempt:
         return False
     shown = approval.shown
-    if approval.instead and _includes(approval.instead, proposed.action):
-        return True
-    if proposed.action is shown.action and shown.gpus:
+    including = {action for action in (shown.action, approval.instead) if action and _includes(action, proposed.action)}
+    if including == {proposed.action} and shown.gpus:
         return set(proposed.gpus) <= set(shown.gpus)
-    return _includes(shown.action, proposed.action)
+    return bool(including)
 
 
 def _includes(approved: ActionName, action: ActionName) -> bool:

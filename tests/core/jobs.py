@@ -1,0 +1,70 @@
+"""The Job controller, the kubelet and `remediator node ...`, as far as an attempt's Job meets them."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from remediator.core.cluster import Job, Owner, Pod
+from remediator.core.faults import ActionName
+from remediator.core.workloads import REPAIR_LABEL
+from tests.core.hardware import Deed, Machine
+
+
+@dataclass
+class NodeJob:
+    job: Job
+    machine: Machine
+    args: tuple[str, ...]
+    pod: Pod | None = None
+
+    @property
+    def action(self):
+        return ActionName(self.args[1])
+
+    @property
+    def gpus(self):
+        return tuple(self._values("--gpu"))
+
+    def could_start(self, now):
+        waiting = not self.job.suspend_asked if self.pod is None else self.pod.phase == "Pending"
+        return waiting and self._refusal(now) is None
+
+    def advance(self, now, before_acting):
+        if self.pod and self.pod.phase != "Pending":
+            return
+        if self.job.suspend_asked:
+            # Only a live kubelet confirms that the pod is gone.
+            self.pod = None if self.machine.node.ready else self.pod
+            self.job = replace(self.job, suspended=True)
+        elif self.pod is None:
+            name, labels = self.job.name, {REPAIR_LABEL: self.job.repair}
+            waiting = "" if self.machine.starts_jobs else "ImagePullBackOff"
+            self.pod = Pod("jobs", name, name, Owner("Job", name), labels, phase="Pending", waiting=waiting)
+        elif self.machine.node.ready and self.machine.starts_jobs:
+            self._run(now, before_acting)
+
+    def _run(self, now, before_acting):
+        if refusal := self._refusal(now):
+            return self._end("refused", refusal, now)
+        if self.action is ActionName.RESET_GPU and self.machine.refuses_reset:
+            return self._end("failed", "the GPU is in use by another client", now)
+        before_acting(self)
+        self.machine.deeds.append(Deed(now, self.action, self.gpus))
+        if self.action is ActionName.RESET_GPU:
+            self.machine.reset(self.gpus, now)
+        else:
+            self.machine.reboot(now)
+        return self._end("done", f"{self.action} done", now)
+
+    def _end(self, outcome, detail, now):
+        words = json.dumps({"outcome": outcome, "detail": detail})
+        self.pod = replace(self.pod, phase="Succeeded" if outcome == "done" else "Failed", last_words=words, ended=now)
+        self.job = replace(self.job, succeeded=outcome == "done", failed=outcome != "done")
+
+    def _refusal(self, now):
+        if self._values("--boot-id") != [self.machine.node.boot_id]:
+            return "another boot"
+        return "past the deadline" if now > datetime.fromisoformat(self._values("--deadline")[0]) else None
+
+    def _values(self, flag):
+        return [self.args[at + 1] for at, word in enumerate(self.args) if word == flag]

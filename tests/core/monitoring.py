@@ -1,0 +1,93 @@
+"""The series that Prometheus would record for the machines, read into snapshots by the real Tracker."""
+
+from collections import defaultdict
+from datetime import timedelta
+
+from remediator.core.faults import FaultKind
+from remediator.core.sightings import Tracker, moment
+from remediator.core.snapshot import Census, Details, Snapshot, Tenancy, Topic
+from tests.core.hardware import GPUS
+
+_FIRST_READ = 3600
+
+
+class Monitoring:
+    def __init__(self, catalog, start):
+        self.up = True
+        self.latency = timedelta()
+        # Without staleness markers, as behind a remote store, a dead exporter's last sample lingers.
+        self.lingers = timedelta()
+        self._catalog = catalog
+        self._checks = frozenset(catalog.remedy(name).check for name in catalog.names())
+        self._history = defaultdict(list)
+        self._reporting = defaultdict(list)
+        self._present = []
+        self._tenants = defaultdict(dict)
+        self._at = start
+        self.forget(start)
+
+    def forget(self, now):
+        """A new controller process rebuilds its Tracker from the last hour."""
+        start = now.timestamp() - _FIRST_READ
+        self._tracker = Tracker(start, lambda fault: self._catalog.remedy(fault).kind is FaultKind.EVENT)
+        recent = {labels: [one for one in samples if one[0] >= start] for labels, samples in self._history.items()}
+        self._tracker.feed(recent, self._reporting)
+
+    def evaluate(self, machines, now):
+        self._at, samples = now, {}
+        for machine in machines:
+            if not machine.reports:
+                continue
+            machine.reported = now
+            self._reporting[machine.name].append(now.timestamp())
+            for work in machine.work.values():
+                self._tenants[machine.name].update({(uuid, work.pod.key): now for uuid in work.uuids})
+            for fault in machine.faults.values():
+                if (value := fault.read(now)) is not None:
+                    labels = {"fault": fault.name, "node": machine.name, "source": fault.signal}
+                    labels |= {"uuid": fault.uuid, "gpu": fault.uuid[-1]} if fault.uuid else {}
+                    samples[tuple(labels.items())] = [(now.timestamp(), value)]
+        for labels, sample in samples.items():
+            self._history[labels] += sample
+        self._tracker.feed(samples, self._reporting)
+        self._present = list(samples)
+
+    def snapshot(self, machines, questions, now):
+        """Like the controller's, it answers only what was asked."""
+        if not self.up:
+            return None
+        census, inputs, details, activity = {}, {}, {}, {}
+        for name, asked in questions:
+            machine = machines.get(name)
+            scraped = self._scraped(machine)
+            for question in asked:
+                if question.topic is Topic.GPUS:
+                    census[name] = Census(scraped, GPUS)
+                elif question.topic is Topic.INPUTS:
+                    inputs[name, question.fault] = scraped
+                elif question.topic is Topic.DETAILS:
+                    tenants = tuple(Tenancy(uuid, pod, at) for (uuid, pod), at in self._tenants[name].items())
+                    details[name, question.fault] = Details(tenants=tenants)
+                else:
+                    levels = {uuid: work.activity for work in machine.work.values() for uuid in work.uuids}
+                    activity[name] = {uuid: levels.get(uuid, 0.0) for uuid in scraped}
+        working = [work for machine in machines.values() for work in machine.work.values()]
+        return Snapshot(
+            asked_at=now - self.latency,
+            took=self.latency,
+            at=self._at,
+            checks=self._checks,
+            describe=lambda node, fault: f'gpu_remediator:check{{fault="{fault}", node="{node}"}}',
+            covers_from=moment(self._tracker.covers_from),
+            sightings=self._tracker.sightings(self._present),
+            census=census,
+            inputs=inputs,
+            details=details,
+            activity=activity,
+            checkpoints={work.pod.key: work.checkpoint for work in working if work.checkpoint},
+        )
+
+    def _scraped(self, machine):
+        if machine is None or machine.reported is None or machine.reported < self._at - self.lingers:
+            return {}
+        return dict.fromkeys(machine.uuids[: GPUS - machine.silent_gpus], machine.reported)

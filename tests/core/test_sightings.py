@@ -1,0 +1,115 @@
+"""Dating faults from their series, and deciding which of them deserve a record."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from remediator.core.cluster import Node
+from remediator.core.findings import is_repeat, left_over, missed
+from remediator.core.record import Finding, Phase, Repair, RepairSpec, RepairStatus, Spent
+from remediator.core.sightings import Tracker, moment
+from remediator.core.snapshot import Sighting
+from tests.core.world import START, policies
+
+T0 = START.timestamp()
+LABELS = (("fault", "xid-79"), ("node", "n"))
+CLEAN, SILENT = "clean", "silent"
+MINUTE = timedelta(minutes=1)
+
+
+def sighting(readings, event=True, cuts=()):
+    """One reading every ten seconds: a value, the node reporting without the fault, or the node not reporting."""
+    timed = [(T0 + 10 * at, reading) for at, reading in enumerate(readings)]
+    reported = {"n": [at for at, reading in timed if reading != SILENT]}
+    tracker = Tracker(T0 - 1, lambda _: event)
+    for end in (*sorted(cuts), len(readings)):
+        tracker.feed({LABELS: [(at, value) for at, value in timed[:end] if value not in (CLEAN, SILENT)]}, reported)
+    present = [] if readings[-1] in (CLEAN, SILENT) else [LABELS]
+    return next(iter(tracker.sightings(present).get("n", ())), None)
+
+
+@pytest.mark.parametrize(
+    ("readings", "moved"),
+    [
+        ([1, 1, 1], None),
+        ([CLEAN, CLEAN, 1, 1], 2),
+        ([1, SILENT, SILENT, SILENT, 1], None),
+        ([1, CLEAN, 1], None),
+        ([1, CLEAN, CLEAN, 1], 3),
+        ([1, 2, 2], 1),
+        ([5, 1, 1], None),
+        ([1, float("nan"), 1], None),
+        ([SILENT, SILENT, T0 + 10, T0 + 10], 1),
+        ([T0, T0 + 9999], 1),
+    ],
+    ids=["sticky", "new", "gap", "one-clean", "back", "count", "count-reset", "nan", "timestamp", "future-timestamp"],
+)
+def test_an_event_happened_anew_only_if_its_count_rose_or_it_came_back_after_clean_readings(readings, moved):
+    assert sighting(readings).moved == (None if moved is None else moment(T0 + 10 * moved))
+
+
+def test_a_state_whose_value_rises_has_not_begun_again():
+    seen = sighting([90, 95, 0], event=False)
+    assert (seen.failing, seen.began, seen.moved) == (True, START, None)
+
+
+def test_a_look_back_dates_an_event_only_if_it_was_seen_to_start():
+    assert sighting([0, 0]) is None
+    seen = sighting([CLEAN, CLEAN, 0, 0])
+    assert (seen.failing, seen.occurred) == (False, moment(T0 + 20))
+
+
+@given(st.lists(st.sampled_from([CLEAN, SILENT, 0, 1, 2]), min_size=1), st.lists(st.integers(0, 20)), st.booleans())
+def test_history_read_in_overlapping_pieces_says_the_same_as_read_at_once(readings, cuts, event):
+    assert sighting(readings, event, cuts) == sighting(readings, event)
+
+
+def swept(fault="xid-79", age=5, failing=True, spent=(), up_for=1000):
+    at = START - age * MINUTE
+    seen = Sighting(fault, None, failing, began=at, last_seen=START if failing else at, moved=at)
+    node = Node("n", "uid", START - timedelta(days=9), ready_changed=START - up_for * MINUTE)
+    return bool(missed(node, [seen], spent, policies().for_node(node), START))
+
+
+def test_the_sweep_waits_until_an_alert_could_have_arrived():
+    assert (swept(age=0.5), swept(age=1)) == (False, True)
+    assert (swept("gpu-hot", age=10), swept("gpu-hot", age=11)) == (False, True)
+
+
+def test_the_sweep_finds_an_event_that_is_over_unless_it_is_old_or_the_node_has_restarted():
+    assert swept(failing=False)
+    assert not swept(failing=False, age=60)
+    assert not swept(failing=False, up_for=2)
+    assert not swept("remap-pending", failing=False)
+
+
+def test_the_sweep_skips_what_has_been_answered_and_what_is_unknown():
+    assert not swept(spent=[Spent(fault="xid-79", at=START - MINUTE)])
+    assert swept(spent=[Spent(fault="xid-79", at=START - 9 * MINUTE)])
+    assert not swept("no-such-fault")
+
+
+def finding(minutes, fault="xid-79"):
+    return Finding(fault=fault, since=START + minutes * MINUTE, received_at=START + minutes * MINUTE)
+
+
+def ended(*findings, spent=()):
+    spec = RepairSpec(node_name="n", node_uid="uid", findings=findings)
+    status = RepairStatus(phase=Phase.DISMISSED, ended_at=START + 10 * MINUTE, spent=spent)
+    return Repair(name="r", created=START, spec=spec, status=status)
+
+
+@pytest.mark.parametrize(
+    ("alert", "repeat"), [(finding(0), True), (finding(9), True), (finding(11), False), (finding(0, "xid-48"), False)]
+)
+def test_an_alert_is_a_repeat_if_it_was_firing_when_a_repair_that_knew_it_ended(alert, repeat):
+    assert is_repeat(alert, [ended(finding(0))]) == repeat
+
+
+def test_only_a_finding_that_joined_late_and_was_not_overruled_goes_on_to_the_next_repair():
+    now, late = START + 10 * MINUTE, finding(9, "xid-48")
+    assert left_over(ended(finding(0), late), now) == [late]
+    assert left_over(ended(late, spent=(Spent(fault="xid-48", at=now, overruled=True),)), now) == []
+    assert left_over(ended(late), now + 60 * MINUTE) == []

@@ -10,7 +10,7 @@ from remediator.core.evidence import is_failing
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, workloads_known
 from remediator.core.plan import dead_end, in_force, wants_node
-from remediator.core.record import Evidence, HeldBy, Outcome, Phase, Plan, Verdict, clip, listed
+from remediator.core.record import MAX_EVIDENCE, Evidence, HeldBy, Outcome, Phase, Plan, Verdict, clip, listed
 from remediator.core.spent import spend, unanswered
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_duration, format_time
@@ -141,7 +141,8 @@ def _watch(turn: Turn) -> Hold | None:
 def _still_verifying(turn: Turn) -> Hold | None:
     hints = unanswered(turn.repair.but(status=turn.status))
     hints = [hint for hint in hints if turn.policy.heeded(hint.fault)]
-    if not hints:
+    # A full record has no room for their verdicts; those that matter have pushed something else out.
+    if not hints or len(turn.status.evidence) >= MAX_EVIDENCE:
         return None
     names, snapshot = listed(sorted({hint.fault for hint in hints})), turn.observed.snapshot
     if snapshot is None:

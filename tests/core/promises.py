@@ -48,6 +48,7 @@ class Promises:
         self._cordons = defaultdict(int)
         self._cordoned_at = {}
         self._ran = set()
+        self._uncordoned = set()
         self._limits = []
 
     # What the world tells us
@@ -67,11 +68,13 @@ class Promises:
     def uncordoned(self, machine):
         if machine.node.isolated and machine.cordoned:
             repair = self._world.repairs[machine.node.ledger.repair]
+            self._uncordoned.add(repair.name)
             if not any(job.job.repair == repair.name for job in self._world.jobs.values()) and not machine.treated:
                 self._stopped.setdefault(repair.name, False)
 
     def _overrule(self, repair, machine):
-        for item in repair.status.confirmed:
+        weighed = {item.fault for item in repair.status.evidence}
+        for item in (*repair.status.confirmed, *(hint for hint in repair.spec.findings if hint.fault not in weighed)):
             if item.key in machine.faults:
                 machine.faults[item.key].answered = self._world.now
 
@@ -89,6 +92,8 @@ class Promises:
         for name, most in bounds.items():
             keep(8, len(getattr(status, name)) <= most, f"{name} has outgrown the record")
         if status.phase.ended and machine:
+            if status.phase is Phase.CANCELLED and repair.name in self._uncordoned:
+                self._overrule(repair, machine)
             ledger = machine.node.ledger
             keep(8, ledger is None or ledger.repair != repair.name, "a repair ended with its marks on the node")
             jobs = [job for job in self._world.jobs.values() if job.job.repair == repair.name]

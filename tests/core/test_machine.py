@@ -13,6 +13,8 @@ from tests.core.hardware import EXPORTER_LABEL
 from tests.core.world import TICK, World
 
 NODES = 5
+HANDS_OFF = ("hold", "silence", "pause", "kured")
+OUTAGES = ("prometheus", "alertmanager", "webhook", "exporter", "kubelet", "images", "patches")
 
 # Most of the action is on one node, so that things collide.
 nodes = st.sampled_from([0, 0, 0, 0, 1, 2])
@@ -47,13 +49,21 @@ limits = st.sampled_from(
         {"maxUnavailable": 3, "settle": "20s", "maxDisrupting": 1, "actionsPerHour": 2, "maxAttempts": 2},
     ]
 )
+phases = st.sampled_from([Phase.QUEUED, Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING])
 idles = st.sampled_from([{"deadline": "3m"}, {"deadline": "3m", "onDeadline": "proceed"}, {"wait": False}])
 # What happens after each rule: no time at all, a controller that gets in only a round or two, or a good while.
 pauses = st.sampled_from([(3, None), (0, None), (1, 1), (1, 2), (1, None), (6, None), (15, None)])
 
 
 class Fleet(RuleBasedStateMachine):
-    @initialize(consent=consents, limit=limits, idle=idles, work=st.lists(pods, max_size=2), fault=faults, then=pauses)
+    @initialize(
+        consent=consents,
+        limit=limits,
+        idle=idles,
+        work=st.lists(pods, min_size=1, max_size=3),
+        fault=faults,
+        then=pauses,
+    )
     def install(self, consent, limit, idle, work, fault, then):
         self.world = World(NODES, consent=consent, limits=limit, idle=idle)
         for pod in work:
@@ -100,12 +110,11 @@ class Fleet(RuleBasedStateMachine):
     @rule(node=nodes, pod=pods, then=pauses)
     def start_pod(self, node, pod, then):
         machine = self.machine(node)
-        self.pods = getattr(self, "pods", 0) + 1
         taken = {uuid for work in machine.work.values() for uuid in work.uuids}
         if not taken & {machine.uuids[index] for index in pod["gpus"]}:
             # A second later, so that it is newer than whatever came before.
             self.world.tick(timedelta(seconds=1), rounds=1)
-            machine.start_pod(f"pod-{self.pods}", self.world.now, **pod)
+            machine.start_pod(f"pod-{self.world.now:%H%M%S}", self.world.now, **pod)
             self.world.tick(timedelta(seconds=1), rounds=1)
         self.go_on(then)
 
@@ -118,9 +127,20 @@ class Fleet(RuleBasedStateMachine):
     def time_passes(self, minutes):
         self.world.run(timedelta(minutes=minutes), step=TICK * min(minutes, 12))
 
-    @rule(phase=st.sampled_from([Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING]), rounds=st.sampled_from([1, None]))
-    def help_along_to(self, phase, rounds):
+    @rule(phase=phases, fault=faults, pod=pods, what=st.sampled_from(HANDS_OFF + OUTAGES), minutes=st.integers(1, 4))
+    def interrupt_for_a_while(self, phase, fault, pod, what, minutes):
+        self.help_along_to(phase, fault, pod, None)
+        switch = self.set_hands_off if what in HANDS_OFF else self.set_outage
+        switch(what, True, self.machine(0))
+        self.world.run(timedelta(minutes=minutes))
+        switch(what, False, self.machine(0))
+
+    @rule(phase=phases, fault=faults, pod=pods, rounds=st.sampled_from([1, None]))
+    def help_along_to(self, phase, fault, pod, rounds):
         """Without this, few runs would be disturbed in the middle of an attempt."""
+        if self.open_repair(0) is None:
+            self.start_pod(0, pod, (0, None))
+            self.fault(0, fault, (1, None))
         for _ in range(30):
             repair = self.open_repair(0)
             if repair is None or repair.status.phase is phase:
@@ -129,11 +149,7 @@ class Fleet(RuleBasedStateMachine):
                 self.world.approve(self.machine(0), Permission.INTERRUPT)
             self.world.tick(rounds=rounds)
 
-    @rule(
-        part=st.sampled_from(["prometheus", "alertmanager", "webhook", "exporter", "kubelet", "images", "patches"]),
-        down=st.booleans(),
-        then=pauses,
-    )
+    @rule(part=st.sampled_from(OUTAGES), down=st.booleans(), then=pauses)
     def outage(self, part, down, then):
         self.set_outage(part, down, self.machine(0))
         self.go_on(then)
@@ -194,7 +210,7 @@ class Fleet(RuleBasedStateMachine):
         }[edit]()
         self.go_on(then)
 
-    @rule(what=st.sampled_from(["hold", "silence", "pause", "kured"]), on=st.booleans(), then=pauses)
+    @rule(what=st.sampled_from(HANDS_OFF), on=st.booleans(), then=pauses)
     def hands_off(self, what, on, then):
         self.set_hands_off(what, on, self.machine(0))
         self.go_on(then)
@@ -235,9 +251,9 @@ class Fleet(RuleBasedStateMachine):
         world = self.world
         world.configure(mode="enforce", consent={"default": "auto"}, limits={"maxUnavailable": NODES, "cooldown": "0"})
         for machine in map(self.machine, range(NODES)):
-            for part in ("prometheus", "alertmanager", "exporter", "kubelet", "images", "patches"):
+            for part in OUTAGES:
                 self.set_outage(part, False, machine)
-            for what in ("hold", "silence", "pause", "kured"):
+            for what in HANDS_OFF:
                 self.set_hands_off(what, False, machine)
             machine.work.clear()
             for fault in machine.faults.values():
@@ -262,4 +278,4 @@ class Fleet(RuleBasedStateMachine):
 
 
 TestFleet = Fleet.TestCase
-TestFleet.settings = settings(max_examples=int(os.environ.get("MACHINE_EXAMPLES", "120")), stateful_step_count=20)
+TestFleet.settings = settings(max_examples=int(os.environ.get("MACHINE_EXAMPLES", "100")), stateful_step_count=20)

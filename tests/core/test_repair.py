@@ -315,7 +315,9 @@ def test_an_approval_is_not_acted_on_until_the_evidence_has_been_read_again():
 
 @pytest.mark.parametrize(("consent", "avoided"), [("approve", True), ("notify", False)])
 def test_a_degraded_node_is_avoided_and_its_pods_are_offered_a_move_until_it_recovers(consent, avoided):
-    world, machine, fault = failing("gpu-slow", {"consent": {"default": consent}})
+    world, machine, fault = failing(
+        "gpu-slow", {"consent": {"default": consent}, "faults": {"gpu-slow": {"avoid": True}}}
+    )
     work = machine.start_pod("train", world.now, gpus=(0,))
     world.run("20m", step="1m")
     assert (bool(machine.node.taints), bool(work.pod.annotations), machine.cordoned) == (avoided, avoided, False)

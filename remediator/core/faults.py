@@ -50,6 +50,7 @@ class Remedy:
     lookback: timedelta = timedelta()  # how long the check can go on failing after the cause is gone
     kills_work: bool = False  # whatever ran on that GPU is already lost
     always_ask: bool = False  # only a person may approve, whatever the consent says
+    companion: bool = False  # usually another sign of an Xid, whose own consent then speaks for both
     avoid: bool = False  # make the node less preferred, and offer its pods a move
 
     @property

@@ -95,6 +95,7 @@ groups:
           severity: critical
         annotations:
           summary: Xid {{ $labels.xid }}{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#{{ $labels.fault }}
       - alert: GpuXid
         expr: |-
@@ -114,6 +115,7 @@ groups:
           severity: warning
         annotations:
           summary: Xid {{ $labels.xid }}{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#{{ $labels.fault }}
       - alert: GpuXidUnknown
         expr: |-
@@ -133,6 +135,7 @@ groups:
           severity: warning
         annotations:
           summary: Unknown Xid {{ $labels.xid }}{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#xid
       - record: gpu_remediator:recovery_action
         expr: |-
@@ -172,6 +175,7 @@ groups:
           severity: critical
         annotations:
           summary: The driver asks for a GPU reset{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#driver-asks-reset
       - record: gpu_remediator:check
         expr: |-
@@ -190,6 +194,7 @@ groups:
           severity: critical
         annotations:
           summary: The driver asks for a reboot{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#driver-asks-reboot
       - record: gpu_remediator:check
         expr: |-
@@ -214,6 +219,7 @@ groups:
           severity: warning
         annotations:
           summary: The driver asks for peer traffic to be drained{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#driver-asks-drain
       - record: gpu_remediator:check
         expr: |-
@@ -253,6 +259,7 @@ groups:
           severity: critical
         annotations:
           summary: Xid 154 asked for a GPU reset{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#log-asks-reset
       - record: gpu_remediator:check
         expr: |-
@@ -292,6 +299,7 @@ groups:
           severity: critical
         annotations:
           summary: Xid 154 asked for a reboot{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#log-asks-reboot
       - record: gpu_remediator:application_xids
         expr: |-
@@ -347,6 +355,7 @@ groups:
           severity: warning
         annotations:
           summary: One job causes application Xids on several nodes{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#job-xids
       - record: gpu_remediator:check
         expr: |-
@@ -374,6 +383,7 @@ groups:
           severity: warning
         annotations:
           summary: Different workloads keep failing on one GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-suspect
       - record: gpu_remediator:check
         expr: |-
@@ -415,6 +425,7 @@ groups:
           severity: critical
         annotations:
           summary: New uncorrectable memory error{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ecc-double-bit
       - record: gpu_remediator:check
         expr: |-
@@ -445,6 +456,7 @@ groups:
           severity: warning
         annotations:
           summary: Correctable memory errors are spiking{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ecc-spike
       - record: gpu_remediator:check
         expr: |-
@@ -478,6 +490,7 @@ groups:
           severity: warning
         annotations:
           summary: Memory rows were newly remapped after uncorrectable errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#rows-remapped
       - record: gpu_remediator:check
         expr: |-
@@ -511,6 +524,7 @@ groups:
           severity: critical
         annotations:
           summary: A memory repair awaits a reset{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#remap-pending
       - record: gpu_remediator:check
         expr: |-
@@ -543,6 +557,7 @@ groups:
           severity: critical
         annotations:
           summary: A memory row could not be remapped{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#remap-failed
       - record: gpu_remediator:check
         expr: |-
@@ -586,6 +601,7 @@ groups:
         for: 1m
         annotations:
           summary: The GPU's spare memory is used up{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#memory-exhausted
       - record: gpu_remediator:gpus_expected
         expr: |-
@@ -629,6 +645,7 @@ groups:
         for: 2m
         annotations:
           summary: Fewer GPUs report than the node should have{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-missing
       - record: gpu_remediator:check
         expr: |-
@@ -661,6 +678,7 @@ groups:
         for: 2m
         annotations:
           summary: A GPU is gone from both the exporter and the device plugin{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-lost
       - record: gpu_remediator:check
         expr: |-
@@ -692,6 +710,7 @@ groups:
         for: 5m
         annotations:
           summary: The exporter repeats old readings{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#telemetry-frozen
       - record: gpu_remediator:check
         expr: |-
@@ -718,6 +737,7 @@ groups:
         for: 5m
         annotations:
           summary: The GPU driver hangs{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#driver-hung
       - record: gpu_remediator:check
         expr: |-
@@ -749,6 +769,7 @@ groups:
         for: 10m
         annotations:
           summary: A GPU node reports no GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#telemetry-missing
       - record: gpu_remediator:check
         expr: |-
@@ -765,6 +786,7 @@ groups:
         for: 10m
         annotations:
           summary: A GPU exporter cannot be scraped{{ with $labels.job }}, job {{ . }}{{ end }}{{ with $labels.instance }}, instance {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#exporter-down
       - record: gpu_remediator:check
         expr: |-
@@ -794,6 +816,7 @@ groups:
         for: 10m
         annotations:
           summary: GPU series name no node{{ with $labels.job }}, job {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#telemetry-unattributed
       - record: gpu_remediator:node_info
         expr: |-
@@ -876,7 +899,8 @@ groups:
                     )
                   )
                 )
-              ) >= 3 >= clamp_max(count by (rack) (gpu_remediator:node_info) * 0.5, 8)
+              ) >= 3 >= ( clamp_max(count by (rack) (gpu_remediator:node_info{rack!=""}) * 0.5, 8)
+              or count by (rack) (gpu_remediator:node_info) * 0.5)
             ), "fault", "rack-hot", "", ""
           )
           or vector(time())
@@ -891,30 +915,35 @@ groups:
         for: 2m
         annotations:
           summary: A whole rack runs hot or short of power{{ with $labels.rack }}, rack {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#rack-hot
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
-              max by (node, gpu, uuid) (
+              (
                 (
                   max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
+                    (
+                      max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
-                            (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125)
-                            or (
-                              DCGM_FI_DEV_MEMORY_TEMP >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS >= 95 < 125
-                            ), "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                            label_replace(
+                              label_join(
+                                (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125)
+                                or (
+                                  DCGM_FI_DEV_MEMORY_TEMP >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS >= 95 < 125
+                                ), "any_node", ";", "node", "Hostname", "hostname"
+                              ), "node", "$1", "any_node", ";*([^;]+).*"
+                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                        )
+                      )
+                      or (gpu_remediator:clock_events % (2 * 32) >= 32)
                     )
                   )
-                  or (gpu_remediator:clock_events % (2 * 32) >= 32)
                 )
-                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
               )
             )
             unless on (node) vector(1), "fault", "gpu-hot", "", ""
@@ -931,27 +960,32 @@ groups:
         for: 10m
         annotations:
           summary: A GPU runs hot{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-hot
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
-              max by (node, gpu, uuid) (
+              (
                 (
-                  (gpu_remediator:clock_events % (2 * 64) >= 64)
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
+                  max by (node, gpu, uuid) (
+                    (
+                      (gpu_remediator:clock_events % (2 * 64) >= 64)
+                      or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                            label_replace(
+                              label_join(
+                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                              ), "node", "$1", "any_node", ";*([^;]+).*"
+                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                        )
+                      )
                     )
                   )
                 )
-                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
               )
             )
             unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
@@ -968,27 +1002,32 @@ groups:
         for: 3m
         annotations:
           summary: Heat has forced a GPU to halve its clocks{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-thermal-slowdown
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
-              max by (node, gpu, uuid) (
+              (
                 (
-                  (gpu_remediator:clock_events % (2 * 128) >= 128)
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
+                  max by (node, gpu, uuid) (
+                    (
+                      (gpu_remediator:clock_events % (2 * 128) >= 128)
+                      or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                            label_replace(
+                              label_join(
+                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                              ), "node", "$1", "any_node", ";*([^;]+).*"
+                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                        )
+                      )
                     )
                   )
                 )
-                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
               )
             )
             unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
@@ -1005,28 +1044,33 @@ groups:
         for: 3m
         annotations:
           summary: The power supply is braking a GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-power-brake
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
-              max by (node, gpu, uuid) (
+              (
                 (
-                  (gpu_remediator:clock_events % (2 * 8) >= 8)
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
+                  max by (node, gpu, uuid) (
+                    (
+                      (gpu_remediator:clock_events % (2 * 8) >= 8)
+                      or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                            label_replace(
+                              label_join(
+                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                              ), "node", "$1", "any_node", ";*([^;]+).*"
+                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                        )
+                      )
                     )
+                    unless on (node, uuid) gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
                   )
                 )
-                unless on (node, uuid) gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
-                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
               )
             )
             unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
@@ -1043,27 +1087,35 @@ groups:
         for: 5m
         annotations:
           summary: A GPU is in hardware slowdown with no stated cause{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-hw-slowdown
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
-              max by (node, gpu, uuid) (
-                max by (node, gpu, uuid) (
-                  label_replace(
-                    label_join(
+              (
+                (
+                  max by (node, gpu, uuid) (
+                    max by (node, gpu, uuid) (
                       label_replace(
                         label_join(
-                          (DCGM_FI_DEV_GPU_TEMP >= 96 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 96 < 125)
-                          or (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125) >= on (instance, UUID) group_left () max by (instance, UUID) (
-                            (DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125 or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS > 85 < 125)
-                          ) - 1, "any_node", ";", "node", "Hostname", "hostname"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                    ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                          label_replace(
+                            label_join(
+                              (DCGM_FI_DEV_GPU_TEMP >= 96 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 96 < 125)
+                              or (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125) >= on (instance, UUID) group_left () max by (instance, UUID) (
+                                (
+                                  DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125
+                                  or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS > 85 < 125
+                                )
+                              ) - 1, "any_node", ";", "node", "Hostname", "hostname"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+                        ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+                      )
+                    )
                   )
                 )
-                unless on (node) (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
               )
             )
             unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
@@ -1080,6 +1132,7 @@ groups:
         for: 1m
         annotations:
           summary: A GPU is about to shut down from heat{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-thermal-trip
       - record: gpu_remediator:check
         expr: |-
@@ -1119,6 +1172,7 @@ groups:
         for: 10m
         annotations:
           summary: A GPU draws abnormal power{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-power-abnormal
       - record: gpu_remediator:check
         expr: |-
@@ -1232,6 +1286,7 @@ groups:
           severity: critical
         annotations:
           summary: An NVLink has failed{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nvlink-down
       - record: gpu_remediator:check
         expr: |-
@@ -1298,6 +1353,7 @@ groups:
         for: 1m
         annotations:
           summary: An NVLink has errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nvlink-degraded
       - record: gpu_remediator:check
         expr: |-
@@ -1381,6 +1437,7 @@ groups:
           severity: critical
         annotations:
           summary: An NVSwitch reported a fatal SXid{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nvswitch-fatal
       - record: gpu_remediator:check
         expr: |-
@@ -1435,6 +1492,7 @@ groups:
         for: 1m
         annotations:
           summary: An NVSwitch reports errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nvswitch-errors
       - record: gpu_remediator:fabric_flags
         expr: |-
@@ -1508,28 +1566,33 @@ groups:
         for: 2m
         annotations:
           summary: The fabric of a whole NVLink domain is down{{ with $labels.domain }}, domain {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#fabric-domain-down
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
-              max by (node, gpu, uuid) (
+              (
                 (
-                  gpu_remediator:fabric_status == 4
-                  or gpu_remediator:fabric_summary == 2
-                  or (floor(gpu_remediator:fabric_flags / 16) % 4 == 1)
+                  max by (node, gpu, uuid) (
+                    (
+                      gpu_remediator:fabric_status == 4
+                      or gpu_remediator:fabric_summary == 2
+                      or (floor(gpu_remediator:fabric_flags / 16) % 4 == 1)
+                    )
+                  )
                 )
                 unless on (node) (
-                  gpu_remediator:node_info and on (domain) gpu_remediator:check{fault="fabric-domain-down"}
-                )
-                unless on (node) max by (node) (
-                  group by (node) (
-                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
-                  )
-                  or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                  (gpu_remediator:node_info and on (domain) gpu_remediator:check{fault="fabric-domain-down"})
+                  or max by (node) (
                     group by (node) (
                       gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
-                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                    )
+                    or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                      group by (node) (
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                    )
                   )
                 )
               )
@@ -1548,6 +1611,7 @@ groups:
         for: 5m
         annotations:
           summary: A GPU cannot use the NVSwitch fabric{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#fabric-down
       - record: gpu_remediator:check
         expr: |-
@@ -1600,6 +1664,7 @@ groups:
         for: 10m
         annotations:
           summary: A GPU's NVSwitch fabric is degraded{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#fabric-degraded
       - record: gpu_remediator:check
         expr: |-
@@ -1633,6 +1698,7 @@ groups:
         for: 5m
         annotations:
           summary: A GPU's PCIe link replays many packets{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#pcie-replays
       - record: gpu_remediator:check
         expr: |-
@@ -1679,31 +1745,38 @@ groups:
         for: 10m
         annotations:
           summary: A GPU's PCIe link is narrower or slower than its siblings'{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#pcie-degraded
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
               (
-                max by (node, device, port) (
-                  max by (node, device, port) (
-                    label_replace(
-                      label_join(
-                        (floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3)
-                        or (
-                          floor(increase(node_infiniband_link_downed_total{node=""}[10m])) >= 3
-                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                (
+                  (
+                    max by (node, device, port) (
+                      max by (node, device, port) (
+                        label_replace(
+                          label_join(
+                            (floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3)
+                            or (
+                              floor(increase(node_infiniband_link_downed_total{node=""}[10m])) >= 3
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      )
                     )
                   )
-                  unless on (node) max by (node) (
-                    label_replace(
-                      label_join(
-                        (node_boot_time_seconds{node!=""} > time() - (600 + 300))
-                        or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (node_uname_info{node=""})
-                        ), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                  unless on (node) (
+                    max by (node) (
+                      label_replace(
+                        label_join(
+                          (node_boot_time_seconds{node!=""} > time() - (600 + 300))
+                          or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                            1, group by (instance, nodename) (node_uname_info{node=""})
+                          ), "any_node", ";", "node", "nodename"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
                 )
@@ -1723,43 +1796,50 @@ groups:
           severity: critical
         annotations:
           summary: An InfiniBand link keeps dropping{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ib-flapping
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
               (
-                max by (node, device, port) (
-                  max by (node, device, port) (
-                    label_replace(
-                      label_join(
-                        (
-                          (
+                (
+                  (
+                    max by (node, device, port) (
+                      max by (node, device, port) (
+                        label_replace(
+                          label_join(
                             (
-                              4 - (avg_over_time(node_infiniband_state_id{node!=""}[10m]) < 4)
-                            ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!=""}[10m])
-                          ) * 600 > 4.096e-6 * 2 ^ 20 * 7
-                          and increase(node_infiniband_link_downed_total{node!=""}[10m]) > 0
+                              (
+                                (
+                                  4 - (avg_over_time(node_infiniband_state_id{node!=""}[10m]) < 4)
+                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!=""}[10m])
+                              ) * 600 > 4.096e-6 * 2 ^ 20 * 7
+                              and increase(node_infiniband_link_downed_total{node!=""}[10m]) > 0
+                            )
+                            or (
+                              (
+                                (
+                                  4 - (avg_over_time(node_infiniband_state_id{node=""}[10m]) < 4)
+                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node=""}[10m])
+                              ) * 600 > 4.096e-6 * 2 ^ 20 * 7
+                              and increase(node_infiniband_link_downed_total{node=""}[10m]) > 0
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
-                        or (
-                          (
-                            (
-                              4 - (avg_over_time(node_infiniband_state_id{node=""}[10m]) < 4)
-                            ) / 3 - 1 / count_over_time(node_infiniband_state_id{node=""}[10m])
-                          ) * 600 > 4.096e-6 * 2 ^ 20 * 7
-                          and increase(node_infiniband_link_downed_total{node=""}[10m]) > 0
-                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
-                  unless on (node) max by (node) (
-                    label_replace(
-                      label_join(
-                        (node_boot_time_seconds{node!=""} > time() - (600 + 300))
-                        or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (node_uname_info{node=""})
-                        ), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                  unless on (node) (
+                    max by (node) (
+                      label_replace(
+                        label_join(
+                          (node_boot_time_seconds{node!=""} > time() - (600 + 300))
+                          or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                            1, group by (instance, nodename) (node_uname_info{node=""})
+                          ), "any_node", ";", "node", "nodename"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
                 )
@@ -1779,37 +1859,44 @@ groups:
           severity: critical
         annotations:
           summary: An InfiniBand link was down for longer than NCCL waits{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ib-downtime
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
               (
-                max by (node, device, port) (
-                  max by (node, device, port) (
-                    label_replace(
-                      label_join(
-                        (
-                          node_infiniband_state_id{node!=""} < 4
-                          and (node_infiniband_link_downed_total{node!=""} > 0)
-                          unless node_infiniband_physical_state_id{node!=""} == 3
+                (
+                  (
+                    max by (node, device, port) (
+                      max by (node, device, port) (
+                        label_replace(
+                          label_join(
+                            (
+                              node_infiniband_state_id{node!=""} < 4
+                              and (node_infiniband_link_downed_total{node!=""} > 0)
+                              unless node_infiniband_physical_state_id{node!=""} == 3
+                            )
+                            or (
+                              node_infiniband_state_id{node=""} < 4
+                              and (node_infiniband_link_downed_total{node=""} > 0)
+                              unless node_infiniband_physical_state_id{node=""} == 3
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
-                        or (
-                          node_infiniband_state_id{node=""} < 4
-                          and (node_infiniband_link_downed_total{node=""} > 0)
-                          unless node_infiniband_physical_state_id{node=""} == 3
-                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
-                  unless on (node) max by (node) (
-                    label_replace(
-                      label_join(
-                        (node_boot_time_seconds{node!=""} > time() - (600))
-                        or (node_boot_time_seconds{node=""} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (node_uname_info{node=""})
-                        ), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                  unless on (node) (
+                    max by (node) (
+                      label_replace(
+                        label_join(
+                          (node_boot_time_seconds{node!=""} > time() - (600))
+                          or (node_boot_time_seconds{node=""} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
+                            1, group by (instance, nodename) (node_uname_info{node=""})
+                          ), "any_node", ";", "node", "nodename"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
                 )
@@ -1830,6 +1917,7 @@ groups:
         for: 2m
         annotations:
           summary: An InfiniBand port that was up is down{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ib-port-down
       - record: gpu_remediator:check
         expr: |-
@@ -1875,6 +1963,7 @@ groups:
         for: 5m
         annotations:
           summary: An InfiniBand link has errors or a lower rate{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ib-degraded
       - record: gpu_remediator:check
         expr: |-
@@ -1917,6 +2006,7 @@ groups:
           severity: critical
         annotations:
           summary: New uncorrectable error in host memory{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#host-memory-failed
       - record: gpu_remediator:check
         expr: |-
@@ -1949,6 +2039,7 @@ groups:
           severity: warning
         annotations:
           summary: Correctable errors in host memory are spiking{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#host-memory-errors
       - record: gpu_remediator:check
         expr: |-
@@ -1982,6 +2073,7 @@ groups:
         for: 2m
         annotations:
           summary: An NVMe disk has failed{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#disk-failed
       - record: gpu_remediator:check
         expr: |-
@@ -2026,6 +2118,7 @@ groups:
           severity: critical
         annotations:
           summary: A system disk has turned read-only{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#disk-read-only
       - record: gpu_remediator:check
         expr: |-
@@ -2067,6 +2160,7 @@ groups:
         for: 2m
         annotations:
           summary: A network interface has errors or loses its carrier{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nic-faulty
       - record: gpu_remediator:check
         expr: |-
@@ -2100,6 +2194,7 @@ groups:
         for: 2m
         annotations:
           summary: The BMC reports a failed power supply{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#psu-failed
       - record: gpu_remediator:check
         expr: |-
@@ -2162,6 +2257,7 @@ groups:
         for: 15m
         annotations:
           summary: A busy GPU runs slower than its peers or than it used to{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-slow
       - record: gpu_remediator:check
         expr: |-
@@ -2206,6 +2302,7 @@ groups:
         for: 10m
         annotations:
           summary: A node's steps take longer than its job's{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#straggler
       - record: gpu_remediator:check
         expr: |-
@@ -2238,6 +2335,7 @@ groups:
           severity: warning
         annotations:
           summary: A job's NCCL watchdog timed out{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#job-stalled
       - record: gpu_remediator:check
         expr: |-
@@ -2289,6 +2387,7 @@ groups:
         for: 2m
         annotations:
           summary: Heat on this node holds its job back{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#straggler-hot
       - record: gpu_remediator:check
         expr: |-
@@ -2337,6 +2436,7 @@ groups:
         for: 2m
         annotations:
           summary: A link on this node holds its job back{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#straggler-link
       - record: gpu_remediator:check
         expr: |-
@@ -2395,6 +2495,7 @@ groups:
         for: 30m
         annotations:
           summary: A job's GPUs are waiting for work{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#job-starved
       - record: gpu_remediator:check
         expr: |-
@@ -2415,6 +2516,7 @@ groups:
         for: 30m
         annotations:
           summary: A job is bound by GPU memory bandwidth{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#job-memory-bound
       - record: gpu_remediator:check
         expr: |-
@@ -2455,6 +2557,7 @@ groups:
         for: 5m
         annotations:
           summary: A node is NotReady, and its hardware explains why{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#node-not-ready
       - record: gpu_remediator:check
         expr: |-
@@ -2505,6 +2608,7 @@ groups:
         for: 10m
         annotations:
           summary: A node has vanished while its peers are well{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#node-gone
   - name: gpu-remediator-service
     rules:

@@ -59,6 +59,11 @@ class Compiler:
         query = highest(first_label(query, "uuid", ("UUID", "uuid", "gpu_uuid")), (*IDENTITY[scope], *labels))
         return self._passed_through(query, labels) if self.telemetry.guests else query
 
+    def unless_held_back(self, query: str, fault: Fault) -> str:
+        if not fault.held_back:
+            return query
+        return f"(({query}) unless on (node) ({self.expand(fault.held_back, fault.parameters)}))"
+
     def by_host_label(self, matcher: Callable[[str], str]) -> list[list[str]]:
         """For each host label, the matchers for series that take their node from it."""
         labels = self.telemetry.host_labels

@@ -54,5 +54,6 @@ def remedy(name: str, fault: Fault, faults: Mapping[str, Fault], compiler: Compi
         lookback=lookback(faults[check] if code_of(name) else fault, compiler),
         kills_work=fault.kills_work,
         always_ask=fault.always_ask,
+        companion=fault.companion,
         avoid=fault.avoid,
     )

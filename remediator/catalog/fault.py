@@ -76,6 +76,7 @@ class Tuning(Settings):
     ladder: Ladder = (ActionName.NOTIFY,)
     kills_work: bool = False
     always_ask: bool = False
+    companion: bool = False
     avoid: bool = False
 
     def tuned(self, tuning: "Tuning") -> Self:
@@ -123,6 +124,7 @@ class Fault(Tuning):
     check: Query = ""
     labelled: bool = False  # the check already gives node, gpu and uuid
     labels: tuple[LabelName, ...] = Field(default=(), max_length=10)
+    held_back: Query = ""  # the nodes on which the check says nothing, which is not the same as passing
     lookback: Annotated[str, Field(max_length=100)] | None = None
     inputs: tuple[Query, ...] = Field(default=(), max_length=20)  # any one of them shows that the check can see
     also_needs: tuple[Query, ...] = Field(default=(), max_length=5)

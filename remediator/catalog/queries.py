@@ -51,7 +51,7 @@ class Queries:
 
         query = highest(scraped(entry.inputs or [entry.check], entry.scope), ("node", "uuid"))
         needs = "".join(f" and on (node) {scraped([needed], Scope.NODE)}" for needed in entry.also_needs)
-        return self._compiler.finish(query + needs)
+        return self._compiler.finish(self._compiler.unless_held_back(query + needs, entry))
 
     def pods(self, nodes: Iterable[str]) -> str:
         """Per node, uuid, namespace and pod, when the GPU's latest workload was last seen on it."""

@@ -41,6 +41,7 @@ def facts(name: str, fault: Fault, catalog: Catalog) -> dict[str, str]:
     notes = {
         "the work on it is already lost": fault.kills_work,
         "only a person may approve": fault.always_ask,
+        "a companion: beside an Xid that has its own consent, it needs none": fault.companion,
         "makes the node less preferred": fault.avoid,
     }
     level = severity(fault)

@@ -97,6 +97,7 @@ class RuleBuilder:
             query = highest(query, (*IDENTITY[fault.scope], *labels))
         else:
             query = self._compiler.attribute(fault.scope, query, *labels)
+        query = self._compiler.unless_held_back(query, fault)
         return f"({query} and on (node) {RECORDED}gpus_expected)" if fault.scope is Scope.HOST else query
 
     def _counted(self, xids: str) -> str:
@@ -168,6 +169,7 @@ class RuleBuilder:
         )
         rule["annotations"] = {
             "summary": title + (_WHERE if fault.scope is not Scope.FLEET else "") + details,
+            "description": "`remediator faults {{ $labels.fault }}` prints the runbook.",
             "runbook_url": fault.runbook_url or f"{self._settings.alerts.runbook_url}#{anchor}",
         }
         yield rule

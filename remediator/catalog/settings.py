@@ -137,6 +137,9 @@ def _check_tuning(tuning: Tuning, base: Fault) -> None:
 def _check_queries(fault: Fault, compiler: Compiler, check_key: str) -> None:
     with refused_at(check_key):
         promql.validate(compiler.expand(fault.check, fault.parameters))
+    if fault.held_back:
+        with refused_at("heldBack"):
+            promql.validate(compiler.expand(fault.held_back, fault.parameters))
     with refused_at("lookback"):
         entries.lookback(fault, compiler)
     for key, selectors in (("inputs", fault.inputs), ("alsoNeeds", fault.also_needs)):

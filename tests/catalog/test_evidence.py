@@ -70,7 +70,11 @@ def test_a_fatal_xid_is_one_alert_with_its_labels_and_runbook_on_seven_mig_slice
     slices = [gpu("XID_ERRORS", 79, GPU_I_ID=str(part), pod=f"pod-{part}") for part in range(7)]
     alert = {
         "exp_labels": GPU | {"fault": "xid-79", "xid": "79", "severity": "critical"},
-        "exp_annotations": {"summary": "Xid 79 on a, GPU 0", "runbook_url": "docs/faults.md#xid-79"},
+        "exp_annotations": {
+            "summary": "Xid 79 on a, GPU 0",
+            "description": "`remediator faults xid-79` prints the runbook.",
+            "runbook_url": "docs/faults.md#xid-79",
+        },
     }
     alerts = [{"eval_time": "0s", "alertname": "GpuXid", "exp_alerts": [alert]}]
     assert run(on_node(*slices), alerts=alerts, interval="1s", evaluation="1s") == ""

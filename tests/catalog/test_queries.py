@@ -40,6 +40,8 @@ FLEET = [
     host("node_nvme_info", 1, state="live"),
     series("last_checkpoint", START, namespace="ml", pod="slice-1"),
     series("gpu_remediator:gpus_reporting", 2, node="a"),
+    series("gpu_remediator:node_info", 1, node="bxc", rack="hot"),
+    series("gpu_remediator:check", 5, check="rack-hot", fault="rack-hot", rack="hot"),
 ]
 
 
@@ -79,6 +81,9 @@ class TestAnswers:
         assert ask(QUERIES.inputs("xid-79", nodes)).keys() >= {"a GPU-a0", "a GPU-a1", "a GPU-a2"}
         assert ask(QUERIES.inputs("remap-failed", nodes)) == ask(QUERIES.inputs("gpu-lost", nodes)) == {}
 
+    def test_a_check_that_is_held_back_has_no_inputs_so_it_cannot_pass(self, ask, others):
+        assert ask(QUERIES.inputs("gpu-thermal-trip", ["b.c", "bxc", *others])).keys() == {"b.c GPU-b"}
+
     def test_pods_are_each_gpus_last_workloads_and_never_the_exporter(self, ask, others):
         assert ask(QUERIES.pods(["a", "b.c", *others])) == {
             "ml a slice-1 GPU-a0": NEWEST,
@@ -108,7 +113,8 @@ def test_no_nodes_select_nothing(ask):
 @pytest.mark.parametrize("telemetry", [{}, {"selector": 'cluster="x", job=~"a|b"', "guests": "guest_info"}])
 def test_every_faults_queries_run(ask, telemetry):
     catalog, nodes = catalog_of(telemetry=telemetry), ['odd"\\name\n', "z"]
-    queries = {catalog.queries.checks(), catalog.queries.pods(nodes)}
+    assert len(ask(catalog.queries.checks())) == (0 if telemetry else 1)
+    queries = {catalog.queries.pods(nodes)}
     for fault in catalog.names():
         queries |= {
             catalog.queries.inputs(fault, nodes),

@@ -125,3 +125,8 @@ def test_a_gpu_without_peers_is_compared_with_its_own_baseline():
     scenarios = [Scenario("halved", busy_at(950), ["gpu-slow"]), Scenario("power capped", busy_at(1400))]
     catalog = catalog_of(faults={"gpu-slow": {"parameters": {"baseline": "20m"}, "for": "2m"}})
     assert misjudged(scenarios, catalog) == {}
+
+
+def test_a_few_warm_nodes_without_a_rack_do_not_excuse_a_gpu_that_is_about_to_trip():
+    fleet = [gpu("GPU_TEMP", 99 if number == 0 else 86 if number < 9 else 60, 0, f"n{number}") for number in range(20)]
+    assert run(world(Scenario("", fleet, nodes="")), [firing("5m", "n0 gpu-thermal-trip critical")]) == ""

@@ -4,8 +4,8 @@ GpuRemediatorBreakerOpen:
   severity: critical
   summary: The breaker is open for {{ $labels.scope }} {{ $labels.name }}; nothing new is cordoned or disrupted there
   runbook: >-
-    Many nodes failed at once, which points to a rule, a driver or the facility. `remediator breaker status` names
-    them. Mend the common cause, then run `remediator breaker reset`.
+    Many nodes failed at once, which points to a rule, a driver or the facility. `remediator breaker status` says
+    why it opened, and `kubectl get noderepairs` lists the faults. Mend the common cause, then run `remediator breaker reset`.
 GpuRemediatorNeedsAttention:
   expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true"})
   severity: critical
@@ -16,7 +16,7 @@ GpuRemediatorRepairOverdue:
   severity: warning
   summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
   runbook: >-
-    It has been in one phase for longer than `consent.remindAfter`, most often because nobody has answered its request
+    It has waited for longer than `consent.remindAfter`, most often because nobody has answered its request
     for approval. Run `remediator explain NODE`.
 GpuRemediatorQueueStarved:
   expr: max(gpu_remediator_repairs_held{by="limit"}) > 0 and max(gpu_remediator_slots_waiting_on_people) > 0

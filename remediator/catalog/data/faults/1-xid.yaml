@@ -28,6 +28,7 @@ driver-asks-reset:
   labelled: true
   check: gpu_remediator:recovery_action == 1 or gpu_remediator:recovery_action == 4 or gpu_remediator:recovery_action == 6
   ladder: [reset-gpu, reboot, replace]
+  companion: true
   inputs: &recovery [DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION]
   supporting: [last-xid, remap-failure]
   runbook: The driver's own verdict on an earlier error, and the one to follow for codes that depend on context.
@@ -38,6 +39,7 @@ driver-asks-reboot:
   labelled: true
   check: gpu_remediator:recovery_action == 2 or gpu_remediator:recovery_action == 7
   ladder: [reboot, replace]
+  companion: true
   inputs: *recovery
   supporting: [last-xid, gpus-reporting]
   runbook: The driver says that a reset is not enough.
@@ -61,6 +63,7 @@ log-asks-reset:
   parameters: {maxAge: 1h}
   check: $from("agent", $agent_xid{xid="154", detail=~"reset|drain-and-reset"} > time() - $seconds($maxAge))
   ladder: [reset-gpu, reboot, replace]
+  companion: true
   inputs: &logged [$readings, gpu_remediator_agent_up]
   supporting: [last-xid, recovery-action]
   runbook: The driver's recovery action, as the agent read it in the kernel log.
@@ -73,6 +76,7 @@ log-asks-reboot:
   parameters: {maxAge: 1h}
   check: $from("agent", $agent_xid{xid="154", detail="reboot"} > time() - $seconds($maxAge))
   ladder: [reboot, replace]
+  companion: true
   inputs: *logged
   supporting: [last-xid, recovery-action]
   runbook: The driver's recovery action, as the agent read it in the kernel log.

@@ -5,6 +5,7 @@ ecc-double-bit:
   parameters: {window: 5m}
   check: $from("counter", $grown(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL, $window))
   ladder: [reset-gpu, reboot, replace]
+  companion: true
   killsWork: true
   supporting: [last-xid, remapped-rows, remap-failure, overheating]
   runbook: >-
@@ -34,6 +35,7 @@ remap-pending:
   family: Memory
   check: DCGM_FI_DEV_ROW_REMAP_PENDING == 1 or DCGM_FI_DEV_RETIRED_PENDING == 1
   ladder: [reset-gpu, reboot, replace]
+  companion: true
   supporting: [last-xid, double-bit, remapped-rows, remap-failure]
   runbook: Running work may finish. The reset puts the spare row or page into use.
 

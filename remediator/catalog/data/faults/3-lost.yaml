@@ -35,6 +35,7 @@ gpu-lost:
         unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*"} > 0)
   for: 2m
   ladder: [reboot, replace]
+  companion: true
   inputs: [$readings]
   alsoNeeds: ['kube_node_status_allocatable{resource="nvidia_com_gpu"} > 0']
   supporting: [gpus-reporting, allocatable, last-xid, overheating]

@@ -4,12 +4,15 @@ rack-hot:
   scope: fleet
   labels: [rack]
   parameters: {limit: 85, nodes: 3, share: 0.5, manyNodes: 8}
+  # Nodes without a rack label may be a whole fleet, in which a few warm ones must not excuse all the others.
   check: |
     count by (rack) (
       gpu_remediator:node_info and on (node) (
         $per_node(DCGM_FI_DEV_GPU_TEMP >= $limit < 125) or gpu_remediator:clock_events
         or $clock_count("hw_thermal") or $clock_count("hw_power_brake") or $clock_count("hw_slowdown"))
-    ) >= $nodes >= clamp_max(count by (rack) (gpu_remediator:node_info) * $share, $manyNodes)
+    ) >= $nodes >= (
+      clamp_max(count by (rack) (gpu_remediator:node_info{rack!=""}) * $share, $manyNodes)
+      or count by (rack) (gpu_remediator:node_info) * $share)
   for: 2m
   runbook: >-
     Call the facility: cooling or power has failed. While this lasts, the heat and power faults of the rack's nodes are
@@ -23,7 +26,7 @@ gpu-hot:
   # Sensors are known to report garbage such as 345.
   check: |
     ($per_gpu(DCGM_FI_DEV_GPU_TEMP >= $limit < 125 or DCGM_FI_DEV_MEMORY_TEMP >= $memoryLimit < 125) or $clock_bit(32))
-    unless on (node) $nodes_of(rack, rack-hot)
+  heldBack: $nodes_of(rack, rack-hot)
   for: 10m
   inputs: [DCGM_FI_DEV_GPU_TEMP]
   supporting: [temperature, power, sm-clock, hot-rack]
@@ -35,7 +38,8 @@ gpu-thermal-slowdown:
   title: Heat has forced a GPU to halve its clocks
   family: Heat and power
   labelled: true
-  check: ($clock_bit(64) or $clock_count("hw_thermal")) unless on (node) $nodes_of(rack, rack-hot)
+  check: ($clock_bit(64) or $clock_count("hw_thermal"))
+  heldBack: $nodes_of(rack, rack-hot)
   for: 3m
   lookback: &exporter_window 5m
   ladder: [quarantine]
@@ -47,7 +51,8 @@ gpu-power-brake:
   title: The power supply is braking a GPU
   family: Heat and power
   labelled: true
-  check: ($clock_bit(128) or $clock_count("hw_power_brake")) unless on (node) $nodes_of(rack, rack-hot)
+  check: ($clock_bit(128) or $clock_count("hw_power_brake"))
+  heldBack: $nodes_of(rack, rack-hot)
   for: 3m
   lookback: *exporter_window
   ladder: [quarantine]
@@ -62,7 +67,7 @@ gpu-hw-slowdown:
   check: |
     ($clock_bit(8) or $clock_count("hw_slowdown"))
     unless on (node, uuid) $failing(gpu-thermal-slowdown, gpu-power-brake)
-    unless on (node) $nodes_of(rack, rack-hot)
+  heldBack: $nodes_of(rack, rack-hot)
   for: 5m
   lookback: *exporter_window
   ladder: [reboot, quarantine]
@@ -80,7 +85,7 @@ gpu-thermal-trip:
     $per_gpu(DCGM_FI_DEV_GPU_TEMP >= $limit < 125
       or DCGM_FI_DEV_GPU_TEMP >= 85 < 125 >= on (instance, UUID) group_left ()
         max by (instance, UUID) (DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125) - 1)
-    unless on (node) $nodes_of(rack, rack-hot)
+  heldBack: $nodes_of(rack, rack-hot)
   for: 1m
   ladder: [quarantine]
   inputs: [DCGM_FI_DEV_GPU_TEMP]

@@ -91,10 +91,8 @@ fabric-down:
   title: A GPU cannot use the NVSwitch fabric
   family: Links
   labelled: true
-  check: |
-    $fabric_failures
-    unless on (node) $nodes_of(domain, fabric-domain-down)
-    unless on (node) $nearby(group by (node) ($failed_gpus))
+  check: $fabric_failures
+  heldBack: $nodes_of(domain, fabric-domain-down) or $nearby(group by (node) ($failed_gpus))
   for: 5m
   ladder: [reboot, quarantine]
   inputs: &fabric [DCGM_FI_DEV_FABRIC_MANAGER_STATUS, DCGM_FI_DEV_FABRIC_HEALTH_MASK, DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY]
@@ -153,7 +151,7 @@ ib-flapping:
   # Links drop a few times while a node boots.
   check: |
     $per_host(floor(increase(node_infiniband_link_downed_total[$window])) >= $times, device, port)
-    unless on (node) $just_booted($seconds($window) + 300)
+  heldBack: $just_booted($seconds($window) + 300)
   ladder: [quarantine]
   inputs: [node_infiniband_link_downed_total]
   supporting: &infiniband [ib-state, ib-flaps, uptime]
@@ -174,7 +172,7 @@ ib-downtime:
       ((4 - (avg_over_time(node_infiniband_state_id[$window]) < 4)) / 3 - 1 / count_over_time(node_infiniband_state_id[$window]))
         * $seconds($window) > 4.096e-6 * 2 ^ $ncclIbTimeout * $ncclIbRetries
       and increase(node_infiniband_link_downed_total[$window]) > 0, device, port)
-    unless on (node) $just_booted($seconds($window) + 300)
+  heldBack: $just_booted($seconds($window) + 300)
   ladder: [quarantine]
   inputs: [node_infiniband_state_id]
   supporting: *infiniband
@@ -194,7 +192,7 @@ ib-port-down:
     $per_host(
       node_infiniband_state_id < 4 and (node_infiniband_link_downed_total > 0) unless node_infiniband_physical_state_id == 3,
       device, port)
-    unless on (node) $just_booted($seconds($grace))
+  heldBack: $just_booted($seconds($grace))
   for: 2m
   lookback: 0s
   ladder: [quarantine]

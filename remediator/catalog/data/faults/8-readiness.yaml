@@ -13,6 +13,7 @@ node-not-ready:
   for: 5m
   lookback: 0s
   ladder: [reboot, replace]
+  companion: true
   inputs: &readiness ['kube_node_status_condition{condition="Ready", status="true"}']
   supporting: [other-faults, gpus-reporting, uptime]
   runbook: >-

@@ -67,14 +67,18 @@ async def decide(kube: Kube, name: str, decision: Decision) -> Repair:
 
 async def answer_to(kube: Kube, decided: Repair, patience: float) -> Repair | None:
     """The record once the controller has taken in its last decision; None if it has not done so in time."""
+    taken_in = None
     with suppress(TimeoutError):
         async with asyncio.timeout(patience):
             while True:
                 repair = objects.repair_from(await kube.get(f"{objects.REPAIRS}/{decided.name}"))
                 if repair.status.decisions_seen >= len(decided.spec.decisions):
-                    return repair
+                    # The old reason can stand for a moment longer, while the evidence is read again.
+                    if repair.status.reason != decided.status.reason or not decided.status.waits_on_person:
+                        return repair
+                    taken_in = repair
                 await asyncio.sleep(_POLL_SECONDS)
-    return None
+    return taken_in
 
 
 async def fleet_control(kube: Kube) -> FleetControl:

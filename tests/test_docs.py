@@ -1,0 +1,46 @@
+"""The manual points only at things that exist."""
+
+import re
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from remediator.cli import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_each_promise_names_tests_that_exist():
+    promises = re.findall(r"^## \d\..*?(?=^## )", (ROOT / "docs/safety.md").read_text(), re.MULTILINE | re.DOTALL)
+    named = [re.findall(r"`([\w/]+\.py)::(\w+)`", promise) for promise in promises]
+    assert len(named) == 9
+    assert all(named)
+    missing = [
+        name for tests in named for file, name in tests if f"def {name}(" not in (ROOT / "tests" / file).read_text()
+    ]
+    assert missing == []
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_their_flags_exist(page):
+    for line in re.findall(r"(?:^|`)remediator ([a-z][^`|#\n]*)", page.read_text(), re.MULTILINE):
+        command, words = get_command(app), line.split()
+        while hasattr(command, "commands") and words and words[0] != "...":
+            command = command.commands[words.pop(0)]
+        flags = {option for parameter in command.params for option in parameter.opts}
+        assert set(re.findall(r"--[\w-]+", line)) <= flags, line

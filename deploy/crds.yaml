@@ -250,6 +250,10 @@ spec:
                         format: date-time
                         type: string
                         description: When a state began, or an event last occurred.
+                      quietUntil:
+                        format: date-time
+                        type: string
+                        description: The last reading before that; unset if none was seen.
                       confirmedAt:
                         format: date-time
                         type: string
@@ -666,6 +670,10 @@ spec:
                 lastDisruptedAt:
                   format: date-time
                   type: string
+                bootedAt:
+                  format: date-time
+                  type: string
+                  description: When a boot was noticed outside an attempt.
                 phaseSince:
                   format: date-time
                   type: string

@@ -156,7 +156,7 @@ def _casualties(
         began = max((onset.at for onset in fleet.faults.get(node.name, {}).values() if onset.critical), default=since)
         if began > since:
             faulty[node.name] = began
-        expected = node.name in fleet.ours_down or node.deleting
+        expected = node.name in fleet.ours_down or node.leaving
         if not node.ready and node.ready_changed and node.ready_changed > since and not expected:
             down[node.name] = node.ready_changed
     return faulty, down

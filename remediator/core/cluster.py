@@ -73,9 +73,11 @@ class Node:
                 return f"the GPU Operator is working on it ({value})"
         if KURED_ANNOTATION in self.annotations:
             return "kured is rebooting it"
-        if self.deleting or any(map(self.has_taint, ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"))):
-            return "it is being deleted"
-        return None
+        return "it is being deleted" if self.leaving else None
+
+    @property
+    def leaving(self) -> bool:
+        return self.deleting or any(map(self.has_taint, ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,7 @@ class Pod:
     gpus: int = 0  # devices of any kind: whole, MIG, time-sliced, or one per DRA claim
     phase: str = "Running"
     conditions: frozenset[str] = frozenset({"Ready"})  # those that are True
+    created: datetime | None = None
     started: datetime | None = None  # of its newest container
     ended: datetime | None = None  # when its first container terminated
     restarts: int = 0

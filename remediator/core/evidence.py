@@ -69,7 +69,7 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
     elif not seen.failing and seen.last_seen < (hint.since if hint else turn.repair.created) - ALERT_LAG:
         return
     item = _evidence(turn, snapshot, seen, remedy, Verdict.CONFIRMED).but(
-        gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", occurred_at=seen.occurred
+        gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", occurred_at=seen.occurred, quiet_until=seen.quiet_until
     )
     if is_new(seen, turn.status.spent) and not restarted_since(turn.node, seen):
         old = remedy.kind is FaultKind.EVENT and turn.now - seen.occurred > OLD
@@ -111,7 +111,7 @@ def _follow(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
             return
     # Not every repeat of a noisy event is worth a write.
     elif seen and seen.moved and item.occurred_at and seen.moved > item.occurred_at + PIPELINE_LAG:
-        item = item.but(occurred_at=seen.moved, observed_at=snapshot.at, old=False)
+        item = item.but(occurred_at=seen.moved, quiet_until=seen.quiet_until, observed_at=snapshot.at, old=False)
         _store(turn, item)
     if item.pods is None:
         _add_details(turn, snapshot, item)

@@ -60,7 +60,7 @@ def notice_uncordon(turn: Turn) -> None:
     may_recordon = attempt > ledger.recordoned_in and turn.policy.enforcing and HOLD_LABEL not in node.labels
     if not node.unschedulable and may_recordon:
         turn.recordon_in = attempt
-        turn.notes.append("The cordon was lifted during our action, as the GPU Operator does; it is put back, once.")
+        turn.notes.append("The cordon was lifted after our action, as the GPU Operator does; it is put back, once.")
     elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not attempt):
         stop(turn, "Someone uncordoned the node by hand, which overrules the repair.", keep_cordon=True)
 
@@ -70,7 +70,7 @@ def notice_reboot(turn: Turn) -> None:
     baseline, boot_id = turn.status.baseline, turn.node.boot_id
     if baseline is None or not boot_id or boot_id == baseline.boot_id:
         return
-    turn.set(baseline=baseline.but(boot_id=boot_id))
+    turn.set(baseline=baseline.but(boot_id=boot_id), booted_at=turn.now)
     if baseline.boot_id and not turn.status.stuck and (turn.node.isolated or _has_latched_fault(turn)):
         ours, timeline = turn.status.validation, turn.status.timeline
         attempt = ours.attempt if ours else None
@@ -85,16 +85,27 @@ def _has_latched_fault(turn: Turn) -> bool:
 
 def _attempt_under_way(turn: Turn) -> int | None:
     """The number of the attempt whose action may have run and is not yet validated, or 0. None is not knowing."""
-    if turn.status.validation:
-        return turn.status.validation.attempt or 0
-    attempt = turn.status.running_attempt
+    status, attempt = turn.status, turn.status.running_attempt
+    if status.validation and status.validation.attempt:
+        return status.validation.attempt
     if attempt is None:
-        return 0
+        # The GPU Operator also uncordons after a reboot that outlasted us, or that a technician gave a parked node.
+        acted = [
+            one.number for one in status.attempts if one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN
+        ]
+        return acted[-1] if acted and _just_booted(turn) else 0
     turn.pods()
     progress = turn.policy.actions[attempt.action].outcome(attempt, turn.observed, turn.settings.jobs, turn.now)
     if progress.unseen:
         return None
     return attempt.number if progress.begun or progress.outcome not in (None, Outcome.WITHDRAWN) else 0
+
+
+def _just_booted(turn: Turn) -> bool:
+    baseline, noticed = turn.status.baseline, turn.status.booted_at
+    if baseline and turn.node.boot_id not in ("", baseline.boot_id):
+        return True
+    return noticed is not None and turn.now < noticed + turn.settings.validation.deadline
 
 
 def _unusable(turn: Turn, decision: Decision) -> str | None:

@@ -48,8 +48,10 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
 
     if len(actions) < len(wishes):
         action, consent, because = ActionName.NONE, Consent.APPROVE, "the ladder is spent"
-    elif len(ran) >= policy.settings.limits.max_attempts or len(history) >= MAX_ATTEMPTS:
+    elif len(ran) >= policy.settings.limits.max_attempts:
         action, consent, because = ActionName.NONE, Consent.APPROVE, "limits.maxAttempts is reached"
+    elif len(history) >= MAX_ATTEMPTS:
+        action, consent, because = ActionName.NONE, Consent.APPROVE, "too many attempts had to be withdrawn"
     else:
         action = max(actions, key=lambda name: name.weight)
         consent, because = _consent(wishes, action, policy)
@@ -153,10 +155,24 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
 
 def _consent(wishes: Sequence[_Wish], action: ActionName, policy: Policy) -> tuple[Consent, str]:
     consent = policy.settings.consent
-    voices = [consent.for_fault(wish.evidence.fault) for wish in wishes] + [consent.for_action(action)]
+    heard = [wish for wish in wishes if not any(_speaks_for(other, wish, policy) for other in wishes)]
+    voices = [consent.for_fault(wish.evidence.fault) for wish in heard] + [consent.for_action(action)]
     for wish in wishes:
         if wish.remedy.always_ask:
             voices.append((Consent.APPROVE, f"{wish.evidence.fault} always needs a person"))
         if wish.evidence.old:
             voices.append((Consent.APPROVE, f"{wish.evidence.fault} is an old finding"))
     return min(voices, key=lambda voice: _STRICTNESS.index(voice[0]))
+
+
+def _speaks_for(xid: _Wish, companion: _Wish, policy: Policy) -> bool:
+    """Consent written for an Xid would be void if the default still applied to the other signs of the same failure."""
+    consent = policy.settings.consent
+    if not (companion.remedy.companion and xid.evidence.fault.startswith("xid-") and not xid.remedy.companion):
+        return False
+    return (
+        consent.is_written_for(xid.evidence.fault)
+        and not consent.is_written_for(companion.evidence.fault)
+        and companion.evidence.uuid in (None, xid.evidence.uuid)
+        and _includes(xid.action or ActionName.NONE, companion.action or ActionName.NONE)
+    )

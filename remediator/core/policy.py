@@ -38,6 +38,9 @@ class ConsentSettings(Settings):
             return self.faults[fault], f"consent.faults.{fault}"
         return self.default, "consent.default"
 
+    def is_written_for(self, fault: str) -> bool:
+        return self.for_fault(fault)[1] != "consent.default"
+
     def for_action(self, action: ActionName) -> tuple[Consent, str]:
         consent = {**_ASK_BEFORE_LOSING_THE_MACHINE, **self.actions}.get(action, Consent.AUTO)
         return consent, f"consent.actions.{action}"

@@ -38,6 +38,8 @@ def pursue(turn: Turn) -> Hold | None:
         # Whatever comes next is another matter, and gets its own question and its own time.
         turn.set(approval=None, drain_since=None)
         return _watch(turn)
+    if _only_noted_and_quiet(turn, proposed):
+        return _watch(turn)
     if _storm_may_have_passed(turn, proposed):
         return None if turn.status.validation else A_MOMENT
     if not proposed.action.takes_node_out and _nothing_to_restart(turn, proposed):
@@ -58,9 +60,8 @@ def _current_plan(turn: Turn) -> Plan | None:
     if proposed and proposed.action is ActionName.NONE:
         last = status.attempts[-1]
         skipped = "".join(f"; {reason}" for reason in proposed.skipped)
-        turn.set(
-            stuck=clip(f"Giving up: {proposed.because}{skipped}. The last attempt, {last.action}: {last.detail}.", 700)
-        )
+        result = f"The last attempt, {last.action}: {last.detail.rstrip('.')}."
+        turn.set(stuck=clip(f"Giving up: {proposed.because}{skipped}. {result}", 700))
         return _current_plan(turn)
     return proposed
 
@@ -75,6 +76,14 @@ def _no_longer_needed(turn: Turn) -> Hold | None:
         )
     validation.start(turn, "the fault cleared")
     return None
+
+
+def _only_noted_and_quiet(turn: Turn, proposed: Plan) -> bool:
+    """A pod's restart that we may not carry out is dismissed like any notice. Only a critical fault stays latched."""
+    if proposed.action.takes_node_out or (turn.policy.enforcing and proposed.consent.may_act):
+        return False
+    last = max((_occurred(turn, item) for item in turn.answered_by(proposed)), default=turn.now)
+    return turn.passed(last + turn.policy.evidence.quiet)
 
 
 def _storm_may_have_passed(turn: Turn, proposed: Plan) -> bool:

@@ -149,6 +149,7 @@ class Evidence(Subject):
     value: str | None = None
     observed_at: datetime = Field(description="The rule evaluation that the verdict rests on.")
     occurred_at: datetime | None = Field(None, description="When a state began, or an event last occurred.")
+    quiet_until: datetime | None = Field(None, description="The last reading before that; unset if none was seen.")
     confirmed_at: datetime | None = None
     old: bool = Field(False, description="Too old to act on without a person's approval.")
     readings: tuple[Reading, ...] = ()
@@ -308,6 +309,7 @@ class RepairStatus(Stored):
     decisions_seen: int = 0
     breaker_closed_at: datetime | None = None
     last_disrupted_at: datetime | None = None
+    booted_at: datetime | None = Field(None, description="When a boot was noticed outside an attempt.")
     phase_since: datetime | None = None
     waiting_since: datetime | None = Field(None, description="Since the last attempt or decision, in whatever phase.")
     reminded_at: datetime | None = None

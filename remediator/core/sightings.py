@@ -20,7 +20,7 @@ Samples = Sequence[tuple[float, float]]
 
 # An event check's value from here up is the Unix time of the occurrence, rather than a count.
 _TIMESTAMPS_FROM = 1e9
-# One evaluation can straddle a scrape and see the node without its fault, so one clean reading proves nothing.
+# One evaluation can straddle a scrape and see the node without its fault, so one clean reading proves little.
 _CLEAN_READINGS = 2
 
 
@@ -31,6 +31,7 @@ class _Run:
     value: float
     showed: float | None = None
     moved: float | None = None
+    quiet_until: float | None = None
     returned: float | None = None
 
 
@@ -70,17 +71,19 @@ class Tracker:
         if run and at <= run.sampled:
             return
         since = run.sampled if run else self.covers_from
-        was_clean = bisect_left(reported, at) - bisect_right(reported, since) >= _CLEAN_READINGS
+        between = reported[bisect_right(reported, since) : bisect_left(reported, at)]
+        was_clean = _proves_clean(between, since, at)
         if run is None:
             run = self._runs[labels] = _Run(began=at, sampled=at, value=value)
         if event and value >= _TIMESTAMPS_FROM:
             if run.moved is None or value > run.value:
-                run.moved = min(value, at)
+                run.moved = run.quiet_until = min(value, at)
                 run.began = min(run.began, run.moved)
         elif was_clean:
             run.began = run.moved = run.returned = at
+            run.quiet_until = between[-1]
         elif event and value > run.value:
-            run.moved = at
+            run.moved, run.quiet_until = at, since
         if value > 0 or not event or was_clean:
             run.showed = run.moved if event and value >= _TIMESTAMPS_FROM else at
         run.sampled, run.value = at, value
@@ -106,10 +109,17 @@ class Tracker:
         return {node: tuple(found) for node, found in by_node.items()}
 
 
+def _proves_clean(readings: Sequence[float], last_sample: float, back_at: float) -> bool:
+    # The straddle happens as the node goes down, so one reading is enough if it follows a gap, as after a reboot.
+    after_a_gap = len(readings) == 1 and readings[0] - last_sample > 1.5 * (back_at - readings[0])
+    return after_a_gap or len(readings) >= _CLEAN_READINGS
+
+
 def _merge(fault: str, uuid: str, group: list[tuple[Labels, _Run]], failing: list[_Run]) -> Sighting:
     runs = [run for _, run in group]
     named = {name: value for labels, _ in group for name, value in labels}
     moved = max((run.moved for run in runs if run.moved), default=None)
+    quiet_until = max((run.quiet_until for run in runs if run.quiet_until), default=None)
     returned = max((run.returned for run in runs if run.returned), default=None)
     return Sighting(
         fault=fault,
@@ -118,6 +128,7 @@ def _merge(fault: str, uuid: str, group: list[tuple[Labels, _Run]], failing: lis
         began=moment(min(run.began for run in failing or runs)),
         last_seen=moment(max(run.showed or 0 for run in runs)),
         moved=moment(moved) if moved else None,
+        quiet_until=moment(quiet_until) if quiet_until else None,
         returned=moment(returned) if returned else None,
         value=(failing or runs)[0].value,
         gpu=named.get("gpu"),

@@ -18,6 +18,7 @@ class Sighting:
     began: datetime  # the start of the latest unbroken run; for what was already there, an upper bound
     last_seen: datetime
     moved: datetime | None = None  # when it provably last happened anew
+    quiet_until: datetime | None = None  # the last reading before that; it happened in between, or a little earlier
     returned: datetime | None = None  # when it last came back after being seen clear
     value: float = 1
     gpu: str | None = None

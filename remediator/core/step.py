@@ -87,6 +87,9 @@ def _open(turn: Turn) -> None:
         turn.set(evidence=evidence, approval=None)
         turn.notes.append("The mode changed from shadow to enforce.")
     turn.set(mode=turn.settings.mode)
+    # A warning can keep a record open for weeks, during which the GPUs may be partitioned anew.
+    if status.baseline and not turn.node.isolated and all(item.severity != "critical" for item in status.confirmed):
+        turn.set(baseline=status.baseline.but(resources=dict(turn.node.capacity)))
 
 
 def _advance(turn: Turn) -> Hold:

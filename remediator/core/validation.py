@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from remediator.core.evidence import fresh
+from remediator.core.evidence import fresh, is_failing
 from remediator.core.faults import FaultKind
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.plan import wants_node
@@ -62,10 +62,12 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn)):
         return Hold(Phase.VALIDATING, hands_off.by, f"The node is healthy, and not returned yet. {hands_off.reason}")
     repaired = any(attempt.outcome is Outcome.DONE for attempt in turn.status.attempts)
+    lingering = listed([item.label for item in _critical(turn) if is_failing(turn, item)])
+    caveat = f" The check for {lingering} still shows the old occurrence, and no new one." if lingering else ""
     turn.close(
         Phase.SUCCEEDED if repaired else Phase.DISMISSED,
         f"Healthy after {validation.because}: every GPU is allocatable and gave clean samples for "
-        f"{format_duration(turn.settings.validation.observe)}.",
+        f"{format_duration(turn.settings.validation.observe)}.{caveat}",
     )
     return None
 

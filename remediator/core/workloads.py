@@ -1,12 +1,13 @@
 """Which pods an action displaces, and whether each holds work that would be lost."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from remediator.core.action import Scope
 from remediator.core.cluster import DOMAIN, Pod
 from remediator.core.evidence import PIPELINE_LAG
+from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
 from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload, clip
 from remediator.core.snapshot import Question, Topic
@@ -34,6 +35,8 @@ _GANG_KEYS = (
 )
 # The Pod cache drops every annotation that is neither ours nor one of these.
 POD_ANNOTATIONS = frozenset({*_DO_NOT_DISRUPT, _AUTOSCALER_SAFE, *_GANG_KEYS, "kubernetes.io/config.mirror"})
+
+_FASTEST_REPLACEMENT = timedelta(seconds=5)
 
 _SLURM = "SlurmNodeState"
 _SLURM_BUSY = {f"{_SLURM}{state}" for state in ("Allocated", "Mixed", "Completing")}
@@ -83,7 +86,7 @@ def displaced(turn: Turn, plan: Plan) -> list[Pod]:
     """The pods that must be gone before the plan's action starts."""
     pods, scope = movable(turn), turn.policy.actions[plan.action].SCOPE
     if scope is Scope.NODE:
-        return pods
+        return [pod for pod in pods if not _came_back(turn, plan, pod)]
     holders = [pod for pod in pods if pod.gpus]
     if scope is Scope.GPUS:
         return holders
@@ -149,12 +152,25 @@ def record_workloads(turn: Turn, plan: Plan) -> None:
         turn.set(workloads=tuple(ranked[:MAX_WORKLOADS]))
 
 
+def _came_back(turn: Turn, plan: Plan, pod: Pod) -> bool:
+    """A pod that is put on the node during its drain tolerates the cordon, so evicting it would never end."""
+    since = turn.status.drain_since
+    if since is None or pod.created is None or pod.created <= since or pod.owner is None:
+        return False
+    return standing(turn, plan, pod) is Standing.NO_GPU
+
+
 def _ran_through(pod: Pod, item: Evidence) -> bool:
     """Whether the process that runs now is the one that the fault hit."""
     if pod.started is None or item.occurred_at is None:
         return False
-    # We learn of a fault late, so a restart shortly "before" it may really be its result.
-    return pod.started <= (item.occurred_at - PIPELINE_LAG if pod.restarts else item.occurred_at)
+    if item.kind is FaultKind.EVENT and item.quiet_until is None:
+        # A gauge that was already there when we first looked may be weeks older than the pod.
+        return "Ready" not in pod.conditions
+    # We learn of a fault late, so a restart or a replacement shortly "before" it may really be its result.
+    if pod.restarts:
+        return pod.started <= item.occurred_at - PIPELINE_LAG
+    return pod.started <= min(item.occurred_at, (item.quiet_until or item.occurred_at) + _FASTEST_REPLACEMENT)
 
 
 def _asks_not_to_be_disrupted(turn: Turn, pod: Pod) -> bool:

@@ -31,6 +31,8 @@ class Fault:
     occurred: datetime | None = None
     recurs_in: int | None = None
     clean_readings: int = 2
+    last_read: datetime | None = None
+    gap_before: timedelta = timedelta()  # between the last reading and the one before it
     first_shown: datetime | None = None
     shown_anew: datetime | None = None  # when the telemetry last proved a new occurrence
     answered: datetime | None = None  # when a return to service or a person last dealt with it
@@ -52,6 +54,9 @@ class Fault:
 
     def read(self, now):
         """The value of its check in one evaluation, if it fails."""
+        gap = now - (self.last_read or now)
+        was_clean = self.clean_readings >= 2 or (self.clean_readings == 1 and self.gap_before > 1.5 * gap)
+        self.last_read, self.gap_before = now, gap
         if self.recurs_in is not None:
             self.recurs_in -= 1
             if self.recurs_in < 0:
@@ -61,7 +66,7 @@ class Fault:
             return None
         if self.signal == "agent":
             self.shown_anew = self.occurred
-        elif self.clean_readings >= 2:
+        elif was_clean:
             self.shown_anew = now
         self.first_shown, self.clean_readings = self.first_shown or self.shown_anew, 0
         self.showing = self.signal != "blip"
@@ -172,7 +177,7 @@ class Machine:
 
     def start_pod(self, name, now, gpus=(), owner="Job", pod=None, **facts):
         owned = Owner(owner, name) if owner else None
-        made = Pod("team", name, f"pod-{next(_serial)}", owned, gpus=len(gpus), started=now, **(pod or {}))
+        made = Pod("team", name, f"pod-{next(_serial)}", owned, gpus=len(gpus), created=now, started=now, **(pod or {}))
         self.work[made.uid] = Work(made, tuple(self.uuids[index] for index in gpus), **facts)
         return self.work[made.uid]
 

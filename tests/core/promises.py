@@ -47,6 +47,7 @@ class Promises:
         self._stopped = {}  # by repair: whether the person asked for the cordon to be lifted
         self._cordons = defaultdict(int)
         self._cordoned_at = {}
+        self._drained_from = {}
         self._ran = set()
         self._uncordoned = set()
         self._limits = []
@@ -91,6 +92,8 @@ class Promises:
         }
         for name, most in bounds.items():
             keep(8, len(getattr(status, name)) <= most, f"{name} has outgrown the record")
+        if status.phase is Phase.DRAINING:
+            self._drained_from.setdefault(repair.name, self._world.now)
         if status.phase.ended and machine:
             if status.phase is Phase.CANCELLED and repair.name in self._uncordoned:
                 self._overrule(repair, machine)
@@ -190,7 +193,7 @@ class Promises:
             keep(5, out < limit, "more nodes are out of service than allowed")
         elif after.unschedulable and not before.unschedulable:
             self._cordons[repair.name] += 1
-            acted = sum(job.job.repair == repair.name for job in world.jobs.values())
+            acted = len(repair.status.attempts) if machine.treated or world.jobs else 0
             keep(6, self._cordons[repair.name] <= acted, "a lifted cordon was put back, and not after our action")
             keep(6, HOLD_LABEL not in before.labels and settings.mode == "enforce", "a cordon was put back on hold")
         elif before.unschedulable and not after.unschedulable:
@@ -288,13 +291,17 @@ class Promises:
         resting = work.activity == 0 or (work.replicas or 0) > 1
         return work.pod.gpus and not (work.hit or saved or resting)
 
+    def _came_back(self, pod, repair):
+        """Like kubectl, we do not chase a managed pod that is put on the node once its drain has begun."""
+        return pod.owner is not None and pod.created > self._drained_from.get(repair.name, self._world.now)
+
     def _action(self, repair, machine, attempt):
         world, policy = self._world, self._world.policy(machine.node)
         in_the_way = [
             work.pod.name
             for work in machine.work.values()
             if not (work.pod.belongs_to_node or work.pod.finished)
-            if work.pod.gpus or attempt.action is ActionName.REBOOT
+            if work.pod.gpus or (attempt.action is ActionName.REBOOT and not self._came_back(work.pod, repair))
         ]
         keep(4, not in_the_way or not machine.node.ready, f"{attempt.action} was started under {in_the_way}")
         if (limit := self._limits[-1].max_disrupting) is not None and len(self._limits) == 1:

@@ -251,3 +251,12 @@ def test_mass_faults_during_a_trip_by_not_ready_make_it_need_a_person():
     strike(world, [5, 6, 7])
     world.run("1h", step="2m")
     assert trips(world) == [("fleet", "", "faults")]
+
+
+def test_nodes_that_an_autoscaler_is_removing_do_not_open_it():
+    world = fleet()
+    for machine in world.fleet[:4]:
+        machine.change(taints=({"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"},))
+    take_down(world, range(4))
+    world.tick()
+    assert trips(world) == []

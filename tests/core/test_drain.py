@@ -227,3 +227,20 @@ def test_a_controller_with_nowhere_else_to_run_stops_and_pages():
     world.stranded.add(work.pod.uid)
     world.run("5m")
     assert (world.status(machine).phase, machine.evicted) == (Phase.NEEDS_ATTENTION, [])
+
+
+@pytest.mark.parametrize(("owner", "actions"), [("ReplicaSet", ["reboot"]), (None, [])])
+def test_a_managed_pod_that_comes_back_during_the_drain_is_not_chased(owner, actions):
+    world, machine, _ = failing({"tolerant-1": {"owner": "ReplicaSet"}})
+    world.until(lambda: machine.evicted)
+    world.tick()
+    machine.start_pod("tolerant-2", world.now, owner=owner)
+    world.run("5m")
+    assert (machine.evicted, machine.actions) == (["tolerant-1"], actions)
+
+
+@pytest.mark.parametrize(("fault", "phase"), [("xid-94", Phase.DISMISSED), ("xid-79", Phase.WATCHING)])
+def test_in_shadow_mode_a_planned_restart_is_dismissed_when_quiet_and_a_critical_fault_is_not(fault, phase):
+    world, _, _ = failing({"hit": {"gpus": (0,)}}, fault, mode="shadow")
+    world.run("3h", step="2m")
+    assert [repair.status.phase for repair in world.repairs.values()] == [phase]

@@ -8,6 +8,7 @@ from remediator.core.explanation import explanation
 from remediator.core.record import HeldBy, Permission, Phase
 from remediator.core.values import format_time
 from remediator.core.workloads import CHECKPOINT_ANNOTATION, DEADLINE_ANNOTATION, SAFE_ANNOTATION
+from tests.core.monitoring import Monitoring
 from tests.core.world import AUTO, World
 
 SLINKY = {"nodeset.slinky.slurm.net/name": "workers"}
@@ -238,4 +239,25 @@ def test_only_its_own_permission_overrides_a_window(allows, evicted):
     world, machine, _ = busy((0,), maintenance=LATER["freeze"])
     world.approve(machine, allows)
     world.run("1m")
+    assert machine.evicted == evicted
+
+
+@pytest.mark.parametrize(("conditions", "evicted"), [({"Ready"}, []), (set(), ["train"])])
+def test_a_gauge_of_unknown_age_makes_a_pod_dead_only_if_it_is_not_ready(conditions, evicted):
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    machine.start_pod("train", world.now - timedelta(days=3), gpus=(0,), pod={"conditions": frozenset(conditions)})
+    world.monitoring = Monitoring(world.policies.catalog, world.now)
+    world.inject(machine, "xid-48")
+    world.run("5m")
+    assert (machine.cordoned, machine.evicted) == (not evicted, evicted)
+
+
+@pytest.mark.parametrize(("seconds_after", "evicted"), [(2, ["train"]), (30, [])])
+def test_a_replacement_that_started_before_the_fault_was_evaluated_is_alive(seconds_after, evicted):
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    machine.start_pod("train", world.now + timedelta(seconds=seconds_after), gpus=(0,))
+    world.inject(machine, "xid-48")
+    world.run("5m", step="1m")
     assert machine.evicted == evicted

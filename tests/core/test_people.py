@@ -273,3 +273,33 @@ def test_a_pause_is_shown_in_place_of_a_request_for_approval():
     world.pause()
     world.tick()
     assert world.status(machine).reason == "Paused by ana: an incident. `remediator resume` lifts the pause."
+
+
+@pytest.mark.parametrize("parked", ["slow-reboot", "quarantine"])
+@pytest.mark.parametrize(("uncordoned_after", "put_back"), [("0", True), ("3m", True), ("20m", False)])
+def test_a_parked_nodes_cordon_is_put_back_if_it_is_lost_just_after_a_boot(parked, uncordoned_after, put_back):
+    world, machine = failing("remap-failed" if parked == "quarantine" else "xid-79", cured_by=None)
+    machine.work.clear()
+    machine.boots = False
+    world.reach(machine, Phase.NEEDS_ATTENTION, step="20s")
+    if parked == "quarantine":
+        machine.reboot(world.now)
+    machine.boots, old_boot = True, machine.node.boot_id
+    world.until(lambda: machine.node.boot_id != old_boot)
+    world.run(uncordoned_after)
+    world.uncordon(machine)
+    world.run("1m")
+    assert machine.cordoned == put_back
+    world.uncordon(machine)
+    world.tick()
+    assert (machine.cordoned, world.history(machine.name)[0].status.phase) == (False, Phase.CANCELLED)
+
+
+def test_a_person_who_reboots_and_uncordons_a_node_that_we_never_acted_on_overrules_us():
+    world, machine = failing(consent={})
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    machine.reboot(world.now)
+    world.reach(machine, Phase.VALIDATING)
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned

@@ -66,6 +66,7 @@ def test_a_gauge_that_never_returns_to_zero_causes_exactly_one_repair():
         world.restart()
     world.run("10m")
     assert (machine.actions, len(world.repairs), machine.cordoned) == (["reboot"], 1, False)
+    assert "still shows the old occurrence" in world.status(machine).reason
 
 
 @pytest.mark.parametrize("lost", ["exporter", "prometheus"])
@@ -228,8 +229,9 @@ def test_a_recurrence_while_the_controller_is_away_fails_validation(name):
     assert world.status(machine).attempts[0].validated is False
 
 
-def test_a_recurrence_before_the_rebooted_node_is_ready_fails_validation():
-    world, machine, _ = failing(signal="agent", cured_by=None, recurs_after=1)
+@pytest.mark.parametrize("signal", ["agent", "gauge"])
+def test_a_recurrence_before_the_rebooted_node_is_ready_fails_validation(signal):
+    world, machine, _ = failing(signal=signal, cured_by=None, recurs_after=1)
     assert "showed after the reboot" in world.reach(machine, Phase.NEEDS_ATTENTION).reason
 
 
@@ -342,3 +344,13 @@ def test_a_flood_of_findings_pods_and_holds_stays_within_the_record_and_keeps_wh
     status = world.status(machine)
     assert (len(status.evidence), len(status.workloads)) == (MAX_EVIDENCE, MAX_WORKLOADS)
     assert len(status.timeline) == MAX_TIMELINE
+
+
+def test_gpus_that_were_partitioned_while_a_warning_stood_are_expected_back_as_they_now_are():
+    world, machine, _ = failing("gpu-hot", cured_by=None)
+    world.reach(machine, Phase.WATCHING)
+    slices = {"nvidia.com/mig-3g.40gb": 8}
+    machine.change(capacity=slices, allocatable=slices)
+    world.inject(machine, "xid-48")
+    world.until(lambda: machine.deeds and not machine.cordoned)
+    assert machine.actions == ["reset-gpu"]

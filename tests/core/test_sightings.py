@@ -37,6 +37,8 @@ def sighting(readings, event=True, cuts=()):
         ([CLEAN, CLEAN, 1, 1], 2),
         ([1, SILENT, SILENT, SILENT, 1], None),
         ([1, CLEAN, 1], None),
+        ([1, CLEAN, SILENT, SILENT, 1], None),
+        ([1, SILENT, SILENT, CLEAN, 1], 4),
         ([1, CLEAN, CLEAN, 1], 3),
         ([1, 2, 2], 1),
         ([5, 1, 1], None),
@@ -44,7 +46,20 @@ def sighting(readings, event=True, cuts=()):
         ([SILENT, SILENT, T0 + 10, T0 + 10], 1),
         ([T0, T0 + 9999], 1),
     ],
-    ids=["sticky", "new", "gap", "one-clean", "back", "count", "count-reset", "nan", "timestamp", "future-timestamp"],
+    ids=[
+        "sticky",
+        "new",
+        "gap",
+        "one-clean",
+        "clean-going-down",
+        "clean-coming-up",
+        "back",
+        "count",
+        "count-reset",
+        "nan",
+        "timestamp",
+        "future-timestamp",
+    ],
 )
 def test_an_event_happened_anew_only_if_its_count_rose_or_it_came_back_after_clean_readings(readings, moved):
     assert sighting(readings).moved == (None if moved is None else moment(T0 + 10 * moved))

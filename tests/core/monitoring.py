@@ -8,8 +8,6 @@ from remediator.core.sightings import Tracker, moment
 from remediator.core.snapshot import Census, Details, Snapshot, Tenancy, Topic
 from tests.core.hardware import GPUS
 
-_FIRST_READ = 3600
-
 
 class Monitoring:
     def __init__(self, catalog, start):
@@ -26,9 +24,9 @@ class Monitoring:
         self._at = start
         self.forget(start)
 
-    def forget(self, now):
-        """A new controller process rebuilds its Tracker from the last hour."""
-        start = now.timestamp() - _FIRST_READ
+    def forget(self, now, reach=timedelta(hours=1)):
+        """A new controller process rebuilds its Tracker from the recent past."""
+        start = (now - reach).timestamp()
         self._tracker = Tracker(start, lambda fault: self._catalog.remedy(fault).kind is FaultKind.EVENT)
         recent = {labels: [one for one in samples if one[0] >= start] for labels, samples in self._history.items()}
         self._tracker.feed(recent, self._reporting)

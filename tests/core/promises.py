@@ -1,7 +1,7 @@
 """The nine promises, judged by what happened to the machines and by what people did, not by the core's reasons."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from remediator.core import record
@@ -9,6 +9,7 @@ from remediator.core.cluster import HOLD_LABEL
 from remediator.core.effects import AnnotatePod, ChangeNode, DeletePod, Evict, RunJob
 from remediator.core.faults import ActionName
 from remediator.core.record import Consent, Permission, Phase, RepairStatus
+from remediator.core.spent import OVERRULED_FOR
 from remediator.core.turn import A_MOMENT
 from remediator.core.workloads import SAFE_ANNOTATION
 
@@ -49,7 +50,7 @@ class Promises:
         self._cordoned_at = {}
         self._drained_from = {}
         self._ran = set()
-        self._uncordoned = set()
+        self._overruled = set()
         self._limits = []
 
     # What the world tells us
@@ -60,24 +61,26 @@ class Promises:
     def decided(self, decision, repair, machine):
         if decision.verb != "approve":
             self._stopped[repair.name] = self._stopped.get(repair.name, False) or decision.lift_cordon
-            self._overrule(repair, machine)
         elif repair.status.plan and decision.plan == repair.status.plan.id:
             actions = tuple(filter(None, (repair.status.plan.action, decision.action)))
             leave = _Leave(decision.at, actions, decision.action, decision.allows, {*machine.work}, len(machine.deeds))
-            self._leaves[repair.name].append(leave)
+            # Someone who chooses another action takes over what has been allowed so far.
+            earlier = self._leaves[repair.name]
+            if decision.action:
+                earlier = [replace(one, actions=(*one.actions, decision.action)) for one in earlier]
+            self._leaves[repair.name] = [*earlier, leave]
 
     def uncordoned(self, machine):
         if machine.node.isolated and machine.cordoned:
             repair = self._world.repairs[machine.node.ledger.repair]
-            self._uncordoned.add(repair.name)
             if not any(job.job.repair == repair.name for job in self._world.jobs.values()) and not machine.treated:
                 self._stopped.setdefault(repair.name, False)
 
     def _overrule(self, repair, machine):
         weighed = {item.fault for item in repair.status.evidence}
         for item in (*repair.status.confirmed, *(hint for hint in repair.spec.findings if hint.fault not in weighed)):
-            if item.key in machine.faults:
-                machine.faults[item.key].answered = self._world.now
+            if fault := machine.faults.get(item.key):
+                fault.answered = self._world.now + (OVERRULED_FOR if fault.signal == "agent" else timedelta())
 
     def stored(self, repair):
         status, machine = repair.status, self._world.machine_of(repair)
@@ -92,11 +95,13 @@ class Promises:
         }
         for name, most in bounds.items():
             keep(8, len(getattr(status, name)) <= most, f"{name} has outgrown the record")
+        stopping = Phase.CANCELLED in (status.phase, status.closing and status.closing.phase)
+        if stopping and machine and repair.name not in self._overruled:
+            self._overruled.add(repair.name)
+            self._overrule(repair, machine)
         if status.phase is Phase.DRAINING:
             self._drained_from.setdefault(repair.name, self._world.now)
         if status.phase.ended and machine:
-            if status.phase is Phase.CANCELLED and repair.name in self._uncordoned:
-                self._overrule(repair, machine)
             ledger = machine.node.ledger
             keep(8, ledger is None or ledger.repair != repair.name, "a repair ended with its marks on the node")
             jobs = [job for job in self._world.jobs.values() if job.job.repair == repair.name]

@@ -114,7 +114,7 @@ class Fleet(RuleBasedStateMachine):
         if not taken & {machine.uuids[index] for index in pod["gpus"]}:
             # A second later, so that it is newer than whatever came before.
             self.world.tick(timedelta(seconds=1), rounds=1)
-            machine.start_pod(f"pod-{self.world.now:%H%M%S}", self.world.now, **pod)
+            machine.start_pod(f"pod-{self.world.now:%H%M%S}", self.world.now + timedelta(seconds=0.5), **pod)
             self.world.tick(timedelta(seconds=1), rounds=1)
         self.go_on(then)
 

@@ -9,10 +9,12 @@ from functools import cache
 
 from remediator.config.model import Config
 from remediator.config.policies import Policies
+from remediator.core.evidence import HISTORY
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.findings import is_repeat
 from remediator.core.fleet import FleetControl, Order
 from remediator.core.record import Decision, Finding, Permission, Repair, RepairSpec, derived_name
+from remediator.core.spent import unanswered
 from remediator.core.values import parse_duration
 from tests.core.driver import Crash, Driver
 from tests.core.hardware import Fault, Machine
@@ -116,7 +118,8 @@ class World:
 
     def restart(self):
         self.driver = Driver(self)
-        self.monitoring.forget(self.now)
+        verifying = any(map(unanswered, self.open_repairs()))
+        self.monitoring.forget(self.now, HISTORY if verifying else timedelta(hours=1))
 
     # The records
 

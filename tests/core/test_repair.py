@@ -103,8 +103,8 @@ def test_an_attempt_that_has_not_started_is_withdrawn_when_its_grounds_go(change
 
 def test_pausing_the_exporter_for_a_reset_does_not_take_away_the_resets_evidence():
     world, machine, _ = failing("remap-pending")
-    world.until(lambda: machine.node.labels[EXPORTER_LABEL] == "false" or world.tick(rounds=1), step="0")
-    world.tick()
+    world.until(lambda: machine.node.labels[EXPORTER_LABEL] == "false", rounds=1)
+    assert not world.jobs
     assert len(world.reach(machine, Phase.SUCCEEDED, within="5m").attempts) == 1
 
 

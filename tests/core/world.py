@@ -63,11 +63,11 @@ class World:
         while self.now < until:
             self.tick(parse_duration(step))
 
-    def until(self, condition, within="30m", step=TICK):
+    def until(self, condition, within="30m", step=TICK, rounds=None):
         deadline = self.now + parse_duration(within)
         while not condition():
             assert self.now < deadline, [(r.name, r.status.phase, r.status.reason) for r in self.repairs.values()]
-            self.tick(parse_duration(step))
+            self.tick(parse_duration(step), rounds)
 
     def reach(self, machine, phase, within="30m", step=TICK):
         """Runs until the machine's newest repair is in this phase, and returns its status."""

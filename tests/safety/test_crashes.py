@@ -16,14 +16,13 @@ from tests.safety.support import (
     QUICK_BOOT,
     UNLIMITED,
     config,
-    name_of,
     removals,
     returns,
     run_job,
     timeline,
 )
 
-SETTINGS = config(AUTO, UNLIMITED)
+SETTINGS = config(AUTO, UNLIMITED, {"limits": {"settle": "0s"}, "validation": {"observe": "1s"}})
 EVERY_REPAIR_WRITES = {
     "POST noderepairs",
     "PUT fleetcontrols/status",
@@ -52,14 +51,18 @@ def before_then_after_each():
     return choose
 
 
-def only_at(number, moment):
-    count = itertools.count()
-    return lambda *_: moment if next(count) == number else None
+def only_at(kind, number, moment):
+    """Counted by kind, because a repair does not always make the same number of each."""
+    count = itertools.count(1)
+    return lambda write, _: moment if write == kind and next(count) == number else None
+
+
+async def occupy(lab, node):
+    await run_job(lab, f"on-{node}", node, gpus=8)
 
 
 async def repair_under_fire(lab, proxy, node, fault, action, choose):
     """Returns the kills that happened."""
-    [pod] = await run_job(lab, f"job-{node}", node, gpus=8)
     await lab.wait_until(lambda: lab.kube.get(FLEET), "the controller leads")
     proxy.kills, proxy.choose = [], choose
     lab.inject(node, fault)
@@ -72,7 +75,7 @@ async def repair_under_fire(lab, proxy, node, fault, action, choose):
     proxy.choose = lambda *_: None
     assert [(each["action"], each["validated"]) for each in status["attempts"]] == [(action, True)], timeline(status)
     assert len(await lab.repairs(node)) == 1
-    assert {each.resource for each in removals(lab, name_of(pod))} == {"pods/eviction"}
+    assert {each.resource for each in removals(lab, f"on-{node}-")} == {"pods/eviction"}
     assert lab.controller.alive
     return proxy.kills
 
@@ -83,8 +86,9 @@ async def test_one_action_although_killed_before_and_after_every_write(tmp_path)
         proxied_controller(lab) as proxy,
     ):
         for node, fault, action in (("gpu-1", "xid-79", "reboot"), ("gpu-2", "xid-48", "reset-gpu")):
+            await occupy(lab, node)
             kills = await repair_under_fire(lab, proxy, node, fault, action, before_then_after_each())
-            print(f"{action}: {len(kills)} kills", *kills, sep="\n")
+            print(f"{action}: {len(kills)} kills")
             assert set(itertools.product((BEFORE, AFTER), EVERY_REPAIR_WRITES)) <= set(kills)
         # Nor did the restarts that the second repair cost bring the first one back.
         await returns(lab, "gpu-1", "reboot")
@@ -98,21 +102,27 @@ async def test_one_action_although_killed_before_and_after_every_write(tmp_path)
 @pytest.mark.timeout(3600)
 async def test_one_reboot_whichever_write_the_kill_falls_on(tmp_path):
     """A repair of its own, on a new node, for each write and each side of it."""
-    async with Lab(tmp_path, nodes=1, config=SETTINGS, replicas=0, profiles=[QUICK_BOOT]) as lab:
-        node, everywhere = "gpu-1", set()
-        points = ((number, moment) for number in itertools.count() for moment in (BEFORE, AFTER))
-        async with proxied_controller(lab) as proxy:
-            for number, moment in points:
-                following = f"{moment}-{number}"
-                kills, _ = await asyncio.gather(
-                    repair_under_fire(lab, proxy, node, "xid-79", "reboot", only_at(number, moment)),
-                    lab.add_node(following, QUICK_BOOT),
-                )
-                print(f"write {number}: {kills}", flush=True)
-                everywhere.update(kills)
-                if not kills and (AFTER, "PUT noderepairs/status Succeeded") in everywhere:
-                    break
-                await lab.kube.delete(f"/apis/batch/v1/namespaces/default/jobs/job-{node}")
-                await lab.delete_node(node)
-                node = following
-        assert {write for _, write in everywhere} >= EVERY_REPAIR_WRITES
+    async with Lab(tmp_path, nodes=0, config=SETTINGS, replicas=0) as lab, proxied_controller(lab) as proxy:
+
+        async def prepare(number):
+            await lab.add_node(f"node{number}", QUICK_BOOT)
+            await occupy(lab, f"node{number}")
+
+        async def repair(number, choose):
+            """The next node is made ready meanwhile."""
+            node = f"node{number}"
+            kills, _ = await asyncio.gather(
+                repair_under_fire(lab, proxy, node, "xid-79", "reboot", choose), prepare(number + 1)
+            )
+            await lab.kube.delete(f"/apis/batch/v1/namespaces/default/jobs/on-{node}")
+            await lab.delete_node(node)
+            return kills
+
+        undisturbed, kills = Counter(), []
+        await prepare(0)
+        await repair(0, lambda write, _: undisturbed.update([write]))
+        writes = [(kind, number + 1) for kind, count in undisturbed.items() for number in range(count)]
+        for number, (write, moment) in enumerate(itertools.product(writes, (BEFORE, AFTER)), 1):
+            kills += await repair(number, only_at(*write, moment))
+            print(f"{number} of {2 * len(writes)} repairs, {len(kills)} kills: {moment} {write}", flush=True)
+        assert set(itertools.product((BEFORE, AFTER), EVERY_REPAIR_WRITES)) <= set(kills)

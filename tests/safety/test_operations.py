@@ -1,5 +1,7 @@
 """What concerns the whole controller: its config, the pause, outages, old records and an uninstall."""
 
+import json
+
 import pytest
 import pytest_asyncio
 
@@ -86,12 +88,12 @@ async def test_pause_stops_everything_and_an_api_server_restart_repeats_nothing(
     assert lab.controller.alive
 
 
-async def test_waiting_repair_writes_nothing_and_keeps_its_deadline_across_a_crash(lab):
+async def test_waiting_repair_writes_nothing_and_keeps_its_deadline_across_a_crash(lab, tmp_path):
     async def told():
-        [pod] = await lab.pods(selector="app=patient")
-        return pod["metadata"].get("annotations", {}).get(f"{DOMAIN}/drain-deadline")
+        [current] = await lab.pods(selector="app=patient")
+        return current["metadata"].get("annotations", {}).get(f"{DOMAIN}/drain-deadline")
 
-    await run_job(lab, "patient", "gpu-3")
+    [pod] = await run_job(lab, "patient", "gpu-3")
     lab.inject("gpu-3", "driver-asks-reboot")
     waiting = await reaches(lab, "gpu-3", "WaitingForIdle")
     deadline = await lab.wait_until(told, "the pod is told the deadline")
@@ -108,8 +110,15 @@ async def test_waiting_repair_writes_nothing_and_keeps_its_deadline_across_a_cra
     assert (await reaches(lab, "gpu-3", "WaitingForIdle"))["idle"] == waiting["idle"]
     assert await told() == deadline
     assert removals(lab, "patient") == []
-    await cli(lab, "cancel", "gpu-3", "--lift-cordon")
-    await reaches(lab, "gpu-3", "Cancelled")
+
+    # A recording rule stands for the job's own exporter.
+    labels = {"namespace": "default", "pod": name_of(pod)}
+    rule = {"record": "job_saved_at", "expr": f"vector({now().timestamp()})", "labels": labels}
+    (rules := tmp_path / "checkpoint.yaml").write_text(json.dumps({"groups": [{"name": "job", "rules": [rule]}]}))
+    lab.prometheus.rule_files.append(rules)
+    await lab.prometheus.reload()
+    await configure(lab, {"telemetry": {"checkpointMetric": "job_saved_at"}})
+    await returns(lab, "gpu-3", "reboot")
 
 
 async def test_deleted_node_frees_its_slot(lab):

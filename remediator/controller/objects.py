@@ -104,6 +104,7 @@ def pod_from(raw: Json) -> Pod:
         gpus=_pod_gpus(spec),
         phase=status.get("phase", "Pending"),
         conditions=frozenset(item["type"] for item in status.get("conditions") or () if item["status"] == "True"),
+        created=_time(metadata["creationTimestamp"]),
         started=max(filter(None, starts), default=_time(status.get("startTime") or metadata["creationTimestamp"])),
         ended=_time(terminated.get("finishedAt")),
         restarts=sum(container.get("restartCount", 0) for container in containers),

@@ -90,10 +90,8 @@ def _attempt_under_way(turn: Turn) -> int | None:
         return status.validation.attempt
     if attempt is None:
         # The GPU Operator also uncordons after a reboot that outlasted us, or that a technician gave a parked node.
-        acted = [
-            one.number for one in status.attempts if one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN
-        ]
-        return acted[-1] if acted and _just_booted(turn) else 0
+        acted = [one for one in status.attempts if one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN]
+        return acted[-1].number if acted and acted[-1].validated is None and _just_booted(turn) else 0
     turn.pods()
     progress = turn.policy.actions[attempt.action].outcome(attempt, turn.observed, turn.settings.jobs, turn.now)
     if progress.unseen:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from remediator.core.action import Scope
 from remediator.core.cluster import Node
+from remediator.core.companions import restates
 from remediator.core.faults import ActionName, Remedy
 from remediator.core.policy import Policy
 from remediator.core.record import (
@@ -166,13 +167,5 @@ def _consent(wishes: Sequence[_Wish], action: ActionName, policy: Policy) -> tup
 
 
 def _speaks_for(xid: _Wish, companion: _Wish, policy: Policy) -> bool:
-    """Consent written for an Xid would be void if the default still applied to the other signs of the same failure."""
-    consent = policy.settings.consent
-    if not (companion.remedy.companion and xid.evidence.fault.startswith("xid-") and not xid.remedy.companion):
-        return False
-    return (
-        consent.is_written_for(xid.evidence.fault)
-        and not consent.is_written_for(companion.evidence.fault)
-        and companion.evidence.uuid in (None, xid.evidence.uuid)
-        and _includes(xid.action or ActionName.NONE, companion.action or ActionName.NONE)
-    )
+    heavy_enough = _includes(xid.action or ActionName.NONE, companion.action or ActionName.NONE)
+    return heavy_enough and restates(companion.evidence, xid.evidence, policy)

@@ -9,6 +9,7 @@ from datetime import datetime
 
 from remediator.core import attempt, people
 from remediator.core.cluster import DOMAIN, HOLD_LABEL, NO_SCALE_DOWN_ANNOTATION, STATE_LABEL, Change, Ledger, Node
+from remediator.core.companions import restrained
 from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, Effect
 from remediator.core.evidence import weigh
@@ -50,6 +51,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
     if node.ledger and node.ledger.repair != repair.name:
         return Result(repair.status)  # the marks of a deleted record come off first
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)
+    turn.policy = restrained(policy, [*repair.status.confirmed, *(s for s in turn.sightings.values() if s.failing)])
     _open(turn)
     if observed.node_gone:
         _abandon(turn)

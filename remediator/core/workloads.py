@@ -105,8 +105,7 @@ def standing(turn: Turn, plan: Plan, pod: Pod) -> Standing:
         return Standing.STOPPING
     if _asks_not_to_be_disrupted(turn, pod):
         return Standing.DO_NOT_DISRUPT
-    if "nodeset.slinky.slurm.net/name" in pod.labels or any(name.startswith(_SLURM) for name in pod.conditions):
-        # A Slurm worker runs whether or not it has jobs, and one lost GPU does not end them all.
+    if _is_slurm_worker(pod):
         free = pod.conditions & _SLURM_FREE and not pod.conditions & _SLURM_BUSY
         return Standing.INACTIVE if free else Standing.WORKING
     if not pod.gpus:
@@ -120,7 +119,14 @@ def standing(turn: Turn, plan: Plan, pod: Pod) -> Standing:
     return Standing.INACTIVE if _gpus_inactive(turn) else Standing.WORKING
 
 
+def _is_slurm_worker(pod: Pod) -> bool:
+    """It runs whether or not it has jobs, and one lost GPU does not end them all."""
+    return "nodeset.slinky.slurm.net/name" in pod.labels or any(name.startswith(_SLURM) for name in pod.conditions)
+
+
 def is_dead(turn: Turn, plan: Plan, pod: Pod) -> bool:
+    if _is_slurm_worker(pod):
+        return False
     all_gpus = sum(turn.status.baseline.resources.values()) if turn.status.baseline else 0
     for item in turn.answered_by(plan):
         remedy = turn.policy.remedy(item.fault)

@@ -54,6 +54,18 @@ def test_an_ignored_fault_leaves_no_record():
     assert not world.repairs
 
 
+@pytest.mark.parametrize("consent", ["notify", "ignore"])
+@pytest.mark.parametrize(("gpu", "cordoned"), [(0, False), (1, True)], ids=["same-gpu", "another-gpu"])
+def test_an_xid_that_may_not_cordon_does_not_do_so_through_its_companion(consent, gpu, cordoned):
+    world = World(consent={"xids": {"48": consent}})
+    machine = world.fleet[0]
+    world.inject(machine, "xid-48")
+    world.inject(machine, "remap-pending", gpu=gpu)
+    world.run("10m")
+    assert machine.cordoned is cordoned
+    assert len(world.repairs) == 1
+
+
 def test_a_pool_has_its_own_consent():
     pools = [{"name": "batch", "selector": "pool=batch", "consent": AUTO}]
     world = World(2, lambda at: {"pool": ["batch", "serving"][at]}, pools=pools, limits={"maxUnavailable": 2})

@@ -158,6 +158,17 @@ def test_a_cordon_lost_after_our_action_is_put_back_once(fault, restart):
     assert not machine.cordoned
 
 
+def test_an_uncordon_after_validation_has_failed_is_a_persons_however_fresh_the_boot():
+    world, machine = failing(cured_by=None)
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    assert world.status(machine).attempts[-1].validated is False
+    machine.reboot(world.now)
+    world.until(lambda: machine.node.ready)
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned
+
+
 def test_a_cordon_lifted_from_a_node_on_hold_is_not_put_back():
     world, machine = failing()
     world.reach(machine, Phase.VALIDATING)

@@ -113,6 +113,11 @@ def _follow(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
     elif seen and seen.moved and item.occurred_at and seen.moved > item.occurred_at + PIPELINE_LAG:
         item = item.but(occurred_at=seen.moved, quiet_until=seen.quiet_until, observed_at=snapshot.at, old=False)
         _store(turn, item)
+    if seen and seen.gpu and item.gpu is None:
+        # The agent was first. Now that the exporter shows it too, there is a GPU index, and there are readings.
+        untouched = turn.status.drain_since is None and not turn.status.attempts
+        item = item.but(gpu=seen.gpu, pods=None, readings=(), ruled_out=()) if untouched else item.but(gpu=seen.gpu)
+        _store(turn, item)
     if item.pods is None:
         _add_details(turn, snapshot, item)
 

@@ -43,7 +43,9 @@ class Monitoring:
             for fault in machine.faults.values():
                 if (value := fault.read(now)) is not None:
                     labels = {"fault": fault.name, "node": machine.name, "source": fault.signal}
-                    labels |= {"uuid": fault.uuid, "gpu": fault.uuid[-1]} if fault.uuid else {}
+                    labels |= {"uuid": fault.uuid} if fault.uuid else {}
+                    # The kernel log, which the agent reads, has no GPU index.
+                    labels |= {"gpu": fault.uuid[-1]} if fault.uuid and fault.signal != "agent" else {}
                     samples[tuple(labels.items())] = [(now.timestamp(), value)]
         for labels, sample in samples.items():
             self._history[labels] += sample

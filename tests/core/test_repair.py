@@ -354,3 +354,17 @@ def test_gpus_that_were_partitioned_while_a_warning_stood_are_expected_back_as_t
     world.inject(machine, "xid-48")
     world.until(lambda: machine.deeds and not machine.cordoned)
     assert machine.actions == ["reset-gpu"]
+
+
+def test_evidence_that_the_agent_gave_first_is_completed_by_the_exporter():
+    world = World()
+    machine = world.fleet[0]
+    machine.start_pod("train", world.now, gpus=(1,))
+    fault = world.inject(machine, "xid-48", gpu=1, signal="agent")
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    assert world.status(machine).evidence[0].gpu is None
+    fault.signal = "gauge"
+    world.run("1m")
+    [evidence] = world.status(machine).evidence
+    assert (evidence.gpu, len(evidence.pods)) == ("1", 1)
+    assert "xid-48 on GPU 1 " in world.status(machine).reason

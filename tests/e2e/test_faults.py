@@ -267,7 +267,7 @@ async def a_person_can_read_the_evidence(lab, node):
     await lab.wait_scraped(node, times=3)
     uuid = lab.inject(node, "xid-48").gpu.uuid
     await wait_phase(lab, node, "AwaitingApproval")
-    await wait_status(lab, node, lambda status: "pods" in status["evidence"][0], "has its details")
+    await wait_status(lab, node, lambda status: {"gpu", "pods"} <= status["evidence"][0].keys(), "has its details")
     text = " ".join((await cli(lab, "explain", node, "--queries")).out.split())
     for part in (
         f"{node} is AwaitingApproval",

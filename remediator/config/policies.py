@@ -10,7 +10,6 @@ from remediator.catalog import Catalog
 from remediator.config.model import Config
 from remediator.core.cluster import Node
 from remediator.core.policy import FleetPolicy, Policy, PoolPolicy
-from remediator.core.record import Consent
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -45,9 +44,9 @@ def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:
     """A pool that states its own default consent takes over only those of the fleet's exceptions that are no looser."""
     if "default" not in pool.consent.model_fields_set:
         return fleet
-    allowed = list(Consent)[: list(Consent).index(pool.consent.default) + 1]
+    most = pool.consent.default.leeway
     kept = {
-        name: {key: consent for key, consent in getattr(fleet.consent, name).items() if consent in allowed}
+        name: {key: consent for key, consent in getattr(fleet.consent, name).items() if consent.leeway <= most}
         for name in ("faults", "xids")
     }
     return fleet.model_copy(update={"consent": fleet.consent.model_copy(update=kept)})

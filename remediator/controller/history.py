@@ -13,6 +13,7 @@ from remediator.clients.prometheus import Prometheus, PrometheusError, Series
 from remediator.core.evidence import ALERT_LAG, HISTORY
 from remediator.core.faults import FaultKind
 from remediator.core.policy import EvidenceSettings
+from remediator.core.record import MAX_NAME
 from remediator.core.sightings import Labels, Tracker
 from remediator.core.snapshot import Sighting
 
@@ -24,7 +25,6 @@ _BEFORE_RETURN_SECONDS = 900  # how far before a series' return we look for its 
 _SAMPLES_PER_QUERY = 200_000
 _MOST_SKEW_SECONDS = 30
 _RECORDED_LABELS = ("fault", "node", "uuid", "gpu", "xid")
-_LONGEST_LABEL = 253
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +123,7 @@ def _is_proof(series: Series) -> bool:
 def _is_fault(series: Series) -> bool:
     """Labels come from exporters, and one too long for a record cannot be a real node's or GPU's."""
     named = "fault" in series.labels and "node" in series.labels
-    return named and all(len(series.labels.get(name, "")) <= _LONGEST_LABEL for name in _RECORDED_LABELS)
+    return named and all(len(series.labels.get(name, "")) <= MAX_NAME for name in _RECORDED_LABELS)
 
 
 def _key(series: Series, external: set[str]) -> Labels:

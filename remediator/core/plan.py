@@ -20,8 +20,6 @@ from remediator.core.record import (
     short_hash,
 )
 
-_STRICTNESS = list(Consent)
-
 
 @dataclass(frozen=True, slots=True)
 class _Wish:
@@ -163,7 +161,7 @@ def _consent(wishes: Sequence[_Wish], action: ActionName, policy: Policy) -> tup
             voices.append((Consent.APPROVE, f"{wish.evidence.fault} always needs a person"))
         if wish.evidence.old:
             voices.append((Consent.APPROVE, f"{wish.evidence.fault} is an old finding"))
-    return min(voices, key=lambda voice: _STRICTNESS.index(voice[0]))
+    return min(voices, key=lambda voice: voice[0].leeway)
 
 
 def _speaks_for(xid: _Wish, companion: _Wish, policy: Policy) -> bool:

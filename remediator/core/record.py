@@ -17,9 +17,10 @@ MAX_ATTEMPTS = 12
 MAX_TIMELINE = 48
 MAX_WORKLOADS = 32
 MAX_SPENT = 128
+MAX_NAME = 253
 MAX_TEXT = 1024
 
-Name = Annotated[str, Field(max_length=253)]
+Name = Annotated[str, Field(max_length=MAX_NAME)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 
 
@@ -85,6 +86,10 @@ class Permission(StrEnum):
     DELETE_DEAD_PODS = "delete-dead-pods"  # past their disruption budget
 
 
+def subject_key(fault: str, uuid: str | None) -> str:
+    return f"{fault}/{uuid}" if uuid else fault
+
+
 class Subject(Stored):
     """A fault, on one GPU or on the whole node."""
 
@@ -93,7 +98,7 @@ class Subject(Stored):
 
     @property
     def key(self) -> str:
-        return f"{self.fault}/{self.uuid}" if self.uuid else self.fault
+        return subject_key(self.fault, self.uuid)
 
 
 class Finding(Subject):
@@ -176,6 +181,10 @@ class Consent(StrEnum):
     NOTIFY = "notify"
     APPROVE = "approve"
     AUTO = "auto"
+
+    @property
+    def leeway(self) -> int:
+        return list(Consent).index(self)
 
     @property
     def may_act(self) -> bool:

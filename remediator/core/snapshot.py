@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from remediator.core.record import Reading
+from remediator.core.record import Reading, subject_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Sighting:
 
     @property
     def key(self) -> str:
-        return f"{self.fault}/{self.uuid}" if self.uuid else self.fault
+        return subject_key(self.fault, self.uuid)
 
     @property
     def occurred(self) -> datetime:

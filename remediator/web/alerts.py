@@ -7,11 +7,10 @@ from datetime import UTC, datetime
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from remediator.core.record import Finding
+from remediator.core.record import MAX_NAME, Finding
 
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _MOST_LABELS = 32
-_LONGEST_LABEL = 253
 _EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 _OWN_LABELS = ("alertname", "fault", "node", "severity", "gpu", "uuid", "xid")
 
@@ -65,13 +64,13 @@ def parse(raw: object, now: datetime) -> Alert:
         if not labels.get(name):
             raise Unusable("malformed", f"it has no label `{name}`")
     for name in ("fault", "uuid"):
-        if len(labels.get(name, "")) > _LONGEST_LABEL:
-            raise Unusable("malformed", f"its label `{name}` is longer than {_LONGEST_LABEL} characters")
+        if len(labels.get(name, "")) > MAX_NAME:
+            raise Unusable("malformed", f"its label `{name}` is longer than {MAX_NAME} characters")
     if not _NODE_NAME.fullmatch(labels["node"]):
         raise Unusable("unknown_node", f"{labels['node'][:100]!r} cannot be a Node's name")
     if labels.get("alertname") in ("DatasourceNoData", "DatasourceError"):
         raise Unusable("malformed", "it reports a failure of the rule, not a fault")
-    kept = [(name, value) for name, value in labels.items() if max(len(name), len(value)) <= _LONGEST_LABEL]
+    kept = [(name, value) for name, value in labels.items() if max(len(name), len(value)) <= MAX_NAME]
     kept.sort(key=lambda label: label[0] not in _OWN_LABELS)
     finding = Finding(
         fault=labels["fault"],

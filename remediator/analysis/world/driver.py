@@ -3,33 +3,33 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from remediator.analysis.world.hardware import Machine
+from remediator.analysis.world.jobs import NodeJob
+from remediator.analysis.world.world import Asked, World
 from remediator.core.admit import Claim, admit
 from remediator.core.breaker import Fleet, Member, onsets
 from remediator.core.cluster import Job
-from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Evict, RunJob
+from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over, missed
-from remediator.core.observed import EvictionAnswer, Observed, Peers
-from remediator.core.step import step
-from tests.core.jobs import NodeJob
-
-
-class Crash(Exception):
-    pass
+from remediator.core.observed import EvictionAnswer, Grant, Observed, Peers, Trouble
+from remediator.core.record import Repair, Request
+from remediator.core.snapshot import Snapshot
+from remediator.core.step import Result, step
 
 
 class Driver:
-    def __init__(self, world):
+    def __init__(self, world: World) -> None:
         self._world = world
-        self._snapshot = None
-        self._grants = {}
-        self._requests = {}
-        self._questions = {}
-        self._watching = set()
-        self._evictions = defaultdict(dict)
-        self._errors = defaultdict(dict)
-        self.results = {}
+        self._snapshot: Snapshot | None = None
+        self._grants: dict[str, Grant] = {}
+        self._requests: dict[str, Request | None] = {}
+        self._questions: dict[str, Asked] = {}
+        self._watching: set[str] = set()
+        self._evictions: dict[str, dict[str, EvictionAnswer]] = defaultdict(dict)
+        self._errors: dict[str, dict[Trouble, str]] = defaultdict(dict)
+        self.results: dict[str, Result] = {}
 
-    def round(self):
+    def round(self) -> bool:
         """Poll, admit, sweep, and one pass over each repair. False if nothing at all changed."""
         world = self._world
         before = world.writes, dict(self._requests), dict(self._questions), set(self._watching)
@@ -40,7 +40,7 @@ class Driver:
             self._pass(repair)
         return before != (world.writes, self._requests, self._questions, self._watching)
 
-    def _admit(self):
+    def _admit(self) -> None:
         world, policies = self._world, self._world.policies
         members = {
             name: Member(machine.node, policies.pool_of(machine.node))
@@ -65,7 +65,7 @@ class Driver:
             world.control = world.control.but(status=admission.status)
         self._grants = dict(admission.grants)
 
-    def _sweep(self):
+    def _sweep(self) -> None:
         world = self._world
         busy = {repair.spec.node_name for repair in world.open_repairs()}
         for name, sightings in (self._snapshot.sightings if self._snapshot else {}).items():
@@ -74,7 +74,7 @@ class Driver:
                 spent = last.spent if last else ()
                 world.record(machine, missed(machine.node, sightings, spent, world.policy(machine.node), world.now))
 
-    def _pass(self, repair):
+    def _pass(self, repair: Repair) -> None:
         world, name, machine = self._world, repair.name, self._world.machine_of(repair)
         policy = world.policy(machine.node if machine else None)
         result = step(repair, self._observe(repair, machine), self._grants.get(name), policy, world.now)
@@ -87,8 +87,9 @@ class Driver:
             return
         if result.status != repair.status:
             world.write()
-            repair = world.repairs[name] = repair.but(status=result.status)
-            world.promises.stored(repair)
+            repair = repair.but(status=result.status)
+            world.store(repair)
+            world.witness.stored(repair)
         self._errors[name].clear()
         for effect in result.effects:
             if isinstance(effect, Announce):
@@ -100,7 +101,7 @@ class Driver:
             if machine:
                 world.record(machine, left_over(repair, world.now))
 
-    def _observe(self, repair, machine):
+    def _observe(self, repair: Repair, machine: Machine | None) -> Observed:
         world = self._world
         observed = Observed(
             node_gone=machine is None,
@@ -124,28 +125,29 @@ class Driver:
             stranded=frozenset(world.stranded),
         )
 
-    def _perform(self, effect, repair, machine):
+    def _perform(self, effect: Effect, repair: Repair, machine: Machine | None) -> None:
         world = self._world
         if isinstance(effect, ChangeNode) and world.node_writes_fail:
             self._errors[repair.name]["node"] = "an admission webhook denied the request"
             return
         world.write()
-        world.promises.effect(effect, repair, machine)
+        world.witness.effect(effect, repair, machine)
         match effect:
-            case ChangeNode(after=after):
+            case ChangeNode(after=after) if machine:
                 machine.node = replace(after, cordoned_by_other=after.cordoned_by_other and after.unschedulable)
-            case AnnotatePod(pod=pod):
+            case AnnotatePod(pod=pod) if machine:
                 machine.work[pod.uid].annotate(effect.annotations)
             case RunJob(name=name) if machine:
                 held = world.jobs.setdefault(name, NodeJob(Job(name, repair.name), machine, effect.args))
                 held.job = replace(held.job, suspend_asked=held.job.suspend_asked or effect.suspend)
-            case Evict() | DeletePod():
+            case Evict() | DeletePod() if machine:
                 self._evictions[repair.name][effect.pod.uid] = self._remove(effect, machine)
 
-    def _remove(self, effect, machine):
+    def _remove(self, effect: Evict | DeletePod, machine: Machine) -> EvictionAnswer:
         now, work, evicting = self._world.now, machine.work[effect.pod.uid], isinstance(effect, Evict)
-        answer = EvictionAnswer(now, evicting and effect.dry_run, work.budget)
-        if evicting and (work.budget or effect.dry_run):
+        dry_run = isinstance(effect, Evict) and effect.dry_run
+        answer = EvictionAnswer(now, dry_run, work.budget)
+        if evicting and (work.budget or dry_run):
             return answer
         (machine.evicted if evicting else machine.deleted).append(work.pod.name)
         grace = work.grace if effect.grace is None else effect.grace

@@ -1,13 +1,14 @@
 """The Job controller, the kubelet and `remediator node ...`, as far as an attempt's Job meets them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from remediator.analysis.world.hardware import Deed, Machine
 from remediator.core.cluster import Job, Owner, Pod
 from remediator.core.faults import ActionName
 from remediator.core.workloads import REPAIR_LABEL
-from tests.core.hardware import Deed, Machine
 
 
 @dataclass
@@ -18,18 +19,18 @@ class NodeJob:
     pod: Pod | None = None
 
     @property
-    def action(self):
+    def action(self) -> ActionName:
         return ActionName(self.args[1])
 
     @property
-    def gpus(self):
+    def gpus(self) -> tuple[str, ...]:
         return tuple(self._values("--gpu"))
 
-    def could_start(self, now):
+    def could_start(self, now: datetime) -> bool:
         waiting = not self.job.suspend_asked if self.pod is None else self.pod.phase == "Pending"
         return waiting and self._refusal(now) is None
 
-    def advance(self, now, before_acting):
+    def advance(self, now: datetime, before_acting: Callable[["NodeJob"], None]) -> None:
         if self.pod and self.pod.phase != "Pending":
             return
         if self.job.suspend_asked:
@@ -43,7 +44,7 @@ class NodeJob:
         elif self.machine.node.ready and self.machine.starts_jobs:
             self._run(now, before_acting)
 
-    def _run(self, now, before_acting):
+    def _run(self, now: datetime, before_acting: Callable[["NodeJob"], None]) -> None:
         if refusal := self._refusal(now):
             return self._end("refused", refusal, now)
         if self.action is ActionName.RESET_GPU and self.machine.refuses_reset:
@@ -56,15 +57,16 @@ class NodeJob:
             self.machine.reboot(now)
         return self._end("done", f"{self.action} done", now)
 
-    def _end(self, outcome, detail, now):
+    def _end(self, outcome: str, detail: str, now: datetime) -> None:
+        assert self.pod
         words = json.dumps({"outcome": outcome, "detail": detail})
         self.pod = replace(self.pod, phase="Succeeded" if outcome == "done" else "Failed", last_words=words, ended=now)
         self.job = replace(self.job, succeeded=outcome == "done", failed=outcome != "done")
 
-    def _refusal(self, now):
+    def _refusal(self, now: datetime) -> str | None:
         if self._values("--boot-id") != [self.machine.node.boot_id]:
             return "another boot"
         return "past the deadline" if now > datetime.fromisoformat(self._values("--deadline")[0]) else None
 
-    def _values(self, flag):
+    def _values(self, flag: str) -> list[str]:
         return [self.args[at + 1] for at, word in enumerate(self.args) if word == flag]

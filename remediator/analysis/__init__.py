@@ -1,0 +1,1 @@
+"""What would have happened, and what did: the backtest, the simulator and the report."""

@@ -1,0 +1,220 @@
+"""A simulated GPU machine: what is really wrong with it, what it runs, and what has really been done to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Any, Self
+
+from remediator.core.cluster import Node, Owner, Pod
+from remediator.core.faults import ActionName
+
+GPUS = 4
+GPU_RESOURCE = "nvidia.com/gpu"
+EXPORTER_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"
+KUBELET_STARTS = timedelta(seconds=40)
+BOOT_TAKES = timedelta(seconds=70)
+
+_serial = count(1)
+
+
+@dataclass
+class Fault:
+    """`signal` is how it shows: a `state`, or an event's `gauge` (gone when the exporter restarts), `sticky` gauge
+    (never gone), `blip` (one scrape) or `agent` timestamp."""
+
+    name: str
+    uuid: str | None
+    signal: str
+    cured_by: ActionName | None
+    recurs_after: int = 3  # readings, once an action has failed to cure it
+    active: bool = True
+    showing: bool = True
+    occurred: datetime | None = None
+    recurs_in: int | None = None
+    clean_readings: int = 2
+    last_read: datetime | None = None
+    gap_before: timedelta = timedelta()  # between the last reading and the one before it
+    first_shown: datetime | None = None
+    shown_anew: datetime | None = None  # when the telemetry last proved a new occurrence
+    answered: datetime | None = None  # when a return to service or a person last dealt with it
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}/{self.uuid}" if self.uuid else self.name
+
+    def occur(self, now: datetime) -> None:
+        self.active, self.showing, self.occurred, self.recurs_in = True, True, now, None
+
+    def undergo(self, action: ActionName) -> None:
+        self.active &= self.cured_by is None or action.weight < self.cured_by.weight
+        if self.signal == "state":
+            self.showing = self.active
+        elif self.signal != "sticky":
+            self.showing &= self.signal == "agent" and action is ActionName.RESET_GPU
+            self.recurs_in = self.recurs_after if self.active else None
+
+    def read(self, now: datetime) -> float | None:
+        """The value of its check in one evaluation, if it fails."""
+        gap = now - (self.last_read or now)
+        was_clean = self.clean_readings >= 2 or (self.clean_readings == 1 and self.gap_before > 1.5 * gap)
+        self.last_read, self.gap_before = now, gap
+        if self.recurs_in is not None:
+            self.recurs_in -= 1
+            if self.recurs_in < 0:
+                self.occur(now)
+        occurred = self.occurred or now
+        if not self.showing or (self.signal == "agent" and now - occurred > timedelta(hours=1)):
+            self.clean_readings += 1
+            return None
+        if self.signal == "agent":
+            self.shown_anew = self.occurred
+        elif was_clean:
+            self.shown_anew = now
+        self.first_shown, self.clean_readings = self.first_shown or self.shown_anew, 0
+        self.showing = self.signal != "blip"
+        return occurred.timestamp() if self.signal == "agent" else 1.0
+
+
+@dataclass
+class Work:
+    """A pod, with the facts about it that are not in its object."""
+
+    pod: Pod
+    uuids: tuple[str, ...] = ()
+    grace: timedelta = timedelta(seconds=20)
+    budget: str | None = None
+    replicas: int | None = None
+    gang_gpus: int | None = None
+    activity: float = 0.8
+    checkpoint: datetime | None = None
+    stuck: bool = False  # a finalizer keeps it terminating
+    hit: bool = False  # a fault occurred on one of its GPUs
+
+    def change(self, **changes: Any) -> None:
+        self.pod = replace(self.pod, **changes)
+
+    def annotate(self, annotations: Mapping[str, str | None]) -> None:
+        merged = {**self.pod.annotations, **annotations}
+        self.change(annotations={key: value for key, value in merged.items() if value is not None})
+
+
+@dataclass(frozen=True)
+class Deed:
+    at: datetime
+    action: ActionName
+    gpus: tuple[str, ...] = ()
+
+
+@dataclass
+class Machine:
+    node: Node
+    uuids: tuple[str, ...]
+    faults: dict[str, Fault] = field(default_factory=dict)
+    work: dict[str, Work] = field(default_factory=dict)
+    deeds: list[Deed] = field(default_factory=list)  # what our Jobs have done
+    evicted: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    booting_since: datetime | None = None
+    boots: bool = True
+    exporter_up: bool = True
+    silent_gpus: int = 0
+    starts_jobs: bool = True
+    refuses_reset: bool = False
+    reported: datetime | None = None
+    treated: datetime | None = None  # the last reset or reboot, whoever did it
+    their_cordon: bool = False
+    _old_boot: str = ""
+
+    @classmethod
+    def new(cls, name: str, created: datetime, labels: Mapping[str, str], gpus: int = GPUS) -> Self:
+        serial = next(_serial)
+        resources = {GPU_RESOURCE: gpus}
+        node = Node(
+            name,
+            f"uid-{serial}",
+            created,
+            boot_id=f"boot-{serial}",
+            ready_changed=created,
+            labels={"nvidia.com/gpu.present": "true", EXPORTER_LABEL: "true", **labels},
+            capacity=resources,
+            allocatable=resources,
+        )
+        return cls(node, tuple(f"GPU-{serial}-{index}" for index in range(gpus)))
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def actions(self) -> list[str]:
+        return [str(deed.action) for deed in self.deeds]
+
+    @property
+    def cordoned(self) -> bool:
+        return self.node.unschedulable
+
+    @property
+    def reports(self) -> bool:
+        powered = self.node.ready or (self.booting_since is not None and self.node.boot_id != self._old_boot)
+        return powered and self.exporter_up and self.node.labels.get(EXPORTER_LABEL, "true") == "true"
+
+    def change(self, **changes: Any) -> None:
+        self.node = replace(self.node, **changes)
+
+    def label(self, key: str, value: str | None) -> None:
+        labels = {**self.node.labels, key: value}
+        self.change(labels={key: value for key, value in labels.items() if value is not None})
+
+    def cordon(self) -> None:
+        if not self.cordoned:
+            self.their_cordon = True
+            self.change(unschedulable=True, cordoned_by_other=True)
+
+    def uncordon(self) -> None:
+        self.their_cordon = False
+        self.change(unschedulable=False, cordoned_by_other=False)
+
+    def set_ready(self, ready: bool, now: datetime) -> None:
+        if ready != self.node.ready:
+            self.change(ready=ready, ready_changed=now)
+
+    def start_pod(
+        self,
+        name: str,
+        now: datetime,
+        gpus: Sequence[int] = (),
+        owner: str | None = "Job",
+        pod: Mapping[str, Any] | None = None,
+        **facts: Any,
+    ) -> Work:
+        owned = Owner(owner, name) if owner else None
+        made = Pod("team", name, f"pod-{next(_serial)}", owned, gpus=len(gpus), created=now, started=now, **(pod or {}))
+        self.work[made.uid] = Work(made, tuple(self.uuids[index] for index in gpus), **facts)
+        return self.work[made.uid]
+
+    def finish(self, work: Work) -> None:
+        self.work.pop(work.pod.uid, None)
+
+    def reboot(self, now: datetime) -> None:
+        self.booting_since, self._old_boot, self.treated = now, self.node.boot_id, now
+        self.set_ready(False, now)
+        for fault in self.faults.values():
+            fault.undergo(ActionName.REBOOT)
+
+    def reset(self, uuids: Sequence[str], now: datetime) -> None:
+        self.treated = now
+        for fault in self.faults.values():
+            if fault.uuid in uuids:
+                fault.undergo(ActionName.RESET_GPU)
+
+    def advance(self, now: datetime) -> None:
+        if self.booting_since and self.boots:
+            if now >= self.booting_since + KUBELET_STARTS and self.node.boot_id == self._old_boot:
+                self.change(boot_id=f"boot-{next(_serial)}")
+            elif now >= self.booting_since + BOOT_TAKES:
+                self.booting_since = None
+                self.set_ready(True, now)
+        for work in list(self.work.values()):
+            if self.node.ready and work.pod.gone_by and work.pod.gone_by <= now and not work.stuck:
+                self.finish(work)

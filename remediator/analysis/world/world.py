@@ -1,0 +1,146 @@
+"""What the cluster holds, and what people can do to it. Whoever owns a World moves its clock."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, Protocol
+
+from remediator.analysis.world.hardware import Machine
+from remediator.analysis.world.jobs import NodeJob
+from remediator.analysis.world.witness import Witness
+from remediator.config.policies import Policies
+from remediator.core.cluster import Node
+from remediator.core.effects import Announce
+from remediator.core.findings import is_repeat
+from remediator.core.fleet import FleetControl, Order
+from remediator.core.policy import Policy
+from remediator.core.record import Decision, Finding, Permission, Repair, RepairSpec, RepairStatus, derived_name
+from remediator.core.snapshot import Question, Snapshot
+
+Asked = tuple[str, frozenset[Question]]  # a node, and what its repair wants to know
+
+
+class Telemetry(Protocol):
+    def snapshot(
+        self, machines: Mapping[str, Machine], questions: Iterable[Asked], now: datetime
+    ) -> Snapshot | None: ...
+
+
+class World:
+    def __init__(
+        self, policies: Policies, machines: Iterable[Machine], monitoring: Telemetry, now: datetime, witness: Witness
+    ) -> None:
+        self.policies, self.monitoring, self.now, self.witness = policies, monitoring, now, witness
+        self.machines = {machine.name: machine for machine in machines}
+        self.control = FleetControl()
+        self.repairs: dict[str, Repair] = {}
+        self.jobs: dict[str, NodeJob] = {}
+        self.events: list[tuple[datetime, str, Announce]] = []
+        self.silences: list[Mapping[str, str]] = []
+        self.stranded: set[str] = set()
+        self.alertmanager_up, self.node_writes_fail = True, False
+        self.writes = 0
+        self._by_node: dict[str, list[str]] = defaultdict(list)
+        self._open: dict[str, None] = {}
+
+    def policy(self, node: Node | None) -> Policy:
+        return self.policies.for_node(node)
+
+    def write(self) -> None:
+        """Called before each of the controller's writes, where a test may kill it."""
+        self.writes += 1
+
+    def advance(self, machines: Iterable[Machine]) -> None:
+        """Lets these machines, and every Job, catch up with the clock."""
+        for machine in machines:
+            machine.advance(self.now)
+        for job in self.jobs.values():
+            if self.machines.get(job.machine.name) is job.machine:
+                job.advance(self.now, self.witness.acting)
+
+    # The records
+
+    def store(self, repair: Repair) -> None:
+        if repair.name not in self.repairs:
+            self._by_node[repair.spec.node_name].append(repair.name)
+            self._open[repair.name] = None
+        self.repairs[repair.name] = repair
+        if repair.status.phase.ended:
+            self._open.pop(repair.name, None)
+
+    def history(self, name: str) -> list[Repair]:
+        return [self.repairs[repair] for repair in self._by_node.get(name, ())]
+
+    def repair(self, machine: Machine) -> Repair:
+        return self.repairs[self._by_node[machine.name][-1]]
+
+    def status(self, machine: Machine) -> RepairStatus:
+        return self.repair(machine).status
+
+    def open_repairs(self) -> list[Repair]:
+        return [self.repairs[name] for name in self._open]
+
+    def last_ended(self, name: str) -> RepairStatus | None:
+        newest_first = (self.repairs[repair].status for repair in reversed(self._by_node.get(name, ())))
+        return next((status for status in newest_first if status.phase.ended), None)
+
+    def machine_of(self, repair: Repair) -> Machine | None:
+        machine = self.machines.get(repair.spec.node_name)
+        return machine if machine and machine.node.uid == repair.spec.node_uid else None
+
+    def open_or_next(self, machine: Machine) -> Repair:
+        """The machine's open repair, or else the next one, not yet stored."""
+        own = [repair for repair in self.history(machine.name) if repair.spec.node_uid == machine.node.uid]
+        if own and not own[-1].status.phase.ended:
+            return own[-1]
+        name = derived_name(machine.name, machine.node.uid, len(own) + 1)
+        spec = RepairSpec(node_name=machine.name, node_uid=machine.node.uid)
+        return Repair(name=name, uid=name, created=self.now, spec=spec)
+
+    def record(self, machine: Machine, findings: list[Finding]) -> None:
+        if not findings:
+            return
+        repair = self.open_or_next(machine)
+        held = repair.spec.findings
+        if new := [finding for finding in findings if all(finding.key != old.key for old in held)]:
+            self.writes += 1
+            self.store(repair.but(spec=repair.spec.but(findings=(*held, *new))))
+
+    # Alerts
+
+    def alert(self, machine: Machine, fault: str, uuid: str | None = None, since: datetime | None = None) -> None:
+        finding = Finding(fault=fault, uuid=uuid, since=since or self.now, received_at=self.now)
+        ended = [repair for repair in self.history(machine.name) if repair.status.phase.ended]
+        if self.policy(machine.node).heeded(fault) and not is_repeat(finding, ended):
+            self.record(machine, [finding])
+
+    def silence(self, labels: Mapping[str, str]) -> str | None:
+        return next(("by ana" for matchers in self.silences if matchers.items() <= labels.items()), None)
+
+    # People
+
+    def decide(self, machine: Machine, verb: str, by: str = "ana", **choice: Any) -> None:
+        """As the commands do it, a request or a return opens a repair if the machine has none."""
+        repair = self.open_or_next(machine) if verb in ("request", "return") else self.repair(machine)
+        shown = repair.status.plan
+        decision = Decision(**{"plan": shown.id if shown else "", **choice, "verb": verb}, by=by, at=self.now)
+        self.witness.decided(decision, repair, machine)
+        self.store(repair.but(spec=repair.spec.but(decisions=(*repair.spec.decisions, decision))))
+
+    def approve(self, machine: Machine, *allows: Permission, **choice: Any) -> None:
+        """As the command does it: whatever is being asked, except to break a budget."""
+        asked = set(self.status(machine).asks) - {Permission.DELETE_DEAD_PODS}
+        self.decide(machine, "approve", allows=sorted({*asked, *allows}), **choice)
+
+    def uncordon(self, machine: Machine) -> None:
+        self.witness.uncordoned(machine)
+        machine.uncordon()
+
+    def pause(self, paused: bool = True) -> None:
+        self._order(paused=Order(by="ana", at=self.now, reason="an incident") if paused else None)
+
+    def reset_breaker(self) -> None:
+        self._order(breaker_reset=Order(by="ana", at=self.now))
+
+    def _order(self, **change: Order | None) -> None:
+        self.control = self.control.but(spec=self.control.spec.but(**change))

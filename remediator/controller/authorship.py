@@ -1,0 +1,100 @@
+"""The admission policies that make a record's authors true, whoever writes it and with whatever tool.
+
+The controller's account is exempt from naming itself: it writes for callers whom the API has authenticated.
+Whoever may delete these policies, or impersonate a user, is beyond their reach.
+"""
+
+from remediator.clients.kubernetes import Json
+from remediator.core.cluster import DOMAIN
+from remediator.core.record import MAX_DECISIONS, MAX_NAME
+
+_GROUP = "admissionregistration.k8s.io/v1"
+_USER = "request.userInfo.username"
+
+
+def authorship_policies(controller_user: str) -> list[Json]:
+    """`controller_user` is the service account's full name, system:serviceaccount:NAMESPACE:NAME."""
+    who = {
+        "controller": f"{_USER} == '{controller_user}'",
+        # As `clip` shortens it.
+        "caller": f"size({_USER}) <= {MAX_NAME} ? {_USER} : {_USER}.substring(0, {MAX_NAME - 1}) + '…'",
+    }
+    return [
+        *_policy("decisions", ["noderepairs"], who | _decision_lists(), _decision_rules()),
+        *_policy("orders", ["fleetcontrols"], who, [_order_rule("paused"), _order_rule("breakerReset")]),
+        *_policy(
+            "status",
+            ["noderepairs/status", "fleetcontrols/status"],
+            {"controller": who["controller"]},
+            [_rule("variables.controller", "only the controller writes status")],
+        ),
+    ]
+
+
+def _decision_lists() -> dict[str, str]:
+    lists = {}
+    for field in ("decisions", "findings"):
+        lists[field] = f"has(object.spec.{field}) ? object.spec.{field} : []"
+        lists[f"{field}Before"] = f"oldObject != null && has(oldObject.spec.{field}) ? oldObject.spec.{field} : []"
+    # Before Kubernetes 1.33 CEL cannot walk a list by index.
+    places = list(range(MAX_DECISIONS))
+    return lists | {"places": f"{places}.filter(i, i < size(variables.decisions))"}
+
+
+def _decision_rules() -> list[Json]:
+    new, old = "variables.decisions", "variables.decisionsBefore"
+    return [
+        _rule(
+            f"size({new}) >= size({old}) && variables.places.all(i, i >= size({old}) || {new}[i] == {old}[i])",
+            "spec.decisions can only be added to",
+        ),
+        _signed(
+            f"variables.controller || variables.places.all(i, i < size({old}) || {new}[i].by == variables.caller)",
+            "a new decision's",
+        ),
+        _rule(
+            "variables.controller || variables.findings == variables.findingsBefore",
+            "only the controller writes spec.findings; ask for a repair with `remediator repair`",
+        ),
+        _rule(
+            f"variables.controller || oldObject != null || (size({new}) == 1 && {new}[0].verb in ['request', 'return'])",
+            "a person opens a repair with one decision, whose verb is request or return",
+        ),
+        # With an owner that does not exist, the garbage collector would delete the record for them.
+        _rule(
+            "variables.controller || !has(object.metadata.ownerReferences)",
+            "a repair has no owner, because it outlives its node",
+        ),
+    ]
+
+
+def _order_rule(field: str) -> Json:
+    new, old = f"object.spec.{field}", f"oldObject.spec.{field}"
+    unchanged = f"(oldObject != null && has({old}) && {new} == {old})"
+    signed = f"variables.controller || !has({new}) || {unchanged} || {new}.by == variables.caller"
+    return _signed(signed, f"spec.{field}'s")
+
+
+def _rule(expression: str, message: str) -> Json:
+    return {"expression": expression, "message": message, "reason": "Forbidden"}
+
+
+def _signed(expression: str, whose: str) -> Json:
+    message = f"{whose} `by` must be your own user name"
+    return _rule(expression, message) | {"messageExpression": f'"{message}, " + variables.caller'}
+
+
+def _policy(topic: str, resources: list[str], variables: dict[str, str], validations: list[Json]) -> list[Json]:
+    name = f"gpu-remediator-{topic}"
+    rule = {"apiGroups": [DOMAIN], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
+    spec = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": [rule]},
+        "variables": [{"name": key, "expression": expression} for key, expression in variables.items()],
+        "validations": validations,
+    }
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    return [
+        {"apiVersion": _GROUP, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name}, "spec": spec},
+        {"apiVersion": _GROUP, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name}, "spec": binding},
+    ]

@@ -14,6 +14,8 @@ NAME = "gpu-remediator"
 
 Manifest = dict[str, Any]
 
+_WATCH = ["get", "list", "watch"]
+
 
 def crds() -> list[Manifest]:
     repair_spec = _schema(RepairSpec)
@@ -40,27 +42,48 @@ def crds() -> list[Manifest]:
     ]
 
 
-def rbac(namespace: str = NAME) -> list[Manifest]:
-    watch = ["get", "list", "watch"]
+def rbac(namespace: str = NAME, *, enforcing: bool = True) -> list[Manifest]:
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
+        *observing_access(namespace),
+        *(enforcing_access(namespace) if enforcing else ()),
+    ]
+
+
+def observing_access(namespace: str) -> list[Manifest]:
+    """All that shadow mode needs: to read, and to write its own records."""
     cluster_rules = [
-        _rule(DOMAIN, ["noderepairs"], [*watch, "create", "patch", "delete"]),
-        _rule(DOMAIN, ["fleetcontrols"], [*watch, "create"]),
+        _rule(DOMAIN, ["noderepairs"], [*_WATCH, "create", "patch", "delete"]),
+        _rule(DOMAIN, ["fleetcontrols"], [*_WATCH, "create"]),
         _rule(DOMAIN, ["noderepairs/status", "fleetcontrols/status"], ["update"]),
-        _rule("", ["nodes"], [*watch, "patch"]),
-        _rule("", ["pods"], [*watch, "patch", "delete"]),
-        _rule("", ["pods/eviction"], ["create"]),
+        _rule("", ["nodes", "pods"], _WATCH),
         _rule("apps", ["replicasets"], ["get"]),
     ]
     privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
     return [
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": JOBS_NAMESPACE, "labels": privileged}},
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": namespace}},
-        *_granted(namespace, None, cluster_rules),
-        *_granted(namespace, namespace, [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])]),
-        *_granted(namespace, JOBS_NAMESPACE, [_rule("batch", ["jobs"], [*watch, "create", "patch"])]),
-        # A Node's Events live in the namespace `default`.
-        *_granted(namespace, "default", [_rule("", ["events"], ["create"])]),
+        *_granted(namespace, NAME, cluster_rules),
+        *_granted(
+            namespace,
+            f"{NAME}-leases",
+            [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])],
+            namespace,
+        ),
+        *_granted(namespace, f"{NAME}-jobs", [_rule("batch", ["jobs"], _WATCH)], JOBS_NAMESPACE),
+    ]
+
+
+def enforcing_access(namespace: str) -> list[Manifest]:
+    """What is added once any pool enforces."""
+    cluster_rules = [
+        _rule("", ["nodes", "nodes/status"], ["patch"]),
+        _rule("", ["pods"], ["patch", "delete"]),
+        _rule("", ["pods/eviction", "events"], ["create"]),
+    ]
+    return [
+        *_granted(namespace, f"{NAME}-enforce", cluster_rules),
+        *_granted(namespace, f"{NAME}-enforce", [_rule("batch", ["jobs"], ["create", "patch"])], JOBS_NAMESPACE),
     ]
 
 
@@ -72,16 +95,16 @@ def _rule(group: str, resources: list[str], verbs: list[str]) -> Manifest:
     return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
 
 
-def _granted(account_namespace: str, namespace: str | None, rules: list[Manifest]) -> list[Manifest]:
+def _granted(account_namespace: str, name: str, rules: list[Manifest], namespace: str | None = None) -> list[Manifest]:
     group, kind = "rbac.authorization.k8s.io", "Role" if namespace else "ClusterRole"
-    metadata = {"name": f"{NAME}-{rules[0]['resources'][0]}", "namespace": namespace} if namespace else {"name": NAME}
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
     return [
         {"apiVersion": f"{group}/v1", "kind": kind, "metadata": dict(metadata), "rules": rules},
         {
             "apiVersion": f"{group}/v1",
             "kind": f"{kind}Binding",
             "metadata": dict(metadata),
-            "roleRef": {"apiGroup": group, "kind": kind, "name": metadata["name"]},
+            "roleRef": {"apiGroup": group, "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": account_namespace}],
         },
     ]

@@ -189,6 +189,7 @@ _PROGRAMS = {
     "kube-controller-manager": _Program(_from_conda, _KUBERNETES, ("kube-controller-manager",)),
     "kube-scheduler": _Program(_from_conda, _KUBERNETES, ("kube-scheduler",)),
     "kubectl": _Program(_from_conda, ("kubernetes-client=1.34",), ("kubectl",), ("version", "--client")),
+    "helm": _Program(_from_conda, ("kubernetes-helm=3.19",), ("helm",), ("version",)),
     "prometheus": _Program(_from_debian, ("prometheus",), ("prometheus",)),
     # Debian 13 has a package for promtool; in Debian 12 it comes with Prometheus.
     "promtool": _Program(_from_debian, ("promtool", "prometheus"), ("promtool",)),

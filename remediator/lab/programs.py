@@ -196,6 +196,7 @@ _PROGRAMS = {
     "alertmanager": _Program(_from_debian, ("prometheus-alertmanager",), ("alertmanager", "prometheus-alertmanager")),
     "amtool": _Program(_from_debian, ("prometheus-alertmanager",), ("amtool",)),
     "victoria-metrics": _Program(_from_debian, ("victoria-metrics",), ("victoria-metrics", "victoria-metrics-prod")),
+    "vmalert": _Program(_from_debian, ("victoria-metrics",), ("vmalert", "vmalert-prod")),
     "node_exporter": _Program(
         _from_debian, ("prometheus-node-exporter",), ("node_exporter", "prometheus-node-exporter")
     ),

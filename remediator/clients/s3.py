@@ -1,0 +1,67 @@
+"""Presigned URLs for S3-compatible storage (Signature Version 4). Signing needs no request, so it cannot be slow."""
+
+import configparser
+import hashlib
+import hmac
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote, urlencode, urlsplit
+
+_ALGORITHM = "AWS4-HMAC-SHA256"
+_LARGEST_FILE = 2**16
+
+
+class KeysError(Exception):
+    """The message never quotes the file, whose lines are secrets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    access: str
+    secret: str = field(repr=False)
+    session: str = field(default="", repr=False)
+
+    @classmethod
+    def read(cls, path: Path, profile: str = "default") -> Self:
+        """From a file in the format of ~/.aws/credentials."""
+        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
+        try:
+            with path.open("rb") as file:
+                content = file.read(_LARGEST_FILE + 1)
+            if len(content) > _LARGEST_FILE:
+                raise KeysError(f"{path} is larger than {_LARGEST_FILE // 1024} KiB")
+            text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+            parser.read_file(line.strip() for line in text.splitlines())
+            section = parser[profile]
+            keys = section["aws_access_key_id"], section["aws_secret_access_key"], section.get("aws_session_token", "")
+        except OSError as error:
+            raise KeysError(f"cannot read {path}: {error.strerror}") from None
+        except (configparser.Error, KeyError):
+            keys = ("", "", "")
+        if not all(keys[:2]):
+            raise KeysError(f"{path} needs a section [{profile}] with aws_access_key_id and aws_secret_access_key")
+        return cls(*keys)
+
+
+def presign(method: str, url: str, region: str, keys: Keys, now: datetime, valid: timedelta) -> str:
+    """Whoever holds the result may make this one request, on this one object, until it expires."""
+    parts = urlsplit(url)
+    host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+    path, stamp = quote(parts.path), now.astimezone(UTC).strftime("%Y%m%dT%H%M%SZ")
+    scope = (stamp[:8], region, "s3", "aws4_request")
+    fields = {
+        "X-Amz-Algorithm": _ALGORITHM,
+        "X-Amz-Credential": "/".join((keys.access, *scope)),
+        "X-Amz-Date": stamp,
+        "X-Amz-Expires": str(round(valid.total_seconds())),
+        "X-Amz-SignedHeaders": "host",
+    } | ({"X-Amz-Security-Token": keys.session} if keys.session else {})
+    query = urlencode(sorted(fields.items()), quote_via=quote)
+    request = "\n".join((method, path, query, f"host:{host}", "", "host", "UNSIGNED-PAYLOAD"))
+    summary = "\n".join((_ALGORITHM, stamp, "/".join(scope), hashlib.sha256(request.encode()).hexdigest()))
+    key = f"AWS4{keys.secret}".encode()
+    for part in (*scope, summary):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return f"{parts.scheme}://{host}{path}?{query}&X-Amz-Signature={key.hex()}"

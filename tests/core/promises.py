@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from remediator.analysis.world.witness import Witness
 from remediator.core import record
 from remediator.core.cluster import HOLD_LABEL
 from remediator.core.effects import AnnotatePod, ChangeNode, DeletePod, Evict, RunJob
@@ -41,7 +42,7 @@ class _Leave:
         return action in self.actions or lighter or not action.takes_node_out
 
 
-class Promises:
+class Promises(Witness):
     def __init__(self, world):
         self._world = world
         self._leaves = defaultdict(list)  # by repair

@@ -7,9 +7,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+from remediator.analysis.world.hardware import EXPORTER_LABEL
 from remediator.core.cluster import HOLD_LABEL, KURED_ANNOTATION
 from remediator.core.record import MAX_DECISIONS, Permission, Phase
-from tests.core.hardware import EXPORTER_LABEL
 from tests.core.world import TICK, World
 
 NODES = 5

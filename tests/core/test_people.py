@@ -2,9 +2,9 @@
 
 import pytest
 
+from remediator.analysis.world.hardware import EXPORTER_LABEL
 from remediator.core.cluster import HOLD_LABEL, KURED_ANNOTATION, NO_SCALE_DOWN_ANNOTATION
 from remediator.core.record import HeldBy, Outcome, Phase
-from tests.core.hardware import EXPORTER_LABEL
 from tests.core.world import AUTO, World
 
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from remediator.analysis.world.hardware import EXPORTER_LABEL, GPU_RESOURCE
 from remediator.core.record import MAX_EVIDENCE, MAX_TIMELINE, MAX_WORKLOADS, HeldBy, Outcome, Phase, Verdict
-from tests.core.hardware import EXPORTER_LABEL, GPU_RESOURCE
 from tests.core.world import AUTO, World
 
 SIGNALS = ["gauge", "blip", "agent"]

@@ -11,6 +11,10 @@ from remediator.catalog import Catalog, CatalogSettings, parse_xid
 from remediator.catalog.settings import refused_at
 from remediator.catalog.template import unknown
 from remediator.clients.endpoint import Endpoint
+from remediator.core import standins
+from remediator.core.cluster import RACK_LABEL
+from remediator.core.detectors import DetectorSettings
+from remediator.core.faults import Source
 from remediator.core.policy import ConsentSettings, EvidenceSettings, PoolPolicy
 from remediator.core.record import Consent
 from remediator.core.values import Duration, LabelSelector, Settings
@@ -21,7 +25,8 @@ class WebhookSettings(Settings):
 
 
 class NodeSettings(Settings):
-    selector: LabelSelector
+    selector: LabelSelector | None = None
+    rack_label: str = Field(RACK_LABEL, min_length=1)
 
 
 class RetentionSettings(Settings):
@@ -57,7 +62,8 @@ class Config(PoolPolicy, CatalogSettings):
     prometheus: Endpoint
     alertmanager: Endpoint | None = None
     webhook: WebhookSettings
-    nodes: NodeSettings | None = None
+    nodes: NodeSettings = NodeSettings()
+    detectors: DetectorSettings = DetectorSettings()
     consent: WrittenConsent = WrittenConsent()
     evidence: EvidenceSettings = EvidenceSettings()
     retention: RetentionSettings = RetentionSettings()
@@ -66,19 +72,20 @@ class Config(PoolPolicy, CatalogSettings):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         catalog = Catalog(self)
+        others = [name for name, it in standins.remedies(self.detectors).items() if it.source is not Source.REQUEST]
         with refused_at("consent", "faults"):
-            _check_faults(self.consent, catalog)
+            _check_faults(self.consent, catalog, others)
         for index, pool in enumerate(self.pools):
             with refused_at("pools", index, "consent", "faults"):
-                _check_faults(pool.consent, catalog)
+                _check_faults(pool.consent, catalog, others)
             with refused_at("pools", index, "name"):
                 if any(earlier.name == pool.name for earlier in self.pools[:index]):
                     raise ValueError(f"there is already a pool named {pool.name}")
         return self
 
 
-def _check_faults(consent: ConsentSettings, catalog: Catalog) -> None:
+def _check_faults(consent: ConsentSettings, catalog: Catalog, others: list[str]) -> None:
     for fault in consent.faults:
         with refused_at(fault):
-            if catalog.remedy(fault) is None:
-                raise ValueError(unknown("fault", fault, catalog.names()))
+            if catalog.remedy(fault) is None and fault not in others:
+                raise ValueError(unknown("fault", fault, [*catalog.names(), *others]))

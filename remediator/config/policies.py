@@ -1,5 +1,6 @@
 """Resolves the config to the Policy of each node."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -8,7 +9,9 @@ from pydantic import BaseModel
 from remediator.actions import ACTIONS
 from remediator.catalog import Catalog
 from remediator.config.model import Config
+from remediator.core import standins
 from remediator.core.cluster import Node
+from remediator.core.faults import Remedy
 from remediator.core.policy import FleetPolicy, Policy, PoolPolicy
 
 M = TypeVar("M", bound=BaseModel)
@@ -18,12 +21,13 @@ class Policies:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.catalog = Catalog(config)
+        self._stand_ins = standins.remedies(config.detectors)
         self._default = PoolPolicy(**{name: getattr(config, name) for name in PoolPolicy.model_fields})
         self._pools = {pool.name: _overlay(_inherited(self._default, pool), pool) for pool in config.pools}
         self.fleet = FleetPolicy(config.limits, {pool.name: pool.limits for pool in config.pools})
 
     def manages(self, node: Node) -> bool:
-        if self.config.nodes:
+        if self.config.nodes.selector:
             return self.config.nodes.selector.matches(node.labels)
         has_gpus = any(node.capacity.values()) or node.ledger is not None
         return has_gpus or node.labels.get("nvidia.com/gpu.present") == "true"
@@ -36,8 +40,13 @@ class Policies:
         settings = self._pools[pool] if pool else self._default
         if node and not self.manages(node):
             settings = settings.model_copy(update={"mode": "shadow"})
-        remedy = partial(self.catalog.remedy, node_labels=node.labels if node else {})
-        return Policy(settings, remedy, ACTIONS, self.config.evidence, pool)
+        remedy = partial(self.remedy, node_labels=node.labels if node else {})
+        return Policy(
+            settings, remedy, ACTIONS, self.config.evidence, pool, self.config.detectors, self.config.nodes.rack_label
+        )
+
+    def remedy(self, fault: str, node_labels: Mapping[str, str] = {}) -> Remedy | None:
+        return self._stand_ins.get(fault) or self.catalog.remedy(fault, node_labels)
 
 
 def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:

@@ -7,7 +7,17 @@ from datetime import UTC, datetime, timedelta
 from pydantic import ValidationError
 
 from remediator.clients.kubernetes import Json
-from remediator.core.cluster import DOMAIN, LEDGER_ANNOTATION, NODE_ANNOTATIONS, Job, Ledger, Node, Owner, Pod
+from remediator.core.cluster import (
+    DOMAIN,
+    LEDGER_ANNOTATION,
+    NODE_ANNOTATIONS,
+    Condition,
+    Job,
+    Ledger,
+    Node,
+    Owner,
+    Pod,
+)
 from remediator.core.effects import ChangeNode
 from remediator.core.fleet import FleetControl
 from remediator.core.record import Repair, clip
@@ -22,6 +32,7 @@ JOBS = f"/apis/batch/v1/namespaces/{JOBS_NAMESPACE}/jobs"
 FIELD_MANAGER = "gpu-remediator"
 
 _GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
+_KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # A node that is NotReady from so soon after its creation has never been Ready: it is joining, not failing.
 _JOINING = timedelta(seconds=30)
 
@@ -60,6 +71,12 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
         capacity=_gpus(status.get("capacity")),
         allocatable=_gpus(status.get("allocatable")),
         ledger=_ledger(annotations.get(LEDGER_ANNOTATION)),
+        machine_id=(status.get("nodeInfo") or {}).get("systemUUID") or spec.get("providerID", ""),
+        conditions={
+            sys.intern(item["type"]): _condition(item)
+            for item in status.get("conditions") or ()
+            if item["type"] not in _KUBELET_CONDITIONS
+        },
     )
 
 
@@ -146,6 +163,11 @@ def fleet_from(raw: Json) -> FleetControl:
 
 def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
+
+
+def _condition(raw: Json) -> Condition:
+    status, reason, message = (sys.intern(clip(raw.get(key) or "", 300)) for key in ("status", "reason", "message"))
+    return Condition(status, reason, message, _time(raw.get("lastTransitionTime")))
 
 
 def _gpus(resources: Mapping[str, str] | None) -> dict[str, int]:

@@ -128,6 +128,7 @@ class Reconciler:
             external_labels=view.external_labels,
             silence=view.silence if view.silences is not None else None,
             previous=state.last_ended(repair.spec.node_name),
+            earlier=state.earlier(repair),
             evictions=replies.evictions,
             jobs=state.jobs_of(repair),
             errors=errors,

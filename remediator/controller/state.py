@@ -13,6 +13,7 @@ from remediator.core.breaker import Member
 from remediator.core.cluster import Job, Node
 from remediator.core.fleet import FLEET_NAME, FleetControl
 from remediator.core.record import Repair, RepairStatus
+from remediator.core.recurrence import identities
 from remediator.core.workloads import REPAIR_LABEL
 
 
@@ -27,6 +28,7 @@ class State:
         self.members: dict[str, Member] = {}
         self.open: dict[str, Repair] = {}
         self._by_node: dict[str, set[str]] = defaultdict(set)
+        self._by_hardware: dict[str, set[str]] = defaultdict(set)
         self.unsubscribe()
 
         self.nodes: Cache[Node] = Cache(
@@ -71,6 +73,11 @@ class State:
     def last_ended(self, node_name: str) -> RepairStatus | None:
         return next((repair.status for repair in reversed(self.history(node_name)) if repair.status.phase.ended), None)
 
+    def earlier(self, repair: Repair) -> tuple[RepairStatus, ...]:
+        """The ended repairs of the same machine or GPUs."""
+        names = {name for key in identities(repair.status.machine) for name in self._by_hardware.get(key, ())}
+        return tuple(self.repairs.items[name].status for name in sorted(names))
+
     def jobs_of(self, repair: Repair) -> dict[str, Job] | None:
         found = (self.jobs.items.get(f"{objects.JOBS_NAMESPACE}/{attempt.id}") for attempt in repair.status.attempts)
         return {job.name: job for job in found if job} if self.jobs.synced else None
@@ -109,13 +116,15 @@ class State:
     def _repair_changed(self, old: Repair | None, new: Repair | None) -> None:
         if old:
             self.open.pop(old.name, None)
-            self._by_node[old.spec.node_name].discard(old.name)
-            if not self._by_node[old.spec.node_name]:
-                del self._by_node[old.spec.node_name]
+            _unlist(self._by_node, [old.spec.node_name], old.name)
+            _unlist(self._by_hardware, identities(old.status.machine), old.name)
         if new:
             self._by_node[new.spec.node_name].add(new.name)
             if not new.status.phase.ended:
                 self.open[new.name] = new
+            elif new.status.attempts:
+                for key in identities(new.status.machine):
+                    self._by_hardware[key].add(new.name)
         for repair in filter(None, [new or old]):
             self._wake_repair(repair.name)
             self.wake_node(repair.spec.node_name)
@@ -134,6 +143,13 @@ class State:
             self._wake_repair(name)
 
 
+def _unlist(index: dict[str, set[str]], keys: list[str], name: str) -> None:
+    for key in keys:
+        index[key].discard(name)
+        if not index[key]:
+            del index[key]
+
+
 def _slim_repair(raw: Json) -> Repair:
     """Of an ended repair, only what the next one and the webhook's filter for repeats need."""
     repair = objects.repair_from(raw)
@@ -145,6 +161,9 @@ def _slim_repair(raw: Json) -> Repair:
         status=RepairStatus(
             phase=status.phase,
             evidence=tuple(item.but(readings=(), query="") for item in status.evidence),
+            attempts=tuple(item.but(detail="") for item in status.attempts),
+            cordoned_at=status.cordoned_at,
+            machine=status.machine,
             spent=status.spent,
             last_disrupted_at=status.last_disrupted_at,
             ended_at=status.ended_at,

@@ -8,8 +8,12 @@ from pydantic import BaseModel
 
 DOMAIN = "gpu-remediator.io"
 HOLD_LABEL = f"{DOMAIN}/hold"
+REQUEST_LABEL = f"{DOMAIN}/request"
 STATE_LABEL = f"{DOMAIN}/state"
 LEDGER_ANNOTATION = f"{DOMAIN}/changes"
+MODEL_LABEL = "nvidia.com/gpu.product"
+# Kubernetes has no standard label for this, so the config may name another.
+RACK_LABEL = "topology.kubernetes.io/rack"
 KURED_ANNOTATION = "weave.works/kured-reboot-in-progress"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # The Node cache drops every other annotation.
@@ -34,6 +38,14 @@ class Ledger(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
+class Condition:
+    status: str
+    reason: str = ""
+    message: str = ""
+    since: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
     name: str
     uid: str
@@ -50,6 +62,8 @@ class Node:
     capacity: Mapping[str, int] = field(default_factory=dict)  # GPU resources only
     allocatable: Mapping[str, int] = field(default_factory=dict)
     ledger: Ledger | None = None
+    machine_id: str = ""
+    conditions: Mapping[str, Condition] = field(default_factory=dict)  # all but the kubelet's own
 
     @property
     def isolated(self) -> bool:

@@ -3,24 +3,23 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from remediator.core.cluster import Node
-from remediator.core.faults import FaultKind, Remedy
-from remediator.core.record import MAX_EVIDENCE, Baseline, Evidence, Finding, Subject, Verdict, clip
-from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
-from remediator.core.spent import is_new, unanswered
+from remediator.core import recurrence, standins
+from remediator.core.cluster import MODEL_LABEL, Node
+from remediator.core.faults import FaultKind, Remedy, Source
+from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict, clip
+from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
+from remediator.core.spent import OLD, follows_overruled, is_new, merged, unanswered
 from remediator.core.turn import Turn
 
 # An event's alert outlasts the event, so the event may have ended this long before the alert that we got began.
 ALERT_LAG = timedelta(minutes=15)
-# From an occurrence to its sample in a recorded series: one collection, one scrape, one evaluation.
-PIPELINE_LAG = timedelta(minutes=2)
-# An event that was this old when we first saw it may well have been dealt with by someone else.
-OLD = timedelta(minutes=55)
 # The furthest back that Prometheus is asked.
 HISTORY = timedelta(hours=6)
+_MOST_GPUS = 32
 
 
 def weigh(turn: Turn) -> None:
+    standins.weigh(turn)
     snapshot = turn.observed.snapshot
     if snapshot is None:
         return
@@ -37,10 +36,14 @@ def weigh(turn: Turn) -> None:
             _refute(turn, snapshot, hint)
     recheck(turn)
     _count_gpus(turn, snapshot)
+    if turn.status.machine:
+        standins.name_gpus(turn, turn.status.machine.gpus)
+    recurrence.recall(turn)
 
 
 def recheck(turn: Turn) -> None:
     """Follow what is already confirmed, without taking up anything new."""
+    standins.recheck(turn)
     if snapshot := turn.observed.snapshot:
         for item in turn.status.confirmed:
             _follow(turn, snapshot, item)
@@ -71,12 +74,15 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
     item = _evidence(turn, snapshot, seen, remedy, Verdict.CONFIRMED).but(
         gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", occurred_at=seen.occurred, quiet_until=seen.quiet_until
     )
+    if follows_overruled(seen, turn.status.spent, turn.policy):
+        entry = Spent(fault=seen.fault, uuid=seen.uuid, at=turn.now, overruled=True)
+        turn.set(spent=merged(turn.status.spent, [entry]))
     if is_new(seen, turn.status.spent) and not restarted_since(turn.node, seen):
         old = remedy.kind is FaultKind.EVENT and turn.now - seen.occurred > OLD
-        if _store(turn, item.but(confirmed_at=turn.now, old=old)):
+        if turn.store(item.but(confirmed_at=turn.now, old=old)):
             turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.")
     elif hint and not known:
-        _store(turn, item.but(verdict=Verdict.SPENT))
+        turn.store(item.but(verdict=Verdict.SPENT))
 
 
 def _may_be_starting_up(turn: Turn, snapshot: Snapshot, remedy: Remedy) -> bool:
@@ -94,30 +100,32 @@ def restarted_since(node: Node, seen: Sighting) -> bool:
 
 def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:
     remedy = turn.policy.heeded(hint.fault)
-    if remedy is None or any(seen.failing for seen in turn.sightings.values() if seen.fault == hint.fault):
+    if remedy is None or remedy.source is not Source.PROMETHEUS:
+        return
+    if any(seen.failing for seen in turn.sightings.values() if seen.fault == hint.fault):
         return
     covered = snapshot.covers_from <= max(hint.since - ALERT_LAG, snapshot.at - HISTORY + ALERT_LAG)
     # An alert's own clock is only a hint too: one from the future must not make us wait for it.
     if _passes(turn, snapshot, hint, remedy, min(hint.since, hint.received_at)) and covered:
-        _store(turn, _evidence(turn, snapshot, Subject(fault=hint.fault), remedy, Verdict.REFUTED))
+        turn.store(_evidence(turn, snapshot, Subject(fault=hint.fault), remedy, Verdict.REFUTED))
 
 
 def _follow(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
     seen, remedy = turn.sightings.get(item.key), turn.policy.remedy(item.fault)
     if remedy and remedy.kind is FaultKind.STATE and not is_failing(turn, item):
         if _passes(turn, snapshot, item, remedy, seen.last_seen if seen else item.observed_at):
-            _store(turn, item.but(verdict=Verdict.CLEARED, observed_at=snapshot.at))
+            turn.store(item.but(verdict=Verdict.CLEARED, observed_at=snapshot.at))
             turn.notes.append(f"{item.label} has cleared.")
             return
     # Not every repeat of a noisy event is worth a write.
     elif seen and seen.moved and item.occurred_at and seen.moved > item.occurred_at + PIPELINE_LAG:
         item = item.but(occurred_at=seen.moved, quiet_until=seen.quiet_until, observed_at=snapshot.at, old=False)
-        _store(turn, item)
+        turn.store(item)
     if seen and seen.gpu and item.gpu is None:
         # The agent was first. Now that the exporter shows it too, there is a GPU index, and there are readings.
         untouched = turn.status.drain_since is None and not turn.status.attempts
         item = item.but(gpu=seen.gpu, pods=None, readings=(), ruled_out=()) if untouched else item.but(gpu=seen.gpu)
-        _store(turn, item)
+        turn.store(item)
     if item.pods is None:
         _add_details(turn, snapshot, item)
 
@@ -148,7 +156,7 @@ def _add_details(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
     # The readings cover the whole node, so one copy for each fault is enough.
     if not any(other.fault == item.fault and other.readings for other in turn.status.evidence):
         item = item.but(readings=details.readings, ruled_out=details.ruled_out)
-    _store(turn, item)
+    turn.store(item)
 
 
 def _count_gpus(turn: Turn, snapshot: Snapshot) -> None:
@@ -157,8 +165,20 @@ def _count_gpus(turn: Turn, snapshot: Snapshot) -> None:
         return
     turn.questions.add(Question(Topic.GPUS))
     if census := snapshot.census.get(turn.node.name):
-        known = {*census.scraped, *(item.uuid for item in turn.status.confirmed if item.uuid)}
-        turn.set(baseline=baseline.but(gpus=max(census.most, len(known), 1)))
+        measured = (item for item in turn.status.confirmed if item.source is not Source.REQUEST)
+        known = {*census.scraped, *(item.uuid for item in measured if item.uuid)}
+        turn.set(baseline=baseline.but(gpus=max(census.most, len(known), 1)), machine=_machine(turn, known))
+
+
+def _machine(turn: Turn, gpus: set[str]) -> MachineFacts:
+    node = turn.node
+    return MachineFacts(
+        id=clip(node.machine_id or node.uid, 253),
+        gpus=tuple(sorted(clip(uuid, 64) for uuid in gpus if uuid)[:_MOST_GPUS]),
+        model=node.labels.get(MODEL_LABEL),
+        pool=turn.policy.pool,
+        rack=node.labels.get(turn.policy.rack_label),
+    )
 
 
 def _evidence(turn: Turn, snapshot: Snapshot, of: Subject | Sighting, remedy: Remedy, verdict: Verdict) -> Evidence:
@@ -172,12 +192,3 @@ def _evidence(turn: Turn, snapshot: Snapshot, of: Subject | Sighting, remedy: Re
         query=snapshot.describe(turn.node.name, of.fault),
         observed_at=snapshot.at,
     )
-
-
-def _store(turn: Turn, item: Evidence) -> bool:
-    """When the record is full, what matters least makes room."""
-    items = list({**{old.key: old for old in turn.status.evidence}, item.key: item}.values())
-    if len(items) > MAX_EVIDENCE:
-        items.remove(min(reversed(items), key=lambda it: (it.verdict is Verdict.CONFIRMED, it.severity == "critical")))
-    turn.set(evidence=tuple(items))
-    return item in items

@@ -38,6 +38,15 @@ class FaultKind(StrEnum):
     EVENT = "event"  # happened once, and stays true until a repair spends it
 
 
+class Source(StrEnum):
+    """Whose word a piece of evidence is."""
+
+    PROMETHEUS = "prometheus"
+    REQUEST = "request"  # a person's
+    DETECTOR = "detector"  # a label, condition or taint on the Node
+    CHECK = "check"
+
+
 @dataclass(frozen=True, slots=True)
 class Remedy:
     fault: str
@@ -52,6 +61,7 @@ class Remedy:
     always_ask: bool = False  # only a person may approve, whatever the consent says
     companion: bool = False  # usually another sign of an Xid, whose own consent then speaks for both
     avoid: bool = False  # make the node less preferred, and offer its pods a move
+    source: Source = Source.PROMETHEUS
 
     @property
     def critical(self) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from remediator.core.cluster import Node
-from remediator.core.evidence import OLD, restarted_since
+from remediator.core.evidence import restarted_since
 from remediator.core.faults import FaultKind
 from remediator.core.policy import Policy
 from remediator.core.record import Finding, Repair, Spent
 from remediator.core.snapshot import Sighting
-from remediator.core.spent import is_new, unanswered
+from remediator.core.spent import OLD, is_new, unanswered
 
 _CARRIED_WITHIN = timedelta(hours=1)
 

@@ -1,45 +1,113 @@
 """What people, and others who repair nodes, have done since the last step. They win."""
 
-from remediator.core import validation
+from remediator.core import standins, validation
 from remediator.core.cluster import HOLD_LABEL
+from remediator.core.detectors import REQUESTABLE
 from remediator.core.faults import ActionName, FaultKind
-from remediator.core.plan import covers, unsupported, wants_node
-from remediator.core.record import MAX_ATTEMPTS, Approval, Decision, Outcome, Permission, Phase, Plan
+from remediator.core.plan import covers, in_force, unsupported, wants_node
+from remediator.core.record import (
+    MAX_ATTEMPTS,
+    Approval,
+    Decision,
+    Outcome,
+    Permission,
+    Phase,
+    Plan,
+    Recurrence,
+    Validation,
+)
 from remediator.core.spent import merged, overruled
 from remediator.core.turn import Turn
 
-NOT_APPLIED = "An approval was not applied"
+NOT_APPLIED = "A decision was not applied"
+
+_AT_WORK = (Phase.REPAIRING, Phase.VALIDATING)
 
 
 def apply_decisions(turn: Turn) -> None:
     decisions = turn.repair.spec.decisions
     for decision in decisions[turn.status.decisions_seen :]:
         why = f": {decision.reason}" if decision.reason else ""
-        if decision.verb == "approve":
-            refusal = refusal_of(decision, turn.status.plan, turn.status.phase) or _unusable(turn, decision)
-            if refusal:
-                turn.notes.append(f"{NOT_APPLIED} (by {decision.by}): {refusal}.")
-            elif turn.status.plan:
-                _approve(turn, decision, turn.status.plan, why)
-        else:
-            verb = "Rejected" if decision.verb == "reject" else "Cancelled"
-            if turn.status.closing and turn.status.closing.phase is Phase.CANCELLED:
-                # The first word on the cordon may already have been carried out, so it always stands.
-                turn.notes.append(f"Also {verb.lower()} by {decision.by}{why}; the repair was already stopping.")
-            else:
-                stop(turn, f"{verb} by {decision.by}{why}.", keep_cordon=not decision.lift_cordon)
+        if decision.verb in ("reject", "cancel"):
+            _stop_as_told(turn, decision, why)
+        elif refusal := refusal_of(decision, turn.status.plan, turn.status.phase) or _unusable(turn, decision):
+            turn.notes.append(f"{NOT_APPLIED} ({decision.verb}, by {decision.by}): {refusal}.")
+        elif decision.verb == "request":
+            _request(turn, decision, why)
+        elif decision.verb == "retry":
+            _retry(turn, decision, why)
+        elif decision.verb == "return":
+            turn.notes.append(f"{decision.by} asked for the node to be burnt in and returned{why}.")
+            validation.start(turn, f"{decision.by}'s word that it is fixed")
+            turn.set(validation=turn.status.validation and turn.status.validation.but(thorough=True))
+        elif turn.status.plan:
+            _approve(turn, decision, turn.status.plan, why)
     turn.set(decisions_seen=len(decisions))
 
 
-def refusal_of(approval: Decision, plan: Plan | None, phase: Phase) -> str | None:
-    """Why this approval cannot apply, as far as the record alone shows."""
-    if plan is None or phase in (Phase.VERIFYING, Phase.WATCHING, Phase.REPAIRING, Phase.VALIDATING):
+def refusal_of(decision: Decision, plan: Plan | None, phase: Phase) -> str | None:
+    """Why this decision cannot apply, as far as the record alone shows. Stopping always applies."""
+    match decision.verb:
+        case "approve":
+            return _refusal_to_approve(decision, plan, phase)
+        case "request" if decision.action not in REQUESTABLE:
+            return f"a request names one of {', '.join(REQUESTABLE)}"
+        case "request" if decision.gpus and decision.action is not ActionName.RESET_GPU:
+            return f"only {ActionName.RESET_GPU} is for single GPUs"
+        case "request" if phase in _AT_WORK:
+            return f"the node is {phase} just now"
+        case "retry" if phase not in (Phase.NEEDS_ATTENTION, Phase.VALIDATING):
+            return f"there is nothing to retry while the repair is {phase}"
+        case "return" if phase is not Phase.NEEDS_ATTENTION:
+            return f"only a node that needs attention can be returned, and this repair is {phase}"
+    return None
+
+
+def _refusal_to_approve(approval: Decision, plan: Plan | None, phase: Phase) -> str | None:
+    if plan is None or phase in (Phase.VERIFYING, Phase.WATCHING, *_AT_WORK):
         return f"there is nothing to approve while the repair is {phase}"
     if approval.plan != plan.id:
         return f"it answers plan {approval.plan or '(none)'}, and the plan is now {plan.id}"
     if approval.action and approval.action is not plan.action and not approval.action.takes_node_out:
         return f"{approval.action} repairs nothing; reject the plan instead"
     return None
+
+
+def _stop_as_told(turn: Turn, decision: Decision, why: str) -> None:
+    verb = "Rejected" if decision.verb == "reject" else "Cancelled"
+    if turn.status.closing and turn.status.closing.phase is Phase.CANCELLED:
+        # The first word on the cordon may already have been carried out, so it always stands.
+        turn.notes.append(f"Also {verb.lower()} by {decision.by}{why}; the repair was already stopping.")
+    else:
+        stop(turn, f"{verb} by {decision.by}{why}.", keep_cordon=not decision.lift_cordon)
+
+
+def _request(turn: Turn, decision: Decision, why: str) -> None:
+    """A request is its own approval. What other findings ask beyond it is still asked."""
+    status = turn.status
+    if status.stuck and status.plan:
+        _approve(turn, decision, status.plan, why)
+        return
+    for item in standins.requested(turn, decision):
+        turn.store(item)
+    turn.notes.append(f"{decision.by} requested {decision.action}{why}.")
+    proposed = in_force(turn.status, status.attempts, turn.node, turn.policy)
+    if proposed and decision.action and not covers(status.approval, proposed):
+        shown = proposed.but(action=decision.action, gpus=decision.gpus)
+        approval = Approval(by=decision.by, at=turn.now, reason=decision.reason, shown=shown, allows=decision.allows)
+        turn.set(approval=approval.but(pods_as_of=min(decision.at, turn.now)))
+
+
+def _retry(turn: Turn, decision: Decision, why: str) -> None:
+    if under_way := turn.status.validation:
+        turn.notes.append(f"{decision.by} asked for the validation to start again{why}.")
+        kept = under_way.model_dump(include={"because", "attempt", "rebooted", "thorough"})
+        turn.set(validation=Validation(since=turn.now, acted_at=under_way.acted_at or under_way.since, **kept))
+        return
+    turn.notes.append(f"{decision.by} asked for the ladder to be tried again{why}.")
+    evidence = (item.but(recurrence=item.recurrence and Recurrence()) for item in turn.status.evidence)
+    turn.set(attempts=tuple(attempt.but(retried=True) for attempt in turn.status.attempts), evidence=tuple(evidence))
+    turn.set(stuck=None, drain_since=None, idle=None)
 
 
 def stop(turn: Turn, reason: str, *, keep_cordon: bool) -> None:
@@ -109,11 +177,16 @@ def _just_booted(turn: Turn) -> bool:
 def _unusable(turn: Turn, decision: Decision) -> str | None:
     if turn.status.closing:
         return "the repair is ending"
+    if decision.verb == "retry" and turn.status.validation:
+        return None
+    if (decision.action or decision.verb == "retry") and len(turn.status.attempts) >= MAX_ATTEMPTS:
+        return f"a repair makes at most {MAX_ATTEMPTS} attempts"
     if decision.action is None:
         return None
-    if len(turn.status.attempts) >= MAX_ATTEMPTS:
-        return f"a repair makes at most {MAX_ATTEMPTS} attempts"
     critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    if decision.verb == "request" and not turn.status.stuck:
+        # Which GPUs the node has is not known yet, and is no reason to refuse.
+        critical = [item.but(uuid=item.uuid or "GPU-any") for item in standins.requested(turn, decision)]
     why = unsupported(decision.action, turn.node, critical or turn.status.confirmed, turn.policy)
     return f"{decision.action} is not possible: {why}" if why else None
 

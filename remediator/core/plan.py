@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from remediator.core.action import Scope
 from remediator.core.cluster import Node
 from remediator.core.companions import restates
-from remediator.core.faults import ActionName, Remedy
+from remediator.core.faults import ActionName, Remedy, Source
 from remediator.core.policy import Policy
 from remediator.core.record import (
     MAX_ATTEMPTS,
@@ -16,6 +16,7 @@ from remediator.core.record import (
     Evidence,
     Outcome,
     Plan,
+    Recurrence,
     RepairStatus,
     short_hash,
 )
@@ -40,7 +41,7 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
     wishes = [wish for wish in wishes if wish.action is None or wish.action.disrupts]
     if not wishes:
         return None
-    ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN and attempt.action.takes_node_out]
+    ran = [attempt for attempt in history if _counts(attempt) and attempt.action.takes_node_out]
     skipped = tuple(dict.fromkeys(reason for wish in wishes for reason in wish.skipped))
     actions = [wish.action for wish in wishes if wish.action]
     evidence = [wish.evidence for wish in wishes]
@@ -129,11 +130,7 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
     remedy = policy.remedy(item.fault)
     if remedy is None or not policy.settings.consent.for_fault(item.fault)[0].may_act:
         return None
-    tried = [
-        attempt.action.weight
-        for attempt in history
-        if item.key in attempt.answers and attempt.outcome is not Outcome.WITHDRAWN
-    ]
+    tried = [attempt.action.weight for attempt in history if item.key in attempt.answers and _counts(attempt)]
     # Restarts have a cap of their own, so that they never use up the attempts that a broken node will need.
     restarts = sum(not attempt.action.takes_node_out for attempt in history)
     if not remedy.critical and restarts >= min(policy.settings.limits.max_attempts, MAX_ATTEMPTS // 2):
@@ -143,7 +140,7 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
         # A fault that only restarts a pod has nowhere to climb: each new occurrence gets the same answer.
         if not rung.disrupts or (remedy.critical and rung.weight <= max(tried, default=-1)):
             continue
-        if (why := unsupported(rung, node, [item], policy)) is None:
+        if (why := _futile(rung, item.recurrence) or unsupported(rung, node, [item], policy)) is None:
             return _Wish(item, remedy, rung, tuple(skipped))
         skipped.append(f"{rung} was skipped: {why}")
     if not remedy.critical:
@@ -152,10 +149,30 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
     return _Wish(item, remedy, None if tried else ActionName.QUARANTINE, tuple(skipped))
 
 
+def _counts(attempt: Attempt) -> bool:
+    return attempt.outcome is not Outcome.WITHDRAWN and not attempt.retried
+
+
+def _futile(rung: ActionName, recurrence: Recurrence | None) -> str | None:
+    if recurrence is None or rung is ActionName.QUARANTINE:
+        return None
+    if recurrence.offender:
+        return f"this hardware has been repaired {recurrence.repairs} times lately (escalation.offenderAfter)"
+    if recurrence.after and rung.weight <= recurrence.after.weight:
+        return f"the fault has come back after a {recurrence.after} (escalation.window)"
+    return None
+
+
 def _consent(wishes: Sequence[_Wish], action: ActionName, policy: Policy) -> tuple[Consent, str]:
     consent = policy.settings.consent
     heard = [wish for wish in wishes if not any(_speaks_for(other, wish, policy) for other in wishes)]
-    voices = [consent.for_fault(wish.evidence.fault) for wish in heard] + [consent.for_action(action)]
+    voices = [
+        consent.for_detector(wish.evidence.fault, wish.action or action)
+        if wish.remedy.source is Source.DETECTOR
+        else consent.for_fault(wish.evidence.fault)
+        for wish in heard
+    ]
+    voices.append(consent.for_action(action))
     for wish in wishes:
         if wish.remedy.always_ask:
             voices.append((Consent.APPROVE, f"{wish.evidence.fault} always needs a person"))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from remediator.core.cluster import Pod
+from remediator.core.cluster import RACK_LABEL, Pod
+from remediator.core.detectors import REQUEST_PREFIX, DetectorSettings
 from remediator.core.faults import ActionName, Remedy
 from remediator.core.record import MAX_ATTEMPTS, Consent
 from remediator.core.values import Duration, LabelSelector, NodeShare, Settings, Share
@@ -27,10 +28,13 @@ class ConsentSettings(Settings):
     faults: dict[str, Consent] = {}
     xids: dict[int, Consent] = {}
     actions: dict[ActionName, Consent] = {}
+    requests: dict[ActionName, Literal[Consent.APPROVE, Consent.AUTO]] = {}
     remind_after: Duration = Field(timedelta(hours=1), ge=timedelta(seconds=1))
 
     def for_fault(self, fault: str) -> tuple[Consent, str]:
         """The consent, and the key that gave it."""
+        if fault.startswith(REQUEST_PREFIX):
+            return Consent.APPROVE, "a person's request"
         xid = re.fullmatch(r"xid-(\d+)(?:-.*)?", fault)
         if xid and int(xid[1]) in self.xids:
             return self.xids[int(xid[1])], f"consent.xids.{xid[1]}"
@@ -40,6 +44,12 @@ class ConsentSettings(Settings):
 
     def is_written_for(self, fault: str) -> bool:
         return self.for_fault(fault)[1] != "consent.default"
+
+    def for_detector(self, fault: str, action: ActionName) -> tuple[Consent, str]:
+        """A label has no author, so `default: auto` does not speak for it."""
+        if self.is_written_for(fault):
+            return self.for_fault(fault)
+        return self.requests.get(action, Consent.APPROVE), f"consent.requests.{action}"
 
     def for_action(self, action: ActionName) -> tuple[Consent, str]:
         consent = {**_ASK_BEFORE_LOSING_THE_MACHINE, **self.actions}.get(action, Consent.AUTO)
@@ -101,6 +111,7 @@ class DomainLimit(Settings):
 
 class LimitSettings(Settings):
     max_unavailable: NodeShare = Share.parse("10%")
+    max_parked: NodeShare = Share.parse("5%")
     domains: tuple[DomainLimit, ...] = ()
     max_disrupting: NodeShare | None = None
     actions_per_hour: NonNegativeInt | None = None
@@ -116,6 +127,12 @@ class LimitSettings(Settings):
         if len({domain.label for domain in domains}) < len(domains):
             raise ValueError("a label is listed twice")
         return domains
+
+
+class EscalationSettings(Settings):
+    window: Duration = timedelta(hours=24)
+    offender_after: PositiveInt = 3
+    offender_window: Duration = timedelta(days=30)
 
 
 class ValidationSettings(Settings):
@@ -154,6 +171,7 @@ class PoolPolicy(Settings):
     drain: DrainSettings = DrainSettings()
     maintenance: Maintenance = Maintenance()
     limits: LimitSettings = LimitSettings()
+    escalation: EscalationSettings = EscalationSettings()
     validation: ValidationSettings = ValidationSettings()
     jobs: JobSettings = JobSettings()
 
@@ -165,6 +183,8 @@ class Policy:
     actions: Mapping[ActionName, "Action"]
     evidence: EvidenceSettings = field(default_factory=EvidenceSettings)
     pool: str | None = None
+    detectors: DetectorSettings = field(default_factory=DetectorSettings)
+    rack_label: str = RACK_LABEL
 
     def heeded(self, fault: str) -> Remedy | None:
         """The remedy of a fault that is worth a record."""

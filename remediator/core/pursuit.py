@@ -26,12 +26,8 @@ def pursue(turn: Turn) -> Hold | None:
     proposed = _current_plan(turn)
     turn.set(plan=proposed)
     if turn.status.stuck:
-        return Hold(
-            Phase.NEEDS_ATTENTION,
-            HeldBy.STUCK,
-            f"{turn.status.stuck} Once it is fixed, {turn.command('approve')} validates and returns it; with "
-            "--action, that action is tried first.",
-        )
+        return _needs_attention(turn)
+    turn.set(parked_at=None)
     if turn.node.isolated and not (proposed and proposed.action.takes_node_out):
         return _no_longer_needed(turn)
     if proposed is None:
@@ -50,6 +46,24 @@ def pursue(turn: Turn) -> Hold | None:
         return hold
     attempt.begin(turn, proposed)
     return None
+
+
+def _needs_attention(turn: Turn) -> Hold:
+    last = turn.status.attempts[-1] if turn.status.attempts else None
+    if (
+        last
+        and last.action.takes_node_out
+        and last.outcome is Outcome.DONE
+        and not turn.policy.actions[last.action].CURES
+    ):
+        turn.set(parked_at=turn.status.parked_at or turn.now)
+    parked = f" It is parked; {turn.command('bundle')} collects what an RMA needs." if turn.status.parked_at else ""
+    return Hold(
+        Phase.NEEDS_ATTENTION,
+        HeldBy.STUCK,
+        f"{turn.status.stuck}{parked} Once it is fixed, {turn.command('return')} burns it in and returns it. "
+        f"{turn.command('retry')} starts the ladder again.",
+    )
 
 
 def _current_plan(turn: Turn) -> Plan | None:
@@ -186,6 +200,8 @@ def _why_dismissed(turn: Turn) -> str:
         for verdict, sentence in wording.items()
         if (labels := [item.label for item in turn.status.evidence if item.verdict is verdict])
     ]
+    if not sentences and not turn.repair.spec.findings:
+        return " ".join(turn.notes) or "Nothing was asked for."
     return " ".join(sentences) or "The alert could be neither confirmed nor refuted, so nothing was done."
 
 

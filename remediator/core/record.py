@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from remediator.core.faults import ActionName, FaultKind
+from remediator.core.faults import ActionName, FaultKind, Source
 
 MAX_FINDINGS = 64
 MAX_DECISIONS = 32
@@ -106,17 +106,22 @@ class Finding(Subject):
 
     since: AwareDatetime
     received_at: AwareDatetime
-    source: Literal["alert", "sweep"] = "alert"
+    source: Literal["alert", "sweep", "detector", "check"] = "alert"
+    record: Name | None = Field(None, description="The NodeCheck that failed.")
+    detail: Text | None = None
     labels: dict[str, Name] = Field({}, max_length=32, description="The alert's labels, which silences match.")
 
 
 class Decision(Stored):
-    verb: Literal["approve", "reject", "cancel"]
+    verb: Literal["approve", "reject", "cancel", "request", "retry", "return"]
     by: Name
     at: AwareDatetime
     reason: Text = ""
     plan: Name = Field("", description="The id of the plan that this answers.")
-    action: ActionName | None = Field(None, description="Approve this instead of the plan's action.")
+    action: ActionName | None = Field(None, description="What is requested, or approved instead of the plan's action.")
+    gpus: tuple[Name, ...] = Field(
+        (), max_length=16, description="The UUIDs that a requested reset is for, or else all."
+    )
     allows: tuple[Permission, ...] = Field((), max_length=8)
     lift_cordon: bool = False
 
@@ -142,6 +147,14 @@ class Reading(Stored):
     values: tuple[str, ...] = ()
 
 
+class Recurrence(Stored):
+    """What earlier repairs of the same GPU or machine mean for a finding."""
+
+    repairs: int = 0
+    after: ActionName | None = Field(None, description="The heaviest action that this fault has come back after.")
+    offender: bool = False
+
+
 class Evidence(Subject):
     verdict: Verdict
     title: str
@@ -149,7 +162,7 @@ class Evidence(Subject):
     severity: str
     gpu: str | None = None
     xid: str | None = None
-    source: str = "prometheus"
+    source: Source = Source.PROMETHEUS
     query: str = Field(description="The failed check.")
     value: str | None = None
     observed_at: datetime = Field(description="The rule evaluation that the verdict rests on.")
@@ -160,6 +173,7 @@ class Evidence(Subject):
     readings: tuple[Reading, ...] = ()
     ruled_out: tuple[str, ...] = ()
     pods: tuple[str, ...] | None = Field(None, description="What ran on the GPU; unset until it has been looked up.")
+    recurrence: Recurrence | None = None
 
     @property
     def label(self) -> str:
@@ -233,6 +247,7 @@ class Attempt(Stored):
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     validated: bool | None = None
+    retried: bool = Field(False, description="A person asked for the ladder afresh, so this one no longer counts.")
     detail: str = ""
 
 
@@ -243,6 +258,7 @@ class Validation(Stored):
     rebooted: bool = False
     acted_at: datetime | None = Field(None, description="When the action took effect, if we learnt of it later.")
     clean_since: datetime | None = None
+    thorough: bool = Field(False, description="A burn-in, since people have worked on the machine.")
 
 
 class Baseline(Stored):
@@ -253,6 +269,16 @@ class Baseline(Stored):
     gpus: int | None = None
 
 
+class MachineFacts(Stored):
+    """The hardware behind the Node, by which its history is remembered."""
+
+    id: str = Field(description="The system UUID, else the provider's ID, else the Node's UID.")
+    gpus: tuple[str, ...] = ()
+    model: str | None = None
+    pool: str | None = None
+    rack: str | None = None
+
+
 class Request(Stored):
     """What a repair asks of the fleet's limits."""
 
@@ -261,6 +287,7 @@ class Request(Stored):
     attempt: int = 0
     work_lost: bool = False
     latched: bool = False
+    parked: bool = False
     faults: tuple[str, ...] = ()
     since: datetime
 
@@ -308,6 +335,7 @@ class RepairStatus(Stored):
     validation: Validation | None = None
     workloads: tuple[Workload, ...] = ()
     baseline: Baseline | None = None
+    machine: MachineFacts | None = None
     request: Request | None = None
     spent: tuple[Spent, ...] = ()
     idle: IdleWait | None = None
@@ -323,6 +351,7 @@ class RepairStatus(Stored):
     waiting_since: datetime | None = Field(None, description="Since the last attempt or decision, in whatever phase.")
     reminded_at: datetime | None = None
     cordoned_at: datetime | None = None
+    parked_at: datetime | None = Field(None, description="Since when the node has been drained and waiting for RMA.")
     ended_at: datetime | None = None
     timeline: tuple[Entry, ...] = ()
 

@@ -7,6 +7,9 @@ from enum import StrEnum
 
 from remediator.core.record import Reading, subject_key
 
+# From an occurrence to its sample in a recorded series: one collection, one scrape, one evaluation.
+PIPELINE_LAG = timedelta(minutes=2)
+
 
 @dataclass(frozen=True, slots=True)
 class Sighting:

@@ -3,18 +3,41 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from remediator.core.policy import Policy
 from remediator.core.record import MAX_SPENT, Finding, Repair, Spent, Subject, Verdict
-from remediator.core.snapshot import Sighting
+from remediator.core.snapshot import PIPELINE_LAG, Sighting
 from remediator.core.turn import Turn
 
 # A dying GPU logs its Xid again and again. For this long after a person overruled us, that is still the same fault.
 OVERRULED_FOR = timedelta(minutes=30)
+# An event that was this old when we first saw it may well have been dealt with by someone else.
+OLD = timedelta(minutes=55)
 _FORGOTTEN_AFTER = timedelta(days=2)
 
 
 def is_new(seen: Sighting, spent: Sequence[Spent]) -> bool:
     entries = [entry for entry in spent if entry.fault == seen.fault and entry.uuid in (seen.uuid, None)]
     return all(_happened_after(seen, entry) for entry in entries)
+
+
+def follows_overruled(seen: Sighting, spent: Sequence[Spent], policy: Policy) -> bool:
+    """Whether this is a late sign of a failure about which a person has just overruled us.
+
+    The signs of one failure come by different ways, and a person can be quicker than the slowest of them.
+    """
+
+    def is_companion(fault: str) -> bool:
+        remedy = policy.remedy(fault)
+        return remedy is not None and remedy.companion
+
+    def same_failure(entry: Spent) -> bool:
+        signs = (seen.fault, entry.fault)
+        related = any(map(is_companion, signs)) and all(is_companion(it) or it.startswith("xid-") for it in signs)
+        return related and (None in (seen.uuid, entry.uuid) or seen.uuid == entry.uuid)
+
+    if any(entry.key == seen.key for entry in spent):
+        return False
+    return any(entry.overruled and seen.occurred <= entry.at + PIPELINE_LAG and same_failure(entry) for entry in spent)
 
 
 def _happened_after(seen: Sighting, entry: Spent) -> bool:
@@ -28,9 +51,9 @@ def _happened_after(seen: Sighting, entry: Spent) -> bool:
 def spend(turn: Turn, subjects: Iterable[Subject], at: datetime, *, seen_clear: bool = False) -> None:
     """`seen_clear` says that the node is known to be reporting, so that a check which does not fail has passed."""
     snapshot, sightings = turn.observed.snapshot, turn.sightings
-    entries = []
+    entries, marked = [], {signal.fault for signal in turn.signals}
     for subject in subjects:
-        lingers = subject.key in sightings and sightings[subject.key].failing
+        lingers = subject.fault in marked or (subject.key in sightings and sightings[subject.key].failing)
         clear_at = turn.now if snapshot and seen_clear and not lingers else None
         entries.append(Spent(fault=subject.fault, uuid=subject.uuid, at=at, clear_at=clear_at))
     keys = {entry.key for entry in entries}

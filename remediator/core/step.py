@@ -8,8 +8,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from remediator.core import attempt, people
-from remediator.core.cluster import DOMAIN, HOLD_LABEL, NO_SCALE_DOWN_ANNOTATION, STATE_LABEL, Change, Ledger, Node
+from remediator.core.cluster import (
+    DOMAIN,
+    HOLD_LABEL,
+    NO_SCALE_DOWN_ANNOTATION,
+    REQUEST_LABEL,
+    STATE_LABEL,
+    Change,
+    Ledger,
+    Node,
+)
 from remediator.core.companions import restrained
+from remediator.core.detectors import LABEL_PREFIX
 from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, Effect
 from remediator.core.evidence import weigh
@@ -124,7 +134,7 @@ def _close(turn: Turn, closing: Closing) -> Hold:
         turn.effects += ours
         # The annotations are harmless, so a pod that refuses the patch must not keep the repair open.
         turn.set(annotated_pods=bool(ours) and "pods" not in turn.observed.errors)
-    if turn.node.ledger or turn.status.annotated_pods:
+    if turn.node.ledger or turn.status.annotated_pods or _request_is_served(turn):
         error = turn.observed.errors.get("node") or turn.observed.errors.get("pods")
         undoing = f"Undoing our changes to the node{f' is being retried: {error}' if error else ''}."
         phase = Phase.VALIDATING if turn.status.validation else turn.status.phase
@@ -168,6 +178,8 @@ def _hold(turn: Turn, hold: Hold) -> None:
     request = turn.request
     if request is None and turn.node.isolated and not hold.phase.ended:
         request = Request(cordon=True, since=turn.repair.created)
+    if request and turn.status.parked_at:
+        request = request.but(parked=True)
     turn.set(phase=hold.phase, held_by=hold.by, reason=clip(hold.reason), asks=hold.asks, request=request)
 
 
@@ -176,10 +188,19 @@ def _mark(turn: Turn) -> None:
     if _hands_off(turn):
         wanted = _only_what_is_there(wanted, turn.node.ledger or Ledger(repair=turn.repair.name))
     after = marked(turn.node, turn.repair.name, wanted)
+    if _request_is_served(turn):
+        after = replace(after, labels={key: value for key, value in after.labels.items() if key != REQUEST_LABEL})
     if after != turn.node:
         turn.effects.insert(0, ChangeNode(turn.node, after))
     if turn.cordon and turn.status.cordoned_at is None:
         turn.set(cordoned_at=turn.now)
+
+
+def _request_is_served(turn: Turn) -> bool:
+    """The label comes off in the patch that ends the repair, so that whoever sets it next asks anew."""
+    asked = f"{LABEL_PREFIX}{turn.node.labels.get(REQUEST_LABEL)}"
+    known = any(subject.fault == asked for subject in (*turn.status.evidence, *turn.repair.spec.findings))
+    return known and turn.policy.enforcing and turn.status.closing is not None and not turn.status.running_attempt
 
 
 def _wanted_marks(turn: Turn) -> Marks:
@@ -194,6 +215,8 @@ def _wanted_marks(turn: Turn) -> Marks:
         return Marks(taints=tuple(taints))
     at_work = status.phase in _AT_WORK
     state = "repairing" if at_work else "needs-attention" if status.phase is Phase.NEEDS_ATTENTION else "cordoned"
+    if status.parked_at and not at_work:
+        state = "parked"
     return Marks(
         cordon=True,
         recordon_in=turn.recordon_in,

@@ -35,7 +35,8 @@ def tell(turn: Turn) -> None:
 def _remind(turn: Turn) -> None:
     """Only an attempt or a person's decision starts the clock anew: going back and forth between holds does not."""
     before, status, period = turn.repair.status, turn.status, turn.settings.consent.remind_after
-    if status.phase.ended or (status.phase is Phase.WATCHING and not turn.node.isolated):
+    parked = status.parked_at is not None and status.phase is Phase.NEEDS_ATTENTION
+    if status.phase.ended or parked or (status.phase is Phase.WATCHING and not turn.node.isolated):
         turn.set(waiting_since=None, reminded_at=None)
         return
     progressed = (len(status.attempts), status.decisions_seen) != (len(before.attempts), before.decisions_seen)

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from remediator.core.cluster import Node, Pod
+from remediator.core.detectors import Signal
 from remediator.core.effects import Effect
 from remediator.core.observed import Grant, Observed
 from remediator.core.plan import covers
 from remediator.core.policy import Policy, PoolPolicy
 from remediator.core.record import (
+    MAX_EVIDENCE,
     Attempt,
     Closing,
     Evidence,
@@ -19,6 +21,7 @@ from remediator.core.record import (
     Repair,
     RepairStatus,
     Request,
+    Verdict,
     clip,
 )
 from remediator.core.snapshot import Question, Sighting
@@ -70,8 +73,22 @@ class Turn:
         snapshot = self.observed.snapshot
         return {seen.key: seen for seen in snapshot.sightings.get(self.node.name, ())} if snapshot else {}
 
+    @property
+    def signals(self) -> list[Signal]:
+        return list(self.policy.detectors.signals(self.node, self.now))
+
     def set(self, **changes: object) -> None:
         self.status = self.status.but(**changes)
+
+    def store(self, item: Evidence) -> bool:
+        """When the record is full, what matters least makes room."""
+        items = list({**{old.key: old for old in self.status.evidence}, item.key: item}.values())
+        if len(items) > MAX_EVIDENCE:
+            items.remove(
+                min(reversed(items), key=lambda it: (it.verdict is Verdict.CONFIRMED, it.severity == "critical"))
+            )
+        self.set(evidence=tuple(items))
+        return item in items
 
     def update_attempt(self, **changes: object) -> Attempt:
         attempt = self.status.attempts[-1].but(**changes)

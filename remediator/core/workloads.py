@@ -6,11 +6,10 @@ from enum import StrEnum
 
 from remediator.core.action import Scope
 from remediator.core.cluster import DOMAIN, Pod
-from remediator.core.evidence import PIPELINE_LAG
 from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
 from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload, clip
-from remediator.core.snapshot import Question, Topic
+from remediator.core.snapshot import PIPELINE_LAG, Question, Topic
 from remediator.core.turn import Turn
 from remediator.core.values import parse_duration
 

@@ -1,0 +1,152 @@
+"""What stands in for Prometheus' evidence: a person's request, a detector's mark on the Node, or a failed check.
+
+Each is a latched event, with a fault's name and a ladder, so that it meets the same consent, limits and validation.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX, REQUESTABLE, DetectorSettings, Signal
+from remediator.core.faults import ActionName, FaultKind, Remedy, Source
+from remediator.core.record import Decision, Evidence, Finding, Spent, Validation, Verdict, clip
+from remediator.core.spent import OLD, unanswered
+from remediator.core.turn import Turn
+
+
+def _remedy(fault: str, title: str, ladder: tuple[ActionName, ...], source: Source) -> Remedy:
+    return Remedy(fault, title, check="", alert="", kind=FaultKind.EVENT, ladder=ladder, source=source)
+
+
+def remedies(detectors: DetectorSettings) -> dict[str, Remedy]:
+    found = [
+        *(_remedy(REQUEST_PREFIX + it, f"A person asked for {it}", (it,), Source.REQUEST) for it in REQUESTABLE),
+        *(_remedy(LABEL_PREFIX + it, f"A label asks for {it}", (it,), Source.DETECTOR) for it in REQUESTABLE),
+        *(
+            _remedy(fault, f"The detector {detector.name} reports a fault", detector.ladder, Source.DETECTOR)
+            for fault, detector in detectors.by_fault.items()
+        ),
+    ]
+    return {remedy.fault: remedy for remedy in found}
+
+
+def requested(turn: Turn, decision: Decision) -> list[Evidence]:
+    """The evidence that a person's request amounts to."""
+    remedy = turn.policy.remedy(f"{REQUEST_PREFIX}{decision.action}")
+    if remedy is None:
+        return []
+    item = _evidence(turn, remedy, f"a request by {decision.by}", decision.reason, turn.now)
+    return [item.but(uuid=uuid) for uuid in decision.gpus] or [item]
+
+
+def failed_check(turn: Turn, fault: str, uuid: str | None, record: str, detail: str, at: datetime) -> None:
+    if (remedy := turn.policy.heeded(fault)) is None:
+        return
+    item = _evidence(turn, remedy, f"NodeCheck {record}", detail, at).but(uuid=uuid)
+    known = next((old for old in turn.status.confirmed if old.key == item.key), None)
+    if known:
+        turn.store(known.but(query=item.query, value=item.value, occurred_at=at, observed_at=turn.now))
+    elif turn.store(item):
+        turn.notes.append(f"{item.query} shows {item.label}: {detail}")
+
+
+def weigh(turn: Turn) -> None:
+    """Takes up what is new. It needs no snapshot, but every action still waits for one."""
+    answered = {item.key for item in turn.status.evidence}
+    for hint in turn.repair.spec.findings:
+        if hint.source == "check" and hint.key not in answered:
+            failed_check(turn, hint.fault, hint.uuid, hint.record or "", hint.detail or "", hint.since)
+    signals = {signal.fault: signal for signal in turn.signals}
+    for signal in signals.values():
+        _adopt(turn, signal)
+    for hint in unanswered(turn.repair.but(status=turn.status)):
+        remedy = turn.policy.heeded(hint.fault)
+        if remedy and remedy.source is Source.DETECTOR and hint.fault not in signals:
+            turn.store(
+                _evidence(turn, remedy, "the Node", "", hint.since).but(verdict=Verdict.REFUTED, confirmed_at=None)
+            )
+    recheck(turn)
+
+
+def recheck(turn: Turn) -> None:
+    """A detector that takes its mark off has withdrawn its request. One that raises it again has seen a relapse."""
+    signals = {signal.fault: signal for signal in turn.signals}
+    for item in turn.status.confirmed:
+        if item.source is not Source.DETECTOR:
+            continue
+        if (signal := signals.get(item.fault)) is None:
+            turn.store(item.but(verdict=Verdict.CLEARED, observed_at=turn.now))
+            turn.notes.append(f"{item.label} has cleared: {item.query} is gone.")
+        elif signal.since and item.occurred_at and signal.since > item.occurred_at and _has_settled(turn, signal):
+            turn.store(item.but(occurred_at=signal.since, value=clip(signal.detail, 300), observed_at=turn.now))
+
+
+def name_gpus(turn: Turn, gpus: Sequence[str]) -> None:
+    """A reset that names no GPU is meant for all of them, and one that names another node's GPU for none."""
+    for item in turn.status.confirmed:
+        remedy = turn.policy.remedy(item.fault)
+        if item.source not in (Source.REQUEST, Source.DETECTOR) or remedy is None or not gpus:
+            continue
+        if item.uuid is None and remedy.ladder[0] is ActionName.RESET_GPU:
+            turn.set(evidence=tuple(other for other in turn.status.evidence if other.key != item.key))
+            for uuid in gpus:
+                turn.store(item.but(uuid=uuid))
+        elif item.uuid and item.uuid not in gpus:
+            turn.store(item.but(verdict=Verdict.REFUTED))
+            turn.notes.append(f"This node has no GPU {item.uuid}.")
+
+
+def is_back(item: Evidence, validation: Validation) -> bool:
+    """A mark that has merely not been taken off is like a sticky gauge: it says nothing about the action."""
+    return item.occurred_at is not None and item.occurred_at > (validation.acted_at or validation.since)
+
+
+def is_served(fault: str, raised: datetime | None, spent: Iterable[Spent], *, enforcing: bool) -> bool:
+    """Whether a mark that stands is one that a repair has already answered."""
+    if enforcing and fault.startswith(LABEL_PREFIX):
+        return False  # a repair takes its label off before it ends
+    lingering = (entry for entry in spent if entry.fault == fault and entry.clear_at is None)
+    return any(raised is None or raised <= entry.at for entry in lingering)
+
+
+def onsets(findings: Iterable[Finding]) -> dict[str, datetime]:
+    """When each detector's and check's finding came in, for the breaker."""
+    return {hint.fault: hint.received_at for hint in findings if hint.source in ("detector", "check")}
+
+
+def _adopt(turn: Turn, signal: Signal) -> None:
+    remedy = turn.policy.heeded(signal.fault)
+    known = [item for item in turn.status.evidence if item.fault == signal.fault]
+    if remedy is None or any(item.verdict is Verdict.CONFIRMED for item in known) or not _has_settled(turn, signal):
+        return
+    hint = next((hint for hint in turn.repair.spec.findings if hint.fault == signal.fault), None)
+    seen_gone = any(item.verdict in (Verdict.CLEARED, Verdict.REFUTED) for item in known)
+    raised = signal.since or (turn.now if seen_gone else hint.since if hint else None)
+    item = _evidence(turn, remedy, signal.described, signal.detail, raised or turn.now)
+    if not is_served(signal.fault, raised, turn.status.spent, enforcing=turn.policy.enforcing):
+        turn.set(evidence=tuple(other for other in turn.status.evidence if other not in known))
+        if turn.store(item.but(old=turn.now - (raised or turn.now) > OLD)):
+            turn.notes.append(f"The Node has {signal.described}{f' ({signal.detail})' if signal.detail else ''}.")
+    elif hint and not known:
+        turn.store(item.but(verdict=Verdict.SPENT, confirmed_at=None))
+
+
+def _has_settled(turn: Turn, signal: Signal) -> bool:
+    """A node that is starting up sets off detectors for a moment."""
+    validation = turn.status.validation
+    return not (validation and signal.since) or turn.passed(signal.since + turn.settings.validation.observe)
+
+
+def _evidence(turn: Turn, remedy: Remedy, what: str, detail: str, at: datetime) -> Evidence:
+    return Evidence(
+        fault=remedy.fault,
+        verdict=Verdict.CONFIRMED,
+        title=clip(remedy.title, 200),
+        kind=remedy.kind,
+        severity=remedy.severity,
+        source=remedy.source,
+        query=clip(what, 400),
+        value=clip(detail, 300) or None,
+        observed_at=turn.now,
+        occurred_at=at,
+        confirmed_at=turn.now,
+    )

@@ -11,6 +11,7 @@ from remediator.catalog import Catalog, CatalogSettings, parse_xid
 from remediator.catalog.settings import refused_at
 from remediator.catalog.template import unknown
 from remediator.clients.endpoint import Endpoint
+from remediator.config.api import ApiSettings
 from remediator.core import standins
 from remediator.core.cluster import RACK_LABEL
 from remediator.core.detectors import DetectorSettings
@@ -64,6 +65,7 @@ class Config(PoolPolicy, CatalogSettings):
     webhook: WebhookSettings
     nodes: NodeSettings = NodeSettings()
     detectors: DetectorSettings = DetectorSettings()
+    api: ApiSettings = ApiSettings()
     consent: WrittenConsent = WrittenConsent()
     evidence: EvidenceSettings = EvidenceSettings()
     retention: RetentionSettings = RetentionSettings()

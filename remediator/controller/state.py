@@ -12,6 +12,7 @@ from remediator.controller import objects
 from remediator.core.breaker import Member
 from remediator.core.cluster import Job, Node
 from remediator.core.fleet import FLEET_NAME, FleetControl
+from remediator.core.published import Published
 from remediator.core.record import Repair, RepairStatus
 from remediator.core.recurrence import identities
 from remediator.core.workloads import REPAIR_LABEL
@@ -27,6 +28,9 @@ class State:
         self.policies = policies
         self.members: dict[str, Member] = {}
         self.open: dict[str, Repair] = {}
+        self.published: Published | None = None
+        # Told "node", "repair", "fleet" or "all", and the name, on every replica.
+        self.listeners: list[Callable[[str, str], None]] = []
         self._by_node: dict[str, set[str]] = defaultdict(set)
         self._by_hardware: dict[str, set[str]] = defaultdict(set)
         self.unsubscribe()
@@ -50,6 +54,7 @@ class State:
         for node in self.nodes.items.values():
             self._enrol(node)
         self._wake_all()
+        self._tell("all", "")
 
     @property
     def problem(self) -> str | None:
@@ -110,6 +115,7 @@ class State:
             self.members.pop(old.name, None)
         for node in filter(None, [new or old]):
             self.wake_node(node.name)
+            self._tell("node", node.name)
         if old is None or new is None or (old.ready, old.unschedulable) != (new.ready, new.unschedulable):
             self._wake_fleet()
 
@@ -128,14 +134,21 @@ class State:
         for repair in filter(None, [new or old]):
             self._wake_repair(repair.name)
             self.wake_node(repair.spec.node_name)
+            self._tell("repair", repair.name)
+            self._tell("node", repair.spec.node_name)
 
     def _fleet_changed(self, old: FleetControl | None, new: FleetControl | None) -> None:
         if old is None or new is None or old.spec != new.spec:
             self._wake_all()
+        self._tell("fleet", FLEET_NAME)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         for job in filter(None, [new or old]):
             self._wake_repair(job.repair)
+
+    def _tell(self, kind: str, name: str) -> None:
+        for listener in self.listeners:
+            listener(kind, name)
 
     def _wake_all(self) -> None:
         self._wake_fleet()
@@ -151,7 +164,7 @@ def _unlist(index: dict[str, set[str]], keys: list[str], name: str) -> None:
 
 
 def _slim_repair(raw: Json) -> Repair:
-    """Of an ended repair, only what the next one and the webhook's filter for repeats need."""
+    """Of an ended repair, only what the next one, the webhook's filter for repeats and a list need."""
     repair = objects.repair_from(raw)
     status = repair.status
     if not status.phase.ended:
@@ -160,6 +173,8 @@ def _slim_repair(raw: Json) -> Repair:
         spec=repair.spec.but(findings=tuple(item.but(labels={}) for item in repair.spec.findings), decisions=()),
         status=RepairStatus(
             phase=status.phase,
+            reason=status.reason,
+            summary=status.summary,
             evidence=tuple(item.but(readings=(), query="") for item in status.evidence),
             attempts=tuple(item.but(detail="") for item in status.attempts),
             cordoned_at=status.cordoned_at,

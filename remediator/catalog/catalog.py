@@ -61,7 +61,15 @@ class Catalog:
         return all(alert_labels.get(label) == value for label, value in self._settings.telemetry.cluster.items())
 
     def rule_groups(self) -> list[dict[str, Any]]:
-        return [RuleBuilder(self._settings, self.faults, self._compiler).group(), service_group(self._settings)]
+        groups = [RuleBuilder(self._settings, self.faults, self._compiler).group(), service_group(self._settings)]
+        for alert in (rule for group in groups for rule in group["rules"] if "alert" in rule):
+            entry = self.faults.get(alert["labels"].get("fault", ""))
+            # Overwriting a label that tells a fault's series apart would merge them, and fail the rule.
+            taken = {*alert["labels"], *(entry.labels if entry else ())}
+            alert["labels"] |= {
+                name: value for name, value in self._settings.alerts.labels.items() if name not in taken
+            }
+        return groups
 
     def rules_yaml(self) -> str:
         return _HEADER + to_yaml({"groups": self.rule_groups()})

@@ -26,6 +26,7 @@ EXPORTER_PREFIXES: dict[Exporter, str] = {
 }
 OWN_LABELS = frozenset({"__name__", "alertname", "check", "fault", "severity", "override"})
 
+_SET_BY_RULES = OWN_LABELS | {"node", "gpu", "uuid", "xid", "source"}
 _TARGET_LABELS = frozenset({"job", "instance", "namespace", "service", "pod", "container", "endpoint"})
 _MATCHER = re.compile(rf"\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*({STRING})\s*(?:,|$)")
 
@@ -82,7 +83,7 @@ class Telemetry(Settings):
         except ValueError as error:
             raise ValueError(f"not valid label matchers: {error}") from None
         for label, operator, value in _MATCHER.findall(selector):
-            if label in OWN_LABELS | {"node", "gpu", "uuid", "xid", "source"}:
+            if label in _SET_BY_RULES:
                 raise ValueError(f"the rules set the label {label!r} themselves")
             if label not in _TARGET_LABELS and (operator != "=" or not _unquoted(value) or "{{" in _unquoted(value)):
                 raise ValueError(f'{label!r} names the cluster and is stamped on alerts, so write {label}="one value"')
@@ -106,3 +107,11 @@ class Telemetry(Settings):
 class Alerts(Settings):
     runbook_url: PlainText = "docs/faults.md"
     event_hold: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=5)
+    labels: dict[LabelName, PlainText] = Field(default={}, max_length=10)
+
+    @field_validator("labels")
+    @classmethod
+    def _not_ours(cls, labels: dict[str, str]) -> dict[str, str]:
+        if taken := _SET_BY_RULES.intersection(labels):
+            raise ValueError(f"the rules set the label {min(taken)!r} themselves")
+        return labels

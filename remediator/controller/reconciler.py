@@ -125,7 +125,7 @@ class Reconciler:
             fleet=state.fleet,
             snapshot=view.snapshot,
             blind=view.blind,
-            external_labels=view.external_labels,
+            external_labels={**view.external_labels, **state.policies.config.alerts.labels},
             silence=view.silence if view.silences is not None else None,
             previous=state.last_ended(repair.spec.node_name),
             earlier=state.earlier(repair),

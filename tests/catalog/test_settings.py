@@ -20,6 +20,7 @@ REFUSED = {
     "faults: {gpu-hot: {parameters: {limit: hot}}}": ("parameters.limit", "must be a number"),
     "faults: {ecc-spike: {parameters: {window: 600}}}": ("parameters.window", "must be a duration"),
     "faults: {ecc-spike: {parameters: {window: 0s}}}": ("parameters.window", "at least 1s"),
+    "alerts: {labels: {node: a}}": ("alerts.labels", "set the label 'node' themselves"),
     "faults: {gpu-hot: {check: up}}": ("faults.gpu-hot.check", "can only be tuned"),
     "faults: {gpu-hot: {overrides: [{avoid: true}]}}": ("overrides", "needs a node `selector`"),
     "faults: {79: {ladder: [reboot, reset-gpu]}}": ("ladder", "lightest first"),

@@ -13,6 +13,7 @@ from remediator.controller.feed import Feed, View
 from remediator.controller.intake import Intake
 from remediator.controller.pods import Pods
 from remediator.controller.state import State
+from remediator.controller.uploads import with_upload_url
 from remediator.controller.writer import Writer
 from remediator.core.cluster import Node
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
@@ -181,7 +182,8 @@ class Reconciler:
             case ChangeNode():
                 self._state.nodes.absorb(await self._writer.change_node(effect, node_version))
             case RunJob():
-                self._state.jobs.absorb(await self._writer.run_job(effect, repair, policy.settings.jobs))
+                job = with_upload_url(effect, policy.settings.diagnostics)
+                self._state.jobs.absorb(await self._writer.run_job(job, repair, policy.settings.jobs))
             case AnnotatePod():
                 raw = await self._writer.annotate_pod(effect)
                 if cache := self._pods.cache(repair.name):

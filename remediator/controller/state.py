@@ -84,7 +84,8 @@ class State:
         return tuple(self.repairs.items[name].status for name in sorted(names))
 
     def jobs_of(self, repair: Repair) -> dict[str, Job] | None:
-        found = (self.jobs.items.get(f"{objects.JOBS_NAMESPACE}/{attempt.id}") for attempt in repair.status.attempts)
+        names = [*(item.id for item in repair.status.attempts), *(item.name for item in repair.status.captures)]
+        found = (self.jobs.items.get(f"{objects.JOBS_NAMESPACE}/{name}") for name in names)
         return {job.name: job for job in found if job} if self.jobs.synced else None
 
     def wake_node(self, node_name: str) -> None:

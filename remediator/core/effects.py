@@ -48,6 +48,7 @@ class RunJob:
     args: tuple[str, ...]
     time_limit: timedelta
     suspend: bool = False
+    upload: str | None = None  # an object that the command gets leave to write, as `--upload URL`
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ today's holds, evidence and limits. The first gate that holds gives the repair i
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
+from remediator.core.capture import capture_finished, start_capture
 from remediator.core.cluster import HOLD_LABEL
 from remediator.core.consent import consent, describe, unprotected_pods
 from remediator.core.drain import stalled
@@ -182,12 +183,14 @@ def just_read(turn: Turn, _: Plan) -> Hold | None:
 BEFORE_CORDON: Sequence[Gate] = (shadow, forbidden, hold_label, other_controller, pause, silence, evidence, slot)
 BEFORE_DISRUPTION: Sequence[Gate] = (
     workloads_known,
+    start_capture,
     consent,
     window,
     cooldown,
     idle,
     unprotected_pods,
     settle,
+    capture_finished,
     own_node,
     stalled,
     disruption_limits,

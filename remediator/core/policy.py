@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from remediator.core.capture_settings import DiagnosticsSettings
 from remediator.core.cluster import RACK_LABEL, Pod
 from remediator.core.detectors import REQUEST_PREFIX, DetectorSettings
 from remediator.core.faults import ActionName, Remedy
@@ -173,6 +174,7 @@ class PoolPolicy(Settings):
     limits: LimitSettings = LimitSettings()
     escalation: EscalationSettings = EscalationSettings()
     validation: ValidationSettings = ValidationSettings()
+    diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     jobs: JobSettings = JobSettings()
 
 

@@ -14,6 +14,7 @@ MAX_FINDINGS = 64
 MAX_DECISIONS = 32
 MAX_EVIDENCE = 48
 MAX_ATTEMPTS = 12
+MAX_CAPTURES = 4
 MAX_TIMELINE = 48
 MAX_WORKLOADS = 32
 MAX_SPENT = 128
@@ -71,6 +72,7 @@ class HeldBy(StrEnum):
     COOLDOWN = "cooldown"
     BUSY = "busy"
     SETTLE = "settle"
+    DIAGNOSTICS = "diagnostics"
     DRAIN = "drain"
     STUCK = "stuck"
 
@@ -302,6 +304,31 @@ class Workload(Stored):
     blocked_by: str | None = None
 
 
+class CaptureReport(Stored):
+    """What a capture's Job said as it ended. It fits a termination message, and so outlives the node."""
+
+    saved: Literal["node", "store"] | None = Field(None, description="Where the files are; unset if nowhere is known.")
+    problems: tuple[Text, ...] = Field((), max_length=8)
+    driver: Name | None = None
+    machine_serial: Name | None = None
+    serials: dict[str, Name] = Field({}, max_length=64, description="Of the GPUs, by UUID.")
+    log: tuple[Text, ...] = Field((), max_length=16, description="The driver's last errors in the kernel log.")
+
+
+class Capture(Stored):
+    """Diagnostics taken from the node before an attempt."""
+
+    name: str
+    before_attempt: int
+    boot_id: str = Field("", alias="bootID")
+    started_at: datetime
+    start_by: datetime
+    finish_by: datetime
+    location: str | None = Field(None, description="In the store: an object's URL, or a path on the shared volume.")
+    region: str | None = Field(None, description="Set if the store is a bucket.")
+    report: CaptureReport | None = None
+
+
 class IdleWait(Stored):
     since: datetime
     deadline: datetime
@@ -332,6 +359,7 @@ class RepairStatus(Stored):
     plan: Plan | None = None
     approval: Approval | None = None
     attempts: tuple[Attempt, ...] = ()
+    captures: tuple[Capture, ...] = ()
     validation: Validation | None = None
     workloads: tuple[Workload, ...] = ()
     baseline: Baseline | None = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from remediator.core import attempt, people
+from remediator.core.capture import follow_capture
 from remediator.core.cluster import (
     DOMAIN,
     HOLD_LABEL,
@@ -69,6 +70,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         people.apply_decisions(turn)
         people.notice_uncordon(turn)
         _hold(turn, _advance(turn))
+        follow_capture(turn)
         _mark(turn)
     tell(turn)
     return Result(

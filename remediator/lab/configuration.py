@@ -18,6 +18,7 @@ QUICK: Overlay = {
     "evidence": {"interval": "1s"},
     "limits": {"settle": "3s", "cooldown": "0s"},
     "validation": {"observe": "6s"},
+    "diagnostics": {"enabled": False},  # A process for each capture; `lab up` and the demo turn it on.
 }
 
 

@@ -35,9 +35,12 @@ class Policies:
     def pool_of(self, node: Node) -> str | None:
         return next((pool.name for pool in self.config.pools if pool.selector.matches(node.labels)), None)
 
+    def settings_of(self, pool: str | None) -> PoolPolicy:
+        return self._pools[pool] if pool else self._default
+
     def for_node(self, node: Node | None) -> Policy:
         pool = self.pool_of(node) if node else None
-        settings = self._pools[pool] if pool else self._default
+        settings = self.settings_of(pool)
         if node and not self.manages(node):
             settings = settings.model_copy(update={"mode": "shadow"})
         remedy = partial(self.remedy, node_labels=node.labels if node else {})

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import httpx
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from remediator.clients.network import excerpt, explain, proxy_for
 from remediator.core.values import Duration, Settings, format_duration
@@ -49,31 +49,29 @@ class Tls(Settings):
         return self
 
 
-class Endpoint(Settings):
-    url: str
+def checked_url(url: str) -> str:
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.port != 0 and httpx.URL(url).host and " " not in url
+    except (ValueError, httpx.InvalidURL):
+        usable = False
+    if not usable:
+        raise ValueError("must be an http:// or https:// address, like http://prometheus:9090")
+    if "@" in parts.netloc:
+        raise ValueError("must not hold a user or password, which would end up in logs; use basicAuth")
+    if "?" in url or "#" in url:
+        raise ValueError("must end with the host or a path prefix; put query parameters under params")
+    return url.rstrip("/")
+
+
+class Connection(Settings):
     token_file: Path | None = None
     basic_auth: BasicAuth | None = None
     tls: Tls = Tls()
     headers: dict[str, Text] = Field(default_factory=dict, repr=False)
     params: dict[str, Text] = Field(default_factory=dict)
     timeout: Duration = timedelta(seconds=10)
-
-    @field_validator("url")
-    @classmethod
-    def _base_url(cls, url: str) -> str:
-        url = url.strip()
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.port != 0 and httpx.URL(url).host and " " not in url
-        except (ValueError, httpx.InvalidURL):
-            usable = False
-        if not usable:
-            raise ValueError("must be an http:// or https:// address, like http://prometheus:9090")
-        if "@" in parts.netloc:
-            raise ValueError("must not hold a user or password, which would end up in logs; use basicAuth")
-        if "?" in url or "#" in url:
-            raise ValueError("must end with the host or a path prefix; put query parameters under params")
-        return url.rstrip("/")
 
     @field_validator("headers")
     @classmethod
@@ -97,6 +95,10 @@ class Endpoint(Settings):
         return self
 
 
+class Endpoint(Connection):
+    url: Annotated[str, AfterValidator(checked_url)]
+
+
 class EndpointError(Exception):
     """The message is the rest of a sentence that begins with the service's name."""
 
@@ -104,8 +106,8 @@ class EndpointError(Exception):
 class JsonClient:
     """Reads secrets for every request and certificates when they change, so that rotation needs no restart."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._endpoint, self._transport = endpoint, transport
         self._clients: list[httpx.AsyncClient] = []  # The newest is in use; the one before may have requests in flight.
         self._certificates: list[bytes] = []
 
@@ -114,19 +116,25 @@ class JsonClient:
             await self._clients.pop().aclose()
 
     async def request(self, path: str, params: Mapping[str, str], form: Mapping[str, str] | None = None) -> Any:
-        """GET, or POST with a form. The endpoint's own parameters beat `params`."""
+        """GET, or POST with a form."""
+        return _decode(*await self.send("POST" if form else "GET", path, params, data=form))
+
+    async def send(
+        self, method: str, path: str, params: Mapping[str, str], **content: Any
+    ) -> tuple[httpx.Response, bytearray]:
+        """The reply, whatever its status. The endpoint's own parameters beat `params`."""
         endpoint = self._endpoint
         try:
             async with asyncio.timeout(endpoint.timeout.total_seconds()):
                 client = await self._client()
                 async with client.stream(
-                    "POST" if form else "GET",
+                    method,
                     endpoint.url + path,
                     params={**params, **endpoint.params},
-                    data=form,
                     headers=self._authorization(),
+                    **content,
                 ) as reply:
-                    return _decode(reply, await _read(reply))
+                    return reply, await _read(reply)
         except TimeoutError:
             raise EndpointError(f"did not answer within {format_duration(endpoint.timeout)}") from None
         except httpx.DecodingError as error:
@@ -148,7 +156,8 @@ class JsonClient:
         try:
             return httpx.AsyncClient(
                 verify=_tls_context(self._endpoint.tls),
-                proxy=proxy_for(self._endpoint.url),
+                proxy=None if self._transport else proxy_for(self._endpoint.url),
+                transport=self._transport,
                 trust_env=False,
                 timeout=None,  # httpx times each read; request() limits the whole.
                 headers={"User-Agent": "gpu-remediator", **self._endpoint.headers},
@@ -158,7 +167,7 @@ class JsonClient:
 
     def _authorization(self) -> dict[str, str]:
         if path := self._endpoint.token_file:
-            token = _file(path).decode("utf-8-sig", errors="replace").strip()
+            token = read_secret(path)
             if not token or not _HEADER_VALUE.fullmatch(token):
                 raise EndpointError(f"cannot be asked: {path} must hold a token on one line")
             return {"Authorization": f"Bearer {token}"}
@@ -166,6 +175,10 @@ class JsonClient:
             pair = login.username.encode() + b":" + _file(login.password_file).strip()
             return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
         return {}
+
+
+def read_secret(path: Path) -> str:
+    return _file(path).decode("utf-8-sig", errors="replace").strip()
 
 
 def _file(path: Path) -> bytes:

@@ -15,7 +15,7 @@ from typing import Any
 import aiohttp
 import tenacity
 
-from remediator.clients.kube_credentials import Credentials
+from remediator.clients.kube_credentials import Access, Credentials
 from remediator.clients.kube_errors import (
     BudgetRefused,
     Conflict,
@@ -72,6 +72,10 @@ class Kube:
         self._queued = queued
         self._unlimited = unlimited
         self._opening = asyncio.Semaphore(CONCURRENT_REQUESTS)  # A thousand TLS handshakes at once stall the loop.
+
+    @property
+    def access(self) -> Access:
+        return self._credentials.access
 
     def unqueued(self) -> "Kube":
         """The same cluster, for the few requests that must not wait behind a burst of others."""

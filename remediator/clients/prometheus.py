@@ -34,9 +34,9 @@ class Answer:
 
 
 class Prometheus:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, client: JsonClient | None = None) -> None:
         self._endpoint = endpoint
-        self._client = JsonClient(endpoint)
+        self._client = client or JsonClient(endpoint)
 
     async def aclose(self) -> None:
         await self._client.aclose()

@@ -1,13 +1,20 @@
-"""Presigned URLs for S3-compatible storage (Signature Version 4). Signing needs no request, so it cannot be slow."""
+"""S3-compatible storage through presigned URLs (Signature Version 4)."""
 
 import configparser
 import hashlib
 import hmac
+import re
+import ssl
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, urlencode, urlsplit
+
+import httpx
+import tenacity
+
+from remediator.clients.network import explain, proxy_for
 
 _ALGORITHM = "AWS4-HMAC-SHA256"
 _LARGEST_FILE = 2**16
@@ -15,6 +22,14 @@ _LARGEST_FILE = 2**16
 
 class KeysError(Exception):
     """The message never quotes the file, whose lines are secrets."""
+
+
+class BucketError(OSError):
+    """The message never holds the URL, which is as good as a key."""
+
+
+class _Passing(BucketError):
+    """Worth another try."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,3 +80,30 @@ def presign(method: str, url: str, region: str, keys: Keys, now: datetime, valid
     for part in (*scope, summary):
         key = hmac.digest(key, part.encode(), "sha256")
     return f"{parts.scheme}://{host}{path}?{query}&X-Amz-Signature={key.hex()}"
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(_Passing),
+    wait=tenacity.wait_random(0.2, 1),
+    stop=tenacity.stop_after_attempt(3),
+    reraise=True,
+)
+def transfer(method: str, url: str, content: bytes | None = None, *, most: int = _LARGEST_FILE) -> bytes:
+    """Makes a presigned request, and returns a reply of up to `most` bytes."""
+    body = bytearray()
+    try:
+        with (
+            httpx.Client(verify=ssl.create_default_context(), proxy=proxy_for(url), trust_env=False) as client,
+            client.stream(method, url, content=content, timeout=httpx.Timeout(60, connect=10)) as reply,
+        ):
+            for chunk in reply.iter_bytes():
+                body += chunk
+                if len(body) > most:
+                    raise BucketError(f"the bucket sent more than {most} bytes")
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise _Passing(f"the bucket cannot be reached: {explain(error)}") from error
+    if not reply.is_success:
+        code = re.search(rb"<Code>(\w{1,60})</Code>", body)
+        refusal = f"the bucket answered {reply.status_code} {code[1].decode() if code else reply.reason_phrase}"
+        raise (_Passing if reply.is_server_error else BucketError)(refusal)
+    return bytes(body)

@@ -1,0 +1,98 @@
+"""The config's `checks`: when which checks run. A pool may override any of it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+
+from remediator.core.check_results import CUSTOM_PREFIX, MAX_RESULTS, CheckName
+from remediator.core.check_tools import CheckTools
+from remediator.core.checks.record import MAX_NODES
+from remediator.core.checks.remedies import FITTING, REMEDIES, Ladder
+from remediator.core.values import Duration, Settings
+
+
+def _known(check: str) -> str:
+    if check not in REMEDIES and not check.startswith(CUSTOM_PREFIX):
+        raise ValueError(f"{check[:40]!r} is not a check; there are {', '.join(REMEDIES)} and {CUSTOM_PREFIX}NAME")
+    return check
+
+
+def _on_one_node(checks: tuple[str, ...]) -> tuple[str, ...]:
+    if CheckName.NCCL_GROUP in checks:
+        raise ValueError(f"{CheckName.NCCL_GROUP} needs several nodes; checks.groups runs it")
+    return tuple(dict.fromkeys(checks))
+
+
+def _lightest_first(ladder: Ladder) -> Ladder:
+    if not ladder or not all(rung.takes_node_out for rung in ladder):
+        raise ValueError("name actions from reset-gpu up; to be only told of a failure, use consent.faults")
+    if any(first.weight >= second.weight for first, second in pairwise(ladder)):
+        raise ValueError("name each action once, lightest first")
+    return ladder
+
+
+Check = Annotated[str, AfterValidator(_known)]
+Checks = Annotated[tuple[Check, ...], Field(max_length=MAX_RESULTS), AfterValidator(_on_one_node)]
+
+_QUICK = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER)
+_LIGHT = (*_QUICK, CheckName.NVLINK)
+_OFTENEST = timedelta(seconds=1)
+
+
+class BurnInSettings(Settings):
+    enabled: bool = False
+    run: Checks = Field((*_LIGHT, CheckName.INFINIBAND, CheckName.NCCL, CheckName.DCGM_DIAG_3), min_length=1)
+    version_labels: tuple[str, ...] = Field((), max_length=8)
+    max_joining: NonNegativeInt = 0
+
+
+class PeriodicSettings(Settings):
+    every: Duration | None = Field(None, ge=_OFTENEST)
+    run: Checks = Field(_LIGHT, min_length=1)
+
+
+class GroupSettings(Settings):
+    every: Duration | None = Field(None, ge=_OFTENEST)
+    size: int = Field(2, ge=2, le=MAX_NODES // 2)
+    within: tuple[str, ...] = Field(("topology.kubernetes.io/zone", "nvidia.com/gpu.clique"), max_length=8)
+
+
+class SuspectSettings(Settings):
+    faults: tuple[str, ...] = ("gpu-suspect",)
+    run: Checks = (CheckName.ECC, CheckName.KNOWN_ANSWER, CheckName.DCGM_DIAG_3)
+
+
+class CheckSettings(CheckTools):
+    enabled: bool = True
+    after_repair: Checks = _QUICK
+    after_fault: dict[str, Checks] = Field({}, max_length=200)
+    burn_in: BurnInSettings = BurnInSettings()
+    periodic: PeriodicSettings = PeriodicSettings()
+    groups: GroupSettings = GroupSettings()
+    suspect: SuspectSettings = SuspectSettings()
+    rma: Checks = (CheckName.DCGM_DIAG_3,)
+    ladders: dict[Check, Annotated[Ladder, AfterValidator(_lightest_first)]] = {}
+    tolerance: float = Field(0.2, gt=0, le=1)
+    tries: int = Field(3, ge=1, le=10)
+    retry_after: Duration = timedelta(minutes=1)
+    max_at_once: PositiveInt = 10
+
+    def fitting(self, faults: Iterable[str]) -> list[str]:
+        """What validates a repair of these faults. A pattern in the config silences the built-in ones."""
+        checks = list(self.after_repair)
+        for fault in faults:
+            for table in (self.after_fault, FITTING):
+                if matches := [extra for pattern, extra in table.items() if fnmatchcase(fault, pattern)]:
+                    checks += [check for extra in matches for check in extra]
+                    break
+        return checks
+
+    def undefined(self, inherited: Collection[str] = ()) -> Iterator[str]:
+        """The custom checks that are used, and defined neither here nor in `inherited`."""
+        lists = (self.after_repair, self.burn_in.run, self.periodic.run, self.suspect.run, self.rma, self.ladders)
+        for checks in (*lists, *self.after_fault.values()):
+            yield from (check for check in checks if check not in (*self.check_names, *inherited))

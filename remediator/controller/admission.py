@@ -106,9 +106,10 @@ class Admission:
         if version is None:
             state.fleets.absorb(await self._writer.create_fleet())
             raise Conflict("the FleetControl is new")
-        if admission.status != control.status:
+        status = admission.status.but(published=state.published)
+        if status != control.status:
             try:
-                state.fleets.absorb(await self._writer.fleet_status(version, admission.status))
+                state.fleets.absorb(await self._writer.fleet_status(version, status))
             except NotFound as error:
                 raise Conflict("the FleetControl was deleted") from error
             _log_breaker(control.status, admission.status)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from remediator.core.faults import ActionName
+from remediator.core.published import Published
 from remediator.core.record import Name, Stored, Text
 
 FLEET_NAME = "fleet"
@@ -57,6 +58,7 @@ class FleetStatus(Stored):
     counts_from: datetime | None = Field(None, description="What happened earlier cannot open the breaker again.")
     slots: dict[str, str] = Field({}, description="The node that each repair may hold out of service.")
     disruptions: tuple[Disruption, ...] = ()
+    published: Published | None = None
 
 
 class FleetControl(Stored):

@@ -5,6 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from remediator.catalog.rules import to_yaml
+from remediator.controller import roles
+from remediator.controller.authorship import authorship_policies
 from remediator.controller.objects import JOBS_NAMESPACE
 from remediator.core.cluster import DOMAIN
 from remediator.core.fleet import FleetSpec, FleetStatus
@@ -15,6 +17,7 @@ NAME = "gpu-remediator"
 Manifest = dict[str, Any]
 
 _WATCH = ["get", "list", "watch"]
+_WIDE = {"priority": 1}
 
 
 def crds() -> list[Manifest]:
@@ -30,14 +33,21 @@ def crds() -> list[Manifest]:
         _column("Phase", ".status.phase"),
         _column("Age", ".metadata.creationTimestamp", "date"),
         _column("Reason", ".status.reason"),
+        _column("Held by", ".status.heldBy") | _WIDE,
+        _column("Mode", ".status.mode") | _WIDE,
+        _column("Approver", ".status.approval.by") | _WIDE,
     ]
+    repairs = _crd("NodeRepair", repair_spec, _schema(RepairStatus), repair_columns)
+    repairs["spec"]["names"]["shortNames"] = ["nrep"]
+    repairs["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": ".spec.nodeName"}, {"jsonPath": ".status.phase"}]
     fleet_columns = [
+        _column("Mode", ".status.published.mode"),
         _column("Breaker", ".status.breaker"),
         _column("Paused by", ".spec.paused.by"),
         _column("Reason", ".status.trips[0].reason"),
     ]
     return [
-        _crd("NodeRepair", repair_spec, _schema(RepairStatus), repair_columns),
+        repairs,
         _crd("FleetControl", _schema(FleetSpec), _schema(FleetStatus), fleet_columns),
     ]
 
@@ -47,7 +57,13 @@ def rbac(namespace: str = NAME, *, enforcing: bool = True) -> list[Manifest]:
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
         *observing_access(namespace),
         *(enforcing_access(namespace) if enforcing else ()),
+        *roles.cluster_roles(),
+        *authorship_policies(account(namespace)),
     ]
+
+
+def account(namespace: str) -> str:
+    return f"system:serviceaccount:{namespace}:{NAME}"
 
 
 def observing_access(namespace: str) -> list[Manifest]:
@@ -58,18 +74,17 @@ def observing_access(namespace: str) -> list[Manifest]:
         _rule(DOMAIN, ["noderepairs/status", "fleetcontrols/status"], ["update"]),
         _rule("", ["nodes", "pods"], _WATCH),
         _rule("apps", ["replicasets"], ["get"]),
+        *roles.api_rules(),
     ]
+    leases = [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])]
     privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": JOBS_NAMESPACE, "labels": privileged}},
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": namespace}},
         *_granted(namespace, NAME, cluster_rules),
-        *_granted(
-            namespace,
-            f"{NAME}-leases",
-            [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])],
-            namespace,
-        ),
+        *_granted(namespace, f"{NAME}-leases", leases, namespace),
+        # A Node's Events live in the namespace `default`, and so does the receipt for a test alert.
+        *_granted(namespace, f"{NAME}-events", [_rule("", ["events"], ["create"])], "default"),
         *_granted(namespace, f"{NAME}-jobs", [_rule("batch", ["jobs"], _WATCH)], JOBS_NAMESPACE),
     ]
 

@@ -64,6 +64,10 @@ def _throttle_wait(state: tenacity.RetryCallState) -> float:
     return (error.retry_after if isinstance(error, Throttled) else 1) * random.uniform(1, 1.5)
 
 
+class StrategicPatch(dict[str, object]):
+    """A patch that merges lists by their keys, and so leaves other writers' entries alone."""
+
+
 class Kube:
     def __init__(
         self, credentials: Credentials, queued: aiohttp.ClientSession, unlimited: aiohttp.ClientSession
@@ -178,7 +182,8 @@ class Kube:
         may_refresh: bool = True,
     ) -> aiohttp.ClientResponse:
         access = self._credentials.access
-        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        merge = "strategic-merge" if isinstance(body, StrategicPatch) else "merge"
+        headers = {"Content-Type": f"application/{merge}-patch+json" if method == "PATCH" else "application/json"}
         if access.authorization:
             headers["Authorization"] = access.authorization
         reply = await session.request(

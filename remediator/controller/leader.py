@@ -8,6 +8,7 @@ import structlog
 from remediator.clients.lease import Lease
 from remediator.controller import metrics
 from remediator.controller.admission import Admission
+from remediator.controller.contracts import Contracts
 from remediator.controller.feed import Feed, View
 from remediator.controller.housekeeping import Housekeeping
 from remediator.controller.intake import Intake
@@ -49,6 +50,7 @@ async def _lead(state: State, intake: Intake, writer: Writer) -> None:
         async with asyncio.TaskGroup() as tasks:
             reconciler = Reconciler(state, writer, intake, feed, admission, Pods(state, tasks))
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
+            loops.append(Contracts(state, writer, intake).run())
             for loop in (feed.run(), admission.run(), Housekeeping(state, writer, intake, admission).run(), *loops):
                 tasks.create_task(loop)
     finally:

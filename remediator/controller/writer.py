@@ -4,12 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-from remediator.clients.kubernetes import Conflict, Json, Kube, NotFound, Unavailable
+from remediator.clients.kubernetes import Conflict, Json, Kube, NotFound, StrategicPatch, Unavailable
 from remediator.controller import objects
 from remediator.controller.jobs import job_manifest
-from remediator.core.cluster import Node
+from remediator.core.cluster import Condition, Node
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Evict, RunJob
 from remediator.core.fleet import FLEET_NAME, FleetStatus
+from remediator.core.node_condition import CONDITION
 from remediator.core.policy import JobSettings
 from remediator.core.record import Repair, RepairStatus, clip
 from remediator.core.values import format_time
@@ -43,6 +44,20 @@ class Writer:
     async def change_node(self, change: ChangeNode, version: str | None) -> Json:
         patch = objects.node_patch(change, version)
         return await self._kube.patch(f"{objects.NODES}/{change.before.name}", patch)
+
+    async def set_condition(self, node: Node, condition: Condition) -> Json:
+        at, before = format_time(objects.now()), node.conditions.get(CONDITION)
+        entry = {
+            "type": CONDITION,
+            "status": condition.status,
+            "reason": condition.reason,
+            "message": condition.message,
+        }
+        entry["lastHeartbeatTime"] = at
+        if before is None or before.status != condition.status:
+            entry["lastTransitionTime"] = at
+        patch = StrategicPatch(metadata={"uid": node.uid}, status={"conditions": [entry]})
+        return await self._kube.patch(f"{objects.NODES}/{node.name}/status", patch)
 
     async def evict(self, eviction: Evict) -> None:
         pod = eviction.pod

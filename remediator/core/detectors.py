@@ -143,6 +143,11 @@ class DetectorSettings(Settings):
             yield Signal(f"{LABEL_PREFIX}{asked}", f"the label {REQUEST_LABEL}={asked}")
         yield from filter(None, (detector.signal(node, now) for detector in self.by_fault.values()))
 
+    def is_pending(self, node: Node, now: datetime) -> bool:
+        """Whether a condition stands that has not yet lasted its `for`."""
+        waiting = (detector for detector in self.by_fault.values() if detector.sustained)
+        return any(not it.signal(node, now) and it.signal(node, now + it.sustained) for it in waiting)
+
 
 def unusable_request(node: Node) -> str | None:
     asked = node.labels.get(REQUEST_LABEL)

@@ -56,7 +56,7 @@ def fresh(turn: Turn, snapshot: Snapshot, scraped: Mapping[str, datetime], after
 
 def is_failing(turn: Turn, item: Subject | Sighting) -> bool:
     seen = turn.sightings.get(item.key)
-    return seen is not None and seen.failing
+    return (seen is not None and seen.failing) or any(signal.fault == item.fault for signal in turn.signals)
 
 
 def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint: Finding | None) -> None:

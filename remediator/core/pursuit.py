@@ -7,7 +7,7 @@ from remediator.core.breaker import Member, applies
 from remediator.core.drain import drain
 from remediator.core.effects import AnnotatePod
 from remediator.core.evidence import is_failing
-from remediator.core.faults import ActionName, FaultKind
+from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, workloads_known
 from remediator.core.plan import dead_end, in_force, wants_node
 from remediator.core.record import MAX_EVIDENCE, Evidence, HeldBy, Outcome, Phase, Plan, Verdict, clip, listed
@@ -119,7 +119,7 @@ def _storm_may_have_passed(turn: Turn, proposed: Plan) -> bool:
         turn.wants_snapshot = True
         return True
     turn.set(breaker_closed_at=closed_at)
-    if any(is_failing(turn, item) for item in answered):
+    if any(is_failing(turn, item) or item.source is Source.REQUEST for item in answered):
         return False
     validation.start(turn, "the storm that opened the breaker")
     return True

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from remediator.analysis.world.witness import Witness
 from remediator.core import record
-from remediator.core.cluster import HOLD_LABEL
+from remediator.core.cluster import HOLD_LABEL, REQUEST_LABEL
 from remediator.core.effects import AnnotatePod, ChangeNode, DeletePod, Evict, RunJob
 from remediator.core.faults import ActionName
 from remediator.core.record import Consent, Permission, Phase, RepairStatus
@@ -50,6 +50,7 @@ class Promises(Witness):
         self._cordons = defaultdict(int)
         self._cordoned_at = {}
         self._drained_from = {}
+        self._retried = defaultdict(int)  # by repair: the attempts that a person has forgiven
         self._ran = set()
         self._overruled = set()
         self._limits = []
@@ -60,7 +61,15 @@ class Promises(Witness):
         self._limits.append(self._world.policies.config.limits)
 
     def decided(self, decision, repair, machine):
-        if decision.verb != "approve":
+        if decision.verb in ("request", "return"):
+            action = decision.action or ActionName.NONE
+            leave = _Leave(
+                decision.at, (action,), decision.action, decision.allows, {*machine.work}, len(machine.deeds)
+            )
+            self._leaves[repair.name].append(leave)
+        elif decision.verb == "retry":
+            self._retried[repair.name] = len(repair.status.attempts)
+        elif decision.verb != "approve":
             self._stopped[repair.name] = self._stopped.get(repair.name, False) or decision.lift_cordon
         elif repair.status.plan and decision.plan == repair.status.plan.id:
             actions = tuple(filter(None, (repair.status.plan.action, decision.action)))
@@ -141,13 +150,15 @@ class Promises(Witness):
             status, result = repair.status, world.driver.results[repair.name]
             keep(8, status.reason and status.reason != A_MOMENT.reason, "a repair waits without a reason")
             keep(8, not result.wants_grant, "a repair waits for a grant that never comes")
-            if status.phase is not Phase.WATCHING or world.machine_of(repair).node.isolated:
+            if status.parked_at and status.phase is Phase.NEEDS_ATTENTION:
+                keep(8, "remediator return" in status.reason, "a parked node does not say how it comes back")
+            elif status.phase is not Phase.WATCHING or world.machine_of(repair).node.isolated:
                 due = world.now + self._settings(world.machine_of(repair)).consent.remind_after
                 keep(8, result.wake_at and world.now < result.wake_at <= due, "a wait has no deadline or reminder")
         for machine in world.machines.values():
             ledger = machine.node.ledger
             marks = [key for key in (*machine.node.labels, *machine.node.annotations) if key.startswith(_OUR_KEYS)]
-            keep(8, ledger or set(marks) <= {HOLD_LABEL}, f"{marks} is stranded on {machine.name}")
+            keep(8, ledger or set(marks) <= {HOLD_LABEL, REQUEST_LABEL}, f"{marks} is stranded on {machine.name}")
 
     # The judgements
 
@@ -165,6 +176,9 @@ class Promises(Witness):
             if policy.remedy(fault.name).critical or not critical
         ]
 
+    def _marks(self, machine):
+        return list(self._world.policies.config.detectors.signals(machine.node, self._world.now))
+
     def _may_touch(self, repair, machine):
         world = self._world
         keep(4, self._settings(machine).mode == "enforce", "something was touched in shadow mode")
@@ -176,6 +190,7 @@ class Promises(Witness):
     def _may_start(self, repair, machine, action):
         world, asked_for = self._world, any(leave.chosen for leave in self._leaves[repair.name])
         self._may_touch(repair, machine)
+        asked_for = asked_for or bool(self._marks(machine))
         causes = self._causes(machine, critical=action.takes_node_out)
         keep(1, causes or asked_for, "a node without evidence was touched")
         keep(2, world.monitoring.up, "something was started while Prometheus was unreachable")
@@ -195,6 +210,8 @@ class Promises(Witness):
             self._may_start(repair, machine, ActionName.QUARANTINE)
             self._cordoned_at[repair.name] = world.now
             out = sum(other.node.isolated for other in world.machines.values())
+            parked = sum(other.status.parked_at is not None for other in world.open_repairs())
+            out -= min(parked, max(limits.max_parked.of(len(world.fleet)) for limits in self._limits))
             limit = max(limits.max_unavailable.of(len(world.fleet)) for limits in self._limits)
             keep(5, out < limit, "more nodes are out of service than allowed")
         elif after.unschedulable and not before.unschedulable:
@@ -239,6 +256,9 @@ class Promises(Witness):
         keep(6, machine.cordoned or not action.takes_node_out, "a schedulable node was disrupted")
         automatic = settings.consent.for_action(action)[0] is Consent.AUTO and any(
             settings.consent.for_fault(fault.name)[0] is Consent.AUTO for fault in causes
+        )
+        automatic |= any(
+            settings.consent.for_detector(it.fault, action)[0] is Consent.AUTO for it in self._marks(machine)
         )
         keep(4, automatic or self._leave(repair, machine, action), f"{action} was begun without consent")
         outside = settings.maintenance.closed(world.now)
@@ -313,12 +333,15 @@ class Promises(Witness):
         if (limit := self._limits[-1].max_disrupting) is not None and len(self._limits) == 1:
             busy = {job.machine.name for job in world.jobs.values() if job.could_start(world.now)}
             keep(5, len(busy & world.machines.keys() - {machine.name}) < limit.of(len(world.fleet)), "too many at once")
-        if any(leave.chosen for leave in self._leaves[repair.name]):
+        if any(leave.chosen for leave in self._leaves[repair.name]) or self._marks(machine):
             return
         own = [job for job in world.jobs.values() if job.job.repair == repair.name and not job.job.suspend_asked]
-        keep(8, len(own) < policy.settings.limits.max_attempts, "more attempts than allowed")
+        keep(
+            8, len(own) - self._retried[repair.name] < policy.settings.limits.max_attempts, "more attempts than allowed"
+        )
         causes = self._causes(machine, critical=True)
         keep(3, set(attempt.gpus) <= {fault.uuid for fault in causes}, "a healthy GPU was reset")
         tried_reset = any(earlier.action is ActionName.RESET_GPU for earlier in repair.status.attempts)
+        tried_reset |= any(it.status.phase is Phase.SUCCEEDED for it in world.history(machine.name))
         needs_reboot = any(not it.uuid or policy.remedy(it.name).ladder[0] is ActionName.REBOOT for it in causes)
         keep(3, tried_reset or needs_reboot, "a reboot came before the reset that might have done")

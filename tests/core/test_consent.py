@@ -131,7 +131,7 @@ def test_an_approval_that_does_not_fit_is_not_applied(choice, why):
     world.approve(machine, **choice)
     world.run("5m")
     assert machine.actions == []
-    assert "An approval was not applied" in world.story(machine)
+    assert "A decision was not applied" in world.story(machine)
     assert why in world.story(machine)
 
 

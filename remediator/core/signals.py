@@ -1,0 +1,31 @@
+"""Turns detectors' marks on Nodes into findings, once for each time that they are raised."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from remediator.core.cluster import Node
+from remediator.core.policy import Policy
+from remediator.core.record import Finding, Spent
+from remediator.core.standins import is_served
+
+
+class SignalWatch:
+    """A label or taint does not say since when it stands, so a served one is new only once it has been seen gone.
+
+    Forgetting that in a restart can lose a request, and never repeats one.
+    """
+
+    def __init__(self) -> None:
+        self._seen_gone: set[tuple[str, Spent]] = set()
+
+    def findings(self, node: Node, spent: Sequence[Spent], policy: Policy, now: datetime) -> list[Finding]:
+        signals = {signal.fault: signal for signal in policy.detectors.signals(node, now)}
+        marks = [entry for entry in spent if entry.fault in policy.detectors.by_fault or not policy.enforcing]
+        self._seen_gone |= {(node.uid, entry) for entry in marks if entry.fault not in signals}
+        findings = []
+        for fault, signal in signals.items():
+            anew = any(entry.fault == fault and (node.uid, entry) in self._seen_gone for entry in marks)
+            raised = signal.since or (now if anew else None)
+            if policy.heeded(fault) and not is_served(fault, raised, spent, enforcing=policy.enforcing):
+                findings.append(Finding(fault=fault, since=raised or now, received_at=now, source="detector"))
+        return findings

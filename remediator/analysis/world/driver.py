@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from remediator.analysis.world.captures import capture_pods, is_capture
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
 from remediator.analysis.world.world import Asked, World
@@ -94,7 +95,7 @@ class Driver:
         for effect in result.effects:
             if isinstance(effect, Announce):
                 world.events.append((world.now, name, effect))
-            elif not self._errors[name]:
+            elif not self._errors[name] and not is_capture(effect):
                 self._perform(effect, repair, machine)
         if repair.status.phase.ended:
             del self._questions[name]
@@ -120,7 +121,7 @@ class Driver:
         ours = [one.pod for one in world.jobs.values() if one.machine is machine and one.pod]
         return replace(
             observed,
-            pods=(*(work.pod for work in machine.work.values()), *ours),
+            pods=(*(work.pod for work in machine.work.values()), *ours, *capture_pods(repair, machine)),
             peers={uid: Peers(work.replicas, work.gang_gpus) for uid, work in machine.work.items()},
             stranded=frozenset(world.stranded),
         )

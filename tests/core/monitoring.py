@@ -1,3 +1,0 @@
-from remediator.analysis.world.monitoring import Monitoring
-
-__all__ = ["Monitoring"]

@@ -5,7 +5,7 @@ has arrived. Trips are stored, so they survive restarts. It cannot undo cordons 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -14,7 +14,7 @@ from remediator.core.cluster import Node
 from remediator.core.faults import FaultKind
 from remediator.core.fleet import FleetControl, FleetStatus, Trip
 from remediator.core.policy import BreakerSettings, FleetPolicy, LimitSettings, Policy
-from remediator.core.record import listed
+from remediator.core.record import Repair, listed
 from remediator.core.snapshot import Sighting
 from remediator.core.values import format_duration
 
@@ -59,6 +59,19 @@ def onsets(
             latest = max(began, found[seen.fault].at) if seen.fault in found else began
             found[seen.fault] = Onset(latest, remedy.critical)
     return found
+
+
+def with_stand_ins(
+    faults: Mapping[str, Mapping[str, Onset]], repairs: Iterable[Repair]
+) -> dict[str, Mapping[str, Onset]]:
+    """Adds what detectors and failed checks have reported, which no sighting shows."""
+    merged = dict(faults)
+    for repair in repairs:
+        acted = repair.status.attempts[0].started_at if repair.status.attempts else None
+        hints = (hint for hint in repair.spec.findings if hint.source in ("detector", "check"))
+        if found := {hint.fault: Onset(hint.received_at) for hint in hints if not acted or hint.received_at < acted}:
+            merged[repair.spec.node_name] = {**merged.get(repair.spec.node_name, {}), **found}
+    return merged
 
 
 def judge(fleet: Fleet, policy: FleetPolicy, now: datetime) -> FleetStatus:

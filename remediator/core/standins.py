@@ -8,7 +8,7 @@ from datetime import datetime
 
 from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX, REQUESTABLE, DetectorSettings, Signal
 from remediator.core.faults import ActionName, FaultKind, Remedy, Source
-from remediator.core.record import Decision, Evidence, Finding, Spent, Validation, Verdict, clip
+from remediator.core.record import Decision, Evidence, Spent, Validation, Verdict, clip
 from remediator.core.spent import OLD, unanswered
 from remediator.core.turn import Turn
 
@@ -106,11 +106,6 @@ def is_served(fault: str, raised: datetime | None, spent: Iterable[Spent], *, en
         return False  # a repair takes its label off before it ends
     lingering = (entry for entry in spent if entry.fault == fault and entry.clear_at is None)
     return any(raised is None or raised <= entry.at for entry in lingering)
-
-
-def onsets(findings: Iterable[Finding]) -> dict[str, datetime]:
-    """When each detector's and check's finding came in, for the breaker."""
-    return {hint.fault: hint.received_at for hint in findings if hint.source in ("detector", "check")}
 
 
 def _adopt(turn: Turn, signal: Signal) -> None:

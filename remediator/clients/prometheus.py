@@ -6,7 +6,7 @@ from typing import Any
 from remediator.clients.endpoint import Endpoint, EndpointError, JsonClient, steady
 
 # Each store ignores the others' parameters.
-_STRICT = {
+STRICT = {
     "partial_response": "false",  # Thanos
     "deny_partial_response": "1",  # VictoriaMetrics
     "nocache": "1",  # VictoriaMetrics otherwise answers for 30 s ago and stamps the answer with now
@@ -47,12 +47,12 @@ class Prometheus:
         if at is not None:
             form["time"] = f"{at:.3f}"
         try:
-            return _answer(await self._client.request("/api/v1/query", _STRICT, form))
+            return answer_from(await self._client.request("/api/v1/query", STRICT, form))
         except EndpointError as error:
             raise PrometheusError(f"Prometheus at {self._endpoint.url} {error}") from error
 
 
-def _answer(reply: Any) -> Answer:
+def answer_from(reply: Any) -> Answer:
     try:
         if reply["status"] != "success":
             raise EndpointError(f"refused the query: {steady(str(reply['error']))}")

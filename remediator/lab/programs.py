@@ -190,6 +190,7 @@ _PROGRAMS = {
     "kube-scheduler": _Program(_from_conda, _KUBERNETES, ("kube-scheduler",)),
     "kubectl": _Program(_from_conda, ("kubernetes-client=1.34",), ("kubectl",), ("version", "--client")),
     "helm": _Program(_from_conda, ("kubernetes-helm=3.19",), ("helm",), ("version",)),
+    "minio": _Program(_from_conda, ("minio-server",), ("minio",)),
     "prometheus": _Program(_from_debian, ("prometheus",), ("prometheus",)),
     # Debian 13 has a package for promtool; in Debian 12 it comes with Prometheus.
     "promtool": _Program(_from_debian, ("promtool", "prometheus"), ("promtool",)),

@@ -57,7 +57,8 @@ def _decision_rules() -> list[Json]:
             "only the controller writes spec.findings; ask for a repair with `remediator repair`",
         ),
         _rule(
-            f"variables.controller || oldObject != null || (size({new}) == 1 && {new}[0].verb in ['request', 'return'])",
+            "variables.controller || oldObject != null"
+            f" || (size({new}) == 1 && {new}[0].verb in ['request', 'return'])",
             "a person opens a repair with one decision, whose verb is request or return",
         ),
         # With an owner that does not exist, the garbage collector would delete the record for them.

@@ -1,18 +1,24 @@
-"""People's orders, written straight to the cluster under their own credentials. No replica has to be running."""
+"""People's orders, written straight to the cluster: by the command line as themselves, or by the API for them."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
 
 from remediator.actions import ACTIONS
-from remediator.clients.kubernetes import Conflict, Json, Kube, NotFound
+from remediator.clients.kubernetes import Conflict, Invalid, Json, Kube, NotFound
 from remediator.controller import objects
-from remediator.core.cluster import Node
+from remediator.core.cluster import DOMAIN, HOLD_LABEL, Node
 from remediator.core.effects import ChangeNode
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
 from remediator.core.marks import Marks, marked
 from remediator.core.people import refusal_of
-from remediator.core.record import MAX_DECISIONS, Decision, Repair
+from remediator.core.record import MAX_DECISIONS, Decision, Phase, Repair, RepairSpec, derived_name
+
+HELD_BY_ANNOTATION = f"{DOMAIN}/held-by"
 
 _TRIES = 8
 _POLL_SECONDS = 0.2
@@ -22,23 +28,52 @@ class Refused(Exception):
     """The order makes no sense as things stand. The message says why."""
 
 
+class Missing(Refused):
+    """The node or the repair does not exist."""
+
+
 @dataclass(frozen=True, slots=True)
 class Story:
     node: Node | None
-    repair: Repair | None  # the open one, or else the latest
+    hold: Order | None
+    repairs: list[Repair]  # oldest first, but an open one last
+
+    @property
+    def repair(self) -> Repair | None:
+        return self.repairs[-1] if self.repairs else None
+
+
+def story_order(repair: Repair) -> tuple[bool, datetime, int]:
+    return not repair.status.phase.ended, repair.created, repair.sequence
+
+
+async def repairs_where(kube: Kube, fields: str | None) -> list[Repair]:
+    """Before Kubernetes 1.31 custom resources have no field selectors, so the caller must also filter."""
+    with suppress(Invalid):
+        return [objects.repair_from(raw) async for raw in kube.list(objects.REPAIRS, field_selector=fields)]
+    return [objects.repair_from(raw) async for raw in kube.list(objects.REPAIRS)]
+
+
+async def node_and_hold(kube: Kube, node_name: str) -> tuple[Node | None, Order | None]:
+    try:
+        raw = await kube.get(f"{objects.NODES}/{node_name}")
+    except NotFound:
+        return None, None
+    node = objects.node_from(raw)
+    with suppress(ValidationError):
+        order = Order.model_validate_json((raw["metadata"].get("annotations") or {}).get(HELD_BY_ANNOTATION, ""))
+        # With kubectl, the label may have been removed and set again while the annotation stayed.
+        return node, order if node.labels.get(HOLD_LABEL) == _hold_value(order) else None
+    return node, None
 
 
 async def story_of(kube: Kube, node_name: str) -> Story:
-    node = None
-    with suppress(NotFound):
-        node = objects.node_from(await kube.get(f"{objects.NODES}/{node_name}"))
-    # A server-side selector would miss records that were written without our help.
-    raws = [raw async for raw in kube.list(objects.REPAIRS) if raw["spec"]["nodeName"] == node_name]
-    repairs = map(objects.repair_from, raws)
-    latest = max(repairs, key=lambda it: (not it.status.phase.ended, it.created, it.sequence), default=None)
-    if node is None and latest is None:
-        raise Refused(f"there is no Node named {node_name}")
-    return Story(node, latest)
+    node, held = await node_and_hold(kube, node_name)
+    found = await repairs_where(kube, f"spec.nodeName={node_name}")
+    repairs = sorted((repair for repair in found if repair.spec.node_name == node_name), key=story_order)
+    if node is None and not repairs:
+        raise Missing(f"there is no Node named {node_name}")
+    return Story(node, held, repairs)
 
 
 async def open_repair(kube: Kube, node_name: str) -> Repair:
@@ -50,19 +85,44 @@ async def open_repair(kube: Kube, node_name: str) -> Repair:
 
 async def decide(kube: Kube, name: str, decision: Decision) -> Repair:
     """Appends the decision, if it still fits the record at the moment of the write."""
-    if decision.action and decision.action.takes_node_out and decision.action not in ACTIONS:
-        raise Refused(f"{decision.action} has no provider")
+    _check_action(decision)
     for _ in range(_TRIES):
         raw = await kube.get(f"{objects.REPAIRS}/{name}")
-        repair = objects.repair_from(raw)
-        _check(repair, decision)
-        patch = {
-            "metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]},
-            "spec": {"decisions": [item.to_json() for item in (*repair.spec.decisions, decision)]},
-        }
         with suppress(Conflict):
-            return objects.repair_from(await kube.patch(f"{objects.REPAIRS}/{name}", patch))
+            return await _append(kube, raw, decision)
     raise Refused(f"{name} kept changing; try again")
+
+
+async def request(kube: Kube, node: Node, known: Iterable[Repair], decision: Decision) -> Repair:
+    """Joins the node's open repair, or opens its next. `known` may be behind: the names say what follows it."""
+    _check_action(decision)
+    if refusal := refusal_of(decision, None, Phase.VERIFYING):
+        raise Refused(refusal)
+    newest = max((it for it in known if it.spec.node_uid == node.uid), key=lambda it: it.sequence, default=None)
+    number = newest.sequence + newest.status.phase.ended if newest else 1
+    spec = RepairSpec(node_name=node.name, node_uid=node.uid, decisions=(decision,)).to_json()
+    for _ in range(_TRIES):
+        name = derived_name(node.name, node.uid, number)
+        with suppress(Conflict):
+            return objects.repair_from(await kube.create(objects.REPAIRS, objects.new_object("NodeRepair", name, spec)))
+        with suppress(Conflict, NotFound):
+            raw = await kube.get(f"{objects.REPAIRS}/{name}")
+            if not objects.repair_from(raw).status.phase.ended:
+                return await _append(kube, raw, decision)
+            number += 1
+    raise Refused(f"the repair of {node.name} kept changing; try again")
+
+
+async def hold(kube: Kube, node_name: str, order: Order | None) -> Json:
+    """None releases the node."""
+    metadata = {
+        "labels": {HOLD_LABEL: order and _hold_value(order)},
+        "annotations": {HELD_BY_ANNOTATION: order and order.model_dump_json(by_alias=True)},
+    }
+    try:
+        return await kube.patch(f"{objects.NODES}/{node_name}", {"metadata": metadata})
+    except NotFound:
+        raise Missing(f"there is no Node named {node_name}") from None
 
 
 async def answer_to(kube: Kube, decided: Repair, patience: float) -> Repair | None:
@@ -88,12 +148,14 @@ async def fleet_control(kube: Kube) -> FleetControl:
         return FleetControl()
 
 
-async def order_fleet(kube: Kube, key: str, order: Order | None) -> None:
+async def order_fleet(kube: Kube, key: str, order: Order | None) -> Json:
     """Works before the controller has ever run, so that it can be installed paused."""
     spec: Json = {key: order.to_json() if order else None}
+    with suppress(NotFound):
+        return await kube.patch(f"{objects.FLEETS}/{FLEET_NAME}", {"spec": spec})
     with suppress(Conflict):
         await kube.create(objects.FLEETS, objects.new_object("FleetControl", FLEET_NAME, {}))
-    await kube.patch(f"{objects.FLEETS}/{FLEET_NAME}", {"spec": spec})
+    return await kube.patch(f"{objects.FLEETS}/{FLEET_NAME}", {"spec": spec})
 
 
 async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | None:
@@ -117,12 +179,32 @@ async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | No
     raise Refused(f"{node_name} kept changing; try again")
 
 
+def _hold_value(order: Order) -> str:
+    return order.at.astimezone(UTC).strftime("%Y-%m-%dT%H.%M.%SZ")
+
+
+async def _append(kube: Kube, raw: Json, decision: Decision) -> Repair:
+    repair = objects.repair_from(raw)
+    _check(repair, decision)
+    # The earlier ones go back exactly as they were stored, or the admission policy would see an edit.
+    patch = {
+        "metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]},
+        "spec": {"decisions": [*raw["spec"].get("decisions", ()), decision.to_json()]},
+    }
+    return objects.repair_from(await kube.patch(f"{objects.REPAIRS}/{repair.name}", patch))
+
+
+def _check_action(decision: Decision) -> None:
+    if decision.action and decision.action.takes_node_out and decision.action not in ACTIONS:
+        raise Refused(f"{decision.action} has no provider")
+
+
 def _check(repair: Repair, decision: Decision) -> None:
-    status, approving = repair.status, decision.verb == "approve"
+    status, stopping = repair.status, decision.verb in ("reject", "cancel")
     if status.phase.ended:
-        raise Refused(f"{repair.name} has just ended: {status.reason}")
-    if approving and (refusal := refusal_of(decision, status.plan, status.phase)):
+        raise Refused(f"{repair.name} has ended: {status.reason}")
+    if refusal := refusal_of(decision, status.plan, status.phase):
         raise Refused(f"{refusal}. {status.reason}")
     # The last places are kept free, so that a repair can always be stopped.
-    if len(repair.spec.decisions) >= MAX_DECISIONS - 2 * approving:
+    if len(repair.spec.decisions) >= MAX_DECISIONS - 2 * (not stopping):
         raise Refused(f"{repair.name} holds as many decisions as it can")

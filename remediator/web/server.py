@@ -14,14 +14,18 @@ from remediator.clients.kubernetes import connect
 from remediator.clients.lease import Lease
 from remediator.config import load_config
 from remediator.config.policies import Policies
+from remediator.config.published import publish
 from remediator.controller.intake import Intake
 from remediator.controller.leader import lead_when_elected
 from remediator.controller.metrics import FleetCollector
 from remediator.controller.reload import fingerprint, watch_config
+from remediator.controller.roles import LEASE_NAME
 from remediator.controller.state import State
+from remediator.web import api
+from remediator.web.service import Service
+from remediator.web.tls import Certificate
 from remediator.web.webhook import LARGEST_BODY, Webhook, read_token
 
-LEASE_NAME = "gpu-remediator"
 _SHUTDOWN_SECONDS = 5
 
 log = structlog.get_logger()
@@ -36,19 +40,27 @@ async def serve(
     loaded = fingerprint(config_file)
     policies = Policies(load_config(config_file))
     read_token(policies.config.webhook.token_file)
+    certificate = Certificate(policies.config.api.tls) if policies.config.api.tls else None
 
     async with connect(kubeconfig, context) as kube:
         state = State(kube, policies)
         intake = Intake(state)
+
+        def configure(changed: Policies) -> None:
+            state.published = publish(changed.config, namespace)
+            state.configure(changed)
+
+        configure(policies)
         lease = Lease(kube, namespace, LEASE_NAME, f"{socket.gethostname()}_{secrets.token_hex(4)}")
         REGISTRY.register(FleetCollector(state, lambda: lease.held))
-        runner = web.AppRunner(_application(state, intake, lease), access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+        runner = web.AppRunner(application(state, intake, lease), access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
         await runner.setup()
-        await web.TCPSite(runner, host, port).start()
+        await web.TCPSite(runner, host, port, ssl_context=certificate.context if certificate else None).start()
         log.info("serving", listen=f"{host}:{port}", mode=policies.config.mode)
         async with asyncio.TaskGroup() as tasks:
             leading = tasks.create_task(lead_when_elected(state, intake, lease))
-            loops = [_stand_for_election(state, lease), watch_config(config_file, loaded, state.configure)]
+            loops = [_stand_for_election(state, lease), watch_config(config_file, loaded, configure)]
+            loops += [certificate.watch()] if certificate else []
             others = [tasks.create_task(loop) for loop in (*loops, *(cache.run() for cache in state.caches))]
             await stopping.wait()
             log.info("stopping")
@@ -66,7 +78,7 @@ async def _stand_for_election(state: State, lease: Lease) -> None:
     await lease.run()
 
 
-def _application(state: State, intake: Intake, lease: Lease) -> web.Application:
+def application(state: State, intake: Intake, lease: Lease) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -77,8 +89,8 @@ def _application(state: State, intake: Intake, lease: Lease) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    application = web.Application(client_max_size=LARGEST_BODY)
-    application.add_routes(
+    app = web.Application(client_max_size=LARGEST_BODY)
+    app.add_routes(
         [
             web.post("/webhook", Webhook(state, intake).handle),
             web.get("/healthz", healthz),
@@ -86,4 +98,6 @@ def _application(state: State, intake: Intake, lease: Lease) -> web.Application:
             web.get("/metrics", metrics),
         ]
     )
-    return application
+    service = Service(state)
+    api.mount(app, service, api.ROUTES)
+    return app

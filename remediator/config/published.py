@@ -1,0 +1,53 @@
+"""The policy as the leader publishes it for every viewer: what decides, and nothing that opens a door."""
+
+import json
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from remediator.catalog import CatalogSettings
+from remediator.config.model import Config
+from remediator.config.policies import Policies
+from remediator.core.policy import PoolPolicy
+from remediator.core.published import Published
+
+# It shares the FleetControl with the slots, under etcd's limit on one value.
+LARGEST_POLICY = 256 * 2**10
+
+_FLEET_KEYS = ("nodes", "detectors", "evidence", "retention", "pools")
+_POLICY_KEYS = {*PoolPolicy.model_fields, *CatalogSettings.model_fields, *_FLEET_KEYS}
+_MAY_HOLD_SECRETS = ("headers", "params", "env")
+_STAND_INS = {"prometheus": {"url": "http://unpublished.invalid"}, "webhook": {"tokenFile": "unpublished"}}
+
+
+def policy_keys(config: Config) -> dict[str, Any]:
+    return dict(redacted(config.model_dump(mode="json", by_alias=True, exclude_unset=True, include=_POLICY_KEYS)))
+
+
+def publish(config: Config, namespace: str) -> Published:
+    text = json.dumps(policy_keys(config), separators=(",", ":"))
+    return Published(namespace=namespace, mode=config.mode, policy=text if len(text) <= LARGEST_POLICY else None)
+
+
+def policies_from(published: Published | None) -> Policies | None:
+    """None if there is no policy, or if another version published keys that this one does not know."""
+    if published is None or published.policy is None:
+        return None
+    try:
+        return Policies(Config.model_validate(json.loads(published.policy) | _STAND_INS))
+    except (ValidationError, ValueError, TypeError):
+        return None
+
+
+def redacted(value: Any) -> Any:
+    if isinstance(value, list):
+        return [redacted(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: redacted(item) for key, item in value.items() if key not in _MAY_HOLD_SECRETS}
+    if isinstance(kept.get("url"), str):
+        # A webhook's path is often its password.
+        address = urlsplit(kept["url"])
+        kept["url"] = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+    return kept

@@ -1,0 +1,185 @@
+"""For one node: what stands in the way, which settings applied, what comes next, and which commands move it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from remediator.config.policies import Policies
+from remediator.core.breaker import applies
+from remediator.core.cluster import HOLD_LABEL, Node
+from remediator.core.detectors import unusable_request
+from remediator.core.faults import ActionName, Source
+from remediator.core.record import Consent, HeldBy, Permission, Phase, Repair, listed
+from remediator.core.values import format_duration
+from remediator.oncall.models import Guidance, Move, PolicyLine
+from remediator.oncall.picture import Picture
+from remediator.oncall.policy import line_for
+
+_KEYS_BEHIND = {
+    HeldBy.LIMIT: ("limits.maxUnavailable", "limits.domains"),
+    HeldBy.RATE: ("limits.maxDisrupting", "limits.actionsPerHour", "limits.replacementsPerDay"),
+    HeldBy.BREAKER: ("limits.breaker.threshold", "limits.breaker.minNodes", "limits.breaker.window"),
+    HeldBy.WINDOW: ("maintenance.windows", "maintenance.freezes"),
+    HeldBy.COOLDOWN: ("limits.cooldown",),
+    HeldBy.BUSY: ("idle.wait", "idle.deadline", "idle.onDeadline"),
+    HeldBy.SETTLE: ("limits.settle",),
+    HeldBy.DRAIN: ("drain.deadline", "drain.deadPodsPastBudget"),
+}
+_KEYS_OF_PHASE = {
+    Phase.VALIDATING: ("validation.observe", "validation.deadline"),
+    Phase.NEEDS_ATTENTION: ("limits.maxAttempts",),
+}
+_BY_FAULT = (Source.PROMETHEUS, Source.CHECK)
+_AT_WORK = (Phase.REPAIRING, Phase.VALIDATING)
+
+
+def guidance(picture: Picture, node: Node | None, repair: Repair | None) -> Guidance:
+    """`repair` is the node's open one, if it has one."""
+    if node is None:
+        return Guidance(notes=("The Node no longer exists.", *picture.problems))
+    policies = picture.policies
+    return Guidance(
+        notes=(*picture.problems, *_notes(picture, node, repair)),
+        policy=tuple(_lines(policies, node, repair)) if policies and node.name in picture.members else (),
+        next=_next(policies, node, repair) if repair else "",
+        moves=tuple(_moves(picture, node, repair)),
+    )
+
+
+def _notes(picture: Picture, node: Node, repair: Repair | None) -> Iterator[str]:
+    policies, control = picture.policies, picture.control
+    if policies and node.name not in picture.members:
+        selection = policies.config.nodes.selector
+        why = f"match nodes.selector ({selection})" if selection else "have GPUs or nvidia.com/gpu.present=true"
+        yield f"The node is not managed, because it does not {why}. Its alerts are dropped."
+        return
+    if policies and repair is None:
+        yield from _why_no_repair(policies, node)
+    held_by = repair.status.held_by if repair else None
+    if HOLD_LABEL in node.labels and held_by is not HeldBy.HOLD:
+        yield f"The node has the label {HOLD_LABEL}, so nothing is done to it."
+    if mistake := unusable_request(node):
+        yield mistake
+    if node.other_operation and held_by is not HeldBy.OTHER_CONTROLLER:
+        yield f"The node is left alone while {node.other_operation}."
+    if node.unschedulable and not (node.ledger and node.ledger.cordon_is_ours):
+        yield "The node's cordon is not ours, and we will not lift it."
+    if control.spec.paused and held_by is not HeldBy.PAUSE:
+        yield control.spec.paused.as_pause()
+    faults = [item.fault for item in repair.status.confirmed] if repair else []
+    member = picture.members.get(node.name)
+    for trip in control.status.trips if held_by is not HeldBy.BREAKER else ():
+        if member is None or applies(trip, member, faults):
+            yield f"The breaker is open: {trip.reason}."
+
+
+def _why_no_repair(policies: Policies, node: Node) -> Iterator[str]:
+    policy = policies.for_node(node)
+    consent = policy.settings.consent
+    if not node.ready:
+        yield "The node is NotReady. That alone starts no repair: it takes a failed health check."
+    if not policy.enforcing:
+        yield "The node is in shadow mode: a fault would be recorded, and nothing touched."
+    written = {**{f"xid-{code}": value for code, value in consent.xids.items()}, **consent.faults}
+    ignored = [fault for fault in written if consent.for_fault(fault)[0] is Consent.IGNORE]
+    if consent.default is Consent.IGNORE:
+        heeded = [fault for fault in written if fault not in ignored]
+        yield f"consent.default is ignore, so no fault gets a record{f' but {listed(heeded, 8)}' if heeded else ''}."
+    elif ignored:
+        yield f"These faults get no record, because their consent is ignore: {listed(ignored, 8)}."
+
+
+def _lines(policies: Policies, node: Node, repair: Repair | None) -> Iterator[PolicyLine]:
+    keys = ["mode"]
+    if repair is None:
+        keys.append("consent.default")
+    else:
+        status, consent = repair.status, policies.for_node(node).settings.consent
+        keys += [consent.for_fault(item.fault)[1] for item in status.confirmed if item.source in _BY_FAULT]
+        if status.plan and status.plan.because.startswith("consent.") and " " not in status.plan.because:
+            keys.append(status.plan.because)
+        keys += _KEYS_BEHIND.get(status.held_by, ()) if status.held_by else ()
+        keys += _KEYS_OF_PHASE.get(status.phase, ())
+    for key in dict.fromkeys(keys):
+        value, source = line_for(policies, node, key)
+        if value not in (None, []):
+            yield PolicyLine(key=key, value=_as_written(value), source=source)
+
+
+def _as_written(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _next(policies: Policies | None, node: Node, repair: Repair) -> str:
+    status, plan = repair.status, repair.status.plan
+    if status.closing:
+        return f"Our changes to the node are undone, and the repair ends as {status.closing.phase}."
+    if status.phase is Phase.VERIFYING:
+        return "If Prometheus confirms the fault it gets a plan, and if Prometheus refutes it the repair is dismissed."
+    if status.held_by is HeldBy.SHADOW:
+        return "Nothing, in shadow mode. `remediator status --if-enforced` shows what enforcing would do."
+    if status.phase is Phase.WATCHING:
+        return "Nothing is touched. The repair is dismissed once its faults have cleared and stayed quiet."
+    if status.phase is Phase.VALIDATING:
+        return "The node returns to service if it passes. If it fails, the next rung of the ladder is planned."
+    if status.phase is Phase.NEEDS_ATTENTION or plan is None or plan.action is ActionName.NONE:
+        return "Nothing, until a person acts." if status.waits_on_person else "The evidence is weighed again."
+    steps = _steps(policies, node, repair, plan.action)
+    return f"{'Once you answer' if status.waits_on_person else 'Then'}: {', '.join(steps)}."
+
+
+def _steps(policies: Policies | None, node: Node, repair: Repair, action: ActionName) -> list[str]:
+    status, steps = repair.status, []
+    if not action.takes_node_out:
+        return [f"{action}, with no cordon"]
+    if status.phase is Phase.QUEUED:
+        unapproved = status.plan is not None and status.plan.consent is Consent.APPROVE and status.approval is None
+        steps += ["cordon"] * (not node.isolated) + ["ask for approval"] * unapproved
+    idle = policies.for_node(node).settings.idle if policies else None
+    hurried = Permission.INTERRUPT in (*status.asks, *(status.approval.allows if status.approval else ()))
+    if status.phase in (Phase.QUEUED, Phase.AWAITING_APPROVAL) and idle and idle.wait and not hurried:
+        steps.append(f"wait up to {format_duration(idle.deadline)} for any work that still runs")
+    steps += ["evict"] * (status.phase not in _AT_WORK)
+    if action is ActionName.QUARANTINE:
+        return [*steps, "leave the node cordoned for a person"]
+    return [*steps, action, "validate", "return to service"]
+
+
+def _moves(picture: Picture, node: Node, repair: Repair | None) -> Iterator[Move]:
+    def move(verb: str, does: str, flags: str = "") -> Move:
+        return Move(verb=verb, command=f"remediator {verb} {node.name} {flags}".rstrip(), does=does)
+
+    if HOLD_LABEL in node.labels:
+        yield move("release", "lifts the hold")
+    if repair is None:
+        if picture.policies is None or node.name in picture.members:
+            yield move("repair", "asks for a repair, with no evidence needed", "--action reboot")
+        return
+    status = repair.status
+    if status.held_by is HeldBy.PAUSE:
+        yield Move(verb="resume", command="remediator resume", does="lifts the pause, for the whole fleet")
+    if status.held_by is HeldBy.BREAKER:
+        yield Move(verb="reset-breaker", command="remediator breaker reset", does="closes the breaker")
+    if status.closing:
+        return
+    yield from (move(*answer) for answer in _answers(repair))
+    yield move("cancel", "ends the repair" + ("; the cordon becomes yours" if node.isolated else ""))
+
+
+def _answers(repair: Repair) -> Iterator[tuple[str, str, str]]:
+    status, plan = repair.status, repair.status.plan
+    if plan and plan.action is not ActionName.NONE:
+        pinned = f"--plan {plan.id}"
+        if Permission.DELETE_DEAD_PODS in status.asks:
+            yield "approve", "deletes dead pods past their disruption budget", f"{pinned} --delete-dead-pods"
+        elif status.phase is Phase.AWAITING_APPROVAL or status.asks:
+            yield "approve", f"allows {', '.join((plan.action, *status.asks))}", pinned
+        if status.held_by is HeldBy.WINDOW:
+            yield "approve", f"allows {plan.action} outside the window", f"{pinned} --outside-window"
+        if status.held_by in (HeldBy.BUSY, HeldBy.COOLDOWN) and Permission.INTERRUPT not in status.asks:
+            yield "approve", f"allows {plan.action} without waiting; running work is evicted", f"{pinned} --now"
+        if status.phase is Phase.AWAITING_APPROVAL:
+            yield "reject", "refuses the plan, and ends the repair", ""
+    if status.phase is Phase.NEEDS_ATTENTION:
+        yield "return", "says that it is fixed: the node is burnt in, and returned if it passes", ""
+        yield "retry", "runs the ladder again from its first rung", ""

@@ -2,8 +2,10 @@
 
 import json
 
+from remediator.catalog.service import PROBE_FAULT
+
 _CONFIG = """\
-# To use this with your own Alertmanager config, copy the first of `routes` to the top of yours, and its receiver.
+# To use this with your own Alertmanager config, copy the first two `routes` to the top of yours, and their receivers.
 route:
   receiver: people
   group_by: [alertname, fault]
@@ -16,11 +18,15 @@ route:
       group_interval: 5s
       repeat_interval: 5m
       continue: true
+    # The heartbeat always fires, and is for the remediator alone.
+    - receiver: nobody
+      matchers: ['fault="{probe}"']
     - receiver: people
 
 receivers:
   # Put your pager here. It gets every alert, also those about no single node.
   - name: people
+  - name: nobody
   - name: gpu-remediator
     webhook_configs:
       - url: {url}
@@ -36,5 +42,7 @@ receivers:
 
 def alertmanager_yaml(webhook_url: str, token_file: str) -> str:
     return _CONFIG.format(
-        url=json.dumps(webhook_url, ensure_ascii=False), token_file=json.dumps(token_file, ensure_ascii=False)
+        url=json.dumps(webhook_url, ensure_ascii=False),
+        token_file=json.dumps(token_file, ensure_ascii=False),
+        probe=PROBE_FAULT,
     )

@@ -1,5 +1,6 @@
 """Alerts about the remediator itself: how the breaker, a stuck repair and a bad config reach a person."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,14 @@ from remediator.catalog import library
 from remediator.catalog.promql import narrow, quote
 from remediator.catalog.settings import CatalogSettings
 from remediator.core.values import Duration, Settings, format_duration
+
+# These two carry a fault and a node, so that they take the very route that faults take. The webhook records neither.
+PROBE_FAULT = "remediator-heartbeat"
+HEARTBEAT_ALERT = "GpuRemediatorHeartbeat"
+TEST_ALERT = "GpuRemediatorTest"
+TEST_NODE = re.compile(r"gpu-remediator-test-[0-9a-f]{12}")
+
+_PROBE_LABELS = {"fault": PROBE_FAULT, "node": "none"}
 
 
 class ServiceAlert(Settings):
@@ -34,7 +43,7 @@ def service_group(settings: CatalogSettings) -> dict[str, Any]:
             "alert": name,
             "expr": narrow(alert.expr, *matchers) if matchers else alert.expr,
             **({"for": format_duration(alert.sustained)} if alert.sustained else {}),
-            "labels": {"severity": alert.severity, **cluster},
+            "labels": {"severity": alert.severity, **(_PROBE_LABELS if name == HEARTBEAT_ALERT else {}), **cluster},
             "annotations": {"summary": alert.summary, "runbook_url": f"{settings.alerts.runbook_url}#{name.lower()}"},
         }
         for name, alert in service_alerts().items()

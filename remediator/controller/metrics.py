@@ -1,34 +1,140 @@
 """The remediator's own metrics. Gauges about the fleet come from the leader alone, so that sums are right."""
 
+import time
 from collections import Counter as Tally
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import product
 from typing import Any
 
-from prometheus_client import Counter, Gauge
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from remediator.controller.objects import now
 from remediator.controller.state import State
-from remediator.core.record import HeldBy, Phase, Repair, RepairStatus
+from remediator.core.cluster import Node
+from remediator.core.faults import ActionName
+from remediator.core.fleet import FleetControl
+from remediator.core.notices import is_stuck, stalled_gpus
+from remediator.core.record import HeldBy, Outcome, Phase, Repair, RepairStatus
 
-ALERTS = Counter("gpu_remediator_webhook_alerts", "Alerts received, by what became of them.", ["result"])
-REQUESTS = Counter("gpu_remediator_webhook_requests", "Webhook requests, by status code.", ["code"])
-ENDED = Counter("gpu_remediator_repairs_ended", "Repairs that ended, by phase.", ["phase"])
-ATTEMPTS = Counter("gpu_remediator_attempts", "Finished attempts.", ["action", "outcome"])
-PASS_ERRORS = Counter("gpu_remediator_pass_errors", "Passes over a repair that failed and were retried.")
-LEADER = Gauge("gpu_remediator_leader", "1 on the replica that holds the Lease.")
-CONFIG_OK = Gauge("gpu_remediator_config_valid", "0 while the config file is refused and the last good one applies.")
-EVIDENCE_OK = Gauge("gpu_remediator_evidence_available", "0 while the leader gets no usable answer from Prometheus.")
+PREFIX = "gpu_remediator_"
+STAGES = ("detect", "isolate", "recover", "return")
+
+_PARKING_PAGES_FOR = timedelta(hours=1)
+_MOST_BLIND_NAMED = 50
+_STAGE_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400, 259200, 604800)
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+ALERTS = Counter(f"{PREFIX}webhook_alerts", "Alerts received, by what became of them.", ["result"])
+REQUESTS = Counter(f"{PREFIX}webhook_requests", "Webhook requests, by status code.", ["code"])
+HEARTBEAT = Gauge(f"{PREFIX}heartbeat_timestamp_seconds", "When this replica last got the heartbeat alert, or 0.")
+ENDED = Counter(f"{PREFIX}repairs_ended", "Repairs that ended, by phase.", ["phase"])
+ATTEMPTS = Counter(f"{PREFIX}attempts", "Attempts whose action is over, by whether it ran.", ["action", "outcome"])
+RESULTS = Counter(
+    f"{PREFIX}attempt_results",
+    "Attempts by their effect: `cured` once the node passed validation, `failed` if that or the action failed.",
+    ["action", "result"],
+)
+STAGE_SECONDS = Histogram(
+    f"{PREFIX}repair_stage_seconds",
+    "Time from a critical fault's first sample to its confirmation (`detect`), the cordon (`isolate`), "
+    "the end of the action that cured it (`recover`), and the node's return to service (`return`).",
+    ["stage"],
+    buckets=_STAGE_BUCKETS,
+)
+NOTIFICATIONS = Counter(f"{PREFIX}notifications", "Messages `sent`, and tries that `failed`.", ["receiver", "result"])
+PASS_ERRORS = Counter(f"{PREFIX}pass_errors", "Passes over a repair that failed and were retried.")
+LEADER = Gauge(f"{PREFIX}leader", "1 on the replica that holds the Lease.")
+CONFIG_OK = Gauge(f"{PREFIX}config_valid", "0 while the config file is refused and the last good one applies.")
+EVIDENCE_OK = Gauge(f"{PREFIX}evidence_available", "0 while the leader gets no usable answer from Prometheus.")
+# Since when, on the monotonic clock, each managed node has had no GPU readings.
+BLIND_SINCE: dict[str, float] = {}
+
+# Prometheus cannot see the first rise of a series that begins at 1.
+_ACTIONS = [action for action in ActionName if action.disrupts]
+for _metric, _values in (
+    (ENDED, product(phase for phase in Phase if phase.ended)),
+    (ATTEMPTS, product(_ACTIONS, Outcome)),
+    (RESULTS, product(_ACTIONS, ("cured", "failed"))),
+    (STAGE_SECONDS, product(STAGES)),
+):
+    for _labels in _values:
+        _metric.labels(*_labels)
 
 
 def count_progress(repair: Repair, status: RepairStatus) -> None:
+    before = repair.status
     if status.phase.ended:
         ENDED.labels(status.phase).inc()
-    finished = sum(attempt.outcome is not None for attempt in repair.status.attempts)
-    for attempt in status.attempts[finished:]:
-        if attempt.outcome:
+    earlier = {attempt.id: attempt for attempt in before.attempts}
+    for attempt in status.attempts:
+        old = earlier.get(attempt.id)
+        if attempt.outcome and not (old and old.outcome):
             ATTEMPTS.labels(attempt.action, attempt.outcome).inc()
+            if attempt.outcome is Outcome.FAILED:
+                RESULTS.labels(attempt.action, "failed").inc()
+        if attempt.validated is not None and (old is None or old.validated is None) and attempt.outcome is Outcome.DONE:
+            RESULTS.labels(attempt.action, "cured" if attempt.validated else "failed").inc()
+    passed = stage_times(before)
+    for stage, seconds in stage_times(status).items():
+        if stage not in passed:
+            STAGE_SECONDS.labels(stage).observe(seconds)
+
+
+def stage_times(status: RepairStatus) -> dict[str, float]:
+    faults = [item for item in status.evidence if item.confirmed_at and item.severity == "critical"]
+    # An event's `occurred_at` moves on when it happens again.
+    onsets = [min(item.occurred_at or item.confirmed_at, item.confirmed_at) for item in faults if item.confirmed_at]
+    if not onsets:
+        return {}
+    returned = status.phase is Phase.SUCCEEDED
+    moments: tuple[datetime | None, ...] = (
+        min(item.confirmed_at for item in faults if item.confirmed_at),
+        status.cordoned_at,
+        status.attempts[-1].finished_at if returned and status.attempts else None,
+        status.ended_at if returned else None,
+    )
+    return {stage: max(0, (at - min(onsets)).total_seconds()) for stage, at in zip(STAGES, moments, strict=True) if at}
+
+
+@dataclass(frozen=True, slots=True)
+class FleetGauge:
+    text: str
+    labels: tuple[str, ...] = ()
+
+
+# A node is `repair_node`, because Prometheus often gives every series of ours the `node` that our own pod runs on.
+FLEET_GAUGES = {
+    "repairs": FleetGauge("Open repairs.", ("phase",)),
+    "repairs_held": FleetGauge("Open repairs, by what holds them.", ("by",)),
+    "repair_info": FleetGauge("1 for each open repair.", ("repair_node", "phase", "faults", "action", "held_by")),
+    "repair_overdue_seconds": FleetGauge(
+        "Time spent waiting, for each repair that is stuck (urgent) or has had a reminder. A parked node counts as "
+        "stuck for its first hour.",
+        ("repair_node", "phase", "urgent"),
+    ),
+    "stalled_gpus": FleetGauge(
+        "GPUs of the jobs that a fault has killed and that wait for an approval.", ("repair_node",)
+    ),
+    "managed_nodes": FleetGauge("Nodes that the config covers."),
+    "managed_gpus": FleetGauge("Their GPUs, by their pool's mode.", ("pool", "mode")),
+    "gpus_out_of_service": FleetGauge("GPUs on the nodes that we have cordoned, parked ones included.", ("pool",)),
+    "parked_nodes": FleetGauge("Nodes that are drained and wait for their vendor."),
+    "slots_used": FleetGauge("Nodes that we hold out of service."),
+    "slots_limit": FleetGauge("How many `limits.maxUnavailable` allows."),
+    "slots_waiting_on_people": FleetGauge("Nodes that use a slot and wait for a person."),
+    "blind_nodes": FleetGauge("Managed nodes that are Ready and not under repair, and have no GPU readings."),
+    "node_blind_seconds": FleetGauge(f"For how long, for the {_MOST_BLIND_NAMED} longest.", ("repair_node",)),
+    "paused": FleetGauge("1 while paused."),
+    "breaker_open": FleetGauge("1 for each open trip of the breaker.", ("scope", "name", "cause")),
+    "breaker_trips": FleetGauge("The number of open trips; 0 while the breaker is closed."),
+}
+
+Readings = Iterator[tuple[str, float | Mapping[Any, float]]]
 
 
 class FleetCollector(Collector):
@@ -40,34 +146,74 @@ class FleetCollector(Collector):
         if not self._leading() or state.problem or fleet is None:
             return
         repairs = list(state.open.values())
-        phases = Tally(repair.status.phase for repair in repairs)
-        held = Tally(repair.status.held_by for repair in repairs)
-        out = [repair for repair in repairs if repair.name in fleet.status.slots]
-        yield _gauge("repairs", "Open repairs.", ["phase"], {(p,): phases[p] for p in Phase if not p.ended})
-        yield _gauge("repairs_held", "Open repairs, by what holds them.", ["by"], {(by,): held[by] for by in HeldBy})
-        yield _gauge("managed_nodes", "Nodes that the config covers.", [], {(): len(state.members)})
-        yield _gauge("slots_used", "Nodes that we hold out of service.", [], {(): len(fleet.status.slots)})
-        waiting = sum(repair.status.waits_on_person for repair in out)
-        yield _gauge("slots_waiting_on_people", "Of those, the ones that wait for a person.", [], {(): waiting})
-        yield _gauge("paused", "1 while paused.", [], {(): fleet.spec.paused is not None})
-        trips = {(trip.scope, trip.name, trip.cause): 1.0 for trip in fleet.status.trips}
-        yield _gauge("breaker_open", "1 for each open trip of the breaker.", ["scope", "name", "cause"], trips)
-        overdue = {
-            (repair.spec.node_name, status.phase, str(_is_urgent(status)).lower()): (now() - since).total_seconds()
-            for repair in repairs
-            if (since := (status := repair.status).waiting_since) and (_is_urgent(status) or status.reminded_at)
-        }
-        text = "Time spent waiting, for each repair that is stuck (urgent) or has had a reminder."
-        yield _gauge("repair_overdue_seconds", text, ["repair_node", "phase", "urgent"], overdue)
+        for name, values in (*_of_repairs(repairs), *_of_nodes(state), *_of_limits(state, fleet, repairs)):
+            family = GaugeMetricFamily(PREFIX + name, FLEET_GAUGES[name].text, labels=FLEET_GAUGES[name].labels)
+            for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+                family.add_metric(labels, value)
+            yield family
 
 
-def _is_urgent(status: RepairStatus) -> bool:
-    stuck_draining = status.held_by is HeldBy.DRAIN and status.waits_on_person
-    return status.phase is Phase.NEEDS_ATTENTION or status.held_by is HeldBy.STUCK or stuck_draining
+def _of_repairs(repairs: list[Repair]) -> Readings:
+    statuses = [(repair.spec.node_name, repair.status) for repair in repairs]
+    phases, held = Tally(status.phase for _, status in statuses), Tally(status.held_by for _, status in statuses)
+    yield "repairs", {(phase,): phases[phase] for phase in Phase if not phase.ended}
+    yield "repairs_held", {(by,): held[by] for by in HeldBy}
+    yield (
+        "repair_info",
+        {(node, it.phase, it.summary, it.plan.action if it.plan else "", it.held_by or ""): 1 for node, it in statuses},
+    )
+    yield (
+        "repair_overdue_seconds",
+        {
+            (node, status.phase, str(is_stuck(status)).lower()): waited.total_seconds()
+            for node, status in statuses
+            if (waited := overdue(status, now())) is not None
+        },
+    )
+    yield "stalled_gpus", {(node,): gpus for node, status in statuses if (gpus := stalled_gpus(status))}
+    yield "parked_nodes", sum(_is_parked(status) for _, status in statuses)
 
 
-def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    family = GaugeMetricFamily(f"gpu_remediator_{name}", text, labels=labels)
-    for label_values, value in values.items():
-        family.add_metric(label_values, value)
-    return family
+def overdue(status: RepairStatus, at: datetime) -> timedelta | None:
+    if _is_parked(status) and status.parked_at:
+        return at - status.parked_at if at < status.parked_at + _PARKING_PAGES_FOR else None
+    return at - status.waiting_since if status.waiting_since and (is_stuck(status) or status.reminded_at) else None
+
+
+def _is_parked(status: RepairStatus) -> bool:
+    return status.parked_at is not None and status.phase is Phase.NEEDS_ATTENTION
+
+
+def _of_nodes(state: State) -> Readings:
+    gpus: Tally[tuple[str, str]] = Tally()
+    out: Tally[tuple[str]] = Tally()
+    modes: dict[str | None, str] = {}
+    for member in state.members.values():
+        node, pool = member.node, member.pool
+        if pool not in modes:
+            modes[pool] = state.policies.for_node(node).settings.mode
+        count = _gpu_count(node)
+        gpus[pool or "", modes[pool]] += count
+        out[(pool or "",)] += count * node.isolated
+    yield "managed_nodes", len(state.members)
+    yield "managed_gpus", gpus
+    yield "gpus_out_of_service", out
+    longest = sorted(BLIND_SINCE.items(), key=lambda item: item[1])[:_MOST_BLIND_NAMED]
+    yield "blind_nodes", len(BLIND_SINCE)
+    yield "node_blind_seconds", {(node,): time.monotonic() - since for node, since in longest}
+
+
+def _gpu_count(node: Node) -> int:
+    """The label counts cards, and outlasts a reboot. Capacity counts slices, and drops with the device plugin."""
+    label = node.labels.get("nvidia.com/gpu.count", "")
+    return int(label) if label.isdecimal() and len(label) < 5 else sum(node.capacity.values())
+
+
+def _of_limits(state: State, fleet: FleetControl, repairs: list[Repair]) -> Readings:
+    slots, trips = fleet.status.slots, fleet.status.trips
+    yield "slots_used", len(slots)
+    yield "slots_limit", state.policies.fleet.limits.max_unavailable.of(len(state.members))
+    yield "slots_waiting_on_people", sum(repair.status.waits_on_person for repair in repairs if repair.name in slots)
+    yield "paused", fleet.spec.paused is not None
+    yield "breaker_open", {(trip.scope, trip.name, trip.cause): 1 for trip in trips}
+    yield "breaker_trips", len(trips)

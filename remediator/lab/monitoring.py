@@ -7,6 +7,7 @@ from typing import Any
 
 import aiohttp
 
+from remediator.catalog.service import PROBE_FAULT
 from remediator.lab.errors import LabError
 from remediator.lab.programs import find_programs
 from remediator.lab.server import Server, wait_ready
@@ -43,6 +44,7 @@ class Prometheus(Server):
             "external_labels": dict(external_labels or {}),
         }
         self._flags = flags
+        self._controllers: list[str] = []
         self.address = self._port().address
         self.url = f"http://{self.address}"
 
@@ -63,16 +65,28 @@ class Prometheus(Server):
         self._write_config()
         await _ask("POST", f"{self.url}/-/reload")
 
+    def scrape_controller(self, url: str) -> None:
+        """Adds a replica to the job `gpu-remediator`, without a reload."""
+        self._controllers.append(url.removeprefix("http://"))
+        self._write_controllers()
+
     async def query(self, expression: str) -> list[tuple[dict[str, str], float]]:
         """The labels and value of each series of an instant vector."""
         reply = json.loads(await _ask("POST", f"{self.url}/api/v1/query", data={"query": expression}))
         return [(series["metric"], float(series["value"][1])) for series in reply["data"]["result"]]
 
+    def _write_controllers(self) -> Path:
+        path = self.directory / "controllers" / "targets.json"
+        path.parent.mkdir(exist_ok=True)
+        path.with_suffix(".new").write_text(json.dumps([{"targets": self._controllers}]))
+        return path.with_suffix(".new").replace(path).absolute()
+
     def _write_config(self) -> Path:
+        controllers = {"job_name": "gpu-remediator", "file_sd_configs": [{"files": [str(self._write_controllers())]}]}
         config = {
             "global": self._global,
             "rule_files": [str(path.absolute()) for path in self.rule_files],
-            "scrape_configs": self.jobs,
+            "scrape_configs": [*self.jobs, controllers],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": self._alertmanagers}]}]},
         }
         path = self.directory / "prometheus.yml"
@@ -105,8 +119,9 @@ class Alertmanager(Server):
         await wait_ready("alertmanager", child, f"{self.url}/-/ready")
 
     async def alerts(self) -> list[dict[str, str]]:
-        """The labels of each alert that is firing."""
-        return [alert["labels"] for alert in json.loads(await _ask("GET", f"{self.url}/api/v2/alerts"))]
+        """The labels of each alert that is firing, but for the heartbeat."""
+        alerts = json.loads(await _ask("GET", f"{self.url}/api/v2/alerts"))
+        return [alert["labels"] for alert in alerts if alert["labels"].get("fault") != PROBE_FAULT]
 
 
 async def _ask(method: str, url: str, data: Mapping[str, str] | None = None) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import structlog
 from aiohttp import web
 
+from remediator.catalog.service import PROBE_FAULT
 from remediator.clients.kubernetes import Invalid, KubeError, Unavailable
 from remediator.controller import metrics, objects
 from remediator.controller.intake import Intake
@@ -16,6 +17,7 @@ from remediator.core.cluster import Node
 from remediator.core.findings import is_repeat
 from remediator.core.record import Finding
 from remediator.web.alerts import Alert, BadPayload, Unusable, parse, split
+from remediator.web.probes import acknowledge
 
 LARGEST_BODY = 32 * 2**20
 MOST_ALERTS = 200_000
@@ -89,7 +91,12 @@ class Webhook:
             log.warning("the sender left alerts out; the sweep will find them, but unset max_alerts", count=truncated)
 
         tally = _Tally()
-        await self._store(await self._by_node(await self._parse(raw_alerts, tally), tally), tally)
+        alerts = await self._parse(raw_alerts, tally)
+        probes = [alert for alert in alerts if alert.finding.fault == PROBE_FAULT]
+        faults = [alert for alert in alerts if alert.finding.fault != PROBE_FAULT]
+        tally.update(heartbeat=len(probes))
+        await self._store(await self._by_node(faults, tally), tally)
+        await acknowledge(self._state.kube, probes)
         for result, count in tally.items():
             metrics.ALERTS.labels(result).inc(count)
         return web.json_response(dict(+tally))
@@ -103,7 +110,7 @@ class Webhook:
                 alert = parse(raw, now)
                 if not catalog.owns(alert.labels):
                     raise Unusable("other_cluster", f"the alert for {alert.node} lacks the labels of telemetry.cluster")
-                if catalog.remedy(alert.finding.fault) is None:
+                if alert.finding.fault != PROBE_FAULT and catalog.remedy(alert.finding.fault) is None:
                     raise Unusable("unknown_fault", f"the catalog has no fault {alert.finding.fault!r}")
             except Unusable as unusable:
                 tally.refuse(unusable)

@@ -1,4 +1,37 @@
-# Alerts about the remediator itself, from its /metrics. They have no `node` label, so they reach people and not the webhook.
+# Alerts about the remediator itself, from its /metrics. But for the heartbeat they have no `node` label, so they reach
+# people and not the webhook.
+# `critical` means that GPUs stand idle or faults go unanswered until a person acts.
+GpuRemediatorDown:
+  expr: absent(gpu_remediator_leader == 1)
+  for: 5m
+  severity: critical
+  summary: No replica of the remediator leads, or Prometheus does not scrape it
+  runbook: >-
+    Nothing is cordoned, repaired or returned meanwhile; open repairs go on when it is back. Read
+    `kubectl -n gpu-remediator get pods,leases` and the pods' logs. If it does run, Prometheus has not selected its
+    ServiceMonitor, and none of the other alerts here can fire. `remediator doctor` tells which.
+GpuRemediatorNoHeartbeat:
+  expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds[15m])) > 900 and max(gpu_remediator_leader)
+  for: 10m
+  severity: warning
+  summary: Alerts no longer reach the remediator through Alertmanager
+  runbook: >-
+    The route, its token or the network is wrong, or a silence mutes the heartbeat. Faults are still found, a minute
+    or so later, by the sweep. `remediator doctor` names the broken link. This alert needs Alertmanager too, so keep
+    your own watchdog on that.
+GpuRemediatorEvidenceUnavailable:
+  expr: min(gpu_remediator_evidence_available) == 0
+  for: 5m
+  severity: warning
+  summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
+  runbook: The leader's log, and the reason on every open repair, give the cause. So does `remediator doctor`.
+GpuRemediatorBlindNodes:
+  expr: max(gpu_remediator_blind_nodes) and max(gpu_remediator_node_blind_seconds) > 900
+  severity: warning
+  summary: "{{ $value }} managed nodes have no GPU readings, so their faults go unseen"
+  runbook: >-
+    `gpu_remediator_node_blind_seconds` names them. Either dcgm-exporter does not run or is not scraped there, or its
+    series do not carry the Node's name. `remediator doctor` tells which.
 GpuRemediatorBreakerOpen:
   expr: max by (scope, name, cause) (gpu_remediator_breaker_open) > 0
   severity: critical
@@ -10,14 +43,29 @@ GpuRemediatorNeedsAttention:
   expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true"})
   severity: critical
   summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
-  runbook: "`remediator explain NODE` says what was tried, what blocks it, and the command that moves it."
+  runbook: >-
+    `remediator explain NODE` says what was tried, what blocks it, and the command that moves it. For a node that is
+    parked for its vendor, this ends by itself after an hour.
+GpuRemediatorWorkStalled:
+  expr: max by (repair_node) (gpu_remediator_stalled_gpus) > 0
+  for: 2m
+  severity: critical
+  summary: "{{ $value }} GPUs stand still until the repair of {{ $labels.repair_node }} is approved"
+  runbook: >-
+    The fault has killed a job, whose pods cannot start elsewhere until they are evicted. Read
+    `remediator explain NODE`, then `remediator approve NODE`. Give the fault the consent `auto` if you always would.
+GpuRemediatorApprovalOverdue:
+  expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval"})
+  severity: warning
+  summary: Nobody has answered the request to repair {{ $labels.repair_node }}
+  runbook: It has waited for longer than `consent.remindAfter`. Run `remediator explain NODE`, then approve or reject.
 GpuRemediatorRepairOverdue:
-  expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!="WaitingForIdle"})
+  expr: >-
+    max by (repair_node, phase)
+    (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval"})
   severity: warning
   summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
-  runbook: >-
-    It has waited for longer than `consent.remindAfter`, most often because nobody has answered its request
-    for approval. Run `remediator explain NODE`.
+  runbook: It has waited for longer than `consent.remindAfter`. `remediator explain NODE` says for what.
 GpuRemediatorQueueStarved:
   expr: max(gpu_remediator_repairs_held{by="limit"}) > 0 and max(gpu_remediator_slots_waiting_on_people) > 0
   for: 5m
@@ -32,14 +80,25 @@ GpuRemediatorQueueBlocked:
   severity: critical
   summary: Faulty nodes have long stayed in service because a limit is used up
   runbook: Each queued repair names its limit. Decide whether so many nodes can really be faulty before you raise it.
-GpuRemediatorEvidenceUnavailable:
-  expr: min(gpu_remediator_evidence_available) == 0
-  for: 5m
+GpuRemediatorNotificationsFailing:
+  expr: >-
+    sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"}[10m])) > 0
+    unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent"}[10m])) > 0
+  for: 15m
   severity: warning
-  summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
-  runbook: The leader's log, and the reason on every open repair, give the cause.
+  summary: The receiver {{ $labels.receiver }} gets no notifications
+  runbook: >-
+    Requests for approval go unseen there. The leader's log has the cause, under `notification not delivered`. Mend the
+    address or the token, and what still holds is sent within five minutes.
 GpuRemediatorConfigRefused:
   expr: min(gpu_remediator_config_valid) == 0
   severity: warning
   summary: The remediator's config file is wrong; the last good one is in force, and a restart would fail
   runbook: "`remediator check-config FILE` names the line and the cause."
+GpuRemediatorHeartbeat:
+  expr: vector(1)
+  severity: none
+  summary: Always fires, to prove the route from Prometheus to the remediator
+  runbook: >-
+    Nothing is wrong. If it reached you, add a route that sends `fault="remediator-heartbeat"` to a receiver without
+    integrations, after the remediator's own route. Do not silence it.

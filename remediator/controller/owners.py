@@ -1,0 +1,114 @@
+"""Tells a workload's owner, by an Event on the pod, what hit it. No repair waits for this."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import structlog
+
+from remediator.clients.kubernetes import Conflict, KubeError, NotFound, Unavailable
+from remediator.clients.prometheus import Prometheus, PrometheusError
+from remediator.controller import objects
+from remediator.controller.events import post_event
+from remediator.controller.pods import Pods
+from remediator.controller.state import State
+from remediator.core.blame import Blame, Hit, hits, message
+from remediator.core.cluster import Pod
+from remediator.core.record import Repair, short_hash
+from remediator.core.sightings import moment
+from remediator.core.workloads import annotated_checkpoint
+
+# Less than the hour for which Kubernetes keeps an Event: until then, its name stops a new leader from repeating it.
+_NEWS_FOR = timedelta(minutes=30)
+_LOOK_SECONDS = 1
+_POD_KEY = re.compile(r"([a-z0-9][a-z0-9-]{0,62})/([a-z0-9][a-z0-9.-]{0,252})")
+
+log = structlog.get_logger()
+
+
+class Owners:
+    def __init__(self, state: State, pods: Pods, leading: Callable[[], bool]) -> None:
+        self._state, self._pods, self._leading = state, pods, leading
+        self._served: dict[str, Repair] = {}
+        self._told: dict[str, set[tuple[str, Blame]]] = {}
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            state = self._state
+            if state.problem is None and state.policies.config.notifications.pod_events:
+                # Those that have ended since the last look get one more.
+                for name in state.open.keys() | self._served.keys():
+                    with suppress(Unavailable):
+                        await self._serve(name)
+
+    async def _serve(self, name: str) -> None:
+        state = self._state
+        repair = state.repairs.items.get(name)
+        if repair and self._served.get(name) is not repair:
+            if state.policies.for_node(state.nodes.items.get(repair.spec.node_name)).enforcing:
+                told = self._told.setdefault(name, set())
+                for hit in hits(repair.status, objects.now() - _NEWS_FOR):
+                    if (hit.pod, hit.blame) not in told:
+                        await self._tell(repair, hit)
+                        told.add((hit.pod, hit.blame))
+            self._served[name] = repair
+        if repair is None or repair.status.phase.ended:
+            self._served.pop(name, None)
+            self._told.pop(name, None)
+
+    async def _tell(self, repair: Repair, hit: Hit) -> None:
+        # The pod's name came from a metric's labels.
+        if not (key := _POD_KEY.fullmatch(hit.pod)):
+            return
+        try:
+            pod = await self._pod_that_was_hit(repair, hit, *key.groups())
+            checkpoints = await self._checkpoints(hit, pod) if hit.blame is Blame.CORRUPTION else []
+            if not self._leading():
+                raise Unavailable("this replica no longer holds the Lease")
+            about = {"apiVersion": "v1", "kind": "Pod", "namespace": key[1], "name": key[2], "uid": pod and pod.uid}
+            name = f"{key[2][:200].rstrip('.-')}.{short_hash(f'{repair.uid} {hit.pod} {hit.blame}')}"
+            text = message(hit, repair.spec.node_name, checkpoints)
+            await post_event(self._state.kube, about, hit.blame, text, warning=True, name=name)
+        except Conflict:
+            pass
+        except Unavailable:
+            raise
+        except KubeError as error:
+            log.warning("cannot tell a pod's owner", pod=hit.pod, repair=repair.name, cause=str(error))
+
+    async def _pod_that_was_hit(self, repair: Repair, hit: Hit, namespace: str, name: str) -> Pod | None:
+        """None if it is gone. The Event is then listed under its name, and not on a later pod of that name."""
+        cache = self._pods.cache(repair.name)
+        if cache and cache.synced:
+            pod = cache.items.get(hit.pod)
+        else:
+            try:
+                raw = await self._state.kube.get(f"/api/v1/namespaces/{namespace}/pods/{name}")
+            except NotFound:
+                return None
+            pod = objects.pod_from(raw) if raw["spec"].get("nodeName") == repair.spec.node_name else None
+        since = hit.evidence.confirmed_at or hit.occurred
+        return pod if pod and (pod.created or since) <= since else None
+
+    async def _checkpoints(self, hit: Hit, pod: Pod | None) -> list[datetime]:
+        """The annotation shows only the newest checkpoint; the metric's history also shows those before it."""
+        policies = self._state.policies
+        found = [written] if pod and (written := annotated_checkpoint(pod)) else []
+        if query := policies.catalog.queries.checkpoints():
+            prometheus = Prometheus(policies.config.prometheus)
+            try:
+                for at in (hit.trusted_until.timestamp(), None):
+                    found += [
+                        moment(series.value)
+                        for series in (await prometheus.query(query, at)).series
+                        if f"{series.labels.get('namespace')}/{series.labels.get('pod')}" == hit.pod
+                        and 0 < series.value <= hit.trusted_until.timestamp()
+                    ]
+            except PrometheusError as error:
+                log.warning("cannot read checkpoint times", cause=str(error))
+            finally:
+                await prometheus.aclose()
+        return found

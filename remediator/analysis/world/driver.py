@@ -1,6 +1,7 @@
 """One controller process. It drives the core in the controller's order, and forgets everything when it dies."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from remediator.analysis.world.captures import capture_pods, is_capture
@@ -13,6 +14,7 @@ from remediator.core.cluster import Job
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over, missed
 from remediator.core.observed import EvictionAnswer, Grant, Observed, Peers, Trouble
+from remediator.core.policy import FleetPolicy
 from remediator.core.record import Repair, Request
 from remediator.core.snapshot import Snapshot
 from remediator.core.step import Result, step
@@ -35,21 +37,21 @@ class Driver:
         world = self._world
         before = world.writes, dict(self._requests), dict(self._questions), set(self._watching)
         self._snapshot = world.monitoring.snapshot(world.machines, self._questions.values(), world.now)
-        self._admit()
+        self._grants = self._admit(world.machines, world.open_repairs(), world.policies.fleet)
         self._sweep()
         for repair in world.open_repairs():
             self._pass(repair)
         return before != (world.writes, self._requests, self._questions, self._watching)
 
-    def _admit(self) -> None:
+    def _admit(self, machines: Mapping[str, Machine], repairs: list[Repair], limits: FleetPolicy) -> dict[str, Grant]:
         world, policies = self._world, self._world.policies
         members = {
             name: Member(machine.node, policies.pool_of(machine.node))
-            for name, machine in world.machines.items()
+            for name, machine in machines.items()
             if policies.manages(machine.node)
         }
         claims, acting = [], {}
-        for repair in world.open_repairs():
+        for repair in repairs:
             status, machine = repair.status, world.machine_of(repair)
             if (request := self._requests.setdefault(repair.name, status.request)) and machine:
                 claims.append(Claim(repair.name, members.get(machine.name) or Member(machine.node), request))
@@ -60,18 +62,17 @@ class Driver:
             for name, sightings in (self._snapshot.sightings if self._snapshot else {}).items()
             if name in members
         }
-        admission = admit(claims, Fleet(world.control, members, faults, frozenset(acting)), policies.fleet, world.now)
+        admission = admit(claims, Fleet(world.control, members, faults, frozenset(acting)), limits, world.now)
         if admission.status != world.control.status:
             world.write()
             world.control = world.control.but(status=admission.status)
-        self._grants = dict(admission.grants)
+        return dict(admission.grants)
 
     def _sweep(self) -> None:
         world = self._world
-        busy = {repair.spec.node_name for repair in world.open_repairs()}
         for name, sightings in (self._snapshot.sightings if self._snapshot else {}).items():
             machine, last = world.machines.get(name), world.last_ended(name)
-            if machine and name not in busy and world.policies.manages(machine.node):
+            if machine and not world.open_on(name) and world.policies.manages(machine.node):
                 spent = last.spent if last else ()
                 world.record(machine, missed(machine.node, sightings, spent, world.policy(machine.node), world.now))
 
@@ -104,6 +105,7 @@ class Driver:
 
     def _observe(self, repair: Repair, machine: Machine | None) -> Observed:
         world = self._world
+        jobs = world.jobs_on(repair.spec.node_name)
         observed = Observed(
             node_gone=machine is None,
             fleet=world.control,
@@ -111,14 +113,15 @@ class Driver:
             blind="Prometheus is unreachable",
             previous=world.last_ended(repair.spec.node_name),
             evictions=self._evictions[repair.name],
-            jobs={name: one.job for name, one in world.jobs.items()},
+            earlier=world.earlier(repair),
+            jobs={one.job.name: one.job for one in jobs},
             errors=dict(self._errors[repair.name]),
             silence=world.silence if world.alertmanager_up else None,
             node=machine.node if machine else None,
         )
         if machine is None or repair.name not in self._watching:
             return observed
-        ours = [one.pod for one in world.jobs.values() if one.machine is machine and one.pod]
+        ours = [one.pod for one in jobs if one.machine is machine and one.pod]
         return replace(
             observed,
             pods=(*(work.pod for work in machine.work.values()), *ours, *capture_pods(repair, machine)),
@@ -139,7 +142,7 @@ class Driver:
             case AnnotatePod(pod=pod) if machine:
                 machine.work[pod.uid].annotate(effect.annotations)
             case RunJob(name=name) if machine:
-                held = world.jobs.setdefault(name, NodeJob(Job(name, repair.name), machine, effect.args))
+                held = world.jobs.get(name) or world.start(NodeJob(Job(name, repair.name), machine, effect.args))
                 held.job = replace(held.job, suspend_asked=held.job.suspend_asked or effect.suspend)
             case Evict() | DeletePod() if machine:
                 self._evictions[repair.name][effect.pod.uid] = self._remove(effect, machine)

@@ -12,7 +12,7 @@ from remediator.core.faults import ActionName
 GPUS = 4
 GPU_RESOURCE = "nvidia.com/gpu"
 EXPORTER_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"
-KUBELET_STARTS = timedelta(seconds=40)
+READY_AFTER_KUBELET = timedelta(seconds=30)
 BOOT_TAKES = timedelta(seconds=70)
 
 _serial = count(1)
@@ -117,6 +117,7 @@ class Machine:
     deleted: list[str] = field(default_factory=list)
     booting_since: datetime | None = None
     boots: bool = True
+    boot_takes: timedelta = BOOT_TAKES
     exporter_up: bool = True
     silent_gpus: int = 0
     starts_jobs: bool = True
@@ -208,11 +209,21 @@ class Machine:
             if fault.uuid in uuids:
                 fault.undergo(ActionName.RESET_GPU)
 
+    def due(self) -> datetime | None:
+        """When `advance` next has something to do."""
+        times = [work.pod.gone_by for work in self.work.values() if self.node.ready and not work.stuck]
+        times.append(self._boot_due(self.booting_since) if self.booting_since and self.boots else None)
+        return min(filter(None, times), default=None)
+
+    def _boot_due(self, since: datetime) -> datetime:
+        """The kubelet reports its new boot ID a little before it is Ready."""
+        return since + self.boot_takes - (READY_AFTER_KUBELET if self.node.boot_id == self._old_boot else timedelta())
+
     def advance(self, now: datetime) -> None:
         if self.booting_since and self.boots:
-            if now >= self.booting_since + KUBELET_STARTS and self.node.boot_id == self._old_boot:
+            if now >= self._boot_due(self.booting_since) and self.node.boot_id == self._old_boot:
                 self.change(boot_id=f"boot-{next(_serial)}")
-            elif now >= self.booting_since + BOOT_TAKES:
+            elif now >= self._boot_due(self.booting_since):
                 self.booting_since = None
                 self.set_ready(True, now)
         for work in list(self.work.values()):

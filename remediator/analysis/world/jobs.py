@@ -26,6 +26,15 @@ class NodeJob:
     def gpus(self) -> tuple[str, ...]:
         return tuple(self._values("--gpu"))
 
+    @property
+    def under_way(self) -> bool:
+        """Whether `advance` would change it."""
+        if self.pod and self.pod.phase != "Pending":
+            return False
+        if self.job.suspend_asked:
+            return not self.job.suspended or (self.pod is not None and self.machine.node.ready)
+        return self.pod is None or (self.machine.node.ready and self.machine.starts_jobs)
+
     def could_start(self, now: datetime) -> bool:
         waiting = not self.job.suspend_asked if self.pod is None else self.pod.phase == "Pending"
         return waiting and self._refusal(now) is None

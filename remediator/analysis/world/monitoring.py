@@ -22,6 +22,10 @@ def is_event(catalog: Catalog, fault: str) -> bool:
     return remedy is not None and remedy.kind is FaultKind.EVENT
 
 
+def describe(node: str, fault: str) -> str:
+    return f'gpu_remediator:check{{fault="{fault}", node="{node}"}}'
+
+
 class Monitoring:
     def __init__(self, catalog: Catalog, start: datetime) -> None:
         self.up = True
@@ -91,7 +95,7 @@ class Monitoring:
             took=self.latency,
             at=self._at,
             checks=self._checks,
-            describe=lambda node, fault: f'gpu_remediator:check{{fault="{fault}", node="{node}"}}',
+            describe=describe,
             covers_from=moment(self._tracker.covers_from),
             sightings=self._tracker.sightings(self._present),
             census=census,

@@ -3,6 +3,7 @@
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
 from remediator.core.effects import Effect
+from remediator.core.fleet import Trip
 from remediator.core.record import Decision, Repair
 
 
@@ -14,5 +15,7 @@ class Witness:
     def stored(self, repair: Repair) -> None: ...
 
     def effect(self, effect: Effect, repair: Repair, machine: Machine | None) -> None: ...
+
+    def breaker(self, before: tuple[Trip, ...], after: tuple[Trip, ...]) -> None: ...
 
     def acting(self, job: NodeJob) -> None: ...

@@ -1,7 +1,7 @@
 """What the cluster holds, and what people can do to it. Whoever owns a World moves its clock."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from remediator.core.findings import is_repeat
 from remediator.core.fleet import FleetControl, Order
 from remediator.core.policy import Policy
 from remediator.core.record import Decision, Finding, Permission, Repair, RepairSpec, RepairStatus, derived_name
+from remediator.core.recurrence import identities
 from remediator.core.snapshot import Question, Snapshot
 
 Asked = tuple[str, frozenset[Question]]  # a node, and what its repair wants to know
@@ -41,6 +42,8 @@ class World:
         self.alertmanager_up, self.node_writes_fail = True, False
         self.writes = 0
         self._by_node: dict[str, list[str]] = defaultdict(list)
+        self._jobs_by_node: dict[str, list[NodeJob]] = defaultdict(list)
+        self._by_hardware: dict[str, set[str]] = defaultdict(set)
         self._open: dict[str, None] = {}
 
     def policy(self, node: Node | None) -> Policy:
@@ -51,12 +54,24 @@ class World:
         self.writes += 1
 
     def advance(self, machines: Iterable[Machine]) -> None:
-        """Lets these machines, and every Job, catch up with the clock."""
+        """Lets these machines, and their Jobs, catch up with the clock."""
         for machine in machines:
             machine.advance(self.now)
-        for job in self.jobs.values():
-            if self.machines.get(job.machine.name) is job.machine:
-                job.advance(self.now, self.witness.acting)
+            for job in self.jobs_on(machine.name):
+                if job.machine is machine:
+                    job.advance(self.now, self.witness.acting)
+
+    def start(self, job: NodeJob) -> NodeJob:
+        self.jobs[job.job.name] = job
+        self._jobs_by_node[job.machine.name].append(job)
+        return job
+
+    def jobs_on(self, name: str) -> Sequence[NodeJob]:
+        return self._jobs_by_node.get(name, ())
+
+    def collect_jobs(self, name: str) -> None:
+        for job in self._jobs_by_node.pop(name, ()):
+            del self.jobs[job.job.name]
 
     # The records
 
@@ -67,6 +82,8 @@ class World:
         self.repairs[repair.name] = repair
         if repair.status.phase.ended:
             self._open.pop(repair.name, None)
+            for key in identities(repair.status.machine):
+                self._by_hardware[key].add(repair.name)
 
     def history(self, name: str) -> list[Repair]:
         return [self.repairs[repair] for repair in self._by_node.get(name, ())]
@@ -79,6 +96,14 @@ class World:
 
     def open_repairs(self) -> list[Repair]:
         return [self.repairs[name] for name in self._open]
+
+    def open_on(self, name: str) -> list[Repair]:
+        return [self.repairs[repair] for repair in self._by_node.get(name, ()) if repair in self._open]
+
+    def earlier(self, repair: Repair) -> tuple[RepairStatus, ...]:
+        """The ended repairs of the same machine or GPUs."""
+        names = {name for key in identities(repair.status.machine) for name in self._by_hardware.get(key, ())}
+        return tuple(self.repairs[name].status for name in sorted(names))
 
     def last_ended(self, name: str) -> RepairStatus | None:
         newest_first = (self.repairs[repair].status for repair in reversed(self._by_node.get(name, ())))

@@ -1,0 +1,52 @@
+"""Telemetry for the Engine: as fresh as the clock, and with every answer that a repair may ask for next."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from remediator.analysis.world.hardware import Machine
+from remediator.analysis.world.monitoring import checks_of, describe
+from remediator.analysis.world.world import Asked
+from remediator.catalog import Catalog
+from remediator.core.snapshot import Census, Details, Sighting, Snapshot, Tenancy
+
+
+class InstantTelemetry(ABC):
+    def __init__(self, catalog: Catalog, start: datetime) -> None:
+        self._checks, self._start = checks_of(catalog), start
+
+    @abstractmethod
+    def sightings(self, machine: Machine, now: datetime) -> tuple[Sighting, ...]: ...
+
+    def reports(self, machine: Machine, now: datetime) -> bool:
+        return machine.reports
+
+    def evaluated(self, now: datetime) -> frozenset[str]:
+        return self._checks
+
+    def snapshot(self, machines: Mapping[str, Machine], questions: Iterable[Asked], now: datetime) -> Snapshot:
+        sightings = {name: seen for name, machine in machines.items() if (seen := self.sightings(machine, now))}
+        census, inputs, details = {}, {}, {}
+        checkpoints: dict[str, datetime] = {}
+        for name, asked in questions:
+            if (machine := machines.get(name)) is None:
+                continue
+            scraped = dict.fromkeys(machine.uuids, now) if self.reports(machine, now) else {}
+            census[name] = Census(scraped, len(machine.uuids))
+            running = machine.work.values()
+            held = Details(tenants=tuple(Tenancy(uuid, work.pod.key, now) for work in running for uuid in work.uuids))
+            for fault in (*(seen.fault for seen in sightings.get(name, ())), *(one.fault for one in asked)):
+                inputs[name, fault], details[name, fault] = scraped, held
+            checkpoints |= {work.pod.key: work.checkpoint for work in running if work.checkpoint}
+        return Snapshot(
+            asked_at=now,
+            at=now,
+            checks=self.evaluated(now),
+            describe=describe,
+            covers_from=self._start,
+            sightings=sightings,
+            census=census,
+            inputs=inputs,
+            details=details,
+            checkpoints=checkpoints,
+        )

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, field_validator
 from remediator.core.check_results import CUSTOM_PREFIX, CheckName
 from remediator.core.values import Duration, Settings
 
-# With the Job's own container and the two for DCGM and NCCL, more would leave the report too little room.
+# With the Job's own container and those of DCGM and NCCL, more would leave the report too little room.
 MAX_CUSTOM = 4
 TIME_LIMITS = {
     CheckName.GPU_COUNT: timedelta(minutes=1),
@@ -46,7 +46,7 @@ Line = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
 
 class CheckImages(Settings):
     dcgm: Image = "nvcr.io/nvidia/cloud-native/dcgm:4.4.2-1-ubuntu22.04"
-    nccl: Image = "ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu22.04-nccl2.27.6-1-7c12c62"
+    nccl: Image = "ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
 
 
 class CustomCheck(Settings):
@@ -72,14 +72,15 @@ class CheckTools(Settings):
     runtime_class_name: str | None = Field(None, pattern=r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$")
     expected: ExpectedFigures = ExpectedFigures()
     nccl_env: dict[str, Line] = Field({}, max_length=64)
+    nccl_group_port: int = Field(2223, ge=1, le=65535)
     custom: dict[str, CustomCheck] = Field({}, max_length=MAX_CUSTOM)
 
     @field_validator("nccl_env")
     @classmethod
     def _only_tuning(cls, variables: dict[str, str]) -> dict[str, str]:
         for name in variables:
-            if not re.fullmatch(r"(NCCL|UCX|FI|OMPI_MCA)_\w{1,80}", name, re.ASCII):
-                raise ValueError(f"{name[:40]!r} is not a variable that starts with NCCL_, UCX_, FI_ or OMPI_MCA_")
+            if not re.fullmatch(r"(NCCL|UCX|FI)_\w{1,80}", name, re.ASCII):
+                raise ValueError(f"{name[:40]!r} is not a variable that starts with NCCL_, UCX_ or FI_")
         return variables
 
     @field_validator("custom")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from remediator.checks import scripts
+from remediator.checks.bench import TOOL_OUTPUT_VARIABLE
 from remediator.clients.kubernetes import Json
 from remediator.core.check_results import CUSTOM_PREFIX, LONGEST_MESSAGE, CheckName
 from remediator.core.check_tools import TIME_LIMITS, CheckTools
@@ -14,7 +15,6 @@ GROUP_LABEL = f"{DOMAIN}/group"
 GROUP_SERVICE = "checks"
 GROUP_SECRET = "gpu-remediator-nccl"
 YIELDING_PRIORITY = "gpu-remediator-check"
-RESULTS_VARIABLE = "REMEDIATOR_TOOL_OUTPUT"
 
 _RESULTS = "/results"
 _KEPT_SECONDS = 24 * 3600
@@ -52,18 +52,20 @@ def check_jobs(
     labels: Mapping[str, str],
     owner: Json | None,
     gpus: int | None = None,
+    only: Sequence[str] = (),
     yielding: bool = False,
 ) -> list[Json]:
     """`members` has each node under the name of its Job, and `gpus` is how many GPUs each should have.
 
+    With `only`, other pods keep running on the GPUs that it does not name, so no tool runs: those load them all.
     A `yielding` pod goes through the scheduler at a low priority, so that any real work preempts it.
     """
     grouped = CheckName.NCCL_GROUP in checks
     template_labels = {**labels, GROUP_LABEL: "member"} if grouped else dict(labels)
     manifests = []
     for name, node in members.items():
-        access = _access(node)
-        first = list(_tool_containers(checks, name, list(members), tools, access))
+        access = _access(node, len(only))
+        first = [] if only else list(_tool_containers(checks, name, list(members), tools, access))
         pod = {
             **_placement(node, yielding=yielding),
             **(_group_network(name) if grouped else {}),
@@ -75,7 +77,7 @@ def check_jobs(
             "tolerations": [{"operator": "Exists"}],
             "imagePullSecrets": [{"name": secret} for secret in jobs.image_pull_secrets],
             "initContainers": first,
-            "containers": [_judge(checks, tools, jobs, access, gpus or access.count, len(first) + 1)],
+            "containers": [_judge(checks, tools, jobs, access, gpus or access.count, only, len(first) + 1)],
             "volumes": _volumes(grouped=grouped),
         }
         spec = {
@@ -90,7 +92,7 @@ def check_jobs(
     return manifests
 
 
-def _access(node: Node) -> _Access:
+def _access(node: Node, only: int) -> _Access:
     known = {name: amount for name, amount in node.capacity.items() if name.startswith("nvidia.com/") and amount}
     offered = {name: amount for name in sorted(known) if (amount := node.allocatable.get(name, 0))}
     product = node.labels.get("nvidia.com/gpu.product", "")
@@ -104,8 +106,8 @@ def _access(node: Node) -> _Access:
     )
     labelled = node.labels.get("nvidia.com/gpu.count", "")
     count = max(int(labelled) if labelled.isdecimal() else 0, 0 if shared else sum(known.values()))
-    if shared:
-        # Replicas may all be of one GPU, and the plugin may refuse a request for more than one.
+    if shared or only:
+        # One device brings the driver in. Replicas may all be of one GPU, and a plugin may refuse to give two.
         offered = dict.fromkeys(list(offered)[:1], 1)
     return _Access(
         offered, whole=bool(known) and offered == known and not shared, count=None if sliced else count or None
@@ -176,11 +178,18 @@ def _tool_containers(
 
 
 def _judge(
-    checks: Sequence[str], tools: CheckTools, jobs: JobSettings, access: _Access, gpus: int | None, containers: int
+    checks: Sequence[str],
+    tools: CheckTools,
+    jobs: JobSettings,
+    access: _Access,
+    gpus: int | None,
+    only: Sequence[str],
+    containers: int,
 ) -> Json:
     """Runs our own checks, and reads what the tools left."""
     arguments = [f"--check={check}" for check in dict.fromkeys(checks)]
     arguments += [f"--gpus={gpus}"] if gpus else []
+    arguments += [f"--only={uuid}" for uuid in only]
     arguments.append(f"--message-bytes={min(LONGEST_MESSAGE, _MESSAGES_PER_POD // containers)}")
     if (expected := tools.expected.model_dump_json(by_alias=True, exclude_defaults=True)) != "{}":
         arguments.append(f"--expected={expected}")
@@ -191,7 +200,7 @@ def _judge(
         "REMEDIATOR_HOST_ROOT": "/host",
         "REMEDIATOR_HOST_ENTRY": "chroot",
         "REMEDIATOR_RESULT_FILE": "/dev/termination-log",
-        RESULTS_VARIABLE: _RESULTS,
+        TOOL_OUTPUT_VARIABLE: _RESULTS,
     }
     container = access.container("check", jobs.image, environment)
     host = {"name": "host", "mountPath": "/host", "mountPropagation": "HostToContainer"}

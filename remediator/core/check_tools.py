@@ -12,6 +12,7 @@ from remediator.core.values import Duration, Settings
 
 # With the Job's own container and those of DCGM and NCCL, more would leave the report too little room.
 MAX_CUSTOM = 4
+CUSTOM_NAME = r"[a-z0-9]([a-z0-9-]{0,30}[a-z0-9])?"
 TIME_LIMITS = {
     CheckName.GPU_COUNT: timedelta(minutes=1),
     CheckName.ECC: timedelta(minutes=1),
@@ -87,7 +88,7 @@ class CheckTools(Settings):
     @classmethod
     def _names_a_container(cls, checks: dict[str, CustomCheck]) -> dict[str, CustomCheck]:
         for name in checks:
-            if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,30}[a-z0-9])?", name):
+            if not re.fullmatch(CUSTOM_NAME, name):
                 raise ValueError(f"{name[:40]!r} is not a name of up to 32 small letters, digits and dashes")
         return checks
 

@@ -16,6 +16,7 @@ STATE_DIRECTORY = "/var/lib/gpu-remediator"
 GKE_DRIVER = "/home/kubernetes/bin/nvidia"
 PROGRAM_DIRECTORIES = ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin", f"{GKE_DRIVER}/bin")
 MOST_LINKS = 40
+MOST_OUTPUT = 64 * 2**20
 
 
 class HostError(Exception):
@@ -76,6 +77,12 @@ class Host:
         except (OSError, HostError):
             return None
 
+    def entries(self, directory: str) -> list[str]:
+        try:
+            return sorted(entry.name for entry in self.path(directory).iterdir())
+        except (OSError, HostError):
+            return []
+
     def boot_id(self) -> str | None:
         return (self.read("/proc/sys/kernel/random/boot_id") or "").strip() or None
 
@@ -111,36 +118,44 @@ class Host:
         return variables
 
     def run(self, program: str, *arguments: str, seconds: float, give_up: Callable[[], bool] = bool) -> Run:
-        return self._execute(self.command(program, *arguments), self.environment(program), seconds, give_up)
+        return execute(self.command(program, *arguments), self.environment(program), seconds, self.root, give_up)
 
     def share_sysfs(self, inner: Self) -> None:
-        if (command := self.sysfs_command(inner)) and (run := self._execute(command, {}, 10, bool)).code != 0:
+        if (command := self.sysfs_command(inner)) and (run := execute(command, {}, 10, self.root)).code != 0:
             raise HostError(f"cannot mount /sys under the driver's root: mount {run}")
 
-    def _execute(self, command: list[str], env: dict[str, str], seconds: float, give_up: Callable[[], bool]) -> Run:
+
+def execute(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    seconds: float,
+    directory: Path | None = None,
+    give_up: Callable[[], bool] = bool,
+) -> Run:
+    """Within bounds of time and output. A program of the host's goes through `Host.run` instead."""
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=directory,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise HostError(f"cannot start {command[0]}: {error.strerror}") from error
+    deadline = time.monotonic() + seconds
+    output = b""
+    while time.monotonic() < deadline and len(output) <= MOST_OUTPUT and not give_up():
         try:
-            process = subprocess.Popen(
-                command,
-                cwd=self.root,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise HostError(f"cannot start {command[0]}: {error.strerror}") from error
-        deadline = time.monotonic() + seconds
-        output = b""
-        while time.monotonic() < deadline and not give_up():
-            try:
-                output = process.communicate(timeout=0.1)[0]
-            except subprocess.TimeoutExpired as running:
-                output = running.output or b""
-            else:
-                return Run(process.returncode, output.decode(errors="replace"))
-        # A program stuck inside the driver outlives even SIGKILL, so it gets only a moment to go.
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, signal.SIGKILL)
-            output = process.communicate(timeout=1)[0]
-        return Run(None, output.decode(errors="replace"))
+            output = process.communicate(timeout=0.1)[0]
+        except subprocess.TimeoutExpired as running:
+            output = running.output or b""
+        else:
+            return Run(process.returncode, output[:MOST_OUTPUT].decode(errors="replace"))
+    # A program stuck inside the driver outlives even SIGKILL, so it gets only a moment to go.
+    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGKILL)
+        output = process.communicate(timeout=1)[0]
+    return Run(None, output[:MOST_OUTPUT].decode(errors="replace"))

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from remediator.clients.kubernetes import Json
 from remediator.core.cluster import (
     DOMAIN,
+    KUBELET_CONDITIONS,
     LEDGER_ANNOTATION,
     NODE_ANNOTATIONS,
     Condition,
@@ -32,7 +33,6 @@ JOBS = f"/apis/batch/v1/namespaces/{JOBS_NAMESPACE}/jobs"
 FIELD_MANAGER = "gpu-remediator"
 
 _GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
-_KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # A node that is NotReady from so soon after its creation has never been Ready: it is joining, not failing.
 _JOINING = timedelta(seconds=30)
 
@@ -75,7 +75,7 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
         conditions={
             sys.intern(item["type"]): _condition(item)
             for item in status.get("conditions") or ()
-            if item["type"] not in _KUBELET_CONDITIONS
+            if item["type"] not in KUBELET_CONDITIONS
         },
     )
 

@@ -16,6 +16,7 @@ MODEL_LABEL = "nvidia.com/gpu.product"
 RACK_LABEL = "topology.kubernetes.io/rack"
 KURED_ANNOTATION = "weave.works/kured-reboot-in-progress"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # The Node cache drops every other annotation.
 NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, NO_SCALE_DOWN_ANNOTATION)
 

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from remediator.core.cluster import REQUEST_LABEL, Node
+from remediator.core.cluster import KUBELET_CONDITIONS, REQUEST_LABEL, Node
 from remediator.core.faults import ActionName
 from remediator.core.values import Duration, LabelSelector, Settings
 
@@ -40,8 +40,8 @@ class ConditionMatch(Settings):
     @field_validator("type")
     @classmethod
     def _is_evidence(cls, name: str) -> str:
-        if name == "Ready":
-            raise ValueError("NotReady alone is never enough for a repair")
+        if name in KUBELET_CONDITIONS:
+            raise ValueError("the kubelet's own conditions are never enough for a repair")
         return name
 
 
@@ -59,6 +59,8 @@ class Detector(Settings):
             raise ValueError("give exactly one of label, condition and taint")
         if self.label and self.label.matches({}):
             raise ValueError("this label selector would match a node with no labels at all")
+        if self.taint and self.taint.startswith("node.kubernetes.io/"):
+            raise ValueError("Kubernetes' own taints are never enough for a repair")
         if self.sustained and self.condition is None:
             raise ValueError("`for` needs a condition: labels and taints do not say since when they stand")
         if list(self.ladder) != [action for action in REQUESTABLE if action in self.ladder]:

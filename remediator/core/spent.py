@@ -41,7 +41,8 @@ def follows_overruled(seen: Sighting, spent: Sequence[Spent], policy: Policy) ->
 
 
 def _happened_after(seen: Sighting, entry: Spent) -> bool:
-    if seen.returned and seen.returned > entry.at:
+    # The agent and the exporter report one occurrence at different times.
+    if seen.returned and seen.returned > entry.at + (PIPELINE_LAG if entry.overruled else timedelta()):
         return True
     if seen.moved and seen.moved > entry.at + (OVERRULED_FOR if entry.overruled else timedelta()):
         return True

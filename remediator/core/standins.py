@@ -100,6 +100,17 @@ def is_back(item: Evidence, validation: Validation) -> bool:
     return item.occurred_at is not None and item.occurred_at > (validation.acted_at or validation.since)
 
 
+def unsettled(turn: Turn, validation: Validation) -> list[str]:
+    """Conditions raised since the action that are still too young to be blamed. The node does not return under one."""
+    since = validation.acted_at or validation.since
+    return [
+        signal.described
+        for signal in turn.signals
+        if signal.since and signal.since > since and not _has_settled(turn, signal)
+        if turn.settings.consent.for_fault(signal.fault)[0].may_act
+    ]
+
+
 def is_served(fault: str, raised: datetime | None, spent: Iterable[Spent], *, enforcing: bool) -> bool:
     """Whether a mark that stands is one that a repair has already answered."""
     if enforcing and fault.startswith(LABEL_PREFIX):

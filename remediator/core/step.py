@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from remediator.core import attempt, people
+from remediator.core import attempt, people, standins
 from remediator.core.capture import follow_capture
 from remediator.core.cluster import (
     DOMAIN,
@@ -29,7 +29,19 @@ from remediator.core.marks import Marks, marked
 from remediator.core.observed import Grant, Observed
 from remediator.core.policy import Policy
 from remediator.core.pursuit import avoided, pursue
-from remediator.core.record import Baseline, Closing, HeldBy, Outcome, Phase, Repair, RepairStatus, Request, clip
+from remediator.core.record import (
+    Baseline,
+    Closing,
+    HeldBy,
+    Outcome,
+    Phase,
+    Repair,
+    RepairStatus,
+    Request,
+    Validation,
+    clip,
+    listed,
+)
 from remediator.core.snapshot import Question
 from remediator.core.spent import inherited, merged, overruled, spend
 from remediator.core.story import tell
@@ -122,10 +134,17 @@ def _advance(turn: Turn) -> Hold:
             people.notice_reboot(turn)
             weighed = True
         elif status.validation:
-            hold = validate(turn, status.validation)
+            hold = _unsettled(turn, status.validation) or validate(turn, status.validation)
         else:
             hold = pursue(turn)
     return hold
+
+
+def _unsettled(turn: Turn, validation: Validation) -> Hold | None:
+    if raised := standins.unsettled(turn, validation):
+        turn.request = turn.status.request
+        return Hold(Phase.VALIDATING, None, f"Waiting to see whether {listed(raised)} passes as the node starts up.")
+    return None
 
 
 def _close(turn: Turn, closing: Closing) -> Hold:

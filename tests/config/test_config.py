@@ -153,6 +153,7 @@ def keys_of(model, prefix=""):
 
 def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text()
+    page += "".join((DOCS / name).read_text() for name in set(re.findall(r"\]\(([\w-]+\.md)", page)))
     keys = set(keys_of(Config)) - set(keys_of(CatalogSettings))
     assert {key for key in keys if not re.search(rf"`{key}[`.]", page)} == set()
 

@@ -39,8 +39,8 @@ def pool(name, settings):
 class Stories:
     """Independent stories, each on a node and in a pool of its own, run side by side: a stack is what costs."""
 
-    def __init__(self):
-        self._settings = {}
+    def __init__(self, *fleet_wide):
+        self._fleet_wide, self._settings = fleet_wide, {}
 
     def __call__(self, *overlays):
         def register(story):
@@ -60,7 +60,7 @@ class Stories:
             async with Lab(
                 tmp_path_factory.mktemp("lab"),
                 nodes=len(stories),
-                config=config(UNLIMITED, {"pools": pools}),
+                config=config(UNLIMITED, *self._fleet_wide, {"pools": pools}),
                 profiles=[QUICK_BOOT],
                 node_labels=lambda node: {"pool": node},
             ) as lab:

@@ -22,6 +22,7 @@ from tests.safety.support import (
     returns,
     run_job,
     silence,
+    status_of,
     timeline,
     uncordon,
 )
@@ -38,6 +39,15 @@ async def decide(lab, node, verb, *flags):
     assert (decision["verb"], decision["by"], decision["reason"]) == (verb, "lab-admin", "ticket 4711")
     assert before <= datetime.fromisoformat(decision["at"]) <= now()
     return decision
+
+
+async def has_weighed(lab, node, *faults):
+    """One failure shows in several checks, an evaluation or two apart. A sign that comes late gets its own record."""
+
+    async def weighed():
+        return set(faults) <= {each["fault"] for each in (await status_of(lab, node)).get("evidence", ())}
+
+    await lab.wait_until(weighed, f"the repair knows of {faults}")
 
 
 async def stays_closed(lab, node):
@@ -130,6 +140,7 @@ async def uncordon_by_hand_stops_the_repair(lab, node):
     await run_job(lab, "spared", node)
     lab.inject(node, MILD_FAULT)
     await reaches(lab, node, "WaitingForIdle")
+    await has_weighed(lab, node, MILD_FAULT, "xid-154")
     await uncordon(lab, node)
     await reaches(lab, node, "Cancelled", saying="by hand")
     await stays_closed(lab, node)

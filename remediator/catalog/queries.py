@@ -35,6 +35,9 @@ class Queries:
         """A bare selector of the number of GPUs with readings."""
         return self._compiler.finish(f"{RECORDED}gpus_reporting{{{one_of('node', sorted(nodes))}}}")
 
+    def fleet_reporting(self) -> str:
+        return self._compiler.finish(f"{RECORDED}gpus_reporting")
+
     def gpus(self, nodes: Iterable[str]) -> str:
         """Per node and uuid with readings, the time of the newest."""
         readings = self._compiler.expand("$readings")

@@ -30,6 +30,7 @@ class Lease:
     ) -> None:
         if not retry < renew_deadline < duration:
             raise ValueError("a lease needs retry < renew_deadline < duration")
+        self.namespace = namespace
         self.problem: str | None = None
         self._kube = kube.unqueued()
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"

@@ -11,6 +11,7 @@ from remediator.catalog import Catalog, CatalogSettings, parse_xid
 from remediator.catalog.settings import refused_at
 from remediator.catalog.template import unknown
 from remediator.clients.endpoint import Endpoint
+from remediator.clients.receivers import NotificationSettings
 from remediator.config.api import ApiSettings
 from remediator.core import standins
 from remediator.core.cluster import RACK_LABEL
@@ -68,6 +69,7 @@ class Config(PoolPolicy, CatalogSettings):
     api: ApiSettings = ApiSettings()
     consent: WrittenConsent = WrittenConsent()
     evidence: EvidenceSettings = EvidenceSettings()
+    notifications: NotificationSettings = NotificationSettings()
     retention: RetentionSettings = RetentionSettings()
     pools: tuple[Pool, ...] = Field((), max_length=100)
 

@@ -15,6 +15,7 @@ from remediator.controller.intake import Intake
 from remediator.controller.pods import Pods
 from remediator.controller.queue import WorkQueue
 from remediator.controller.reconciler import Reconciler
+from remediator.controller.reporting import report
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
 
@@ -30,14 +31,14 @@ async def lead_when_elected(state: State, intake: Intake, lease: Lease) -> None:
         await lease.wait_held()
         log.info("leading")
         async with asyncio.TaskGroup() as tasks:
-            term = tasks.create_task(_lead(state, intake, Writer(state.kube, lambda: lease.held)))
+            term = tasks.create_task(_lead(state, intake, lease))
             await lease.wait_lost()
             term.cancel()
         log.warning("no longer leading", cause=lease.problem)
 
 
-async def _lead(state: State, intake: Intake, writer: Writer) -> None:
-    queue = WorkQueue()
+async def _lead(state: State, intake: Intake, lease: Lease) -> None:
+    queue, writer = WorkQueue(), Writer(state.kube, lambda: lease.held)
     admission = Admission(state, writer, queue.add)
 
     def on_view(view: View) -> None:
@@ -48,9 +49,11 @@ async def _lead(state: State, intake: Intake, writer: Writer) -> None:
     state.subscribe(queue.add, admission.poke)
     try:
         async with asyncio.TaskGroup() as tasks:
-            reconciler = Reconciler(state, writer, intake, feed, admission, Pods(state, tasks))
+            pods = Pods(state, tasks)
+            reconciler = Reconciler(state, writer, intake, feed, admission, pods)
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
             loops.append(Contracts(state, writer, intake).run())
+            loops.append(report(state, pods, lease))
             for loop in (feed.run(), admission.run(), Housekeeping(state, writer, intake, admission).run(), *loops):
                 tasks.create_task(loop)
     finally:

@@ -6,13 +6,14 @@ from datetime import timedelta
 
 from remediator.clients.kubernetes import Conflict, Json, Kube, NotFound, StrategicPatch, Unavailable
 from remediator.controller import objects
+from remediator.controller.events import post_event
 from remediator.controller.jobs import job_manifest
 from remediator.core.cluster import Condition, Node
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Evict, RunJob
 from remediator.core.fleet import FLEET_NAME, FleetStatus
 from remediator.core.node_condition import CONDITION
 from remediator.core.policy import JobSettings
-from remediator.core.record import Repair, RepairStatus, clip
+from remediator.core.record import Repair, RepairStatus
 from remediator.core.values import format_time
 
 
@@ -81,19 +82,8 @@ class Writer:
             return await (self._kube.patch(path, {"spec": {"suspend": True}}) if job.suspend else self._kube.get(path))
 
     async def announce(self, event: Announce, node: Node) -> None:
-        at = format_time(objects.now())
-        body = {
-            "metadata": {"generateName": f"{node.name[:200].rstrip('.-')}-"},
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
-            "reason": f"GpuRepair{event.reason}",
-            "message": clip(event.message, 1000),
-            "type": "Warning" if event.warning else "Normal",
-            "source": {"component": objects.FIELD_MANAGER},
-            "firstTimestamp": at,
-            "lastTimestamp": at,
-            "count": 1,
-        }
-        await self._kube.create("/api/v1/namespaces/default/events", body)
+        about = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
+        await post_event(self._kube, about, f"GpuRepair{event.reason}", event.message, warning=event.warning)
 
 
 def _with_status(kind: str, name: str, version: str | None, status: Json) -> Json:

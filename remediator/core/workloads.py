@@ -199,11 +199,15 @@ def _has_answered(turn: Turn, pod: Pod) -> bool:
 def _last_checkpoint(turn: Turn, pod: Pod) -> datetime | None:
     snapshot = turn.observed.snapshot
     times = [snapshot.checkpoints[pod.key]] if snapshot and pod.key in snapshot.checkpoints else []
+    return max(filter(None, [*times, annotated_checkpoint(pod)]), default=None)
+
+
+def annotated_checkpoint(pod: Pod) -> datetime | None:
     try:
         written = datetime.fromisoformat(pod.annotations.get(CHECKPOINT_ANNOTATION, ""))
     except ValueError:
-        return max(times, default=None)
-    return max([*times, written] if written.tzinfo and 2000 <= written.year < 3000 else times, default=None)
+        return None
+    return written if written.tzinfo and 2000 <= written.year < 3000 else None
 
 
 def _gpus_inactive(turn: Turn) -> bool:

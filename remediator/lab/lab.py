@@ -169,6 +169,7 @@ class Lab:
         """One more replica of the controller, not yet started."""
         log = self.directory.controller / f"replica-{len(self.replicas) + 1}.log"
         self.replicas.append(Replica(log, self.config_file, self.controller_kubeconfig))
+        self.prometheus.scrape_controller(self.replicas[-1].url)
         return self.replicas[-1]
 
     def controller_kubeconfig(self, api_url: str | None = None) -> Path:

@@ -7,7 +7,7 @@ from remediator.catalog import Catalog, CatalogSettings
 from remediator.config.yamlfile import read_model
 from tests.catalog.promtool import Scenario, catalog_of, expect, gpu, host, logged, misjudged, run, series, steps, world
 
-ALERTS = 'group by (node, fault, severity, cluster) (ALERTS{alertstate="firing"})'
+ALERTS = 'group by (node, fault, severity, cluster) (ALERTS{alertstate="firing", alertname!~"GpuRemediator.*"})'
 
 
 def firing(at, *alerts, **labels):

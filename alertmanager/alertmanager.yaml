@@ -1,4 +1,4 @@
-# To use this with your own Alertmanager config, copy the first of `routes` to the top of yours, and its receiver.
+# To use this with your own Alertmanager config, copy the first two `routes` to the top of yours, and their receivers.
 route:
   receiver: people
   group_by: [alertname, fault]
@@ -11,11 +11,15 @@ route:
       group_interval: 5s
       repeat_interval: 5m
       continue: true
+    # The heartbeat always fires, and is for the remediator alone.
+    - receiver: nobody
+      matchers: ['fault="remediator-heartbeat"']
     - receiver: people
 
 receivers:
   # Put your pager here. It gets every alert, also those about no single node.
   - name: people
+  - name: nobody
   - name: gpu-remediator
     webhook_configs:
       - url: "http://gpu-remediator.gpu-remediator.svc:8080/webhook"

@@ -9,6 +9,8 @@ spec:
     kind: NodeRepair
     plural: noderepairs
     singular: noderepair
+    shortNames:
+      - nrep
   versions:
     - name: v1alpha1
       served: true
@@ -34,6 +36,18 @@ spec:
         - name: Reason
           type: string
           jsonPath: .status.reason
+        - name: Held by
+          type: string
+          jsonPath: .status.heldBy
+          priority: 1
+        - name: Mode
+          type: string
+          jsonPath: .status.mode
+          priority: 1
+        - name: Approver
+          type: string
+          jsonPath: .status.approval.by
+          priority: 1
       schema:
         openAPIV3Schema:
           type: object
@@ -74,6 +88,15 @@ spec:
                         enum:
                           - alert
                           - sweep
+                          - detector
+                          - check
+                        type: string
+                      record:
+                        maxLength: 253
+                        type: string
+                        description: The NodeCheck that failed.
+                      detail:
+                        maxLength: 1024
                         type: string
                       labels:
                         additionalProperties:
@@ -97,6 +120,9 @@ spec:
                           - approve
                           - reject
                           - cancel
+                          - request
+                          - retry
+                          - return
                         type: string
                       by:
                         maxLength: 253
@@ -112,7 +138,7 @@ spec:
                         maxLength: 253
                         type: string
                       action:
-                        description: Approve this instead of the plan's action.
+                        description: What is requested, or approved instead of the plan's action.
                         enum:
                           - none
                           - notify
@@ -123,6 +149,13 @@ spec:
                           - replace
                           - quarantine
                         type: string
+                      gpus:
+                        description: The UUIDs that a requested reset is for, or else all.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 16
+                        type: array
                       allows:
                         items:
                           description: What an approval may allow beyond the plan's action.
@@ -186,6 +219,7 @@ spec:
                     - cooldown
                     - busy
                     - settle
+                    - diagnostics
                     - drain
                     - stuck
                   type: string
@@ -236,6 +270,12 @@ spec:
                       xid:
                         type: string
                       source:
+                        description: Whose word a piece of evidence is.
+                        enum:
+                          - prometheus
+                          - request
+                          - detector
+                          - check
                         type: string
                       query:
                         description: The failed check.
@@ -289,6 +329,26 @@ spec:
                           type: string
                         type: array
                         description: What ran on the GPU; unset until it has been looked up.
+                      recurrence:
+                        description: What earlier repairs of the same GPU or machine mean for a finding.
+                        properties:
+                          repairs:
+                            type: integer
+                          after:
+                            description: The heaviest action that this fault has come back after.
+                            enum:
+                              - none
+                              - notify
+                              - restart-workload
+                              - reset-gpu
+                              - reboot
+                              - reprovision
+                              - replace
+                              - quarantine
+                            type: string
+                          offender:
+                            type: boolean
+                        type: object
                     required:
                       - fault
                       - verdict
@@ -493,6 +553,9 @@ spec:
                         type: string
                       validated:
                         type: boolean
+                      retried:
+                        description: A person asked for the ladder afresh, so this one no longer counts.
+                        type: boolean
                       detail:
                         type: string
                     required:
@@ -501,6 +564,75 @@ spec:
                       - action
                       - startedAt
                       - startBy
+                    type: object
+                  type: array
+                captures:
+                  items:
+                    description: Diagnostics taken from the node before an attempt.
+                    properties:
+                      name:
+                        type: string
+                      beforeAttempt:
+                        type: integer
+                      bootID:
+                        type: string
+                      startedAt:
+                        format: date-time
+                        type: string
+                      startBy:
+                        format: date-time
+                        type: string
+                      finishBy:
+                        format: date-time
+                        type: string
+                      location:
+                        type: string
+                        description: "In the store: an object's URL, or a path on the shared volume."
+                      region:
+                        type: string
+                        description: Set if the store is a bucket.
+                      report:
+                        description: What a capture's Job said as it ended. It fits a termination message, and so outlives the node.
+                        properties:
+                          saved:
+                            enum:
+                              - node
+                              - store
+                            type: string
+                            description: Where the files are; unset if nowhere is known.
+                          problems:
+                            items:
+                              maxLength: 1024
+                              type: string
+                            maxItems: 8
+                            type: array
+                          driver:
+                            maxLength: 253
+                            type: string
+                          machineSerial:
+                            maxLength: 253
+                            type: string
+                          serials:
+                            additionalProperties:
+                              maxLength: 253
+                              type: string
+                            description: Of the GPUs, by UUID.
+                            maxProperties: 64
+                            type: object
+                          log:
+                            description: The driver's last errors in the kernel log.
+                            items:
+                              maxLength: 1024
+                              type: string
+                            maxItems: 16
+                            type: array
+                        type: object
+                    required:
+                      - name
+                      - beforeAttempt
+                      - startedAt
+                      - startBy
+                      - finishBy
                     type: object
                   type: array
                 validation:
@@ -521,6 +653,9 @@ spec:
                     cleanSince:
                       format: date-time
                       type: string
+                    thorough:
+                      description: A burn-in, since people have worked on the machine.
+                      type: boolean
                   required:
                     - since
                     - because
@@ -560,6 +695,25 @@ spec:
                     gpus:
                       type: integer
                   type: object
+                machine:
+                  description: The hardware behind the Node, by which its history is remembered.
+                  properties:
+                    id:
+                      description: The system UUID, else the provider's ID, else the Node's UID.
+                      type: string
+                    gpus:
+                      items:
+                        type: string
+                      type: array
+                    model:
+                      type: string
+                    pool:
+                      type: string
+                    rack:
+                      type: string
+                  required:
+                    - id
+                  type: object
                 request:
                   description: What a repair asks of the fleet's limits.
                   properties:
@@ -582,6 +736,8 @@ spec:
                     workLost:
                       type: boolean
                     latched:
+                      type: boolean
+                    parked:
                       type: boolean
                     faults:
                       items:
@@ -687,6 +843,10 @@ spec:
                 cordonedAt:
                   format: date-time
                   type: string
+                parkedAt:
+                  format: date-time
+                  type: string
+                  description: Since when the node has been drained and waiting for RMA.
                 endedAt:
                   format: date-time
                   type: string
@@ -720,6 +880,9 @@ spec:
                     type: object
                   type: array
               type: object
+      selectableFields:
+        - jsonPath: .spec.nodeName
+        - jsonPath: .status.phase
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -739,6 +902,9 @@ spec:
       subresources:
         status: {}
       additionalPrinterColumns:
+        - name: Mode
+          type: string
+          jsonPath: .status.published.mode
         - name: Breaker
           type: string
           jsonPath: .status.breaker
@@ -922,4 +1088,19 @@ spec:
                       - action
                     type: object
                   type: array
+                published:
+                  properties:
+                    namespace:
+                      description: Where the leader's Lease is.
+                      type: string
+                    mode:
+                      description: The mode outside any pool.
+                      type: string
+                    policy:
+                      type: string
+                      description: The config's policy keys, as JSON. Unset if they are too large.
+                  required:
+                    - namespace
+                    - mode
+                  type: object
               type: object

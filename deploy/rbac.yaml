@@ -52,33 +52,35 @@ rules:
       - ''
     resources:
       - nodes
-    verbs:
-      - get
-      - list
-      - watch
-      - patch
-  - apiGroups:
-      - ''
-    resources:
       - pods
     verbs:
       - get
       - list
       - watch
-      - patch
-      - delete
-  - apiGroups:
-      - ''
-    resources:
-      - pods/eviction
-    verbs:
-      - create
   - apiGroups:
       - apps
     resources:
       - replicasets
     verbs:
       - get
+  - apiGroups:
+      - authentication.k8s.io
+    resources:
+      - tokenreviews
+    verbs:
+      - create
+  - apiGroups:
+      - authorization.k8s.io
+    resources:
+      - subjectaccessreviews
+    verbs:
+      - create
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - fleetcontrols
+    verbs:
+      - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -125,37 +127,6 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: gpu-remediator-jobs
-  namespace: gpu-remediator-jobs
-rules:
-  - apiGroups:
-      - batch
-    resources:
-      - jobs
-    verbs:
-      - get
-      - list
-      - watch
-      - create
-      - patch
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: gpu-remediator-jobs
-  namespace: gpu-remediator-jobs
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: gpu-remediator-jobs
-subjects:
-  - kind: ServiceAccount
-    name: gpu-remediator
-    namespace: gpu-remediator
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
   name: gpu-remediator-events
   namespace: default
 rules:
@@ -179,3 +150,358 @@ subjects:
   - kind: ServiceAccount
     name: gpu-remediator
     namespace: gpu-remediator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpu-remediator-jobs
+  namespace: gpu-remediator-jobs
+rules:
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - get
+      - list
+      - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpu-remediator-jobs
+  namespace: gpu-remediator-jobs
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpu-remediator-jobs
+subjects:
+  - kind: ServiceAccount
+    name: gpu-remediator
+    namespace: gpu-remediator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpu-remediator-enforce
+rules:
+  - apiGroups:
+      - ''
+    resources:
+      - nodes
+      - nodes/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - pods
+    verbs:
+      - patch
+      - delete
+  - apiGroups:
+      - ''
+    resources:
+      - pods/eviction
+      - events
+    verbs:
+      - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpu-remediator-enforce
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpu-remediator-enforce
+subjects:
+  - kind: ServiceAccount
+    name: gpu-remediator
+    namespace: gpu-remediator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpu-remediator-enforce
+  namespace: gpu-remediator-jobs
+rules:
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - create
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpu-remediator-enforce
+  namespace: gpu-remediator-jobs
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpu-remediator-enforce
+subjects:
+  - kind: ServiceAccount
+    name: gpu-remediator
+    namespace: gpu-remediator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpu-remediator-viewer
+rules:
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - noderepairs
+      - nodechecks
+      - fleetcontrols
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ''
+    resources:
+      - nodes
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+    resourceNames:
+      - gpu-remediator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpu-remediator-approver
+rules:
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - noderepairs
+      - nodechecks
+      - fleetcontrols
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ''
+    resources:
+      - nodes
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+    resourceNames:
+      - gpu-remediator
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - noderepairs
+    verbs:
+      - create
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpu-remediator-admin
+rules:
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - noderepairs
+      - nodechecks
+      - fleetcontrols
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ''
+    resources:
+      - nodes
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+    resourceNames:
+      - gpu-remediator
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - noderepairs
+    verbs:
+      - create
+      - patch
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
+      - fleetcontrols
+    verbs:
+      - create
+      - patch
+  - apiGroups:
+      - ''
+    resources:
+      - nodes
+    verbs:
+      - patch
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-decisions
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - gpu-remediator.io
+        apiVersions:
+          - '*'
+        operations:
+          - CREATE
+          - UPDATE
+        resources:
+          - noderepairs
+  variables:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+    - name: caller
+      expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
+    - name: decisions
+      expression: 'has(object.spec.decisions) ? object.spec.decisions : []'
+    - name: decisionsBefore
+      expression: 'oldObject != null && has(oldObject.spec.decisions) ? oldObject.spec.decisions : []'
+    - name: findings
+      expression: 'has(object.spec.findings) ? object.spec.findings : []'
+    - name: findingsBefore
+      expression: 'oldObject != null && has(oldObject.spec.findings) ? oldObject.spec.findings : []'
+    - name: places
+      expression: '[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].filter(i, i < size(variables.decisions))'
+  validations:
+    - expression: size(variables.decisions) >= size(variables.decisionsBefore) && variables.places.all(i, i >= size(variables.decisionsBefore) || variables.decisions[i] == variables.decisionsBefore[i])
+      message: spec.decisions can only be added to
+      reason: Forbidden
+    - expression: variables.controller || variables.places.all(i, i < size(variables.decisionsBefore) || variables.decisions[i].by == variables.caller)
+      message: a new decision's `by` must be your own user name
+      reason: Forbidden
+      messageExpression: "\"a new decision's `by` must be your own user name, \" + variables.caller"
+    - expression: variables.controller || variables.findings == variables.findingsBefore
+      message: only the controller writes spec.findings; ask for a repair with `remediator repair`
+      reason: Forbidden
+    - expression: variables.controller || oldObject != null || (size(variables.decisions) == 1 && variables.decisions[0].verb in ['request', 'return'])
+      message: a person opens a repair with one decision, whose verb is request or return
+      reason: Forbidden
+    - expression: variables.controller || !has(object.metadata.ownerReferences)
+      message: a repair has no owner, because it outlives its node
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-decisions
+spec:
+  policyName: gpu-remediator-decisions
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-orders
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - gpu-remediator.io
+        apiVersions:
+          - '*'
+        operations:
+          - CREATE
+          - UPDATE
+        resources:
+          - fleetcontrols
+  variables:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+    - name: caller
+      expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
+  validations:
+    - expression: variables.controller || !has(object.spec.paused) || (oldObject != null && has(oldObject.spec.paused) && object.spec.paused == oldObject.spec.paused) || object.spec.paused.by == variables.caller
+      message: spec.paused's `by` must be your own user name
+      reason: Forbidden
+      messageExpression: "\"spec.paused's `by` must be your own user name, \" + variables.caller"
+    - expression: variables.controller || !has(object.spec.breakerReset) || (oldObject != null && has(oldObject.spec.breakerReset) && object.spec.breakerReset == oldObject.spec.breakerReset) || object.spec.breakerReset.by == variables.caller
+      message: spec.breakerReset's `by` must be your own user name
+      reason: Forbidden
+      messageExpression: "\"spec.breakerReset's `by` must be your own user name, \" + variables.caller"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-orders
+spec:
+  policyName: gpu-remediator-orders
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-status
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - gpu-remediator.io
+        apiVersions:
+          - '*'
+        operations:
+          - CREATE
+          - UPDATE
+        resources:
+          - noderepairs/status
+          - fleetcontrols/status
+  variables:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+  validations:
+    - expression: variables.controller
+      message: only the controller writes status
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-status
+spec:
+  policyName: gpu-remediator-status
+  validationActions:
+    - Deny

@@ -2612,6 +2612,37 @@ groups:
           runbook_url: docs/faults.md#node-gone
   - name: gpu-remediator-service
     rules:
+      - alert: GpuRemediatorDown
+        expr: absent(gpu_remediator_leader == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of the remediator leads, or Prometheus does not scrape it
+          runbook_url: docs/faults.md#gpuremediatordown
+      - alert: GpuRemediatorNoHeartbeat
+        expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds[15m])) > 900 and max(gpu_remediator_leader)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Alerts no longer reach the remediator through Alertmanager
+          runbook_url: docs/faults.md#gpuremediatornoheartbeat
+      - alert: GpuRemediatorEvidenceUnavailable
+        expr: min(gpu_remediator_evidence_available) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
+          runbook_url: docs/faults.md#gpuremediatorevidenceunavailable
+      - alert: GpuRemediatorBlindNodes
+        expr: max(gpu_remediator_blind_nodes) and max(gpu_remediator_node_blind_seconds) > 900
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} managed nodes have no GPU readings, so their faults go unseen'
+          runbook_url: docs/faults.md#gpuremediatorblindnodes
       - alert: GpuRemediatorBreakerOpen
         expr: max by (scope, name, cause) (gpu_remediator_breaker_open) > 0
         labels:
@@ -2626,8 +2657,23 @@ groups:
         annotations:
           summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
           runbook_url: docs/faults.md#gpuremediatorneedsattention
+      - alert: GpuRemediatorWorkStalled
+        expr: max by (repair_node) (gpu_remediator_stalled_gpus) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value }} GPUs stand still until the repair of {{ $labels.repair_node }} is approved'
+          runbook_url: docs/faults.md#gpuremediatorworkstalled
+      - alert: GpuRemediatorApprovalOverdue
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval"})
+        labels:
+          severity: warning
+        annotations:
+          summary: Nobody has answered the request to repair {{ $labels.repair_node }}
+          runbook_url: docs/faults.md#gpuremediatorapprovaloverdue
       - alert: GpuRemediatorRepairOverdue
-        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!="WaitingForIdle"})
+        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval"})
         labels:
           severity: warning
         annotations:
@@ -2649,14 +2695,14 @@ groups:
         annotations:
           summary: Faulty nodes have long stayed in service because a limit is used up
           runbook_url: docs/faults.md#gpuremediatorqueueblocked
-      - alert: GpuRemediatorEvidenceUnavailable
-        expr: min(gpu_remediator_evidence_available) == 0
-        for: 5m
+      - alert: GpuRemediatorNotificationsFailing
+        expr: sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent"}[10m])) > 0
+        for: 15m
         labels:
           severity: warning
         annotations:
-          summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
-          runbook_url: docs/faults.md#gpuremediatorevidenceunavailable
+          summary: The receiver {{ $labels.receiver }} gets no notifications
+          runbook_url: docs/faults.md#gpuremediatornotificationsfailing
       - alert: GpuRemediatorConfigRefused
         expr: min(gpu_remediator_config_valid) == 0
         labels:
@@ -2664,3 +2710,12 @@ groups:
         annotations:
           summary: The remediator's config file is wrong; the last good one is in force, and a restart would fail
           runbook_url: docs/faults.md#gpuremediatorconfigrefused
+      - alert: GpuRemediatorHeartbeat
+        expr: vector(1)
+        labels:
+          severity: none
+          fault: remediator-heartbeat
+          node: none
+        annotations:
+          summary: Always fires, to prove the route from Prometheus to the remediator
+          runbook_url: docs/faults.md#gpuremediatorheartbeat

@@ -32,7 +32,7 @@ class BucketSettings(Settings):
 
 
 class DiagnosticsSettings(Settings):
-    enabled: bool = False
+    enabled: bool = True
     start_deadline: Duration = Field(timedelta(minutes=2), ge=timedelta(seconds=1), le=timedelta(hours=1))
     time_limit: Duration = Field(timedelta(minutes=5), ge=timedelta(seconds=10), le=timedelta(hours=2))
     directory: str | None = Field(None, max_length=500)

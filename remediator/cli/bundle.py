@@ -1,0 +1,59 @@
+"""`remediator bundle`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from remediator.cli.cluster import NodeName, on_cluster, say
+from remediator.cli.common import BAD_INPUT, Kubeconfig, KubeContext, fail
+
+if TYPE_CHECKING:
+    from remediator.clients.s3 import Keys
+
+
+def bundle(
+    node: NodeName,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The archive to write; by default NODE-TIME.tar.gz.")
+    ] = None,
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", exists=True, file_okay=False, help="Where captures are mounted or were copied to."),
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Write one archive for an RMA: captures, serial numbers, evidence, check results and history."""
+    from remediator.controller.bundle import Sources, gather, write_bundle
+    from remediator.controller.objects import now
+
+    dossier = on_cluster(kubeconfig, context, lambda kube: gather(kube, node))
+    if not (dossier.node or dossier.repairs or dossier.checks):
+        fail(f"there is no Node named {node}, and no record of one")
+    path = output or Path(f"{node[:200]}-{now():%Y%m%dT%H%M%SZ}.tar.gz")
+    try:
+        file = path.open("xb")
+    except OSError as error:
+        fail(f"cannot create {path}: {error.strerror}", BAD_INPUT)
+    try:
+        with file:
+            write_bundle(file, dossier, Sources(_own_keys, source))
+    except OSError as error:
+        path.unlink()
+        fail(f"cannot write {path}: {error.strerror}")
+    counts = {"repair": len(dossier.repairs), "capture": len(dossier.captures), "check": len(dossier.checks)}
+    say(f"Wrote {path}: {', '.join(f'{count} {kind}' + 's' * (count != 1) for kind, count in counts.items())}.")
+    for line in dossier.missing():
+        say(f"  absent: {line}")
+
+
+def _own_keys() -> "Keys":
+    from remediator.clients.s3 import Keys
+
+    variable = os.environ.get
+    if (access := variable("AWS_ACCESS_KEY_ID")) and (secret := variable("AWS_SECRET_ACCESS_KEY")):
+        return Keys(access, secret, variable("AWS_SESSION_TOKEN", ""))
+    path = Path(variable("AWS_SHARED_CREDENTIALS_FILE") or "~/.aws/credentials").expanduser()
+    return Keys.read(path, variable("AWS_PROFILE") or "default")

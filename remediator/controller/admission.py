@@ -13,7 +13,7 @@ from remediator.controller.feed import View
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
 from remediator.core.admit import Claim, admit
-from remediator.core.breaker import Fleet, Member, onsets
+from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
 from remediator.core.fleet import FLEET_NAME, FleetControl, FleetStatus
 from remediator.core.observed import Denial, Grant
 from remediator.core.record import HeldBy, Request
@@ -127,7 +127,7 @@ class Admission:
             for name, sightings in (view.snapshot.sightings if view.snapshot else {}).items()
             if (member := state.members.get(name))
         }
-        return Fleet(control, state.members, faults, frozenset(acting))
+        return Fleet(control, state.members, with_stand_ins(faults, state.open.values()), frozenset(acting))
 
 
 def _log_breaker(before: FleetStatus, after: FleetStatus) -> None:

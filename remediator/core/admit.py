@@ -72,10 +72,13 @@ class _Books:
         self._ours: Counter[_Group] = Counter()
         self._others: Counter[_Group] = Counter()
         out = set(self._slots.values())
+        # Nodes that wait weeks for an RMA must not starve the repairs. Past their own budget, they count again.
+        waiting = sorted((c.request.since, c.member.node.name) for c in claims if c.request.parked)
+        parked = {name for _, name in waiting[: policy.limits.max_parked.of(len(members))]}
         for name, member in members.items():
             for group, _, _ in self._budgets(member):
                 self._size[group] += 1
-                self._ours[group] += name in out
+                self._ours[group] += name in out and name not in parked
                 self._others[group] += name not in out and not _in_service(member)
 
         asked = {(c.repair, c.request.attempt, c.request.action) for c in claims}

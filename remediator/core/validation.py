@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from remediator.core import standins
 from remediator.core.evidence import fresh, is_failing
-from remediator.core.faults import FaultKind
+from remediator.core.faults import FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, clip, listed
@@ -77,6 +78,8 @@ def _critical(turn: Turn) -> list[Evidence]:
 
 
 def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:
+    if item.source is not Source.PROMETHEUS:
+        return standins.is_back(item, validation)
     seen, remedy = turn.sightings.get(item.key), turn.policy.remedy(item.fault)
     if seen is None or remedy is None:
         return False
@@ -93,7 +96,8 @@ def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evide
 
 
 def _suspects(turn: Turn) -> list[Evidence]:
-    return [item for item in turn.status.evidence if item.confirmed_at and wants_node(item, turn.policy)]
+    measured = (item for item in turn.status.evidence if item.source is Source.PROMETHEUS)
+    return [item for item in measured if item.confirmed_at and wants_node(item, turn.policy)]
 
 
 def _answers_are_in(turn: Turn, snapshot: Snapshot) -> bool:

@@ -4,4 +4,4 @@ from remediator.lab.lab import PROGRAMS
 from remediator.lab.programs import find_programs
 
 if __name__ == "__main__":
-    find_programs(*PROGRAMS, "promtool", "amtool", "victoria-metrics", "vmalert", "helm")
+    find_programs(*PROGRAMS, "minio", "promtool", "amtool", "victoria-metrics", "vmalert", "helm")

@@ -4,7 +4,21 @@ from typing import Any
 
 import typer
 
-from remediator.cli import agent, decide, demo, explain, faults, fleet, lab, manifests, node, restore, rules, serve
+from remediator.cli import (
+    agent,
+    bundle,
+    decide,
+    demo,
+    explain,
+    faults,
+    fleet,
+    lab,
+    manifests,
+    node,
+    restore,
+    rules,
+    serve,
+)
 
 app = typer.Typer(
     help="Take Kubernetes GPU nodes from a fault back to service, within your consent and limits.",
@@ -13,7 +27,15 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Any]] = {
-    "On call": [explain.explain, decide.approve, decide.reject, decide.cancel, fleet.pause, fleet.resume],
+    "On call": [
+        explain.explain,
+        decide.approve,
+        decide.reject,
+        decide.cancel,
+        fleet.pause,
+        fleet.resume,
+        bundle.bundle,
+    ],
     "Set up": [serve.check_config, manifests.crds, manifests.rbac, rules.rules, faults.faults, restore.restore],
     "Run": [serve.serve, agent.agent],
     "Try": [demo.demo],

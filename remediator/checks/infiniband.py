@@ -49,13 +49,9 @@ def check_ports(ports: list[Port], expected: int | None) -> CheckResult:
     elif not ports:
         return CheckResult.could_not_run(check, f"{_DEVICES} is empty; is the RDMA driver loaded?")
     elif len(ports) - len(down) < expected:
-        return CheckResult.failed(
-            check, f"{len(active)} of {expected} ports are up; down: {_names(down) or 'none'}"
-        )
+        return CheckResult.failed(check, f"{len(active)} of {expected} ports are up; down: {_names(down) or 'none'}")
     if waiting := [port for port in ports if port.state not in ("ACTIVE", "DOWN")]:
-        return CheckResult.could_not_run(
-            check, f"{_names(waiting)} is not active yet; is a subnet manager running?"
-        )
+        return CheckResult.could_not_run(check, f"{_names(waiting)} is not active yet; is a subnet manager running?")
     return CheckResult.passed(check, f"active ports: {active_rates(ports)}" if ports else "it has no RDMA ports")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from remediator.cli import node_checks
+from remediator.cli.capture import capture
 from remediator.cli.common import BAD_INPUT
 from remediator.node.attempt import Attempt, Outcome, Result
 from remediator.node.host import Host, HostError
@@ -16,6 +17,7 @@ from remediator.node.reset import parse_uuids, reset_gpus
 app = typer.Typer(help="Act on this node's hardware. The controller's Jobs run these commands.", no_args_is_help=True)
 app.command()(node_checks.check)
 app.command()(node_checks.preflight)
+app.command()(capture)
 
 AttemptName = Annotated[str, typer.Option("--attempt", help="Names this attempt. The host acts once per name.")]
 BootId = Annotated[str, typer.Option(help="Refuse unless this is still the host's boot ID.")]

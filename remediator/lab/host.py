@@ -8,6 +8,7 @@ from pathlib import Path
 from yarl import URL
 
 from remediator.clients.kubernetes import Json
+from remediator.lab.diagnostics import host_files
 from remediator.lab.machine import Machine
 from remediator.lab.process import Child
 from remediator.lab.tools import PROGRAMS
@@ -32,13 +33,14 @@ class Hosts:
         root = self._home(machine) / "root"
         _write(root / "proc/sys/kernel/random/boot_id", f"{machine.boot_id}\n")
         _write(root / "run/nvidia/validations/driver-ready", "IS_HOST_DRIVER=true\nNVIDIA_DRIVER_ROOT=/\n")
+        for name, text in host_files(machine).items():
+            _write(root / name, text)
         for program in PROGRAMS:
             if not (path := root / "usr/bin" / program).exists():
                 url = self._stand_in_url / machine.name / program
                 script = Path(__file__).with_name("standin.py")
                 command = [sys.executable, "-I", "-S", str(script), str(url.host), str(url.port), url.raw_path]
                 _write(path, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-                path.chmod(0o700)
         return root
 
     def run(self, machine: Machine, pod: Json) -> Child:
@@ -69,4 +71,5 @@ def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.new")
     draft.write_text(text)
+    draft.chmod(0o700 if text.startswith("#!") else 0o600)
     draft.replace(path)  # another Job may be reading it

@@ -46,6 +46,10 @@ class Gpu:
     persistence: bool = True
 
     @property
+    def serial(self) -> str:
+        return str(1_650_000_000_000 + int(self.uuid[-7:], 16))
+
+    @property
     def pci_bus_id(self) -> str:
         return f"00000000:{0x18 + 0x0B * self.index:02X}:00.0"
 

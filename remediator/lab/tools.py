@@ -140,7 +140,7 @@ def _describe(machine: Machine, gpu: Gpu) -> dict[str, str]:
         "uuid": gpu.uuid,
         "pci.bus_id": gpu.pci_bus_id,
         "name": MODEL,
-        "serial": str(1_650_000_000_000 + int(gpu.uuid[-7:], 16)),
+        "serial": gpu.serial,
         "driver_version": DRIVER_VERSION,
         "vbios_version": "96.00.BC.00.01",
         "persistence_mode": _switch(gpu.persistence),

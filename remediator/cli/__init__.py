@@ -6,7 +6,11 @@ import typer
 
 from remediator.cli import (
     agent,
+<<<<<<< Updated upstream
     bundle,
+=======
+    dashboards,
+>>>>>>> Stashed changes
     decide,
     demo,
     explain,
@@ -27,6 +31,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Any]] = {
+<<<<<<< Updated upstream
     "On call": [
         explain.explain,
         decide.approve,
@@ -37,6 +42,18 @@ _PANELS: dict[str, list[Any]] = {
         bundle.bundle,
     ],
     "Set up": [serve.check_config, manifests.crds, manifests.rbac, rules.rules, faults.faults, restore.restore],
+=======
+    "On call": [explain.explain, decide.approve, decide.reject, decide.cancel, fleet.pause, fleet.resume],
+    "Set up": [
+        serve.check_config,
+        manifests.crds,
+        manifests.rbac,
+        rules.rules,
+        dashboards.dashboards,
+        faults.faults,
+        restore.restore,
+    ],
+>>>>>>> Stashed changes
     "Run": [serve.serve, agent.agent],
     "Try": [demo.demo],
 }

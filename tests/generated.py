@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from tests.observe import reference
+
 from remediator.catalog import generated_files
 from remediator.controller import manifests
 
@@ -11,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 def rendered():
     return {
         **generated_files(),
+        **reference.files(),
         "deploy/crds.yaml": manifests.as_yaml(manifests.crds()),
         "deploy/rbac.yaml": manifests.as_yaml(manifests.rbac()),
     }

@@ -19,21 +19,21 @@ _HEADER = "# Rendered by `remediator rules`. Tune it in the config file and rend
 
 class Catalog:
     def __init__(self, settings: CatalogSettings | None = None) -> None:
-        self._settings = settings or CatalogSettings()
+        self.settings = settings or CatalogSettings()
         self._remedies: dict[str, tuple[Fault, list[Remedy]]] = {}
 
     @cached_property
     def faults(self) -> Mapping[str, Fault]:
         """Every entry as tuned, with `xid`, which holds the check that all Xid codes share."""
-        return entries.merge(self._settings.faults)
+        return entries.merge(self.settings.faults)
 
     @cached_property
     def queries(self) -> Queries:
-        return Queries(self.faults, self._compiler)
+        return Queries(self.faults, self.compiler)
 
     @cached_property
-    def _compiler(self) -> Compiler:
-        return Compiler(self._settings.telemetry, self.faults)
+    def compiler(self) -> Compiler:
+        return Compiler(self.settings.telemetry, self.faults)
 
     def entry(self, fault: str) -> Fault | None:
         return self.faults.get(fault) or entries.shipped(fault)
@@ -42,7 +42,7 @@ class Catalog:
         if fault not in self._remedies:
             if fault == XID_CHECK or not (entry := self.entry(fault)):
                 return None
-            variants = [entries.remedy(fault, variant, self.faults, self._compiler) for variant in entry.variants]
+            variants = [entries.remedy(fault, variant, self.faults, self.compiler) for variant in entry.variants]
             self._remedies[fault] = entry, variants
         entry, remedies = self._remedies[fault]
         return remedies[next((at for at, override in enumerate(entry.overrides) if override.covers(node_labels)), -1)]
@@ -58,17 +58,15 @@ class Catalog:
 
     def owns(self, alert_labels: Mapping[str, str]) -> bool:
         """False for another cluster's alert. The rules stamp the cluster's labels on every alert of ours."""
-        return all(alert_labels.get(label) == value for label, value in self._settings.telemetry.cluster.items())
+        return all(alert_labels.get(label) == value for label, value in self.settings.telemetry.cluster.items())
 
     def rule_groups(self) -> list[dict[str, Any]]:
-        groups = [RuleBuilder(self._settings, self.faults, self._compiler).group(), service_group(self._settings)]
+        groups = [RuleBuilder(self.settings, self.faults, self.compiler).group(), service_group(self.settings)]
         for alert in (rule for group in groups for rule in group["rules"] if "alert" in rule):
             entry = self.faults.get(alert["labels"].get("fault", ""))
             # Overwriting a label that tells a fault's series apart would merge them, and fail the rule.
             taken = {*alert["labels"], *(entry.labels if entry else ())}
-            alert["labels"] |= {
-                name: value for name, value in self._settings.alerts.labels.items() if name not in taken
-            }
+            alert["labels"] |= {name: value for name, value in self.settings.alerts.labels.items() if name not in taken}
         return groups
 
     def rules_yaml(self) -> str:

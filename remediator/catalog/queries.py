@@ -88,6 +88,10 @@ class Queries:
             self._supporting(shared[one] if isinstance(one, str) else one, entry, names) for one in entry.supporting
         ]
 
+    def on_nodes(self, nodes: Sequence[str], scope: Scope, template: str) -> str:
+        """Any query over raw series, for these nodes."""
+        return self._compiler.finish(self._on(nodes, scope, self._compiler.expand(template)))
+
     def checkpoints(self) -> str | None:
         """Per namespace and pod, the time of the last checkpoint."""
         metric = self._compiler.telemetry.checkpoint_metric

@@ -6,11 +6,8 @@ import typer
 
 from remediator.cli import (
     agent,
-<<<<<<< Updated upstream
     bundle,
-=======
     dashboards,
->>>>>>> Stashed changes
     decide,
     demo,
     explain,
@@ -31,7 +28,6 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Any]] = {
-<<<<<<< Updated upstream
     "On call": [
         explain.explain,
         decide.approve,
@@ -41,9 +37,6 @@ _PANELS: dict[str, list[Any]] = {
         fleet.resume,
         bundle.bundle,
     ],
-    "Set up": [serve.check_config, manifests.crds, manifests.rbac, rules.rules, faults.faults, restore.restore],
-=======
-    "On call": [explain.explain, decide.approve, decide.reject, decide.cancel, fleet.pause, fleet.resume],
     "Set up": [
         serve.check_config,
         manifests.crds,
@@ -53,7 +46,6 @@ _PANELS: dict[str, list[Any]] = {
         faults.faults,
         restore.restore,
     ],
->>>>>>> Stashed changes
     "Run": [serve.serve, agent.agent],
     "Try": [demo.demo],
 }

@@ -25,6 +25,7 @@ STAGES = ("detect", "isolate", "recover", "return")
 
 _PARKING_PAGES_FOR = timedelta(hours=1)
 _MOST_BLIND_NAMED = 50
+_LONGEST_SCRAPE_GAP_SECONDS = 300
 _STAGE_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400, 259200, 604800)
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -45,6 +46,9 @@ STAGE_SECONDS = Histogram(
     "the end of the action that cured it (`recover`), and the node's return to service (`return`).",
     ["stage"],
     buckets=_STAGE_BUCKETS,
+)
+OUT_OF_SERVICE = Counter(
+    f"{PREFIX}out_of_service_gpu_seconds", "`gpus_out_of_service` over time, added up by the leader when it is scraped."
 )
 NOTIFICATIONS = Counter(f"{PREFIX}notifications", "Messages `sent`, and tries that `failed`.", ["receiver", "result"])
 PASS_ERRORS = Counter(f"{PREFIX}pass_errors", "Passes over a repair that failed and were retried.")
@@ -106,8 +110,14 @@ class FleetGauge:
     text: str
     labels: tuple[str, ...] = ()
 
+    def family(self, name: str, values: float | Mapping[Any, float]) -> Metric:
+        """`values` is one number, or one for each tuple of label values."""
+        family = GaugeMetricFamily(PREFIX + name, self.text, labels=self.labels)
+        for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+            family.add_metric(labels, value)
+        return family
 
-# A node is `repair_node`, because Prometheus often gives every series of ours the `node` that our own pod runs on.
+
 FLEET_GAUGES = {
     "repairs": FleetGauge("Open repairs.", ("phase",)),
     "repairs_held": FleetGauge("Open repairs, by what holds them.", ("by",)),
@@ -140,17 +150,19 @@ Readings = Iterator[tuple[str, float | Mapping[Any, float]]]
 class FleetCollector(Collector):
     def __init__(self, state: State, leading: Callable[[], bool]) -> None:
         self._state, self._leading = state, leading
+        self._scraped_at: float | None = None
 
     def collect(self) -> Iterable[Metric]:
         state, fleet = self._state, self._state.fleet
+        last, self._scraped_at = self._scraped_at, None
         if not self._leading() or state.problem or fleet is None:
             return
-        repairs = list(state.open.values())
+        repairs, self._scraped_at = list(state.open.values()), time.monotonic()
         for name, values in (*_of_repairs(repairs), *_of_nodes(state), *_of_limits(state, fleet, repairs)):
-            family = GaugeMetricFamily(PREFIX + name, FLEET_GAUGES[name].text, labels=FLEET_GAUGES[name].labels)
-            for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
-                family.add_metric(labels, value)
-            yield family
+            yield FLEET_GAUGES[name].family(name, values)
+        if last is not None:
+            out = sum(_gpu_count(member.node) for member in state.members.values() if member.node.isolated)
+            OUT_OF_SERVICE.inc(out * min(self._scraped_at - last, _LONGEST_SCRAPE_GAP_SECONDS))
 
 
 def _of_repairs(repairs: list[Repair]) -> Readings:

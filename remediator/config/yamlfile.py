@@ -1,14 +1,12 @@
 """Reading a YAML file that a person wrote into a pydantic model, with errors that name file, line, key and cause."""
 
 import codecs
-import difflib
 import re
 import warnings
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,10 +14,10 @@ from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
+from remediator.config.keys import Location, has_key, unknown_key
 from remediator.core.values import format_duration
 
 M = TypeVar("M", bound=BaseModel)
-Location = tuple[str, ...]
 
 LARGEST_FILE = 2**20  # What a ConfigMap can hold.
 DEEPEST_NESTING = 32
@@ -63,14 +61,19 @@ def read_model(path: Path, model: type[M]) -> M:
         data = document.read(_decode(_read(path)))
     except _Problem as problem:
         raise ConfigError(f"{path}:{problem}") from None
+    # The model never sees a key with nothing under it, so it cannot refuse a misspelt one.
+    found = [(document.lines[at], _at(at, unknown_key(model, at))) for at in document.unset if not has_key(model, at)]
     try:
-        return model.model_validate(data)
+        result = model.model_validate(data)
+        if not found:
+            return result
     except ValidationError as invalid:
-        problems = sorted(dict.fromkeys(document.describe(error, model) for error in invalid.errors()))
-        lines = [f"{path}:{line}: {text}" for line, text in problems[:MOST_ERRORS]]
-        if len(problems) > MOST_ERRORS:
-            lines.append(f"{path}: and {len(problems) - MOST_ERRORS} more problems")
-        raise ConfigError("\n".join(lines)) from None
+        found += [document.describe(error, model) for error in invalid.errors()]
+    problems = sorted(dict.fromkeys(found))
+    lines = [f"{path}:{line}: {text}" for line, text in problems[:MOST_ERRORS]]
+    if len(problems) > MOST_ERRORS:
+        lines.append(f"{path}: and {len(problems) - MOST_ERRORS} more problems")
+    raise ConfigError("\n".join(lines))
 
 
 def _read(path: Path) -> bytes:
@@ -148,6 +151,7 @@ class _Document:
     """Builds plain data from YAML nodes, and remembers the line of every key."""
 
     lines: dict[Location, int] = field(default_factory=lambda: {(): 1})
+    unset: list[Location] = field(default_factory=list)  # keys with nothing under them
     values: int = 0
     yaml: YAML = field(default_factory=lambda: YAML(typ="safe", pure=True))
 
@@ -177,7 +181,9 @@ class _Document:
         data = {}
         for name, (key, child) in self._entries(node, at, len(at)).items():
             self.lines[*at, name] = _line(key)
-            if (value := self._build(child, (*at, name))) is not None:  # A key with nothing under it is unset.
+            if (value := self._build(child, (*at, name))) is None:
+                self.unset.append((*at, name))
+            else:
                 data[self._scalar(key, at)] = value
         return data
 
@@ -229,7 +235,7 @@ class _Document:
         if last and error["type"] == "missing" and at[-1:] != (last,):
             at = (*at, last)
         if error["type"] == "extra_forbidden":
-            return line, _at(at, _unknown_key(model, at))
+            return line, _at(at, unknown_key(model, at))
         return line, _at(at, _cause(error))
 
 
@@ -245,27 +251,6 @@ def _cause(error: ErrorDetails) -> str:
     if error["type"] in ("enum", "literal_error"):
         cause += f", not {_shown(repr(error['input']))}"
     return _shown(cause, 1000)
-
-
-def _unknown_key(model: type[BaseModel], at: Location) -> str:
-    annotations: list[Any] = [model]
-    for part in at[:-1]:
-        # An index or a map's own key selects no field, and leaves us among the same models.
-        annotations = [fields[part] for fields in _fields(annotations) if part in fields] or annotations
-    known = sorted({name for fields in _fields(annotations) for name in fields})
-    by_lower_case = {name.lower(): name for name in known}
-    if close := difflib.get_close_matches(at[-1][:100].lower(), by_lower_case, n=1):
-        return f"unknown key; did you mean {by_lower_case[close[0]]}?"
-    return f"unknown key; the keys here are {', '.join(known)}" if known else "unknown key"
-
-
-def _fields(annotations: list[Any]) -> Iterator[Mapping[str, Any]]:
-    """For each model within these types, its keys and their types."""
-    for annotation in annotations:
-        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            yield {info.alias or name: info.annotation for name, info in annotation.model_fields.items()}
-        else:
-            yield from _fields(list(get_args(annotation)))
 
 
 def _unsupported_tag(node: nodes.Node, at: Location) -> _Problem:

@@ -1,0 +1,137 @@
+"""The page that lists every config key with its type and default, rendered from the models."""
+
+import json
+from collections.abc import Iterator
+from copy import copy
+from datetime import datetime, time, timedelta
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from remediator.config.keys import alternatives, is_model
+from remediator.config.model import Config, Pool
+from remediator.core.faults import ActionName
+from remediator.core.policy import PoolPolicy
+from remediator.core.values import Selector, Share, format_duration
+
+_INTRODUCTION = """\
+# Config keys
+
+Generated from the source. [Configuration](configuration.md), [Detection](detection.md) and the pages that they link to
+say what the keys mean. `[]` stands for an entry of a list, and `NAME` for a key of your choice. A key that is
+"required" is needed only where its parent is given, but for `prometheus.url` and `webhook.tokenFile`.
+A shipped fault keeps the values that [Faults](faults.md) shows, not those under `faults.NAME` here. With the chart, they all go under `config`.
+
+| type | written as |
+|---|---|
+| duration | `90s`, `90m`, `1h30m`, `400d`, or `0` |
+| share | a count, or a percentage of the managed nodes such as `10%` |
+| selector | kubectl's text form, a map of labels, or `matchLabels` and `matchExpressions` |
+| action | {actions} |
+| file | a path; a relative one starts at the controller's working directory |
+
+The file may be UTF-8 or UTF-16, with or without a BOM, with any line endings, and may use anchors and `<<`. A key with
+nothing after it counts as left out. A misspelt or repeated key is refused with its line. For completion and checks in
+an editor, save the output of `remediator config-schema`, or use [config.schema.json](../deploy/config.schema.json), and
+start the file with `# yaml-language-server: $schema=PATH`. The schema knows neither the faults' names nor PromQL, so
+`remediator check-config` has the last word.
+
+| key | type | default | a pool can set it |
+|---|---|---|---|
+"""
+_NAMES = {
+    str: "text",
+    bool: "true or false",
+    int: "whole number",
+    float: "number",
+    timedelta: "duration",
+    time: "time of day",
+    datetime: "date, or date and time",
+    Path: "file",
+    ActionName: "action",
+    Share: "share",
+    Selector: "selector",
+}
+_SEQUENCES = (tuple, list, set, frozenset)
+
+
+def reference_markdown() -> str:
+    rows = (
+        f"| `{key}` | {kind} | {default} | {'yes' if name in PoolPolicy.model_fields else ''} |\n"
+        for name, field in sorted(Config.model_fields.items())
+        for key, kind, default in _rows(field.alias or name, field)
+    )
+    return _INTRODUCTION.format(actions=", ".join(f"`{each}`" for each in ActionName)) + "".join(rows)
+
+
+def _rows(key: str, field: FieldInfo) -> Iterator[tuple[str, str, str]]:
+    inner = list(_nested(key, field.annotation))
+    default = None if field.is_required() else field.get_default(call_default_factory=True)
+    if not is_model(field.annotation):
+        yield key, _kind(field.annotation) + _bounds(field), "required" if field.is_required() else _shown(default)
+    for path, model in inner:
+        for name, child in model.model_fields.items():
+            if model is Pool and name in PoolPolicy.model_fields:
+                continue
+            if isinstance(default, BaseModel) and name in default.model_fields_set:
+                child = copy(child)
+                child.default = getattr(default, name)
+            yield from _rows(f"{path}.{child.alias or name}", child)
+
+
+def _nested(key: str, annotation: Any) -> Iterator[tuple[str, type[BaseModel]]]:
+    if is_model(annotation):
+        yield key, annotation
+    step = ".NAME" if get_origin(annotation) is dict else "[]" if get_origin(annotation) in _SEQUENCES else ""
+    for each in get_args(annotation):
+        yield from _nested(key + step, each)
+
+
+def _kind(annotation: Any) -> str:
+    return " or ".join(map(_single_kind, alternatives(annotation)))
+
+
+def _single_kind(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in _SEQUENCES:
+        return f"list of {_kind(arguments[0])}"
+    if origin is dict:
+        keys, values = map(_kind, arguments)
+        return f"map to {values}" if keys == "text" else f"map from {keys} to {values}"
+    if annotation in _NAMES:
+        return _NAMES[annotation]
+    if origin is Literal or (isinstance(annotation, type) and issubclass(annotation, Enum)):
+        return ", ".join(f"`{each}`" for each in arguments or annotation)
+    return "the keys below" if is_model(annotation) else "text"
+
+
+def _bounds(field: FieldInfo) -> str:
+    found = {
+        name: _plain(getattr(constraint, name))
+        for constraint in field.metadata
+        for name in ("ge", "gt", "le", "lt")
+        if hasattr(constraint, name)
+    }
+    if found.keys() == {"ge", "le"}:
+        return f", {found['ge']} to {found['le']}"
+    words = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+    return "".join(f", {words[name]} {bound}" for name, bound in found.items())
+
+
+def _shown(default: Any) -> str:
+    return "none" if default in (None, (), [], {}, "") else "`{}`".format(_plain(default).replace("|", "\\|"))
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(by_alias=True, exclude_defaults=True)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_plain(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, _SEQUENCES):
+        return f"[{', '.join(map(_plain, sorted(value) if isinstance(value, set | frozenset) else value))}]"
+    if isinstance(value, timedelta):
+        return format_duration(value)
+    return json.dumps(value) if isinstance(value, bool) else f"{value:.12g}" if isinstance(value, float) else str(value)

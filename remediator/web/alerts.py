@@ -1,4 +1,4 @@
-"""Reads Alertmanager's payload. One unusable alert never spoils its neighbours."""
+"""Reads the payload of Alertmanager, Grafana or vmalert. One unusable alert never spoils its neighbours."""
 
 import re
 from dataclasses import dataclass
@@ -33,6 +33,12 @@ class _Wire(BaseModel):
     starts_at: AwareDatetime | None = Field(None, alias="startsAt")
 
 
+class _Posted(BaseModel):
+    """An alert as a ruler posts it to an Alertmanager. It has no status: it fires until its end."""
+
+    ends_at: AwareDatetime | None = Field(None, alias="endsAt")
+
+
 @dataclass(frozen=True, slots=True)
 class Alert:
     firing: bool
@@ -43,14 +49,33 @@ class Alert:
 
 def split(body: bytes) -> tuple[list[object], int]:
     """The alerts, as yet unchecked, and how many more the sender left out."""
-    try:
-        payload = from_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError as error:
-        raise BadPayload(f"the body is not JSON: {error}") from None
+    payload = _decoded(body)
     if not isinstance(payload, dict) or not isinstance(alerts := payload.get("alerts"), list):
         raise BadPayload("the body must be a JSON object with a list `alerts`, as Alertmanager sends it")
     truncated = payload.get("truncatedAlerts")
     return alerts, truncated if isinstance(truncated, int) else 0
+
+
+def split_posted(body: bytes, now: datetime) -> list[object]:
+    """The same for the bare list that vmalert and Prometheus post, with each alert's status worked out."""
+    if not isinstance(alerts := _decoded(body), list):
+        raise BadPayload("the body must be a JSON list of alerts, as vmalert sends it")
+    return [{**raw, "status": _status(raw, now)} if isinstance(raw, dict) else raw for raw in alerts]
+
+
+def _status(raw: object, now: datetime) -> str:
+    try:
+        ends_at = _Posted.model_validate(raw).ends_at
+    except ValidationError:
+        return "firing"  # only a hint in any case
+    return "resolved" if ends_at and _EARLIEST < ends_at <= now else "firing"
+
+
+def _decoded(body: bytes) -> object:
+    try:
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError as error:
+        raise BadPayload(f"the body is not JSON: {error}") from None
 
 
 def parse(raw: object, now: datetime) -> Alert:

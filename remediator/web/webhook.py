@@ -16,9 +16,11 @@ from remediator.controller.state import State
 from remediator.core.cluster import Node
 from remediator.core.findings import is_repeat
 from remediator.core.record import Finding
-from remediator.web.alerts import Alert, BadPayload, Unusable, parse, split
+from remediator.web.alerts import Alert, BadPayload, Unusable, parse, split, split_posted
 from remediator.web.probes import acknowledge
 
+# vmalert and Prometheus add /api/v2/alerts to the address of what they take for an Alertmanager.
+POSTED_PATH = "/webhook/api/v2/alerts"
 LARGEST_BODY = 32 * 2**20
 MOST_ALERTS = 200_000
 
@@ -82,9 +84,10 @@ class Webhook:
         if (request.content_length or 0) > LARGEST_BODY:
             raise web.HTTPRequestEntityTooLarge(LARGEST_BODY, request.content_length or 0)
         try:
-            raw_alerts, truncated = split(await request.read())
+            body = await request.read()
         except web.RequestPayloadError as error:
             raise BadPayload(f"the body cannot be decoded: {error}") from None
+        raw_alerts, truncated = (split_posted(body, objects.now()), 0) if request.path == POSTED_PATH else split(body)
         if len(raw_alerts) > MOST_ALERTS:
             raise web.HTTPRequestEntityTooLarge(MOST_ALERTS, len(raw_alerts))
         if truncated:

@@ -9,7 +9,7 @@ from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
 from remediator.analysis.world.world import Asked, World
 from remediator.core.admit import Claim, admit
-from remediator.core.breaker import Fleet, Member, onsets
+from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
 from remediator.core.cluster import Job
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over, missed
@@ -62,7 +62,8 @@ class Driver:
             for name, sightings in (self._snapshot.sightings if self._snapshot else {}).items()
             if name in members
         }
-        admission = admit(claims, Fleet(world.control, members, faults, frozenset(acting)), limits, world.now)
+        counted = with_stand_ins(faults, repairs)
+        admission = admit(claims, Fleet(world.control, members, counted, frozenset(acting)), limits, world.now)
         if admission.status != world.control.status:
             world.write()
             world.control = world.control.but(status=admission.status)

@@ -80,6 +80,7 @@ class Lab:
         self._rules_file = self.directory.prometheus / "gpu-rules.yaml"
         self._token_file = self.directory.controller / "webhook-token"
         self._tasks = Tasks()
+        self._delivering = True
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -231,6 +232,13 @@ class Lab:
                 lines.append(f"controller {state}; the end of {replica.log}:\n{child.last_words()}")
         return "\n".join(lines)
 
+    async def unattended(self) -> None:
+        """For benchmarks: stops whatever else would watch every Node and Pod, and Alertmanager's deliveries."""
+        self._delivering = False
+        await self._tasks.cancel()
+        for name in ("kube-controller-manager", "kube-scheduler"):
+            self.control_plane.children.pop(name).kill()
+
     def check(self) -> None:
         """Raises if the simulation itself has failed."""
         self._tasks.check()
@@ -317,6 +325,8 @@ class Lab:
             replica.close()
 
     async def _serve_webhook(self, request: web.Request) -> web.Response:
+        if not self._delivering:
+            return web.Response()
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type") if name in request.headers}
         status, body = await deliver(self.replicas, await request.read(), headers)
         self.deliveries.append(status)

@@ -27,7 +27,7 @@ EXPORTER_PREFIXES: dict[Exporter, str] = {
 OWN_LABELS = frozenset({"__name__", "alertname", "check", "fault", "severity", "override"})
 
 _SET_BY_RULES = OWN_LABELS | {"node", "gpu", "uuid", "xid", "source"}
-_TARGET_LABELS = frozenset({"job", "instance", "namespace", "service", "pod", "container", "endpoint"})
+TARGET_LABELS = frozenset({"job", "instance", "namespace", "service", "pod", "container", "endpoint"})
 _MATCHER = re.compile(rf"\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*({STRING})\s*(?:,|$)")
 
 
@@ -54,7 +54,7 @@ def kube_label(key: str) -> str:
 
 class Telemetry(Settings):
     selector: Annotated[
-        str, BeforeValidator(_matchers_text, json_schema_input_type=str | dict[str, str]), Field(max_length=2000)
+        str, BeforeValidator(_matchers_text, json_schema_input_type=str | dict[str, object]), Field(max_length=2000)
     ] = ""
     cluster_is_external: bool = False  # only the store that the controller asks has the cluster's labels
     jobs: dict[Exporter, Annotated[tuple[PlainText, ...], BeforeValidator(_listed), Field(min_length=1)]] = Field(
@@ -85,18 +85,18 @@ class Telemetry(Settings):
         for label, operator, value in _MATCHER.findall(selector):
             if label in _SET_BY_RULES:
                 raise ValueError(f"the rules set the label {label!r} themselves")
-            if label not in _TARGET_LABELS and (operator != "=" or not _unquoted(value) or "{{" in _unquoted(value)):
+            if label not in TARGET_LABELS and (operator != "=" or not _unquoted(value) or "{{" in _unquoted(value)):
                 raise ValueError(f'{label!r} names the cluster and is stamped on alerts, so write {label}="one value"')
         return selector
 
     @cached_property
     def cluster(self) -> dict[str, str]:
         matchers = _MATCHER.findall(self.selector)
-        return {label: _unquoted(value) for label, _, value in matchers if label not in _TARGET_LABELS}
+        return {label: _unquoted(value) for label, _, value in matchers if label not in TARGET_LABELS}
 
     @cached_property
     def target_matchers(self) -> list[str]:
-        return ["".join(matcher) for matcher in _MATCHER.findall(self.selector) if matcher[0] in _TARGET_LABELS]
+        return ["".join(matcher) for matcher in _MATCHER.findall(self.selector) if matcher[0] in TARGET_LABELS]
 
     @property
     def host_labels(self) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from remediator.controller.state import State
 from remediator.web import api
 from remediator.web.service import Service
 from remediator.web.tls import Certificate
-from remediator.web.webhook import LARGEST_BODY, Webhook, read_token
+from remediator.web.webhook import LARGEST_BODY, POSTED_PATH, Webhook, read_token
 
 _SHUTDOWN_SECONDS = 5
 
@@ -92,7 +92,7 @@ def application(state: State, intake: Intake, lease: Lease) -> web.Application:
     app = web.Application(client_max_size=LARGEST_BODY)
     app.add_routes(
         [
-            web.post("/webhook", Webhook(state, intake).handle),
+            *(web.post(path, Webhook(state, intake).handle) for path in ("/webhook", POSTED_PATH)),
             web.get("/healthz", healthz),
             web.get("/readyz", readyz),
             web.get("/metrics", metrics),

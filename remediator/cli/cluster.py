@@ -1,37 +1,89 @@
 """Runs a command against the cluster, and turns its refusals into a message and an exit code."""
 
 import re
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from remediator.cli.common import BAD_INPUT, fail
+from remediator.cli.common import BAD_INPUT, NO_ACCESS, fail
 
 if TYPE_CHECKING:
     from remediator.clients.kubernetes import Kube
 
 T = TypeVar("T")
 
-_LONGEST_REASON = 500
+_COMPLETION_SECONDS = 3
 
 
 def checked_node_name(name: str) -> str:
+    from remediator.oncall.requests import OBJECT_NAME
+
     name = name.removeprefix("node/")
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", name):
+    if not re.fullmatch(OBJECT_NAME, name):
         raise typer.BadParameter(f"{name[:60]!r} cannot be a Node's name")
     return name
 
 
 def _checked_reason(reason: str) -> str:
-    if len(reason) > _LONGEST_REASON:
-        raise typer.BadParameter(f"a reason has at most {_LONGEST_REASON} characters")
-    return " ".join(printable(reason).split())
+    from remediator.oncall.requests import LONGEST_REASON, one_line
+
+    if len(reason) > LONGEST_REASON:
+        raise typer.BadParameter(f"a reason has at most {LONGEST_REASON} characters")
+    return one_line(reason)
 
 
-NodeName = Annotated[str, typer.Argument(metavar="NODE", callback=checked_node_name, help="The Node's name.")]
+def _complete(context: typer.Context, incomplete: str, *, under_repair: bool) -> list[str]:
+    import asyncio
+
+    from remediator.clients.kubernetes import KubeError, connect
+    from remediator.controller import orders
+    from remediator.oncall import reading
+
+    async def names() -> list[str]:
+        kubeconfig = context.params.get("kubeconfig")
+        async with (
+            asyncio.timeout(_COMPLETION_SECONDS),
+            connect(Path(kubeconfig) if kubeconfig else None, context.params.get("context")) as kube,
+        ):
+            if not under_repair:
+                return [node.name for node in await reading.all_nodes(kube)]
+            repairs = await orders.repairs_where(kube, reading.OPEN_ONLY)
+            return [repair.spec.node_name for repair in repairs if not repair.status.phase.ended]
+
+    try:
+        return sorted({name for name in asyncio.run(names()) if name.startswith(incomplete)})
+    except (KubeError, TimeoutError):
+        return []
+
+
+def any_node(ctx: typer.Context, incomplete: str) -> list[str]:
+    return _complete(ctx, incomplete, under_repair=False)
+
+
+def _node_under_repair(ctx: typer.Context, incomplete: str) -> list[str]:
+    return _complete(ctx, incomplete, under_repair=True)
+
+
+NodeName = Annotated[
+    str, typer.Argument(metavar="NODE", callback=checked_node_name, autocompletion=any_node, help="The Node's name.")
+]
+NodeUnderRepair = Annotated[
+    str,
+    typer.Argument(
+        metavar="NODE", callback=checked_node_name, autocompletion=_node_under_repair, help="The Node's name."
+    ),
+]
 Reason = Annotated[str, typer.Option(callback=_checked_reason, help="Why; kept in the record.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")]
+
+
+def confirm(yes: bool, facts: str, question: str) -> None:
+    if not yes and sys.stdin.isatty() and sys.stdout.isatty():
+        say(facts)
+        typer.confirm(question, abort=True)
 
 
 def printable(text: str) -> str:
@@ -46,8 +98,12 @@ def say(text: str) -> None:
 def on_cluster(kubeconfig: Path | None, context: str | None, work: Callable[["Kube"], Awaitable[T]]) -> T:
     import asyncio
 
-    from remediator.clients.kubernetes import KubeError, NoCredentials, NotFound, connect
+    import structlog
+
+    from remediator.clients.kubernetes import Forbidden, KubeError, NoCredentials, NotFound, Unavailable, connect
     from remediator.controller.orders import Refused
+
+    structlog.configure(logger_factory=lambda *_: structlog.WriteLogger(sys.stderr))
 
     async def run() -> T:
         async with connect(kubeconfig, context) as kube:
@@ -59,6 +115,10 @@ def on_cluster(kubeconfig: Path | None, context: str | None, work: Callable[["Ku
         fail(str(error), BAD_INPUT)
     except NotFound as error:
         missing_kind = "page not found" in str(error) or "could not find the requested resource" in str(error)
-        fail("this cluster lacks our CRDs: `remediator crds | kubectl apply -f -`" if missing_kind else str(error))
+        if missing_kind:
+            fail("this cluster lacks our CRDs: `remediator crds | kubectl apply -f -`", NO_ACCESS)
+        fail(printable(str(error)))
+    except (Forbidden, Unavailable) as error:
+        fail(printable(str(error)), NO_ACCESS)
     except (KubeError, Refused) as error:
         fail(printable(str(error)))

@@ -7,6 +7,8 @@ from typing import Annotated, NoReturn
 import typer
 
 BAD_INPUT = 2
+NO_ACCESS = 3
+NEEDS_A_PERSON = 4
 
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="Defaults to $KUBECONFIG, then in-cluster credentials, then ~/.kube/config.")

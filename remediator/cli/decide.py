@@ -1,32 +1,32 @@
-"""remediator approve, reject and cancel"""
+"""remediator approve, reject, cancel, retry, return and repair"""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from remediator.cli.cluster import NodeName, Reason, on_cluster, say
-from remediator.cli.common import Kubeconfig, KubeContext, fail
+from remediator.cli.cluster import NodeName, NodeUnderRepair, Reason, Yes, confirm, on_cluster, say
+from remediator.cli.common import BAD_INPUT, Kubeconfig, KubeContext, fail
 from remediator.core.faults import ActionName
 
 if TYPE_CHECKING:
     from remediator.clients.kubernetes import Kube
-    from remediator.core.record import Repair
+    from remediator.core.record import Decision, Repair
 
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")]
+Now = Annotated[bool, typer.Option("--now", help="Do not wait for running work, or for the cooldown.")]
+OutsideWindow = Annotated[bool, typer.Option("--outside-window", help="Ignore windows and freezes.")]
 LiftCordon = Annotated[bool, typer.Option("--lift-cordon", help="Also return the node, unvalidated, to service.")]
 
 _PATIENCE_SECONDS = 5
 
 
 def approve(
-    node: NodeName,
+    node: NodeUnderRepair,
     reason: Reason = "",
     action: Annotated[ActionName | None, typer.Option(help="Approve this instead of the plan's action.")] = None,
     plan: Annotated[str, typer.Option(help="Refuse unless this is still the plan's id.")] = "",
-    now: Annotated[bool, typer.Option("--now", help="Do not wait for running work, or for the cooldown.")] = False,
-    outside_window: Annotated[bool, typer.Option("--outside-window", help="Ignore windows and freezes.")] = False,
+    now: Now = False,
+    outside_window: OutsideWindow = False,
     delete_dead_pods: Annotated[
         bool, typer.Option("--delete-dead-pods", help="Delete pods that lost a GPU past their disruption budget.")
     ] = False,
@@ -37,7 +37,7 @@ def approve(
     """Approve a node's plan, and answer whatever its repair is asking."""
     from remediator.core.record import Permission
 
-    repair = _show(node, "Approve", yes, kubeconfig, context)
+    repair = _show(node, f"Approve {action} instead" if action else "Approve", yes, kubeconfig, context)
     # Breaking a budget is never implied by a plain approval.
     allows = {*repair.status.asks} - {Permission.DELETE_DEAD_PODS}
     flags = {
@@ -50,7 +50,7 @@ def approve(
 
 
 def reject(
-    node: NodeName,
+    node: NodeUnderRepair,
     reason: Reason = "",
     lift_cordon: LiftCordon = False,
     yes: Yes = False,
@@ -63,7 +63,7 @@ def reject(
 
 
 def cancel(
-    node: NodeName,
+    node: NodeUnderRepair,
     reason: Reason = "",
     lift_cordon: LiftCordon = False,
     yes: Yes = False,
@@ -75,36 +75,111 @@ def cancel(
     _decide(repair, kubeconfig, context, verb="cancel", reason=reason, lift_cordon=lift_cordon)
 
 
+def retry(
+    node: NodeUnderRepair,
+    reason: Reason = "",
+    yes: Yes = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Run the ladder afresh on a node that needs attention, or start its validation again."""
+    _decide(_show(node, "Retry", yes, kubeconfig, context), kubeconfig, context, verb="retry", reason=reason)
+
+
+def return_(
+    node: NodeUnderRepair,
+    reason: Reason = "",
+    yes: Yes = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Say that a parked or stuck node is fixed. It is burnt in, and uncordoned if it passes."""
+    repair = _show(node, "Burn it in and return it", yes, kubeconfig, context)
+    _decide(repair, kubeconfig, context, verb="return", reason=reason)
+
+
+def repair(
+    node: NodeName,
+    action: Annotated[
+        ActionName, typer.Option(help="reset-gpu, reboot, reprovision, replace or quarantine.", metavar="ACTION")
+    ],
+    gpu: Annotated[
+        list[str] | None, typer.Option(metavar="UUID", help="Reset only this GPU; repeat it for several.")
+    ] = None,
+    reason: Reason = "",
+    now: Now = False,
+    outside_window: OutsideWindow = False,
+    yes: Yes = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Ask for a repair. Your request stands in for evidence and is its own approval; limits still hold."""
+    from pydantic import ValidationError
+
+    from remediator.config.published import policies_from
+    from remediator.controller import orders
+    from remediator.core.record import Permission
+    from remediator.oncall.requests import Ask, causes
+
+    flags = {Permission.INTERRUPT: now, Permission.OUTSIDE_WINDOW: outside_window}
+    try:
+        ask = Ask(action=action, gpus=tuple(gpu or ()), reason=reason, allows=tuple(it for it in flags if flags[it]))
+    except ValidationError as error:
+        fail(causes(error), BAD_INPUT)
+    work = "is evicted at once" if now else "may finish first, as the idle settings say"
+    confirm(yes, f"{node} will be cordoned and drained for {action}. Running work {work}.", "Go ahead?")
+
+    async def request(kube: "Kube") -> None:
+        story = await orders.story_of(kube, node)
+        policies = policies_from((await orders.fleet_control(kube)).status.published)
+        if story.node is None:
+            raise orders.Missing(f"there is no Node named {node}")
+        if policies and not policies.manages(story.node):
+            raise orders.Refused(f"{node} is not a managed node; `remediator explain {node}` says why")
+        decision = await _signed(kube, verb="request", **ask.choice())
+        await _report(kube, await orders.request(kube, story.node, story.repairs, decision))
+
+    on_cluster(kubeconfig, context, request)
+
+
 def _show(node: str, verb: str, yes: bool, kubeconfig: Path | None, context: str | None) -> "Repair":
     from remediator.controller import orders
 
     repair = on_cluster(kubeconfig, context, lambda kube: orders.open_repair(kube, node))
-    if not yes and sys.stdin.isatty() and sys.stdout.isatty():
-        say(f"{node} is {repair.status.phase}: {repair.status.reason}")
-        typer.confirm(f"{verb}?", abort=True)
+    confirm(yes, f"{node} is {repair.status.phase}: {repair.status.reason}", f"{verb}?")
     return repair
 
 
 def _decide(repair: "Repair", kubeconfig: Path | None, context: str | None, **choice: Any) -> None:
+    from remediator.controller import orders
+    from remediator.core.record import MAX_NAME, clip
+
+    choice["plan"] = clip(choice.get("plan") or (repair.status.plan.id if repair.status.plan else ""), MAX_NAME)
+
+    async def record(kube: "Kube") -> None:
+        await _report(kube, await orders.decide(kube, repair.name, await _signed(kube, **choice)))
+
+    on_cluster(kubeconfig, context, record)
+
+
+async def _signed(kube: "Kube", **choice: Any) -> "Decision":
     from remediator.controller import objects, orders
+    from remediator.core.record import Decision
+
+    return Decision(**choice, by=await orders.author(kube), at=objects.now())
+
+
+async def _report(kube: "Kube", decided: "Repair") -> None:
+    from remediator.controller import orders
     from remediator.core.people import NOT_APPLIED
-    from remediator.core.record import Decision, clip
 
-    choice["plan"] = choice.get("plan") or (repair.status.plan.id if repair.status.plan else "")
-
-    async def record(kube: "Kube") -> "Repair | None":
-        decision = Decision(
-            **choice | {"plan": clip(choice["plan"], 253)}, by=clip(await kube.whoami(), 253), at=objects.now()
-        )
-        decided = await orders.decide(kube, repair.name, decision)
-        say(f"Recorded on {repair.name}: {decision.verb} by {decision.by}.")
-        return await orders.answer_to(kube, decided, _PATIENCE_SECONDS)
-
-    answered = on_cluster(kubeconfig, context, record)
+    decision = decided.spec.decisions[-1]
+    say(f"Recorded on {decided.name}: {decision.verb} by {decision.by}.")
+    answered = await orders.answer_to(kube, decided, _PATIENCE_SECONDS)
     if answered is None:
         say("The controller has not taken it in yet; it will when it next runs.")
         return
     for entry in answered.status.timeline:
-        if entry not in repair.status.timeline and entry.message.startswith(NOT_APPLIED):
-            fail(entry.message)
-    say(f"{repair.spec.node_name} is {answered.status.phase}: {answered.status.reason}")
+        if entry not in decided.status.timeline and entry.message.startswith(NOT_APPLIED):
+            raise orders.Refused(entry.message)
+    say(f"{decided.spec.node_name} is {answered.status.phase}: {answered.status.reason}")

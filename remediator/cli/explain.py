@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from remediator.cli.cluster import NodeName, on_cluster, say
+from remediator.cli.cluster import NodeName, on_cluster
 from remediator.cli.common import Kubeconfig, KubeContext
+from remediator.cli.output import Format, Output, Screen, Watch, show
 
 if TYPE_CHECKING:
     from remediator.clients.kubernetes import Kube
@@ -14,15 +15,34 @@ if TYPE_CHECKING:
 def explain(
     node: NodeName,
     queries: Annotated[bool, typer.Option("--queries", help="Also print the supporting queries' PromQL.")] = False,
+    output: Output = Format.TEXT,
+    watch: Watch = False,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Tell a node's story: the evidence, the plan, what it waits for, and what has happened."""
+    """Tell a node's story: evidence, policy, what it waits for and what moves it. Or why nothing has happened."""
+    from functools import partial
+
     from remediator.controller import objects, orders
-    from remediator.core.explanation import explanation
+    from remediator.core.cluster import HOLD_LABEL
+    from remediator.oncall import reading
+    from remediator.oncall.details import node_detail
+    from remediator.oncall.text import explanation
 
-    async def tell(kube: "Kube") -> str:
-        story, fleet = await orders.story_of(kube, node), await orders.fleet_control(kube)
-        return explanation(node, story.node, story.repair, fleet, objects.now(), queries=queries)
+    as_text = partial(explanation, queries=queries or output is Format.WIDE)
 
-    say(on_cluster(kubeconfig, context, tell))
+    async def tell(kube: "Kube") -> None:
+        detail = await reading.one_node(kube, node)
+        if not watch:
+            show(output, detail, partial(as_text, detail, objects.now()))
+            return
+        screen, label, held = Screen(output), None, None
+        async for picture, repairs in reading.follow(kube, node):
+            own = sorted((it for it in repairs.values() if it.spec.node_name == node), key=orders.story_order)
+            found = picture.nodes.get(node)
+            if label != (label := found.labels.get(HOLD_LABEL) if found else None):
+                _, held = await orders.node_and_hold(kube, node)
+            detail = node_detail(picture, node, found, held, own)
+            screen.show(detail, partial(as_text, detail, objects.now()))
+
+    on_cluster(kubeconfig, context, tell)

@@ -1,16 +1,31 @@
-"""remediator pause, resume and breaker"""
+"""remediator hold, release, pause, resume and breaker"""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from remediator.cli.cluster import Reason, on_cluster, say
-from remediator.cli.common import Kubeconfig, KubeContext
+from remediator.cli.cluster import Reason, Yes, any_node, checked_node_name, confirm, on_cluster, say
+from remediator.cli.common import Kubeconfig, KubeContext, fail
+from remediator.cli.output import Format, Output, show
 
 if TYPE_CHECKING:
     from remediator.clients.kubernetes import Kube
+    from remediator.core.fleet import Order
 
 breaker = typer.Typer(help="The circuit breaker, which opens when many nodes fail at once.", no_args_is_help=True)
+
+Nodes = Annotated[list[str], typer.Argument(metavar="NODE...", autocompletion=any_node, help="The Nodes' names.")]
+
+
+def hold(nodes: Nodes, reason: Reason = "", kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
+    """Hands off these nodes: nothing is done to them, not even an uncordon, until you release them."""
+    _label(nodes, reason, "is held; an action that has already started is seen to its end", kubeconfig, context)
+
+
+def release(nodes: Nodes, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
+    """Lift the hold on these nodes."""
+    _label(nodes, None, "is released", kubeconfig, context)
 
 
 def pause(reason: Reason = "", kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
@@ -28,36 +43,60 @@ def resume(kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
 
 
 @breaker.command()
-def status(kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
+def status(output: Output = Format.TEXT, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
     """Show whether the breaker is open, and why."""
     from remediator.controller import orders
-    from remediator.core.values import format_time
+    from remediator.oncall.picture import breaker_of
+    from remediator.oncall.text import breaker_text
 
-    control = on_cluster(kubeconfig, context, orders.fleet_control)
-    say(f"The breaker is {control.status.breaker}.")
-    for trip in control.status.trips:
-        say(f"  since {format_time(trip.opened_at)}: {trip.reason}")
+    view = breaker_of(on_cluster(kubeconfig, context, orders.fleet_control))
+    show(output, view, lambda: breaker_text(view))
 
 
 @breaker.command()
-def reset(reason: Reason = "", kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
+def reset(reason: Reason = "", yes: Yes = False, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
     """Close the breaker. Only faults that still show, or nodes that fail validation, are then repaired."""
     from remediator.controller import orders
+    from remediator.oncall.picture import breaker_of
+    from remediator.oncall.text import breaker_text
 
-    async def close(kube: "Kube") -> None:
-        trips = (await orders.fleet_control(kube)).status.trips
-        if trips:
-            await _order(kube, "breakerReset", reason)
-        for trip in trips:
-            say(f"Closing: {trip.reason}")
-        say("The breaker is reset." if trips else "The breaker is already closed.")
+    view = breaker_of(on_cluster(kubeconfig, context, orders.fleet_control))
+    if view.trips:
+        confirm(yes, breaker_text(view), "Close it?")
+        on_cluster(kubeconfig, context, lambda kube: _order(kube, "breakerReset", reason))
+    for trip in view.trips:
+        say(f"Closing: {trip.reason}")
+    say("The breaker is reset." if view.trips else "The breaker is already closed.")
 
-    on_cluster(kubeconfig, context, close)
+
+def _label(nodes: list[str], reason: str | None, done: str, kubeconfig: Path | None, context: str | None) -> None:
+    """No reason at all releases. A misspelt name does not stop the others."""
+    from remediator.controller import orders
+
+    names = [checked_node_name(name) for name in nodes]
+
+    async def label(kube: "Kube") -> list[str]:
+        order, missing = None if reason is None else await _signed(kube, reason), []
+        for name in names:
+            try:
+                await orders.hold(kube, name, order)
+                say(f"{name} {done}.")
+            except orders.Missing as error:
+                missing.append(str(error))
+        return missing
+
+    if missing := on_cluster(kubeconfig, context, label):
+        fail("; ".join(missing))
+
+
+async def _signed(kube: "Kube", reason: str) -> "Order":
+    from remediator.controller import objects, orders
+    from remediator.core.fleet import Order
+
+    return Order(by=await orders.author(kube), at=objects.now(), reason=reason)
 
 
 async def _order(kube: "Kube", key: str, reason: str) -> None:
-    from remediator.controller import objects, orders
-    from remediator.core.fleet import Order
-    from remediator.core.record import clip
+    from remediator.controller import orders
 
-    await orders.order_fleet(kube, key, Order(by=clip(await kube.whoami(), 253), at=objects.now(), reason=reason))
+    await orders.order_fleet(kube, key, await _signed(kube, reason))

@@ -1,6 +1,7 @@
 """The policy as the leader publishes it for every viewer: what decides, and nothing that opens a door."""
 
 import json
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -30,6 +31,7 @@ def publish(config: Config, namespace: str) -> Published:
     return Published(namespace=namespace, mode=config.mode, policy=text if len(text) <= LARGEST_POLICY else None)
 
 
+@lru_cache(maxsize=1)
 def policies_from(published: Published | None) -> Policies | None:
     """None if there is no policy, or if another version published keys that this one does not know."""
     if published is None or published.policy is None:

@@ -16,7 +16,7 @@ from remediator.core.effects import ChangeNode
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
 from remediator.core.marks import Marks, marked
 from remediator.core.people import refusal_of
-from remediator.core.record import MAX_DECISIONS, Decision, Phase, Repair, RepairSpec, derived_name
+from remediator.core.record import MAX_DECISIONS, MAX_NAME, Decision, Phase, Repair, RepairSpec, clip, derived_name
 
 HELD_BY_ANNOTATION = f"{DOMAIN}/held-by"
 
@@ -41,6 +41,10 @@ class Story:
     @property
     def repair(self) -> Repair | None:
         return self.repairs[-1] if self.repairs else None
+
+
+async def author(kube: Kube) -> str:
+    return clip(await kube.whoami(), MAX_NAME)
 
 
 def story_order(repair: Repair) -> tuple[bool, datetime, int]:

@@ -201,3 +201,9 @@ class Caller(Stored):
     user: str
     groups: tuple[str, ...]
     role: Role | None = Field(None, description="The highest role whose access you have.")
+
+
+class Status(Summary):
+    """What `remediator status` prints."""
+
+    repairs: tuple[RepairRow, ...]

@@ -115,6 +115,9 @@ class Picture:
             since=status.ended_at or status.phase_since or repair.created,
         )
 
+    def repair_rows(self, repairs: Iterable[Repair]) -> tuple[RepairRow, ...]:
+        return tuple(map(self.repair_row, sorted(repairs, key=place_of, reverse=True)))
+
     def summary(self) -> Summary:
         members, status = self.members.values(), self.control.status
         sizes = Counter(member.pool for member in members)

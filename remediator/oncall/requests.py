@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationError
 
 from remediator.core.detectors import REQUESTABLE
 from remediator.core.faults import ActionName
-from remediator.core.record import MAX_NAME, Permission, Phase
+from remediator.core.record import MAX_NAME, Permission, Phase, clip
 from remediator.core.values import Settings
 from remediator.oncall.models import NodeState
 
@@ -15,9 +15,19 @@ LARGEST_PAGE = 1000
 OBJECT_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 GPU_UUID = r"^GPU-[0-9a-f-]{8,60}$"
 
+_MOST_CAUSES = 5
 
-def _one_line(text: str) -> str:
+
+def one_line(text: str) -> str:
     return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+
+
+def causes(error: ValidationError) -> str:
+    found = error.errors()[:_MOST_CAUSES]
+    places = (clip(".".join(map(str, each["loc"])), 80) or "body" for each in found)
+    return "; ".join(
+        f"{at}: {each['msg'].removeprefix('Value error, ')}" for at, each in zip(places, found, strict=True)
+    )
 
 
 def _requestable(action: ActionName) -> ActionName:
@@ -27,7 +37,7 @@ def _requestable(action: ActionName) -> ActionName:
 
 
 Word = Annotated[str, Field(max_length=MAX_NAME)]
-Reason = Annotated[str, Field(max_length=LONGEST_REASON), AfterValidator(_one_line)]
+Reason = Annotated[str, Field(max_length=LONGEST_REASON), AfterValidator(one_line)]
 
 
 class Paging(Settings):

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, ValidationError
 from remediator.clients.kubernetes import Conflict, Forbidden, Invalid, KubeError
 from remediator.controller.orders import Missing, Refused
 from remediator.core.record import clip
+from remediator.oncall.requests import causes
 
 PROBLEM_JSON = "application/problem+json"
-_MOST_CAUSES = 5
 
 
 class ProblemBody(BaseModel):
@@ -59,6 +59,4 @@ def as_problems() -> Iterator[None]:
 
 
 def invalid(error: ValidationError) -> Problem:
-    found = error.errors(include_url=False)
-    causes = [f"{clip('.'.join(map(str, each['loc'])), 80) or 'body'}: {each['msg']}" for each in found[:_MOST_CAUSES]]
-    return Problem(400 if found[0]["type"] == "json_invalid" else 422, "; ".join(causes))
+    return Problem(400 if error.errors()[0]["type"] == "json_invalid" else 422, causes(error))

@@ -1,0 +1,185 @@
+"""remediator status, repairs and policy"""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from remediator.cli.cluster import any_node, checked_node_name, on_cluster, printable, say
+from remediator.cli.common import BAD_INPUT, NEEDS_A_PERSON, Kubeconfig, KubeContext, fail
+from remediator.cli.output import Format, Output, Screen, Watch, show
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from remediator.clients.kubernetes import Kube
+    from remediator.core.record import Stored
+    from remediator.oncall.models import RepairRow
+    from remediator.oncall.picture import Picture
+    from remediator.oncall.requests import RepairFilter
+
+_NO_POLICY = "the policy is not known"
+# Rows that come later cannot widen the columns, so they start with room for the usual values.
+_WATCHED_WIDTHS = (12, len("AwaitingApproval"), 4, 16, len("reprovision"))
+
+
+def status(
+    if_enforced: Annotated[bool, typer.Option("--if-enforced", help="What leaving shadow mode would cordon.")] = False,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Exit 4 if a repair waits for a person, the breaker is open or no controller runs."
+        ),
+    ] = False,
+    output: Output = Format.TEXT,
+    watch: Watch = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """The fleet at a glance: mode, pause, breaker, and the repairs that wait for you."""
+    from remediator.oncall import reading
+
+    async def keep_showing(kube: "Kube") -> None:
+        screen = Screen(output)
+        async for picture, _ in reading.follow(kube):
+            screen.show(*view(picture))
+
+    view = _preview if if_enforced else partial(_status, wide=output is Format.WIDE)
+    if watch:
+        on_cluster(kubeconfig, context, keep_showing)
+        return
+    picture = on_cluster(kubeconfig, context, reading.whole_fleet)
+    show(output, *view(picture))
+    if check and ((summary := picture.summary()).waiting_on_people or summary.breaker.trips or summary.problems):
+        raise typer.Exit(NEEDS_A_PERSON)
+
+
+def repairs(
+    node: Annotated[
+        str | None, typer.Argument(autocompletion=any_node, help="Only this node's, ended ones too.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", "-A", help="Ended repairs too.")] = False,
+    phase: Annotated[list[str] | None, typer.Option(help="Only in this phase; repeat it for several.")] = None,
+    pool: Annotated[str | None, typer.Option(help="Only those of this pool's nodes.")] = None,
+    fault: Annotated[str | None, typer.Option(help="Only those with this fault.")] = None,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only those that wait for a person.")] = False,
+    output: Output = Format.TEXT,
+    watch: Watch = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """List open repairs, newest first."""
+    from pydantic import ValidationError
+
+    from remediator.core.record import Phase
+    from remediator.oncall.requests import RepairFilter, causes
+
+    spelt = {known.lower(): known for known in Phase}
+    filters = {
+        "node": node and checked_node_name(node),
+        "phase": [spelt.get(name.lower(), name) for name in phase or ()],
+        "open": None if everything or node or phase else True,
+    }
+    try:
+        wanted = RepairFilter.model_validate(filters | {"pool": pool, "fault": fault, "waiting": waiting or None})
+    except ValidationError as error:
+        fail(causes(error), BAD_INPUT)
+    on_cluster(kubeconfig, context, partial(_watch_repairs if watch else _list_repairs, wanted, output))
+
+
+def policy(output: Output = Format.TEXT, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
+    """Show the policy in force: what the config file says or, with -o, also every pool's resolved settings."""
+    from remediator.catalog.rules import to_yaml
+    from remediator.controller import orders
+    from remediator.oncall import reading
+    from remediator.oncall.policy import policy_view
+
+    async def look(kube: "Kube") -> "Picture":
+        return await reading.picture_of(kube, await orders.fleet_control(kube), (), ())
+
+    picture = on_cluster(kubeconfig, context, look)
+    if picture.policies is None:
+        fail(" ".join([f"{_NO_POLICY}.", *picture.problems]))
+    _warn(picture)
+    view = policy_view(picture.policies)
+    show(Format.YAML if output is Format.WIDE else output, view, lambda: to_yaml(view.written).rstrip("\n"))
+
+
+def _status(picture: "Picture", *, wide: bool) -> tuple["Stored", "Callable[[], str]"]:
+    from remediator.controller.objects import now
+    from remediator.oncall.models import Status
+    from remediator.oncall.text import status_text
+
+    view = Status(**dict(picture.summary()), repairs=picture.repair_rows(picture.open.values()))
+    return view, partial(status_text, view, view.repairs, now(), wide=wide)
+
+
+def _preview(picture: "Picture") -> tuple["Stored", "Callable[[], str]"]:
+    from remediator.controller.objects import now
+    from remediator.oncall.preview import preview
+    from remediator.oncall.text import preview_text
+
+    if picture.policies is None:
+        fail(" ".join([f"{_NO_POLICY}.", *picture.problems]))
+    view = preview(picture, picture.policies, now())
+    return view, lambda: "\n".join([*picture.problems, preview_text(view)])
+
+
+async def _list_repairs(wanted: "RepairFilter", output: Format, kube: "Kube") -> None:
+    from remediator.controller import objects, orders
+    from remediator.oncall import reading
+    from remediator.oncall.models import RepairPage
+    from remediator.oncall.text import columns, repair_cells
+
+    fields = f"spec.nodeName={wanted.node}" if wanted.node else reading.OPEN_ONLY if wanted.open else None
+    found = await orders.repairs_where(kube, fields)
+    # Listing a large cluster's Nodes takes seconds, and only the pools need them.
+    nodes = await reading.all_nodes(kube) if wanted.pool or output is not Format.TEXT else ()
+    picture = await reading.picture_of(kube, await orders.fleet_control(kube), nodes, ())
+    _check_pool(picture, wanted)
+    _warn(picture)
+    rows = picture.repair_rows(repair for repair in found if picture.matches(repair, wanted))
+    if not rows and output in (Format.TEXT, Format.WIDE):
+        typer.echo(
+            "No open repairs found; --all adds the ended ones." if wanted.open else "No repairs found.", err=True
+        )
+        return
+    cells = repair_cells(rows, objects.now(), wide=output is Format.WIDE)
+    show(output, RepairPage(items=rows, total=len(rows)), lambda: "\n".join(columns(cells)))
+
+
+async def _watch_repairs(wanted: "RepairFilter", output: Format, kube: "Kube") -> None:
+    """A row for each change. A repair that stops matching, by ending for one, is shown that one last time."""
+    from remediator.controller import objects
+    from remediator.oncall import reading
+    from remediator.oncall.text import column_widths, columns, repair_cells
+
+    shown: dict[str, RepairRow] = {}
+    widths: list[int] = []
+    screen, problems = Screen(output), None
+    async for picture, found in reading.follow(kube, wanted.node):
+        _check_pool(picture, wanted)
+        if problems != (problems := picture.problems):
+            _warn(picture)
+        matching = {name for name, repair in found.items() if picture.matches(repair, wanted)}
+        rows = picture.repair_rows(found[name] for name in (matching | shown.keys()) & found.keys())
+        changed = [row for row in reversed(rows) if shown.get(row.name) != row]
+        shown = {row.name: row for row in rows if row.name in matching}
+        if output in (Format.JSON, Format.YAML):
+            for row in changed:
+                screen.show(row, str)
+        elif changed or not widths:
+            cells = list(repair_cells(changed, objects.now(), wide=output is Format.WIDE))
+            say("\n".join(columns(cells, widths or _WATCHED_WIDTHS)[1 if widths else 0 :]))
+            widths = widths or column_widths(cells, _WATCHED_WIDTHS)
+
+
+def _check_pool(picture: "Picture", wanted: "RepairFilter") -> None:
+    pools = [pool.name for pool in picture.policies.config.pools] if picture.policies else []
+    if wanted.pool is not None and wanted.pool not in pools:
+        fail(f"the policy has no pool {wanted.pool!r}; it has {', '.join(pools) or 'none'}", BAD_INPUT)
+
+
+def _warn(picture: "Picture") -> None:
+    for problem in picture.problems:
+        typer.echo(f"warning: {printable(problem)}", err=True)

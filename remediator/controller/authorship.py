@@ -5,10 +5,10 @@ Whoever may delete these policies, or impersonate a user, is beyond their reach.
 """
 
 from remediator.clients.kubernetes import Json
+from remediator.controller.policy_manifest import deny_unless, policy, resource_rule
 from remediator.core.cluster import DOMAIN
 from remediator.core.record import MAX_DECISIONS, MAX_NAME
 
-_GROUP = "admissionregistration.k8s.io/v1"
 _USER = "request.userInfo.username"
 
 
@@ -26,7 +26,7 @@ def authorship_policies(controller_user: str) -> list[Json]:
             "status",
             ["noderepairs/status", "fleetcontrols/status"],
             {"controller": who["controller"]},
-            [_rule("variables.controller", "only the controller writes status")],
+            [deny_unless("variables.controller", "only the controller writes status")],
         ),
     ]
 
@@ -44,7 +44,7 @@ def _decision_lists() -> dict[str, str]:
 def _decision_rules() -> list[Json]:
     new, old = "variables.decisions", "variables.decisionsBefore"
     return [
-        _rule(
+        deny_unless(
             f"size({new}) >= size({old}) && variables.places.all(i, i >= size({old}) || {new}[i] == {old}[i])",
             "spec.decisions can only be added to",
         ),
@@ -52,17 +52,17 @@ def _decision_rules() -> list[Json]:
             f"variables.controller || variables.places.all(i, i < size({old}) || {new}[i].by == variables.caller)",
             "a new decision's",
         ),
-        _rule(
+        deny_unless(
             "variables.controller || variables.findings == variables.findingsBefore",
             "only the controller writes spec.findings; ask for a repair with `remediator repair`",
         ),
-        _rule(
+        deny_unless(
             "variables.controller || oldObject != null"
             f" || (size({new}) == 1 && {new}[0].verb in ['request', 'return'])",
             "a person opens a repair with one decision, whose verb is request or return",
         ),
         # With an owner that does not exist, the garbage collector would delete the record for them.
-        _rule(
+        deny_unless(
             "variables.controller || !has(object.metadata.ownerReferences)",
             "a repair has no owner, because it outlives its node",
         ),
@@ -76,26 +76,12 @@ def _order_rule(field: str) -> Json:
     return _signed(signed, f"spec.{field}'s")
 
 
-def _rule(expression: str, message: str) -> Json:
-    return {"expression": expression, "message": message, "reason": "Forbidden"}
-
-
 def _signed(expression: str, whose: str) -> Json:
     message = f"{whose} `by` must be your own user name"
-    return _rule(expression, message) | {"messageExpression": f'"{message}, " + variables.caller'}
+    return deny_unless(expression, message) | {"messageExpression": f'"{message}, " + variables.caller'}
 
 
 def _policy(topic: str, resources: list[str], variables: dict[str, str], validations: list[Json]) -> list[Json]:
-    name = f"gpu-remediator-{topic}"
-    rule = {"apiGroups": [DOMAIN], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
-    spec = {
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [rule]},
-        "variables": [{"name": key, "expression": expression} for key, expression in variables.items()],
-        "validations": validations,
-    }
-    binding = {"policyName": name, "validationActions": ["Deny"]}
-    return [
-        {"apiVersion": _GROUP, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name}, "spec": spec},
-        {"apiVersion": _GROUP, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name}, "spec": binding},
-    ]
+    return policy(
+        topic, {"resourceRules": [resource_rule(DOMAIN, resources, ["CREATE", "UPDATE"])]}, variables, validations
+    )

@@ -7,6 +7,7 @@ import typer
 from remediator.cli import (
     agent,
     bundle,
+    completion,
     dashboards,
     decide,
     demo,
@@ -19,22 +20,32 @@ from remediator.cli import (
     restore,
     rules,
     serve,
+    status,
 )
 
 app = typer.Typer(
     help="Take Kubernetes GPU nodes from a fault back to service, within your consent and limits.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 _PANELS: dict[str, list[Any]] = {
     "On call": [
+        status.status,
+        status.repairs,
         explain.explain,
         decide.approve,
         decide.reject,
         decide.cancel,
+        decide.retry,
+        decide.return_,
+        decide.repair,
+        fleet.hold,
+        fleet.release,
         fleet.pause,
         fleet.resume,
+        status.policy,
         bundle.bundle,
     ],
     "Set up": [
@@ -45,13 +56,14 @@ _PANELS: dict[str, list[Any]] = {
         dashboards.dashboards,
         faults.faults,
         restore.restore,
+        completion.completion,
     ],
     "Run": [serve.serve, agent.agent],
     "Try": [demo.demo],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(command.__name__.strip("_").replace("_", "-"), rich_help_panel=panel)(command)
 app.add_typer(fleet.breaker, name="breaker", rich_help_panel="On call")
 app.add_typer(node.app, name="node", rich_help_panel="Run")
 app.add_typer(lab.app, name="lab", rich_help_panel="Try")

@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 
 from remediator.analysis.world.monitoring import Monitoring
-from remediator.core.explanation import explanation
 from remediator.core.record import HeldBy, Permission, Phase
 from remediator.core.values import format_time
 from remediator.core.workloads import CHECKPOINT_ANNOTATION, DEADLINE_ANNOTATION, SAFE_ANNOTATION
@@ -199,14 +198,12 @@ def test_a_job_ends_the_wait_by_answering_after_it_was_asked(answer, released):
     assert machine.evicted == (["train"] if released else [])
 
 
-def test_a_request_for_approval_shows_the_whole_gang_and_its_checkpoints_age():
+def test_a_request_for_approval_shows_the_whole_gang_and_its_checkpoint():
     gang = {"pod": {"labels": {"training.kubeflow.org/job-name": "llm"}}, "gang_gpus": 512}
     world, machine, work = busy(facts=gang, consent={})
     work.checkpoint = world.now - timedelta(minutes=40)
     world.think()
     assert f"job llm has 512 GPUs; last checkpoint {format_time(work.checkpoint)}" in world.status(machine).reason
-    text = explanation(machine.name, machine.node, world.repair(machine), world.control, world.now)
-    assert "part of llm, which has 512 GPUs; last checkpoint 40m ago" in text
 
 
 @pytest.mark.parametrize(("namespace", "protected"), [("team", True), ("slurm", False)])

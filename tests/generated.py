@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from tests.observe import reference
-
 from remediator.catalog import generated_files
 from remediator.controller import manifests
+from tests.observe import reference
 
 ROOT = Path(__file__).parent.parent
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from remediator.checks.models import judge_figures
-from remediator.core.check_results import CheckResult, Measurement
+from remediator.core.check_results import CheckName, CheckResult, Measurement
 from remediator.node.host import Run
 
 SATURATING_BYTES = 2**29  # smaller payloads measure latency, not the links
@@ -13,6 +13,7 @@ SATURATING_BYTES = 2**29  # smaller payloads measure latency, not the links
 _HARDWARE_ERROR = re.compile(
     r"(?i)(got completion (with error|from peer)|uncorrectable (ecc|nvlink)|unspecified launch failure).{0,160}"
 )
+_NETWORK_ERROR = re.compile(r"network error|ibv_modify_qp failed")
 _ANY_ERROR = re.compile(r"(NCCL WARN|Test (NCCL|CUDA) failure).{0,200}")
 _OUT_OF_BOUNDS = re.compile(r"Out of bounds values *: *(\d{1,18}) ")
 
@@ -50,10 +51,13 @@ def judge_all_reduce(check: str, run: Run, expected: float | None, floor: float)
     if not (rows and footer):
         if error := _HARDWARE_ERROR.search(run.output):
             return CheckResult.failed(check, f"the all-reduce broke off: {error[0]}")
-        # Before the first row, a hang is as likely a firewall's doing.
         if rows and run.code is None:
             return CheckResult.failed(check, f"the all-reduce hung after {_size(rows[-1].size)}")
         cause = found[0] if (found := _ANY_ERROR.search(run.output)) else f"it {Run(run.code, run.output[-300:])}"
+        # The header follows NCCL's start. If a setting stops every group there, regrouping finds nobody to blame.
+        started = check == CheckName.NCCL_GROUP and "busbw" in run.output
+        if started and (run.code is None or _NETWORK_ERROR.search(run.output)):
+            return CheckResult.failed(check, f"the group started, and could not exchange data: {cause}")
         return CheckResult.could_not_run(check, f"all_reduce_perf gave no result: {cause}")
     largest = max(rows, key=lambda row: row.size)
     if largest.size < SATURATING_BYTES:

@@ -203,6 +203,10 @@ def _judge(
         TOOL_OUTPUT_VARIABLE: _RESULTS,
     }
     container = access.container("check", jobs.image, environment)
+    if not {CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER} & set(checks):
+        # The NVIDIA runtime cannot start a container beside a lost GPU, which is just when a count is wanted.
+        blind = environment | {"NVIDIA_VISIBLE_DEVICES": "void"}
+        container |= {"env": [{"name": name, "value": value} for name, value in blind.items()], "resources": {}}
     host = {"name": "host", "mountPath": "/host", "mountPropagation": "HostToContainer"}
     return container | {
         "command": ["remediator"],

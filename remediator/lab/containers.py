@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain, repeat
 
 from remediator.clients.kubernetes import Json
 from remediator.core.values import format_time
 from remediator.lab.host import Hosts, is_node_command
-from remediator.lab.machine import Machine, Workload
+from remediator.lab.machine import DEVICE_PLUGIN, Machine, Workload
 from remediator.lab.objects import GPU, OPERANDS, OPERATOR_NAMESPACE
 from remediator.lab.process import Child
 from remediator.lab.workloads import RUNS_FOR, SLOW_TO_STOP
@@ -27,6 +28,13 @@ class _Container:
     restarts: int = 0
     child: Child | None = None
     terminated: Json | None = None
+    initialized: list[Json] = field(default_factory=list)  # how each init container ended
+    initializing: float | None = None  # since when the next one has been running
+    refusal: str = ""  # why the kubelet did not admit the pod
+
+    @property
+    def init_failed(self) -> bool:
+        return any(ended["exitCode"] for ended in self.initialized)
 
     @property
     def running(self) -> bool:
@@ -67,7 +75,12 @@ class Containers:
         """The kubelet's part of the pod's status, without the conditions."""
         if not (container := self._containers.get(uid)):
             return None
-        if container.terminated:
+        if container.refusal:
+            return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": container.refusal}
+        if container.init_failed:
+            phase = "Failed" if container.terminated else "Pending"
+            state: Json = {"waiting": {"reason": "PodInitializing"}}
+        elif container.terminated:
             phase, state = (
                 "Failed" if container.terminated["exitCode"] else "Succeeded",
                 {"terminated": container.terminated},
@@ -76,17 +89,35 @@ class Containers:
             phase, state = "Running", {"running": {"startedAt": timestamp(container.started)}}
         else:
             phase = "Running" if container.restarts else "Pending"
-            state = {"waiting": self._waiting(container.pod)}
+            first = container.pod["spec"].get("initContainers")
+            state = {"waiting": {"reason": "PodInitializing"} if first else self._waiting(container.pod)}
         shared = {"state": state, "ready": container.running, "started": container.running, "imageID": ""}
         statuses = [
             shared | {"name": spec["name"], "image": spec["image"], "restartCount": container.restarts}
             for spec in container.pod["spec"]["containers"]
         ]
-        return {"phase": phase, "startTime": container.admitted, "containerStatuses": statuses}
+        status = {"phase": phase, "startTime": container.admitted, "containerStatuses": statuses}
+        return status | ({"initContainerStatuses": first} if (first := self._init_statuses(container)) else {})
+
+    def _init_statuses(self, container: _Container) -> list[Json]:
+        states: list[Json] = [{"terminated": ended} for ended in container.initialized]
+        if container.initializing and container.terminated:
+            states.append({"terminated": container.terminated})
+        elif container.initializing:
+            states.append({"running": {"startedAt": timestamp(container.initializing)}})
+        elif not states:
+            states.append({"waiting": self._waiting(container.pod)})
+        return [
+            {"name": spec["name"], "image": spec["image"], "imageID": "", "restartCount": 0, "ready": False}
+            | {"state": state or {"waiting": {"reason": "PodInitializing"}}}
+            for spec, state in zip(
+                container.pod["spec"].get("initContainers", ()), chain(states, repeat(None)), strict=False
+            )
+        ]
 
     def _waiting(self, pod: Json) -> Json:
         if self._machine.cannot_pull and not _operand(pod):
-            image = pod["spec"]["containers"][0]["image"]
+            image = (pod["spec"].get("initContainers") or pod["spec"]["containers"])[0]["image"]
             return {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}"'}
         return {"reason": "ContainerCreating"}
 
@@ -97,22 +128,61 @@ class Containers:
             if not machine.driver_ready:
                 return
             machine.start_operand(app, metadata["name"])
-        elif machine.cannot_pull or not machine.allocate(_workload(pod), _gpus_asked(pod)):
+        elif machine.cannot_pull or not self._gets_gpus(container) or not self._initialize(container):
             return
         container.started, container.boot_id = time.time(), machine.boot_id
-        if is_node_command(pod):
-            container.child = self._hosts.run(machine, pod)
         self._stop_if_due(container)
+
+    def _gets_gpus(self, container: _Container) -> bool:
+        workload, asked = _workload(container.pod), _gpus_asked(container.pod)
+        if self._machine.allocate(workload, asked):
+            return True
+        if workload.is_check and DEVICE_PLUGIN in self._machine.operands:
+            container.refusal = f"Pod was rejected: Allocate failed: {asked} {GPU} were requested and are not available"
+            self._end(container, _SIGKILL)
+        return False
+
+    def _initialize(self, container: _Container) -> bool:
+        """Runs the init containers in turn. One that failed is not tried again."""
+        machine, pod = self._machine, container.pod
+        for spec in pod["spec"].get("initContainers", [])[len(container.initialized) :]:
+            if container.init_failed:
+                break
+            container.initializing = container.initializing or time.time()
+            if is_node_command(spec):
+                container.child = container.child or self._hosts.run(machine, pod, spec)
+                code = container.child.exit_code
+            else:
+                code = 0 if not self._is_held(pod) and self._hosts.pretend(machine, pod, spec) else None
+            if code is None:
+                self._look_again_in(_POLL)
+                return False
+            message = self._hosts.termination_message(machine, pod) if container.child else ""
+            if container.child:
+                container.child.kill()
+            container.initialized.append(_ending(code, message, container.initializing))
+            container.initializing = container.child = None
+        if container.init_failed and pod["spec"]["restartPolicy"] == "Never":
+            self._end(container, 1)
+        return not container.init_failed
+
+    def _is_held(self, pod: Json) -> bool:
+        return self._machine.holds_checks and _workload(pod).is_check
 
     def _stop_if_due(self, container: _Container) -> None:
         metadata = container.pod["metadata"]
         if container.terminated:
             return
+        main = container.pod["spec"]["containers"][0]
         if container.running and container.boot_id != self._machine.boot_id:
             self._recover_from_reboot(container)
-        elif container.child and (code := container.child.exit_code) is not None:
+        elif container.running and is_node_command(main) and not container.child:
+            if not self._is_held(container.pod):
+                container.child = self._hosts.run(self._machine, container.pod, main)
+            self._look_again_in(_POLL)
+        elif container.running and container.child and (code := container.child.exit_code) is not None:
             message = self._hosts.termination_message(self._machine, container.pod)
-            self._end(container, code if code >= 0 else 128 - code, message)
+            self._end(container, code, message)
         elif container.child:
             self._look_again_in(_POLL)
         elif container.started is not None and self._is_past(container.started + _runs_for(container.pod)):
@@ -151,13 +221,17 @@ class Containers:
         if container.started is None:  # a pod that is deleted while Pending fails too
             container.terminated = {"exitCode": _SIGKILL, "reason": "ContainerStatusUnknown"}
             return
-        container.terminated = {
-            "exitCode": code,
-            "reason": {0: "Completed", _UNKNOWN: "Unknown"}.get(code, "Error"),
-            "message": message,
-            "startedAt": timestamp(container.started),
-            "finishedAt": timestamp(),
-        }
+        container.terminated = _ending(code, message, container.started)
+
+
+def _ending(code: int, message: str, started: float) -> Json:
+    return {
+        "exitCode": code if code >= 0 else 128 - code,
+        "reason": {0: "Completed", _UNKNOWN: "Unknown"}.get(code, "Error"),
+        "message": message,
+        "startedAt": timestamp(started),
+        "finishedAt": timestamp(),
+    }
 
 
 def timestamp(moment: float | None = None) -> str:
@@ -170,13 +244,17 @@ def _operand(pod: Json) -> str | None:
 
 
 def _workload(pod: Json) -> Workload:
-    metadata = pod["metadata"]
-    return Workload(metadata["namespace"], metadata["name"], pod["spec"]["containers"][0]["name"], metadata["uid"])
+    metadata, main = pod["metadata"], pod["spec"]["containers"][0]
+    is_check = is_node_command(main) and main.get("args", [])[1:2] == ["check"]
+    return Workload(metadata["namespace"], metadata["name"], main["name"], metadata["uid"], is_check)
 
 
 def _gpus_asked(pod: Json) -> int:
-    limits = (container.get("resources", {}).get("limits", {}).get(GPU, "0") for container in pod["spec"]["containers"])
-    return sum(int(limit) for limit in limits if limit.isdecimal())
+    def asked(kind: str) -> list[int]:
+        limits = (each.get("resources", {}).get("limits", {}).get(GPU, "0") for each in pod["spec"].get(kind, ()))
+        return [int(limit) for limit in limits if limit.isdecimal()]
+
+    return max([sum(asked("containers")), *asked("initContainers")])
 
 
 def _runs_for(pod: Json) -> float:

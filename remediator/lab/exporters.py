@@ -63,11 +63,15 @@ _HEALTHY_HOST: dict[str, float] = {
 }
 
 
+def host_readings(machine: Machine) -> dict[str, float]:
+    return machine.readings(None, _HEALTHY_HOST | _HEALTHY_WORKLOAD)
+
+
 def node_exporter(machine: Machine) -> str | None:
     """With the BMC's readings and the workloads' own metrics, to spare Prometheus more targets."""
     if not machine.reachable:
         return None
-    readings = machine.readings(None, _HEALTHY_HOST | _HEALTHY_WORKLOAD)
+    readings = host_readings(machine)
     readings["node_boot_time_seconds"] = int(machine.booted_at)
     for metric in _HEALTHY_WORKLOAD:
         value, workloads = readings.pop(metric), (gpu.workload for gpu in machine.gpus if gpu.workload)

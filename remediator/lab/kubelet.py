@@ -131,10 +131,12 @@ class Kubelet:
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         working = self.machine.readiness == "True"
         if status := self._containers.status(uid):
-            ready = working and status["containerStatuses"][0]["ready"]
+            ready = working and any(each["ready"] for each in status.get("containerStatuses", ()))
             if self._reported.get(uid) != (status, ready):
                 readiness = {"status": str(ready)}
-                wanted = {"Initialized": {"status": "True"}, "ContainersReady": readiness, "Ready": readiness}
+                ended = (each["state"].get("terminated", {}) for each in status.get("initContainerStatuses", ()))
+                initialized = {"status": str(all(each.get("exitCode") == 0 for each in ended))}
+                wanted = {"Initialized": initialized, "ContainersReady": readiness, "Ready": readiness}
                 conditions = _merge_conditions(pod["status"].get("conditions", []), wanted)
                 patch = {
                     "metadata": {"resourceVersion": metadata["resourceVersion"]},

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from remediator.core.faults import ActionName
 from remediator.lab.symptoms import Logged, Reading, Rising, Symptoms
 
-MODEL, DRIVER_VERSION = "NVIDIA H100 80GB HBM3", "580.105.08"
+MODEL, DRIVER_VERSION, FIRMWARE = "NVIDIA H100 80GB HBM3", "580.105.08", "96.00.BC.00.01"
 DEVICE_PLUGIN, EXPORTER = "nvidia-device-plugin-daemonset", "nvidia-dcgm-exporter"
 CLEAN_SCRAPES = 2  # how long a repair that cured nothing seems to have worked
 
@@ -36,6 +36,7 @@ class Workload:
     pod: str
     container: str
     uid: str
+    is_check: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -102,6 +103,7 @@ class Machine:
         self.name, self.profile = name, profile
         self.machine_id, self.boot_id = str(uuid.uuid4()), str(uuid.uuid4())
         self.gpus = [Gpu(index) for index in range(profile.gpus)]
+        self.driver_version, self.firmware = DRIVER_VERSION, FIRMWARE  # as nvidia-smi tells them
         self.record: list[Operation] = []
         self.injections: list[Injection] = []
         self.kernel_log: list[LogLine] = []  # of this boot
@@ -117,6 +119,7 @@ class Machine:
         self.reset_unsupported = False
         self.stays_down = False  # it does not come back from a reboot
         self.cannot_pull = False  # no new pod but an operand starts
+        self.holds_checks = False  # a check's pod keeps running, and looks at the machine only once this is unset
 
         self._forgotten_xids: list[LogLine] = []
         self._counters: dict[Gpu | None, dict[str, float]] = {}
@@ -197,6 +200,8 @@ class Machine:
         gpus = [gpu for gpu in self.gpus if gpu.workload == workload]
         for gpu in gpus:
             gpu.workload = None
+        if workload.is_check:
+            return
         self.injections = [
             each for each in self.injections if not (each.gpu in gpus and each.cured_by(ActionName.RESTART_WORKLOAD))
         ]

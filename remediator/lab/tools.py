@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from remediator.core.faults import ActionName
+from remediator.lab import checked
 from remediator.lab.dcgm import gpu_readings
-from remediator.lab.machine import DRIVER_VERSION, MODEL, Gpu, Machine
+from remediator.lab.machine import MODEL, Gpu, Machine
 
 Answer = tuple[int, str]  # the exit status and the output
 _BAD_ARGUMENT, _UNSUPPORTED, _NOT_FOUND, _NO_DRIVER, _GPU_LOST, _OTHER = 2, 3, 6, 9, 15, 255
-_RECOVERY_ACTIONS = ("None", "Reset", "Reboot", "Drain P2P", "Drain and Reset")
 
 
 class _Exit(Exception):
@@ -20,7 +20,7 @@ class _Exit(Exception):
 class _Options(argparse.ArgumentParser):
     def __init__(self) -> None:
         super().__init__(add_help=False, allow_abbrev=False)
-        for names in (("-L", "--list-gpus"), ("-q", "--query"), ("-r", "--gpu-reset")):
+        for names in (("-L", "--list-gpus"), ("-q", "--query"), ("-x", "--xml-format"), ("-r", "--gpu-reset")):
             self.add_argument(*names, action="store_true")
         self.add_argument("-i", "--id")
         self.add_argument("-pm", "--persistence-mode", choices=("0", "1", "DISABLED", "ENABLED"))
@@ -42,6 +42,10 @@ def systemctl(machine: Machine, arguments: list[str]) -> Answer:
 def nvidia_smi(machine: Machine, arguments: list[str]) -> Answer:
     if not machine.driver_ready:
         return _NO_DRIVER, "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.\n"
+    answering = [gpu for gpu in machine.gpus if not machine.is_lost(gpu)]
+    if arguments in (["nvlink", "--status"], ["topo", "-m"]):
+        lines = checked.topology(answering) if "topo" in arguments else checked.nvlink_status(machine, answering)
+        return 0, "".join(f"{line}\n" for line in lines)
     try:
         options = _Options().parse_args(arguments)
         if options.list_gpus and options.id:
@@ -82,6 +86,8 @@ def _perform(machine: Machine, options: argparse.Namespace, gpus: list[Gpu]) -> 
     if options.query_compute_apps:
         rows = [_process(gpu) for gpu in gpus if gpu.workload]
         return _table(options.query_compute_apps, options.format, _process(machine.gpus[0]), rows)
+    if options.query and options.xml_format:
+        return checked.xml_report(machine, [gpu for gpu in gpus if not machine.is_lost(gpu)])
     if options.query:
         return _report(machine, gpus)
     return [f"GPU {gpu.index}: {MODEL} (UUID: {gpu.uuid})" for gpu in gpus]
@@ -122,7 +128,7 @@ def _report(machine: Machine, gpus: list[Gpu]) -> list[str]:
         "GPU Recovery Action": "gpu_recovery_action",
     }
     lines = ["", "==============NVSMI LOG==============", ""]
-    lines += [f"{'Driver Version':55}: {DRIVER_VERSION}", "", f"{'Attached GPUs':55}: {len(machine.gpus)}"]
+    lines += [f"{'Driver Version':55}: {machine.driver_version}", "", f"{'Attached GPUs':55}: {len(machine.gpus)}"]
     for gpu in gpus:
         facts = _describe(machine, gpu)
         lines += [
@@ -141,11 +147,11 @@ def _describe(machine: Machine, gpu: Gpu) -> dict[str, str]:
         "pci.bus_id": gpu.pci_bus_id,
         "name": MODEL,
         "serial": gpu.serial,
-        "driver_version": DRIVER_VERSION,
-        "vbios_version": "96.00.BC.00.01",
+        "driver_version": machine.driver_version,
+        "vbios_version": machine.firmware,
         "persistence_mode": _switch(gpu.persistence),
         "mig.mode.current": _switch(on=False),
-        "gpu_recovery_action": _RECOVERY_ACTIONS[readings["GET_GPU_RECOVERY_ACTION"]],
+        "gpu_recovery_action": checked.RECOVERY_ACTIONS[readings["GET_GPU_RECOVERY_ACTION"]],
         "ecc.errors.uncorrected.volatile.total": str(readings["ECC_DBE_VOL_TOTAL"]),
         "ecc.errors.corrected.aggregate.total": str(readings["ECC_SBE_VOL_TOTAL"]),
         "ecc.errors.uncorrected.aggregate.total": str(readings["ECC_DBE_VOL_TOTAL"]),
@@ -166,4 +172,8 @@ def _switch(on: bool) -> str:
     return "Enabled" if on else "Disabled"
 
 
-PROGRAMS: dict[str, Callable[[Machine, list[str]], Answer]] = {"nvidia-smi": nvidia_smi, "systemctl": systemctl}
+PROGRAMS: dict[str, Callable[[Machine, list[str]], Answer]] = {
+    "nvidia-smi": nvidia_smi,
+    "systemctl": systemctl,
+    checked.GPU_PROGRAM: checked.gpu_program,
+}

@@ -28,6 +28,7 @@ class Fault:
     signal: str
     cured_by: ActionName | None
     recurs_after: int = 3  # readings, once an action has failed to cure it
+    real: bool = True  # or else a false alarm
     active: bool = True
     showing: bool = True
     occurred: datetime | None = None
@@ -208,6 +209,9 @@ class Machine:
         for fault in self.faults.values():
             if fault.uuid in uuids:
                 fault.undergo(ActionName.RESET_GPU)
+
+    def swap(self, uuid: str) -> None:
+        self.uuids = tuple(f"GPU-{next(_serial)}-{at}" if old == uuid else old for at, old in enumerate(self.uuids))
 
     def due(self) -> datetime | None:
         """When `advance` next has something to do."""

@@ -5,9 +5,10 @@ keeps two controllers from handing out the same room twice.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Literal
 
 from remediator.core.breaker import Fleet, Member, applies, judge
 from remediator.core.faults import ActionName
@@ -29,15 +30,33 @@ class Claim:
     repair: str
     member: Member
     request: Request
+    spare: int = 0  # for a new node: how many such may be held beside the limits
+
+
+@dataclass(frozen=True, slots=True)
+class Loan:
+    """A check's request for nodes that stay in service. It gets slots for all or none, and only those left over."""
+
+    holder: str
+    members: tuple[Member, ...]
+    request: Request
+    running: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.holder}/{'+'.join(member.node.name for member in self.members)}"
 
 
 @dataclass(frozen=True, slots=True)
 class Admission:
     status: FleetStatus
     grants: Mapping[str, Grant]
+    loans: Mapping[str, Denial | None]
 
 
-def admit(requests: list[Claim], fleet: Fleet, policy: FleetPolicy, now: datetime) -> Admission:
+def admit(
+    requests: list[Claim], fleet: Fleet, policy: FleetPolicy, now: datetime, loans: Sequence[Loan] = ()
+) -> Admission:
     """`requests` must hold every open repair that asks for anything: what is not asked for is released."""
     books = _Books(requests, fleet, policy, now)
     grants = {}
@@ -46,7 +65,11 @@ def admit(requests: list[Claim], fleet: Fleet, policy: FleetPolicy, now: datetim
         no_cordon = books.cordon(claim) if request.cordon else None
         no_disruption = no_cordon or (books.disrupt(claim, request.action) if request.action else None)
         grants[claim.repair] = Grant(request, no_cordon, no_disruption)
-    return Admission(books.status(), grants)
+    lent = {
+        loan.key: books.lend(loan)
+        for loan in sorted(loans, key=lambda it: (not it.running, it.request.since, it.holder))
+    }
+    return Admission(books.status(), grants, lent)
 
 
 def _queue_position(claim: Claim) -> tuple[bool, bool, datetime, str]:
@@ -74,11 +97,14 @@ class _Books:
         out = set(self._slots.values())
         # Nodes that wait weeks for an RMA must not starve the repairs. Past their own budget, they count again.
         waiting = sorted((c.request.since, c.member.node.name) for c in claims if c.request.parked)
-        parked = {name for _, name in waiting[: policy.limits.max_parked.of(len(members))]}
+        aside = {name for _, name in waiting[: policy.limits.max_parked.of(len(members))]}
+        self._joining = [holder for holder in fleet.control.status.joining if holder in self._slots]
+        aside |= {self._slots[holder] for holder in self._joining}
+        self._lent: set[str] = set()
         for name, member in members.items():
             for group, _, _ in self._budgets(member):
                 self._size[group] += 1
-                self._ours[group] += name in out and name not in parked
+                self._ours[group] += name in out and name not in aside
                 self._others[group] += name not in out and not _in_service(member)
 
         asked = {(c.repair, c.request.attempt, c.request.action) for c in claims}
@@ -96,7 +122,9 @@ class _Books:
             or (hourly and self._counts(item, _HOUR))
             or (item.action is ActionName.REPLACE and self._counts(item, _DAY))
         )
-        return self._judged.but(trips=tuple(self._trips), slots=self._slots, disruptions=kept)
+        return self._judged.but(
+            trips=tuple(self._trips), slots=self._slots, joining=tuple(self._joining), disruptions=kept
+        )
 
     def cordon(self, claim: Claim) -> Denial | None:
         if claim.member.node.isolated:
@@ -104,12 +132,13 @@ class _Books:
         if stop := self._stop(claim, excusable=claim.request.latched):
             return stop
         if claim.repair not in self._slots:
-            if full := self._no_room(claim):
+            if len(self._joining) < claim.spare and len(self._slots) < MAX_SLOTS:
+                self._joining.append(claim.repair)
+                self._slots[claim.repair] = claim.member.node.name
+            elif full := self._no_room(claim):
                 return full
-            self._slots[claim.repair] = claim.member.node.name
-            for group, _, _ in self._budgets(claim.member):
-                self._ours[group] += 1
-                self._others[group] -= not _in_service(claim.member)
+            else:
+                self._count(claim, 1)
         self._trips = [
             trip.but(excused=(*trip.excused, claim.repair))
             if applies(trip, claim.member, claim.request.faults) and claim.repair not in trip.excused
@@ -117,6 +146,37 @@ class _Books:
             for trip in self._trips
         ]
         return None
+
+    def lend(self, loan: Loan) -> Denial | None:
+        names = [member.node.name for member in loan.members]
+        if engaged := self._lent.intersection(names):
+            return Denial(HeldBy.LIMIT, f"Another check has {min(engaged)}.")
+        taken: list[Claim] = []
+        for member in loan.members:
+            claim = Claim(f"{loan.holder}/{member.node.name}", member, loan.request)
+            # A node that a repair holds has its slot.
+            denial = self._stop(claim, excusable=False) or (None if member.node.isolated else self._no_room(claim))
+            if denial:
+                for one in taken:
+                    self._count(one, -1)
+                needs = (
+                    f" A group of {len(names)} needs a slot for each." if taken and denial.by is HeldBy.LIMIT else ""
+                )
+                return Denial(denial.by, denial.reason + needs)
+            if not member.node.isolated:
+                self._count(claim, 1)
+                taken.append(claim)
+        self._lent.update(names)
+        return None
+
+    def _count(self, claim: Claim, slots: Literal[1, -1]) -> None:
+        if slots > 0:
+            self._slots[claim.repair] = claim.member.node.name
+        else:
+            del self._slots[claim.repair]
+        for group, _, _ in self._budgets(claim.member):
+            self._ours[group] += slots
+            self._others[group] -= slots * (not _in_service(claim.member))
 
     def disrupt(self, claim: Claim, action: ActionName) -> Denial | None:
         if stop := self._stop(claim, excusable=False):

@@ -57,6 +57,8 @@ class FleetStatus(Stored):
     reset_seen: datetime | None = Field(None, description="The time on the last reset that was carried out.")
     counts_from: datetime | None = Field(None, description="What happened earlier cannot open the breaker again.")
     slots: dict[str, str] = Field({}, description="The node that each repair may hold out of service.")
+    joining: tuple[str, ...] = Field((), description="The slots that count against `checks.burnIn.maxJoining`.")
+    burn_in_since: dict[str, datetime] = Field({}, description="By pool: when burn-in was switched on.")
     disruptions: tuple[Disruption, ...] = ()
     published: Published | None = None
 

@@ -1,5 +1,6 @@
 """The NodeCheck: some checks on one node, or one check among several. Also the source of the CRD's schema."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
@@ -76,7 +77,7 @@ class CheckSpec(Stored):
     purpose: Purpose = Purpose.REQUEST
     because: Text = ""
     repair: Name | None = Field(None, description="The NodeRepair that it serves.")
-    gpus: tuple[Word, ...] = Field((), max_length=MAX_GPUS, description="What to check if work runs on the others.")
+    gpus: tuple[Word, ...] = Field((), max_length=MAX_GPUS, description="Only these, since work runs on the others.")
     again: Order | None = Field(None, description="Start afresh.")
     cancel: Order | None = None
 
@@ -160,7 +161,9 @@ class CheckStatus(Stored):
     since: datetime | None = Field(None, description="When it last started afresh.")
     runs_before: int = Field(0, description="How many runs there were until then.")
     again_seen: datetime | None = None
+    cordoned_at: datetime | None = None
     failed_at: datetime | None = None
+    faults: tuple[str, ...] = Field((), description="What Prometheus showed during a burn-in after an upgrade.")
     all_slow: bool = False
     ending: Ending | None = None
     ended_at: datetime | None = None
@@ -186,6 +189,14 @@ class NodeCheck(Stored):
 
     def job_name(self, run: Run, node: str) -> str:
         return f"{_label(self.name, 40)}-{short_hash(self.name + self.uid)}-{run.number}-{run.nodes.index(node)}"
+
+
+@dataclass(frozen=True, slots=True)
+class StartCheck:
+    """Create this record, unless it exists. A group's check gets its other nodes from whoever creates it."""
+
+    name: str
+    spec: CheckSpec
 
 
 def check_name(node: str, purpose: Purpose, occasion: str) -> str:

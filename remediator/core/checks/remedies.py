@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from remediator.core.check_results import CUSTOM_PREFIX, CheckName
-from remediator.core.faults import ActionName, FaultKind, Remedy
+from remediator.core.faults import ActionName, FaultKind, Remedy, Source
 
 FAULT_PREFIX = "check-"
 
@@ -55,4 +55,4 @@ def remedy(fault: str, ladders: Mapping[str, Ladder] = {}) -> Remedy | None:
     if (check := check_of(fault)) is None:
         return None
     title, ladder = REMEDIES.get(check, (f"The site's own check {check} fails", _CABLE))
-    return Remedy(fault, title, check="", alert="", kind=FaultKind.EVENT, ladder=ladders.get(check, ladder))
+    return Remedy(fault, title, "", "", FaultKind.EVENT, ladders.get(check, ladder), source=Source.CHECK)

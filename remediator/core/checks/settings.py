@@ -1,6 +1,6 @@
 """The config's `checks`: when which checks run. A pool may override any of it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -62,7 +62,7 @@ class GroupSettings(Settings):
 
 
 class SuspectSettings(Settings):
-    faults: tuple[str, ...] = ("gpu-suspect",)
+    faults: tuple[str, ...] = ("gpu-suspect", "preflight-failed")
     run: Checks = (CheckName.ECC, CheckName.KNOWN_ANSWER, CheckName.DCGM_DIAG_3)
 
 
@@ -91,8 +91,8 @@ class CheckSettings(CheckTools):
                     break
         return checks
 
-    def undefined(self, inherited: Collection[str] = ()) -> Iterator[str]:
-        """The custom checks that are used, and defined neither here nor in `inherited`."""
+    def refuse_undefined(self, inherited: Collection[str] = ()) -> None:
         lists = (self.after_repair, self.burn_in.run, self.periodic.run, self.suspect.run, self.rma, self.ladders)
         for checks in (*lists, *self.after_fault.values()):
-            yield from (check for check in checks if check not in (*self.check_names, *inherited))
+            if unknown := next((check for check in checks if check not in (*self.check_names, *inherited)), None):
+                raise ValueError(f"{unknown[:60]} is used, but checks.custom does not define it")

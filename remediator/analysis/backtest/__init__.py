@@ -1,0 +1,1 @@
+"""A config on the past that a Prometheus holds."""

@@ -1,0 +1,148 @@
+"""What the three commands read: files as people save them, times, periods and configs."""
+
+import codecs
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ValidationError, model_validator
+
+from remediator.config import Config
+from remediator.config.yamlfile import read_model
+from remediator.core.values import LONGEST_DURATION, format_duration, format_time, parse_duration
+
+M = TypeVar("M", bound=BaseModel)
+
+NO_PROMETHEUS = "http://prometheus.invalid"
+
+_MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)", re.ASCII)
+_DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})(?!\d)", re.ASCII)
+_CLOCK = re.compile(r"[T ,]+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?", re.ASCII)
+
+
+class InputError(Exception):
+    """The message names the cause, and where it is."""
+
+
+def shown(value: object) -> str:
+    text = str(value)
+    return repr(text[:60] + ("..." if len(text) > 60 else ""))
+
+
+def read_text(path: Path, largest: int) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(largest + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(raw) > largest:
+        raise InputError(f"{path}: is larger than the limit of {largest // 2**20} MiB")
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in raw[:2]:
+        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")  # what Excel calls CSV
+    if "\0" in text:
+        raise InputError(f"{path}: is not a text file; unpack it, or save it as UTF-8 text")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def parse_time(text: str) -> datetime:
+    """A date and time whose order is not in doubt, or Unix seconds or milliseconds. Without a zone it is UTC."""
+    text = " ".join(text.upper().split())
+    try:
+        if unix := re.fullmatch(r"(\d{10})(?:\.\d+|\d{3})?", text, re.ASCII):
+            moment = datetime.fromtimestamp(int(unix[1]), UTC)
+        else:
+            moment = datetime.fromisoformat(_as_iso(text))
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        doubt = "; day and month could be either way round" if re.match(r"\d\d?[/-]\d\d?[/-]\d", text) else ""
+        raise ValueError(f"{shown(text)} is not a time like 2027-03-01T14:30:00Z{doubt}") from None
+    if not 2000 <= moment.year < 2200:
+        raise ValueError(f"{shown(text)} is not between the years 2000 and 2199")
+    return moment
+
+
+def _as_iso(text: str) -> str:
+    date = _YEAR_FIRST.match(text) or _DOTTED.match(text)
+    if date is None:
+        if not re.fullmatch(r"\d{8}(T.+)?", text):
+            raise ValueError(text)
+        return text
+    day, rest = f"{date['year']}-{int(date['month']):02}-{int(date['day']):02}", text[date.end() :]
+    if not rest:
+        return day
+    if (clock := _CLOCK.fullmatch(rest)) is None or (clock[3] and not 1 <= int(clock[1]) <= 12):
+        raise ValueError(text)
+    hour = int(clock[1]) % 12 + 12 * (clock[3] == "PM") if clock[3] else int(clock[1])
+    return f"{day}T{hour:02}{clock[2]}{clock[4] if clock[4] and clock[4][0] in '+-' else ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    start: datetime
+    end: datetime
+
+    @classmethod
+    def from_flags(cls, since: str | None, start: str | None, end: str | None, now: datetime) -> Self:
+        if since and start:
+            raise InputError("give --since or --from, not both")
+        try:
+            last = min(parse_time(end), now) if end else now
+            first = parse_time(start) if start else last - parse_duration(since or "30d")
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        if first >= last:
+            raise InputError(f"the period from {format_time(first)} to {format_time(last)} is empty")
+        if last - first > LONGEST_DURATION:
+            raise InputError(f"a period is at most {format_duration(LONGEST_DURATION)} long")
+        return cls(first, last)
+
+    @property
+    def length(self) -> timedelta:
+        return self.end - self.start
+
+    def overlap(self, start: datetime, end: datetime) -> timedelta:
+        return max(timedelta(), min(end, self.end) - max(start, self.start))
+
+
+class _Offline(Config):
+    """The controller's config, without the need for what only the controller uses."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _addresses_are_optional(cls, written: Any) -> Any:
+        unused = {"prometheus": {"url": NO_PROMETHEUS}, "webhook": {"tokenFile": "unused"}}
+        return {**unused, **written} if isinstance(written, Mapping) else written
+
+
+def read_config(path: Path | None) -> Config:
+    return read_model(path, _Offline) if path else config_from({})
+
+
+def config_from(settings: Mapping[str, object]) -> Config:
+    return _Offline.model_validate(settings)
+
+
+def enforcing(config: Config) -> Config:
+    """As if it were in force everywhere. Reminders decide nothing, and would wake each waiting repair every hour."""
+
+    def in_force(policy: M) -> M:
+        consent = vars(policy)["consent"].model_copy(update={"remind_after": LONGEST_DURATION})
+        return policy.model_copy(update={"mode": "enforce", "consent": consent})
+
+    return in_force(config).model_copy(update={"pools": tuple(map(in_force, config.pools))})
+
+
+def causes(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        for each in error.errors()[:5]
+    )

@@ -1,0 +1,1 @@
+"""One result, as a terminal table, JSON, CSV or a page."""

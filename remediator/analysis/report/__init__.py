@@ -1,0 +1,1 @@
+"""What the NodeRepair records say about a period."""

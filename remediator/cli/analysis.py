@@ -1,0 +1,88 @@
+"""What `backtest`, `simulate` and `report` share: the forms of a result, progress, and errors in their input."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from remediator.cli.cluster import printable
+from remediator.cli.common import BAD_INPUT, fail
+
+if TYPE_CHECKING:
+    from remediator.analysis.output.document import Document
+
+_WIDTH_IN_A_PIPE = 200
+_LINES_OF_PROGRESS = 10
+
+
+class Form(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    HTML = "html"
+
+
+Output = Annotated[Form, typer.Option("--output", "-o", case_sensitive=False, help="html is one page, with charts.")]
+TableName = Annotated[str | None, typer.Option("--table", help="Only this table. CSV gives the first by default.")]
+Since = Annotated[str | None, typer.Option(help="How far back, like 7d. The default is 30d.")]
+From = Annotated[str | None, typer.Option("--from", help="Like 2027-03-01 or 2027-03-01T09:00+01:00; UTC by default.")]
+To = Annotated[str | None, typer.Option("--to", help="The end, by default now. A date alone means its midnight.")]
+
+
+@contextmanager
+def checked_input() -> Iterator[None]:
+    from remediator.analysis.inputs import InputError
+    from remediator.config import ConfigError
+
+    try:
+        yield
+    except (InputError, ConfigError) as error:
+        fail(printable(str(error)), BAD_INPUT)
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """On standard error: a bar on a terminal, and elsewhere a few lines if there are many steps."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, told = Console(stderr=True), 0
+
+    def advance(done: int, total: int) -> None:
+        nonlocal told
+        bar.update(task, completed=done, total=total, refresh=True)
+        if not console.is_terminal and done < total and (reached := done * _LINES_OF_PROGRESS // total) > told:
+            told = reached
+            typer.echo(f"{doing}: {done / total:.0%}", err=True)
+
+    with Progress(console=console, transient=True, auto_refresh=False, disable=not console.is_terminal) as bar:
+        task = bar.add_task(doing, total=None)
+        yield advance
+
+
+def show(document: "Document", form: Form, table: str | None) -> None:
+    from dataclasses import replace
+
+    from rich.console import Console
+
+    from remediator.analysis.output import formats
+
+    if table:
+        if not (chosen := [one for one in document.tables if one.key == table]):
+            names = ", ".join(one.key for one in document.tables)
+            fail(f"there is no table {table[:60]!r}; there are: {names}", BAD_INPUT)
+        document = replace(document, tables=chosen)
+    if form is Form.TABLE:
+        formats.print_tables(document, Console(width=None if Console().is_terminal else _WIDTH_IN_A_PIPE))
+    elif form is Form.JSON:
+        typer.echo(formats.to_json(document), nl=False)
+    elif form is Form.CSV:
+        typer.echo(formats.to_csv(document.tables[0]).encode(errors="replace"), nl=False)
+        for note in document.notes:
+            typer.echo(printable(note), err=True)
+    else:
+        from remediator.analysis.output.page import to_html
+
+        typer.echo(to_html(document).encode(errors="replace"), nl=False)

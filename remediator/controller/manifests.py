@@ -8,6 +8,7 @@ from remediator.catalog.rules import to_yaml
 from remediator.controller import roles
 from remediator.controller.authorship import authorship_policies
 from remediator.controller.objects import JOBS_NAMESPACE
+from remediator.core.checks.record import CheckSpec, CheckStatus
 from remediator.core.cluster import DOMAIN
 from remediator.core.fleet import FleetSpec, FleetStatus
 from remediator.core.record import RepairSpec, RepairStatus
@@ -48,8 +49,40 @@ def crds() -> list[Manifest]:
     ]
     return [
         repairs,
+        _checks_crd(),
         _crd("FleetControl", _schema(FleetSpec), _schema(FleetStatus), fleet_columns),
     ]
+
+
+def _checks_crd() -> Manifest:
+    spec = _schema(CheckSpec)
+    for field in ("nodes", "checks", "purpose"):
+        spec["properties"][field]["x-kubernetes-validations"] = [
+            {"rule": "self == oldSelf", "message": "create another NodeCheck instead"}
+        ]
+    spec["properties"]["purpose"]["default"] = "request"
+    spec["x-kubernetes-validations"] = [
+        {
+            "rule": "'nccl-group' in self.checks ? size(self.checks) == 1 : size(self.nodes) == 1",
+            "message": "a NodeCheck runs nccl-group alone among its nodes, or other checks on one node",
+        }
+    ]
+    columns = [
+        _column("Nodes", ".status.summary"),
+        _column("Purpose", ".spec.purpose"),
+        _column("Phase", ".status.phase"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Reason", ".status.reason"),
+        _column("Because", ".spec.because") | _WIDE,
+    ]
+    checks = _crd("NodeCheck", spec, _schema(CheckStatus), columns)
+    checks["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = [
+        {
+            "rule": "size(self.metadata.name) <= 63",
+            "message": "the name becomes a label, so it has at most 63 characters",
+        }
+    ]
+    return checks
 
 
 def rbac(namespace: str = NAME, *, enforcing: bool = True) -> list[Manifest]:
@@ -71,7 +104,8 @@ def observing_access(namespace: str) -> list[Manifest]:
     cluster_rules = [
         _rule(DOMAIN, ["noderepairs"], [*_WATCH, "create", "patch", "delete"]),
         _rule(DOMAIN, ["fleetcontrols"], [*_WATCH, "create"]),
-        _rule(DOMAIN, ["noderepairs/status", "fleetcontrols/status"], ["update"]),
+        _rule(DOMAIN, ["nodechecks"], [*_WATCH, "create", "delete"]),
+        _rule(DOMAIN, ["noderepairs/status", "nodechecks/status", "fleetcontrols/status"], ["update"]),
         _rule("", ["nodes", "pods"], _WATCH),
         _rule("apps", ["replicasets"], ["get"]),
         *roles.api_rules(),

@@ -7,6 +7,7 @@ from remediator.catalog.xids import code_of, fault_name
 from remediator.core.faults import ActionName
 from remediator.lab.errors import BadRequest, suggestion
 from remediator.lab.fault_table import FAULTS
+from remediator.lab.flaws import FLAWS
 from remediator.lab.machine import Gpu, Injection, Machine
 from remediator.lab.symptoms import Logged, Symptoms
 
@@ -20,11 +21,11 @@ def inject(machine: Machine, typed: str, gpu: int | None = None, fixed_by: str |
 
 
 def symptoms_of(fault: str) -> Symptoms:
-    if fault in FAULTS:
-        return FAULTS[fault]
+    if symptoms := FAULTS.get(fault) or FLAWS.get(fault):
+        return symptoms
     if code := code_of(fault):
         return Symptoms(logs=(Logged(code),))
-    raise BadRequest(f"the lab cannot inject {fault[:80]!r}; {suggestion(fault, FAULTS)}")
+    raise BadRequest(f"the lab cannot inject {fault[:80]!r}; {suggestion(fault, [*FAULTS, *FLAWS])}")
 
 
 def _gpu(machine: Machine, index: int | None) -> Gpu:
@@ -37,7 +38,7 @@ def _gpu(machine: Machine, index: int | None) -> Gpu:
 
 def _cure(fault: str, fixed_by: str | None) -> ActionName | None:
     if fixed_by is None:
-        return _usual_cure(fault)
+        return FLAWS[fault].usual_cure if fault in FLAWS else _usual_cure(fault)
     if fixed_by == NEVER:
         return None
     if fixed_by not in CURES:

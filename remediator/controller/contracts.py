@@ -34,6 +34,7 @@ class Contracts:
         try:
             while True:
                 await asyncio.sleep(_ROUND_SECONDS)
+                await self._state.rush.over()
                 if self._state.problem is None:
                     await self._round()
         finally:

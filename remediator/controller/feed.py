@@ -1,8 +1,9 @@
 """Polls Prometheus and Alertmanager for the whole fleet, so that a storm costs about as many queries as one alert."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -49,13 +50,19 @@ class Feed:
     def __init__(self, state: State, on_view: Callable[[View], None]) -> None:
         self._state, self._on_view = state, on_view
         self._questions: dict[str, tuple[str, frozenset[Question]]] = {}
-        self._hurry = asyncio.Event()
+        self._hurry, self._asked_more = asyncio.Event(), asyncio.Event()
+        self._asked_at, self._hurried_at = now(), 0.0
         self._last = View()
 
-    def ask(self, repair: str, node: str, questions: frozenset[Question], *, hurry: bool = False) -> None:
+    def ask(self, repair: str, node: str, questions: frozenset[Question]) -> None:
         _, before = self._questions.pop(repair, ("", frozenset()))
         self._questions[repair] = node, questions
-        if hurry or questions - before:
+        if questions - before:
+            self._asked_more.set()
+
+    def hurry(self, after: datetime) -> None:
+        """Has Prometheus asked anew, unless it has been since then."""
+        if self._asked_at < after:
             self._hurry.set()
 
     def forget(self, repair: str) -> None:
@@ -74,19 +81,35 @@ class Feed:
                 history = History(prometheus, policies.catalog, config.evidence)
                 answerer = Answerer(prometheus, policies.catalog.queries)
                 while self._state.policies is policies:
+                    self._hurried_at = time.monotonic() if self._hurry.is_set() else self._hurried_at
                     self._hurry.clear()
+                    self._asked_more.clear()
+                    self._asked_at = now()
                     view, (silences, deaf) = await asyncio.gather(self._look(history, answerer), _listen(alertmanager))
                     self._publish(replace(view, silences=silences, deaf=deaf))
                     await self._rest(config.evidence.interval.total_seconds())
 
     async def _rest(self, interval: float) -> None:
         spacing = min(interval, _SHORTEST_SPACING_SECONDS)
-        await asyncio.sleep(spacing)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._hurry.wait(), interval - spacing)
+
+        async def hurried() -> None:
+            await self._hurry.wait()
+            await asyncio.sleep(self._hurried_at + spacing * (3 if self._state.rush.on else 1) - time.monotonic())
+
+        async def asked_more() -> None:
+            await asyncio.sleep(spacing)
+            await self._asked_more.wait()
+            await self._state.rush.over()  # and then the whole burst's questions are asked together
+
+        waits = [asyncio.create_task(wait()) for wait in (hurried, asked_more)]
+        try:
+            await asyncio.wait(waits, timeout=interval, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
 
     async def _look(self, history: History, answerer: Answerer) -> View:
-        asked_at = now()
+        asked_at = self._asked_at
         asked: dict[str, frozenset[Question]] = {}
         for node, questions in self._questions.values():
             asked[node] = asked.get(node, frozenset()) | questions

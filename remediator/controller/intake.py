@@ -39,6 +39,7 @@ class Intake:
         new = list({item.key: item for item in findings if item.key not in keys}.values())[: MAX_FINDINGS - len(held)]
         if not new:
             return 0
+        state.read_evidence(max(finding.received_at for finding in new))
         name = joined.name if joined else derived_name(node.name, node.uid, newest.sequence + 1 if newest else 1)
         try:
             if joined:

@@ -46,12 +46,13 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
         admission.show(view)
 
     feed = Feed(state, on_view)
-    state.subscribe(queue.add, admission.poke)
+    state.subscribe(queue.add, admission.poke, feed.hurry)
     try:
         async with asyncio.TaskGroup() as tasks:
             pods = Pods(state, tasks)
             reconciler = Reconciler(state, writer, intake, feed, admission, pods)
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
+            loops.append(reconciler.announcer.run())
             loops.append(Contracts(state, writer, intake).run())
             loops.append(report(state, pods, lease))
             for loop in (feed.run(), admission.run(), Housekeeping(state, writer, intake, admission).run(), *loops):

@@ -1,14 +1,14 @@
 """One pass over one repair: observe, `step`, store the record, and only then perform the effects."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import structlog
 
 from remediator.clients.kubernetes import BudgetRefused, Conflict, KubeError, NotFound
-from remediator.controller import metrics, objects
+from remediator.controller import metrics, objects, rush
 from remediator.controller.admission import Admission
+from remediator.controller.announcer import Announcer
 from remediator.controller.feed import Feed, View
 from remediator.controller.intake import Intake
 from remediator.controller.pods import Pods
@@ -43,6 +43,7 @@ class Reconciler:
     ) -> None:
         self._state, self._writer, self._intake = state, writer, intake
         self._feed, self._admission, self._pods = feed, admission, pods
+        self.announcer = Announcer(writer, state.rush)
         self._replies: dict[str, _Replies] = defaultdict(_Replies)
 
     async def reconcile(self, name: str) -> float | None:
@@ -64,6 +65,9 @@ class Reconciler:
 
     async def _pass(self, name: str) -> float | None:
         state = self._state
+        node = state.nodes.items.get(state.open[name].spec.node_name)
+        if node and node.isolated and state.rush.defers(state.open[name]):
+            return rush.RETRY_SECONDS
         looked_up = await self._look_up(state.open[name])
         # Nothing is awaited from here to the write, so the step sees one moment.
         repair, view = state.open.get(name), self._admission.view
@@ -74,11 +78,15 @@ class Reconciler:
         policy = state.policies.for_node(observed.node)
         result = step(repair, observed, self._admission.grants.get(name), policy, objects.now())
 
-        self._feed.ask(name, repair.spec.node_name, result.questions, hurry=result.wants_snapshot)
+        self._feed.ask(name, repair.spec.node_name, result.questions)
+        awaits_first_evidence = result.wants_snapshot and repair.status.mode is None and not result.status.evidence
+        if result.wants_snapshot:
+            hints = (hint.received_at for hint in repair.spec.findings if awaits_first_evidence)
+            self._feed.hurry(max(hints, default=objects.now()))
         self._pods.want(name, repair.spec.node_name, result.wants_pods)
         self._admission.ask(name, result.status.request)
-        if result.wants_grant:
-            return _RETRY_SECONDS  # The grant is a moment away, and then one write tells the whole story.
+        if result.wants_grant or (awaits_first_evidence and not repair.spec.decisions):
+            return _RETRY_SECONDS  # The answer is a moment away, and then one write tells the whole story.
         if result.status != repair.status and not await self._store(repair, version, result.status):
             return _AT_ONCE
         delay = await self._perform_all(result.effects, repair, observed.node, node_version, policy)
@@ -155,7 +163,7 @@ class Reconciler:
         for effect in effects:
             try:
                 if isinstance(effect, Announce):
-                    await self._announce(effect, repair, node)
+                    self._announce(effect, repair, node)
                 elif delay is None:
                     await self._perform(effect, repair, node_version, policy)
             except (Conflict, NotFound) as error:
@@ -205,9 +213,8 @@ class Reconciler:
             return replace(answer, error=clip(str(error), 300))
         return answer
 
-    async def _announce(self, event: Announce, repair: Repair, node: Node | None) -> None:
+    def _announce(self, event: Announce, repair: Repair, node: Node | None) -> None:
         if event.reason == "Reminder":
             log.warning(event.message, repair=repair.name, node=repair.spec.node_name)
         if node:
-            with suppress(KubeError):
-                await self._writer.announce(event, node)
+            self.announcer.add(event, node)

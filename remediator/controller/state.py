@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, Kube, NotFound
 from remediator.config.policies import Policies
 from remediator.controller import objects
+from remediator.controller.rush import Rush
 from remediator.core.breaker import Member
 from remediator.core.cluster import Job, Node
 from remediator.core.fleet import FLEET_NAME, FleetControl
@@ -31,6 +33,7 @@ class State:
         self.published: Published | None = None
         # Told "node", "repair", "fleet" or "all", and the name, on every replica.
         self.listeners: list[Callable[[str, str], None]] = []
+        self.rush = Rush()
         self._by_node: dict[str, set[str]] = defaultdict(set)
         self._by_hardware: dict[str, set[str]] = defaultdict(set)
         self.unsubscribe()
@@ -43,11 +46,16 @@ class State:
         self.jobs = Cache(kube, objects.JOBS, objects.job_from, self._job_changed, REPAIR_LABEL, on_sync=self._wake_all)
         self.caches: list[Cache[Any]] = [self.nodes, self.repairs, self.fleets, self.jobs]
 
-    def subscribe(self, wake_repair: Callable[[str], None], wake_fleet: Callable[[], None]) -> None:
-        self._wake_repair, self._wake_fleet = wake_repair, wake_fleet
+    def subscribe(
+        self,
+        wake_repair: Callable[[str], None],
+        wake_fleet: Callable[[], None],
+        read_evidence: Callable[[datetime], None],
+    ) -> None:
+        self._wake_repair, self._wake_fleet, self.read_evidence = wake_repair, wake_fleet, read_evidence
 
     def unsubscribe(self) -> None:
-        self.subscribe(_nobody, _nobody)
+        self.subscribe(_nobody, _nobody, _nobody)
 
     def configure(self, policies: Policies) -> None:
         self.policies = policies
@@ -133,6 +141,7 @@ class State:
                 for key in identities(new.status.machine):
                     self._by_hardware[key].add(new.name)
         for repair in filter(None, [new or old]):
+            self.rush.follow(repair.name, new)
             self._wake_repair(repair.name)
             self.wake_node(repair.spec.node_name)
             self._tell("repair", repair.name)

@@ -14,6 +14,7 @@ from remediator.clients.endpoint import Endpoint
 from remediator.clients.receivers import NotificationSettings
 from remediator.config.api import ApiSettings
 from remediator.core import standins
+from remediator.core.checks.remedies import fault_of
 from remediator.core.cluster import RACK_LABEL
 from remediator.core.detectors import DetectorSettings
 from remediator.core.faults import Source
@@ -77,11 +78,17 @@ class Config(PoolPolicy, CatalogSettings):
     def _check_names(self) -> Self:
         catalog = Catalog(self)
         others = [name for name, it in standins.remedies(self.detectors).items() if it.source is not Source.REQUEST]
+        defined = (self.checks, *(pool.checks for pool in self.pools))
+        others += [fault_of(check) for checks in defined for check in checks.check_names]
+        with refused_at("checks"):
+            self.checks.refuse_undefined()
         with refused_at("consent", "faults"):
             _check_faults(self.consent, catalog, others)
         for index, pool in enumerate(self.pools):
             with refused_at("pools", index, "consent", "faults"):
                 _check_faults(pool.consent, catalog, others)
+            with refused_at("pools", index, "checks"):
+                pool.checks.refuse_undefined(self.checks.check_names)
             with refused_at("pools", index, "name"):
                 if any(earlier.name == pool.name for earlier in self.pools[:index]):
                     raise ValueError(f"there is already a pool named {pool.name}")

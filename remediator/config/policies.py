@@ -10,6 +10,7 @@ from remediator.actions import ACTIONS
 from remediator.catalog import Catalog
 from remediator.config.model import Config
 from remediator.core import standins
+from remediator.core.checks import remedies as check_remedies
 from remediator.core.cluster import Node
 from remediator.core.faults import Remedy
 from remediator.core.policy import FleetPolicy, Policy, PoolPolicy
@@ -43,13 +44,14 @@ class Policies:
         settings = self.settings_of(pool)
         if node and not self.manages(node):
             settings = settings.model_copy(update={"mode": "shadow"})
-        remedy = partial(self.remedy, node_labels=node.labels if node else {})
+        remedy = partial(self.remedy, node_labels=node.labels if node else {}, pool=pool)
         return Policy(
             settings, remedy, ACTIONS, self.config.evidence, pool, self.config.detectors, self.config.nodes.rack_label
         )
 
-    def remedy(self, fault: str, node_labels: Mapping[str, str] = {}) -> Remedy | None:
-        return self._stand_ins.get(fault) or self.catalog.remedy(fault, node_labels)
+    def remedy(self, fault: str, node_labels: Mapping[str, str] = {}, pool: str | None = None) -> Remedy | None:
+        stand_in = self._stand_ins.get(fault) or check_remedies.remedy(fault, self.settings_of(pool).checks.ladders)
+        return stand_in or self.catalog.remedy(fault, node_labels)
 
 
 def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import ValidationError
 
 from remediator.clients.kubernetes import Json
+from remediator.core import cluster
 from remediator.core.cluster import (
     DOMAIN,
     KUBELET_CONDITIONS,
@@ -28,7 +29,7 @@ API_VERSION = f"{DOMAIN}/v1alpha1"
 REPAIRS = f"/apis/{API_VERSION}/noderepairs"
 FLEETS = f"/apis/{API_VERSION}/fleetcontrols"
 NODES = "/api/v1/nodes"
-JOBS_NAMESPACE = "gpu-remediator-jobs"
+JOBS_NAMESPACE = cluster.JOBS_NAMESPACE
 JOBS = f"/apis/batch/v1/namespaces/{JOBS_NAMESPACE}/jobs"
 FIELD_MANAGER = "gpu-remediator"
 
@@ -105,7 +106,8 @@ def pod_from(raw: Json) -> Pod:
     containers = status.get("containerStatuses") or ()
     states = [container.get("state") or {} for container in containers]
     starts = [_time(state["running"].get("startedAt")) for state in states if "running" in state]
-    waiting = [state["waiting"] for state in states if "waiting" in state]
+    first = [container.get("state") or {} for container in status.get("initContainerStatuses") or ()]
+    waiting = [state["waiting"] for state in (*first, *states) if "waiting" in state]
     terminated: Json = next((state["terminated"] for state in states if "terminated" in state), {})
     return Pod(
         namespace=metadata["namespace"],
@@ -139,11 +141,11 @@ def pod_path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
-def job_from(raw: Json) -> Job:
+def job_from(raw: Json, owner_label: str = REPAIR_LABEL) -> Job:
     true = {item["type"] for item in (raw.get("status") or {}).get("conditions") or () if item["status"] == "True"}
     return Job(
         name=raw["metadata"]["name"],
-        repair=raw["metadata"]["labels"][REPAIR_LABEL],
+        repair=raw["metadata"]["labels"][owner_label],
         suspend_asked=raw["spec"].get("suspend", False),
         suspended="Suspended" in true,
         succeeded="Complete" in true,

@@ -35,6 +35,19 @@ class Writer:
         with suppress(NotFound, Conflict):
             await self._kube.delete(f"{objects.REPAIRS}/{repair.name}", repair.uid)
 
+    async def create(self, collection: str, body: Json) -> Json:
+        return await self._kube.create(collection, body)
+
+    async def status(self, kind: str, collection: str, name: str, version: str | None, status: Json) -> Json:
+        return await self._kube.replace(f"{collection}/{name}/status", _with_status(kind, name, version, status))
+
+    async def delete(self, path: str, uid: str) -> None:
+        with suppress(NotFound, Conflict):
+            await self._kube.delete(path, uid)
+
+    async def suspend_job(self, name: str) -> Json:
+        return await self._kube.patch(f"{objects.JOBS}/{name}", {"spec": {"suspend": True}})
+
     async def create_fleet(self) -> Json:
         return await self._kube.create(objects.FLEETS, objects.new_object("FleetControl", FLEET_NAME, {}))
 

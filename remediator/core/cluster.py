@@ -7,6 +7,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 DOMAIN = "gpu-remediator.io"
+JOBS_NAMESPACE = "gpu-remediator-jobs"
 HOLD_LABEL = f"{DOMAIN}/hold"
 REQUEST_LABEL = f"{DOMAIN}/request"
 STATE_LABEL = f"{DOMAIN}/state"

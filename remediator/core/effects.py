@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
+from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Node, Pod
 
 
@@ -60,4 +61,4 @@ class Announce:
     warning: bool = False
 
 
-Effect = ChangeNode | Evict | DeletePod | AnnotatePod | RunJob | Announce
+Effect = ChangeNode | Evict | DeletePod | AnnotatePod | RunJob | StartCheck | Announce

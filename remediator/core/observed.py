@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from remediator.core.checks.record import NodeCheck
 from remediator.core.cluster import Job, Node, Pod
 from remediator.core.fleet import FleetControl
 from remediator.core.record import HeldBy, RepairStatus, Request
@@ -42,6 +43,8 @@ class Observed:
     peers: Mapping[str, Peers] = field(default_factory=dict)  # by pod UID
     evictions: Mapping[str, EvictionAnswer] = field(default_factory=dict)  # by pod UID
     jobs: Mapping[str, Job] | None = None
+    checks: Mapping[str, NodeCheck] | None = None  # those on this node
+    owes_burn_in: bool = False  # its last one failed or was cut short
     errors: Mapping[Trouble, str] = field(default_factory=dict)
     silence: Callable[[Mapping[str, str]], str | None] | None = None  # describes a silence that matches these labels
     external_labels: Mapping[str, str] = field(default_factory=dict)  # what Prometheus adds to every alert

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from remediator.core.capture_settings import DiagnosticsSettings
+from remediator.core.checks.settings import CheckSettings
 from remediator.core.cluster import RACK_LABEL, Pod
 from remediator.core.detectors import REQUEST_PREFIX, DetectorSettings
 from remediator.core.faults import ActionName, Remedy
@@ -176,6 +177,7 @@ class PoolPolicy(Settings):
     validation: ValidationSettings = ValidationSettings()
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     jobs: JobSettings = JobSettings()
+    checks: CheckSettings = CheckSettings()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from datetime import datetime
 
 from remediator.core import attempt, people, standins
 from remediator.core.capture import follow_capture
+from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import (
     DOMAIN,
     HOLD_LABEL,
@@ -71,6 +72,11 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
     if repair.status.phase.ended or (observed.node is None and not observed.node_gone):
         return Result(repair.status)
     node = observed.node or Node(repair.spec.node_name, repair.spec.node_uid, repair.created)
+    if node.ledger and node.ledger.repair.startswith(HOLDER_PREFIX):
+        reason = (
+            f"A burn-in has the node; see `kubectl get nodecheck {node.ledger.repair.removeprefix(HOLDER_PREFIX)}`."
+        )
+        return Result(repair.status.but(held_by=HeldBy.BUSY, reason=reason, request=None))
     if node.ledger and node.ledger.repair != repair.name:
         return Result(repair.status)  # the marks of a deleted record come off first
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)

@@ -6,7 +6,16 @@ import pytest
 
 from remediator.core import admit, attempt, gates, pursuit
 from remediator.core.record import Phase
-from tests.core import test_breaker, test_consent, test_drain, test_idle, test_limits, test_people, test_repair
+from tests.core import (
+    test_breaker,
+    test_capture,
+    test_consent,
+    test_drain,
+    test_idle,
+    test_limits,
+    test_people,
+    test_repair,
+)
 
 hands_off = test_people.test_hands_off_stops_the_repair_wherever_it_is_and_it_goes_on_afterwards
 in_turn = test_limits.test_queued_nodes_are_repaired_in_turn
@@ -21,6 +30,8 @@ GATES = {
     "evidence": partial(test_repair.test_data_that_stops_neither_clears_a_fault_nor_lets_the_repair_start, "exporter"),
     "slot": test_consent.test_by_default_a_critical_fault_is_cordoned_and_then_waits_for_a_person,
     "workloads_known": test_repair.test_a_new_controller_looks_at_the_pods_before_it_goes_on,
+    "start_capture": test_capture.test_the_capture_starts_at_the_cordon_and_is_over_while_a_person_is_asked,
+    "capture_finished": test_capture.test_the_drain_waits_for_a_stuck_capture_only_until_its_time_is_up,
     "consent": test_consent.test_by_default_a_critical_fault_is_cordoned_and_then_waits_for_a_person,
     "window": partial(
         test_idle.test_outside_a_window_the_node_is_cordoned_and_disruption_waits, test_idle.LATER["window"]

@@ -887,6 +887,413 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: nodechecks.gpu-remediator.io
+spec:
+  group: gpu-remediator.io
+  scope: Cluster
+  names:
+    kind: NodeCheck
+    plural: nodechecks
+    singular: nodecheck
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Nodes
+          type: string
+          jsonPath: .status.summary
+        - name: Purpose
+          type: string
+          jsonPath: .spec.purpose
+        - name: Phase
+          type: string
+          jsonPath: .status.phase
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+        - name: Reason
+          type: string
+          jsonPath: .status.reason
+        - name: Because
+          type: string
+          jsonPath: .spec.because
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              properties:
+                nodes:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 253
+                        type: string
+                      uid:
+                        description: If set, another Node of the same name is not checked.
+                        maxLength: 253
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  maxItems: 32
+                  minItems: 1
+                  type: array
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: create another NodeCheck instead
+                checks:
+                  items:
+                    maxLength: 80
+                    type: string
+                  maxItems: 16
+                  minItems: 1
+                  type: array
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: create another NodeCheck instead
+                purpose:
+                  enum:
+                    - request
+                    - validation
+                    - join
+                    - upgrade
+                    - inventory
+                    - periodic
+                    - group
+                    - suspect
+                    - rma
+                  type: string
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: create another NodeCheck instead
+                  default: request
+                because:
+                  maxLength: 1024
+                  type: string
+                repair:
+                  maxLength: 253
+                  type: string
+                  description: The NodeRepair that it serves.
+                gpus:
+                  description: Only these, since work runs on the others.
+                  items:
+                    maxLength: 80
+                    type: string
+                  maxItems: 32
+                  type: array
+                again:
+                  properties:
+                    by:
+                      maxLength: 253
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    reason:
+                      maxLength: 1024
+                      type: string
+                  required:
+                    - by
+                    - at
+                  type: object
+                  description: Start afresh.
+                cancel:
+                  properties:
+                    by:
+                      maxLength: 253
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    reason:
+                      maxLength: 1024
+                      type: string
+                  required:
+                    - by
+                    - at
+                  type: object
+              required:
+                - nodes
+                - checks
+              type: object
+              x-kubernetes-validations:
+                - rule: "'nccl-group' in self.checks ? size(self.checks) == 1 : size(self.nodes) == 1"
+                  message: a NodeCheck runs nccl-group alone among its nodes, or other checks on one node
+            status:
+              properties:
+                phase:
+                  enum:
+                    - Queued
+                    - Running
+                    - NeedsAttention
+                    - Passed
+                    - Failed
+                    - Inconclusive
+                    - Skipped
+                    - Cancelled
+                  type: string
+                reason:
+                  type: string
+                heldBy:
+                  description: 'Why a repair is not moving: the same word in the record, the metrics and the logs.'
+                  enum:
+                    - shadow
+                    - hold
+                    - other-controller
+                    - silence
+                    - pause
+                    - breaker
+                    - limit
+                    - rate
+                    - evidence
+                    - unknown
+                    - consent
+                    - window
+                    - cooldown
+                    - busy
+                    - settle
+                    - diagnostics
+                    - drain
+                    - stuck
+                  type: string
+                summary:
+                  type: string
+                nodes:
+                  items:
+                    properties:
+                      name:
+                        type: string
+                      uid:
+                        type: string
+                      results:
+                        items:
+                          properties:
+                            check:
+                              maxLength: 80
+                              type: string
+                            outcome:
+                              enum:
+                                - passed
+                                - failed
+                                - could-not-run
+                              type: string
+                            detail:
+                              maxLength: 400
+                              type: string
+                            uuids:
+                              items:
+                                maxLength: 80
+                                type: string
+                              maxItems: 32
+                              type: array
+                            measurements:
+                              items:
+                                description: A bandwidth in GB/s. More is better.
+                                properties:
+                                  value:
+                                    maximum: 1000000000.0
+                                    minimum: 0
+                                    type: number
+                                  uuid:
+                                    maxLength: 80
+                                    type: string
+                                  expected:
+                                    maximum: 1000000000.0
+                                    minimum: 0
+                                    type: number
+                                required:
+                                  - value
+                                type: object
+                              maxItems: 32
+                              type: array
+                            slow:
+                              type: boolean
+                            facts:
+                              additionalProperties:
+                                maxLength: 200
+                                type: string
+                              maxProperties: 12
+                              propertyNames:
+                                maxLength: 80
+                              type: object
+                          required:
+                            - check
+                            - outcome
+                          type: object
+                        type: array
+                      versions:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      memory:
+                        description: What is known of a node across its checks. Each record takes it over from the last.
+                        properties:
+                          at:
+                            format: date-time
+                            type: string
+                          hardware:
+                            type: string
+                          bootID:
+                            type: string
+                          versions:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          accepted:
+                            additionalProperties:
+                              type: string
+                            description: The versions that need no burn-in.
+                            type: object
+                          acceptedAt:
+                            format: date-time
+                            type: string
+                          owesBurnIn:
+                            type: boolean
+                          baseline:
+                            additionalProperties:
+                              type: number
+                            description: For each check, the first passing figure in GB/s.
+                            type: object
+                          latest:
+                            additionalProperties:
+                              type: number
+                            description: For each check, the last passing figure in GB/s.
+                            type: object
+                          ran:
+                            additionalProperties:
+                              format: date-time
+                              type: string
+                            description: When a check of each purpose last ran.
+                            type: object
+                        required:
+                          - at
+                        type: object
+                    required:
+                      - name
+                      - uid
+                    type: object
+                  type: array
+                runs:
+                  items:
+                    description: One Job on each of its nodes.
+                    properties:
+                      number:
+                        type: integer
+                      round:
+                        type: integer
+                      nodes:
+                        items:
+                          type: string
+                        type: array
+                      checks:
+                        items:
+                          type: string
+                        type: array
+                      reach:
+                        description: How a run gets at the GPUs.
+                        enum:
+                          - all
+                          - spare
+                          - some
+                          - none
+                        type: string
+                      startedAt:
+                        format: date-time
+                        type: string
+                      startBy:
+                        format: date-time
+                        type: string
+                      finishBy:
+                        format: date-time
+                        type: string
+                      endedAt:
+                        format: date-time
+                        type: string
+                      outcome:
+                        enum:
+                          - passed
+                          - failed
+                          - could-not-run
+                        type: string
+                        description: Unset on an ended run that was stopped, and says nothing.
+                      detail:
+                        type: string
+                      bandwidth:
+                        type: number
+                        description: A group's bus bandwidth, in GB/s.
+                    required:
+                      - number
+                      - nodes
+                      - checks
+                      - reach
+                      - startedAt
+                      - startBy
+                      - finishBy
+                    type: object
+                  type: array
+                since:
+                  format: date-time
+                  type: string
+                  description: When it last started afresh.
+                runsBefore:
+                  description: How many runs there were until then.
+                  type: integer
+                againSeen:
+                  format: date-time
+                  type: string
+                cordonedAt:
+                  format: date-time
+                  type: string
+                failedAt:
+                  format: date-time
+                  type: string
+                faults:
+                  description: What Prometheus showed during a burn-in after an upgrade.
+                  items:
+                    type: string
+                  type: array
+                allSlow:
+                  type: boolean
+                ending:
+                  description: How the check will end, once its findings are stored and its marks are gone.
+                  properties:
+                    phase:
+                      enum:
+                        - Queued
+                        - Running
+                        - NeedsAttention
+                        - Passed
+                        - Failed
+                        - Inconclusive
+                        - Skipped
+                        - Cancelled
+                      type: string
+                    reason:
+                      type: string
+                    keepCordon:
+                      type: boolean
+                  required:
+                    - phase
+                    - reason
+                  type: object
+                endedAt:
+                  format: date-time
+                  type: string
+              type: object
+          x-kubernetes-validations:
+            - rule: size(self.metadata.name) <= 63
+              message: the name becomes a label, so it has at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: fleetcontrols.gpu-remediator.io
 spec:
   group: gpu-remediator.io
@@ -1053,6 +1460,17 @@ spec:
                   additionalProperties:
                     type: string
                   description: The node that each repair may hold out of service.
+                  type: object
+                joining:
+                  description: The slots that count against `checks.burnIn.maxJoining`.
+                  items:
+                    type: string
+                  type: array
+                burnInSince:
+                  additionalProperties:
+                    format: date-time
+                    type: string
+                  description: 'By pool: when burn-in was switched on.'
                   type: object
                 disruptions:
                   items:

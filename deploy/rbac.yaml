@@ -44,7 +44,18 @@ rules:
   - apiGroups:
       - gpu-remediator.io
     resources:
+      - nodechecks
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - delete
+  - apiGroups:
+      - gpu-remediator.io
+    resources:
       - noderepairs/status
+      - nodechecks/status
       - fleetcontrols/status
     verbs:
       - update

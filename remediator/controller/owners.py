@@ -65,7 +65,7 @@ class Owners:
             return
         try:
             pod = await self._pod_that_was_hit(repair, hit, *key.groups())
-            checkpoints = await self._checkpoints(hit, pod) if hit.blame is Blame.CORRUPTION else []
+            checkpoints = await self._checkpoints(repair, hit, pod) if hit.blame is Blame.CORRUPTION else []
             if not self._leading():
                 raise Unavailable("this replica no longer holds the Lease")
             about = {"apiVersion": "v1", "kind": "Pod", "namespace": key[1], "name": key[2], "uid": pod and pod.uid}
@@ -93,10 +93,11 @@ class Owners:
         since = hit.evidence.confirmed_at or hit.occurred
         return pod if pod and (pod.created or since) <= since else None
 
-    async def _checkpoints(self, hit: Hit, pod: Pod | None) -> list[datetime]:
+    async def _checkpoints(self, repair: Repair, hit: Hit, pod: Pod | None) -> list[datetime]:
         """The annotation shows only the newest checkpoint; the metric's history also shows those before it."""
         policies = self._state.policies
-        found = [written] if pod and (written := annotated_checkpoint(pod)) else []
+        recorded = [workload.checkpoint_at for workload in repair.status.workloads if workload.pod == hit.pod]
+        found = list(filter(None, [*recorded, annotated_checkpoint(pod) if pod else None]))
         if query := policies.catalog.queries.checkpoints():
             prometheus = Prometheus(policies.config.prometheus)
             try:

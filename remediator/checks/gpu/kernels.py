@@ -195,13 +195,13 @@ _READ_BACK = _each_word(
 )
 
 WRITE_MEMORY = Kernel("memory", 50, _each_word("st.global.u64 [%w1], %w2;"), "")
-MEMORY = Kernel("memory", 50, f"{_READ_BACK} mov.b64 {{%r1, %r2}}, %w5; {_fold('%r1', '%r2')}", "@memory")
+MEMORY = Kernel("memory", 50, f"{_READ_BACK} mov.b64 {{%r1, %r2}}, %w5; {_fold('%r1', '%r2')}", "e22486c7d9d1f3e5")
 ARITHMETIC = (
-    Kernel("integer", 50, _rounds(_INTEGER), "@integer"),
-    Kernel("fp32", 50, _rounds(_SINGLE), "@fp32"),
-    Kernel("fp64", 50, _rounds(_DOUBLE), "@fp64"),
-    Kernel("tensor-fp16", 70, _tensor("f16", 8, 2), "@tensor-fp16", "e"),
-    Kernel("tensor-int8", 72, _tensor("s8", 2, 1), "@tensor-int8", "b"),
-    Kernel("tensor-bf16", 80, _tensor("bf16", 4, 2), "@tensor-bf16", "bfloat16"),
+    Kernel("integer", 50, _rounds(_INTEGER), "bafa898f66ee232d"),
+    Kernel("fp32", 50, _rounds(_SINGLE), "38350905cd464220"),
+    Kernel("fp64", 50, _rounds(_DOUBLE), "edccfb6f2b7e6201"),
+    Kernel("tensor-fp16", 70, _tensor("f16", 8, 2), "87d94df5b71aa7cf", "e"),
+    Kernel("tensor-int8", 72, _tensor("s8", 2, 1), "f8c8198a336a96bd", "b"),
+    Kernel("tensor-bf16", 80, _tensor("bf16", 4, 2), "87d94df5b71aa7cf", "bfloat16"),
 )
 ANSWERS = {kernel.unit: kernel.answer for kernel in (MEMORY, *ARITHMETIC)}

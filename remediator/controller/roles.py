@@ -27,7 +27,7 @@ def role_rules(role: Role) -> list[Json]:
             _rule("", ["nodes"], ["get", "list", "watch"]),
             _rule("coordination.k8s.io", ["leases"], ["get"]) | {"resourceNames": [LEASE_NAME]},
         ],
-        Role.APPROVER: [_rule(DOMAIN, ["noderepairs"], ["create", "patch"])],
+        Role.APPROVER: [_rule(DOMAIN, ["noderepairs", "nodechecks"], ["create", "patch"])],
         Role.ADMIN: [_rule(DOMAIN, ["fleetcontrols"], ["create", "patch"]), _rule("", ["nodes"], ["patch"])],
     }
     return [rule for each in list(Role)[: list(Role).index(role) + 1] for rule in added[each]]

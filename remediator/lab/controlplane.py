@@ -3,12 +3,14 @@
 import json
 import secrets
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import aiohttp
 
+from remediator.clients.kubernetes import Json
 from remediator.lab.credentials import write_key_pair, write_kubeconfig, write_private
 from remediator.lab.errors import LabError
 from remediator.lab.ports import LOOPBACK
@@ -18,7 +20,7 @@ from remediator.lab.server import Server, wait_ready
 ADMIN, KUBELET = "lab-admin", "lab-kubelet"
 _WORKLOAD_PROGRAMS = ("kube-controller-manager", "kube-scheduler")
 _CONTROLLERS = "disruption,job,daemonset,replicaset,deployment,statefulset,serviceaccount,garbagecollector,namespace"
-_AUDIT_POLICY = {
+_AUDIT_POLICY: Json = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
@@ -50,8 +52,10 @@ class Write:
 class ControlPlane(Server):
     """With `workloads=False` only etcd and the API server run, which is quicker, and no pod is made or scheduled."""
 
-    def __init__(self, directory: Path, *, workloads: bool = True) -> None:
+    def __init__(self, directory: Path, *, workloads: bool = True, audit: Sequence[Json] = ()) -> None:
+        """`audit` holds audit policy rules that come before the lab's own, which log the metadata of every write."""
         super().__init__(directory)
+        self._audit_policy = _AUDIT_POLICY | {"rules": [*audit, *_AUDIT_POLICY["rules"]]}
         self._workload_programs = _WORKLOAD_PROGRAMS if workloads else ()
         self._tokens = {user: secrets.token_hex(16) for user in (ADMIN, KUBELET, *_WORKLOAD_PROGRAMS)}
         self._key, self.ca_file = self.directory / "server.key", self.directory / "server.crt"
@@ -92,7 +96,7 @@ class ControlPlane(Server):
         """Every write that was asked of the API server, refused ones and dry runs included."""
         lines = (self.directory / "audit.log").read_text().split("\n")[:-1]  # the last may be half written
         writes = (_read_write(line) for line in lines if user is None or user in line)
-        return [write for write in writes if user in (None, write.user)]
+        return [write for write in writes if user in (None, write.user) and write.verb not in ("get", "list", "watch")]
 
     @property
     def _authorization(self) -> dict[str, str]:
@@ -114,7 +118,7 @@ class ControlPlane(Server):
     def _api_server_flags(self) -> list[str]:
         users = "".join(f"{token},{user},{user},system:masters\n" for user, token in self._tokens.items())
         policy = self.directory / "audit-policy.json"
-        policy.write_text(json.dumps(_AUDIT_POLICY))
+        policy.write_text(json.dumps(self._audit_policy))
         return [
             f"--etcd-servers=http://{self._etcd.address}",
             f"--bind-address={LOOPBACK}",

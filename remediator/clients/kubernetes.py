@@ -6,6 +6,7 @@ import json
 import random
 import resource
 import socket
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from http import HTTPStatus
@@ -56,6 +57,7 @@ PAGE_SIZE = 200  # About 3 MB of Nodes, which parse in a few tens of millisecond
 # The server ends each watch after this long, so a longer silence means that the server or the path to it is dead.
 WATCH_SECONDS = (45, 75)
 WATCH_GRACE_SECONDS = 10
+_LONGEST_TURN_SECONDS = 5
 LARGEST_EVENT = 16 * 2**20
 
 
@@ -76,6 +78,8 @@ class Kube:
         self._queued = queued
         self._unlimited = unlimited
         self._opening = asyncio.Semaphore(CONCURRENT_REQUESTS)  # A thousand TLS handshakes at once stall the loop.
+        self.requests_per_second: float | None = None  # `unqueued` requests are never held back
+        self._next_turn = 0.0
 
     @property
     def access(self) -> Access:
@@ -152,6 +156,7 @@ class Kube:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
+        await self._wait_for_turn()
         with self._transport_errors():
             async with asyncio.timeout(REQUEST_SECONDS), self._opening:
                 reply = await self._send(self._unlimited, "GET", path, params, None, seconds + WATCH_GRACE_SECONDS)
@@ -167,9 +172,21 @@ class Kube:
     async def _request(
         self, method: str, path: str, params: Mapping[str, str] | None = None, body: Json | None = None
     ) -> Json:
+        await self._wait_for_turn()
         with self._transport_errors():
             async with await self._send(self._queued, method, path, params, body, REQUEST_SECONDS) as reply:
                 return _decode(await reply.read())
+
+    async def _wait_for_turn(self) -> None:
+        """Refuses rather than waits long: what was decided before the wait might no longer hold after it."""
+        if self.requests_per_second is None:
+            return
+        now = time.monotonic()
+        turn = max(self._next_turn, now - 1)  # a quiet second earns that second's requests at once
+        if turn - now > _LONGEST_TURN_SECONDS:
+            raise Unavailable(f"kubernetes.requestsPerSecond ({self.requests_per_second:g}) is used up")
+        self._next_turn = turn + 1 / self.requests_per_second
+        await asyncio.sleep(turn - now)
 
     async def _send(
         self,

@@ -32,6 +32,10 @@ class NodeSettings(Settings):
     rack_label: str = Field(RACK_LABEL, min_length=1)
 
 
+class KubernetesSettings(Settings):
+    requests_per_second: float | None = Field(None, ge=5, allow_inf_nan=False)
+
+
 class RetentionSettings(Settings):
     ended: Duration = timedelta(days=400)
     dismissed: Duration = timedelta(days=30)
@@ -65,6 +69,7 @@ class Config(PoolPolicy, CatalogSettings):
     prometheus: Endpoint
     alertmanager: Endpoint | None = None
     webhook: WebhookSettings
+    kubernetes: KubernetesSettings = KubernetesSettings()
     nodes: NodeSettings = NodeSettings()
     detectors: DetectorSettings = DetectorSettings()
     api: ApiSettings = ApiSettings()

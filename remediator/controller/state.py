@@ -59,6 +59,7 @@ class State:
 
     def configure(self, policies: Policies) -> None:
         self.policies = policies
+        self.kube.requests_per_second = policies.config.kubernetes.requests_per_second
         for node in self.nodes.items.values():
             self._enrol(node)
         self._wake_all()

@@ -180,3 +180,14 @@ async def test_requests_are_bounded_and_unqueued_ones_pass_them(tmp_path):
         assert len(stuck) == kubernetes.CONCURRENT_REQUESTS
         release.set()
         assert len(await task) == 100
+
+
+async def test_a_rate_limit_refuses_what_would_wait_too_long_and_spares_the_lease(kube, maps, monkeypatch):
+    monkeypatch.setattr(kubernetes, "_LONGEST_TURN_SECONDS", 0)
+    kube.requests_per_second = 0.0001
+    await kube.create(maps, config_map("first"))
+    with pytest.raises(Unavailable, match="requestsPerSecond"):
+        await kube.create(maps, config_map("second"))
+    assert [item["metadata"]["name"] async for item in kube.unqueued().list(maps) if "value" in item["data"]] == [
+        "first"
+    ]

@@ -191,6 +191,10 @@ class NodeCheck(Stored):
         return f"{_label(self.name, 40)}-{short_hash(self.name + self.uid)}-{run.number}-{run.nodes.index(node)}"
 
 
+class CheckList(Stored):
+    items: tuple[NodeCheck, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class StartCheck:
     """Create this record, unless it exists. A group's check gets its other nodes from whoever creates it."""

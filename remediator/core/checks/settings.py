@@ -1,5 +1,6 @@
 """The config's `checks`: when which checks run. A pool may override any of it."""
 
+import re
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -15,8 +16,8 @@ from remediator.core.checks.remedies import FITTING, REMEDIES, Ladder
 from remediator.core.values import Duration, Settings
 
 
-def _known(check: str) -> str:
-    if check not in REMEDIES and not check.startswith(CUSTOM_PREFIX):
+def known_check(check: str) -> str:
+    if check not in REMEDIES and not re.fullmatch(rf"{CUSTOM_PREFIX}[a-z0-9-]{{1,32}}", check):
         raise ValueError(f"{check[:40]!r} is not a check; there are {', '.join(REMEDIES)} and {CUSTOM_PREFIX}NAME")
     return check
 
@@ -35,24 +36,24 @@ def _lightest_first(ladder: Ladder) -> Ladder:
     return ladder
 
 
-Check = Annotated[str, AfterValidator(_known)]
+Check = Annotated[str, AfterValidator(known_check)]
 Checks = Annotated[tuple[Check, ...], Field(max_length=MAX_RESULTS), AfterValidator(_on_one_node)]
 
 _QUICK = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER)
-_LIGHT = (*_QUICK, CheckName.NVLINK)
+LIGHT = (*_QUICK, CheckName.NVLINK)
 _OFTENEST = timedelta(seconds=1)
 
 
 class BurnInSettings(Settings):
     enabled: bool = False
-    run: Checks = Field((*_LIGHT, CheckName.INFINIBAND, CheckName.NCCL, CheckName.DCGM_DIAG_3), min_length=1)
+    run: Checks = Field((*LIGHT, CheckName.INFINIBAND, CheckName.NCCL, CheckName.DCGM_DIAG_3), min_length=1)
     version_labels: tuple[str, ...] = Field((), max_length=8)
     max_joining: NonNegativeInt = 0
 
 
 class PeriodicSettings(Settings):
     every: Duration | None = Field(None, ge=_OFTENEST)
-    run: Checks = Field(_LIGHT, min_length=1)
+    run: Checks = Field(LIGHT, min_length=1)
 
 
 class GroupSettings(Settings):

@@ -1,0 +1,1 @@
+"""The loops that feed `core.checks` and perform its effects."""

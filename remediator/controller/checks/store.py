@@ -1,0 +1,142 @@
+"""Every replica's watched copy of the NodeChecks and their Jobs, and what they say of each node and of the fleet."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import median
+
+from remediator.clients.cache import Cache
+from remediator.clients.kubernetes import Json, Kube
+from remediator.controller import objects
+from remediator.core.checks.memory import FEWEST_PEERS, hardware_of
+from remediator.core.checks.record import CHECK_LABEL, HOLDER_PREFIX, CheckSpec, Memory, NodeCheck
+from remediator.core.cluster import Job, Node
+
+CHECKS = f"/apis/{objects.API_VERSION}/nodechecks"
+
+Index = dict[str, set[str]]
+
+
+def _nobody(_: str) -> None:
+    """A standby replica has no use for news."""
+
+
+class CheckStore:
+    """`on_change` hears of each node whose checks have changed."""
+
+    def __init__(self, kube: Kube, on_change: Callable[[str], None], on_sync: Callable[[], None]) -> None:
+        self.open: dict[str, NodeCheck] = {}
+        self.wake: Callable[[str], None] = _nobody
+        self._on_change = on_change
+        self._by_node: Index = defaultdict(set)
+        self._jobs_by_check: Index = defaultdict(set)
+        # By the Node's UID: its newest memory, and the record that holds it.
+        self.memories: dict[str, tuple[Memory, str]] = {}
+        self._figures: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        self.records = Cache(kube, CHECKS, _slim, self._record_changed, on_sync=on_sync)
+        self.jobs = Cache(kube, objects.JOBS, job_from, self._job_changed, CHECK_LABEL, on_sync=on_sync)
+
+    def on(self, node_name: str) -> list[NodeCheck]:
+        return [self.records.items[name] for name in self._by_node.get(node_name, ())]
+
+    def by_name(self, node_name: str) -> dict[str, NodeCheck] | None:
+        return {check.name: check for check in self.on(node_name)} if self.records.synced else None
+
+    def jobs_of(self, check: str) -> dict[str, Job]:
+        return {(job := self.jobs.items[key]).name: job for key in self._jobs_by_check.get(check, ())}
+
+    def memory(self, node: Node | None) -> Memory | None:
+        return self.memories[node.uid][0] if node and node.uid in self.memories else None
+
+    def owes_burn_in(self, node: Node | None) -> bool:
+        memory = self.memory(node)
+        return memory is not None and memory.owes_burn_in
+
+    def median(self, node: Node, check: str) -> float | None:
+        peers = [value for uid, value in self._figures.get((hardware_of(node), check), {}).items() if uid != node.uid]
+        return median(peers) if len(peers) >= FEWEST_PEERS else None
+
+    def may_hold(self, holder: str) -> bool:
+        """Whether a ledger of this name may be an open check's."""
+        name = holder.removeprefix(HOLDER_PREFIX)
+        return name != holder and (name in self.open or not self.records.synced)
+
+    def wake_node(self, node_name: str) -> None:
+        for name in self._by_node.get(node_name, set()) & self.open.keys():
+            self.wake(name)
+
+    def wake_all(self) -> None:
+        for name in (*self.open, *self._jobs_by_check):
+            self.wake(name)
+
+    def stop_waking(self) -> None:
+        self.wake = _nobody
+
+    def _record_changed(self, old: NodeCheck | None, new: NodeCheck | None) -> None:
+        if old:
+            self.open.pop(old.name, None)
+            for node in old.spec.names:
+                _unlist(self._by_node, node, old.name)
+        if new:
+            for node in new.spec.names:
+                self._by_node[node].add(new.name)
+            if not new.status.phase.ended:
+                self.open[new.name] = new
+        for check in filter(None, (old, new)):
+            for outcome in check.status.nodes:
+                if outcome.memory:
+                    self._remember(outcome.name, outcome.uid)
+        for check in filter(None, [new or old]):
+            self.wake(check.name)
+            for node in check.spec.names:
+                self._on_change(node)
+
+    def _remember(self, node_name: str, uid: str) -> None:
+        if before := self.memories.pop(uid, None):
+            for check in before[0].latest:
+                del self._figures[before[0].hardware, check][uid]
+        held = (
+            (outcome.memory, check.name)
+            for check in self.on(node_name)
+            if (outcome := check.status.of(node_name)) and outcome.uid == uid and outcome.memory
+        )
+        if newest := max(held, key=lambda pair: pair[0].at, default=None):
+            self.memories[uid] = newest
+            for check, value in newest[0].latest.items():
+                self._figures[newest[0].hardware, check][uid] = value
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old:
+            _unlist(self._jobs_by_check, old.repair, f"{objects.JOBS_NAMESPACE}/{old.name}")
+        if new:
+            self._jobs_by_check[new.repair].add(f"{objects.JOBS_NAMESPACE}/{new.name}")
+        for job in filter(None, [new or old]):
+            self.wake(job.repair)
+
+
+def check_from(raw: Json) -> NodeCheck:
+    metadata = raw["metadata"]
+    identity = {"name": metadata["name"], "uid": metadata["uid"], "created": metadata["creationTimestamp"]}
+    return NodeCheck.model_validate({**identity, "spec": raw["spec"], "status": raw.get("status") or {}})
+
+
+def check_object(name: str, spec: CheckSpec) -> Json:
+    return objects.new_object("NodeCheck", name, spec.to_json())
+
+
+def job_from(raw: Json) -> Job:
+    return objects.job_from(raw, CHECK_LABEL)
+
+
+def _slim(raw: Json) -> NodeCheck:
+    """Of an ended check, only its verdict, its failures and what it remembers."""
+    check = check_from(raw)
+    if not check.status.phase.ended:
+        return check
+    nodes = tuple(outcome.but(results=outcome.failures, versions={}) for outcome in check.status.nodes)
+    return check.but(status=check.status.but(runs=(), nodes=nodes))
+
+
+def _unlist(index: Index, key: str, name: str) -> None:
+    index[key].discard(name)
+    if not index[key]:
+        del index[key]

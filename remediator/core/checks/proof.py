@@ -1,0 +1,134 @@
+"""The part of a repair's validation that loads the GPUs: which checks it needs, and what their records say."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from remediator.core import standins
+from remediator.core.check_results import MAX_RESULTS, CheckName
+from remediator.core.checks.record import CheckPhase, CheckSpec, NodeCheck, Purpose, StartCheck, Target, check_name
+from remediator.core.checks.remedies import check_of, fault_of
+from remediator.core.checks.turn import gpu_work
+from remediator.core.plan import wants_node
+from remediator.core.record import HeldBy, Outcome, Phase, Repair, Validation, clip
+from remediator.core.turn import A_MOMENT, Hold, Turn
+
+# These load no GPU but the ones that they are told to.
+_BESIDE_WORK = (
+    CheckName.GPU_COUNT,
+    CheckName.ECC,
+    CheckName.NVLINK,
+    CheckName.INFINIBAND,
+    CheckName.MEMORY_BANDWIDTH,
+    CheckName.KNOWN_ANSWER,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """With neither `hold` nor `failure`, the checks have passed or none was needed."""
+
+    hold: Hold | None = None
+    failure: str | None = None
+    passed: tuple[str, ...] = ()
+    finished: datetime | None = None
+
+
+def names_wanted_by(repair: Repair, validation: Validation | None) -> tuple[str, ...]:
+    """The records of this validation: first the node alone, then among others."""
+    if validation is None:
+        return ()
+    occasion = f"{repair.name} {repair.uid} {validation.since.timestamp()}"
+    return tuple(check_name(repair.spec.node_name, Purpose.VALIDATION, f"{occasion} {part}") for part in (1, 2))
+
+
+def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
+    """A record's verdict counts at any time. One is started only once the node is up."""
+    if not (turn.policy.enforcing and turn.settings.checks.enabled):
+        return Proof()
+    if turn.observed.checks is None:
+        return Proof(_waiting(validation, "NodeChecks cannot be read", HeldBy.UNKNOWN))
+    wanted, passed, finished = _wanted(turn, validation), list[str](), None
+    parts = [check for check in wanted if check != CheckName.NCCL_GROUP], [*{*wanted} & {CheckName.NCCL_GROUP}]
+    for name, checks in zip(names_wanted_by(turn.repair, validation), parts, strict=True):
+        record = turn.observed.checks.get(name)
+        if record is None and checks:
+            return Proof(_start(turn, validation, name, checks) if may_start else A_MOMENT)
+        if record and record.status.phase is not CheckPhase.PASSED and (proof := _verdict(turn, validation, record)):
+            return proof
+        if record:
+            passed, finished = [*passed, *_passed(record)], record.status.ended_at
+    return Proof(passed=tuple(passed), finished=finished)
+
+
+def _wanted(turn: Turn, validation: Validation) -> list[str]:
+    settings, status = turn.settings.checks, turn.status
+    faults = [item.fault for item in status.evidence if item.confirmed_at and wants_node(item, turn.policy)]
+    checks = list(_failed_checks(turn))
+    thorough = validation.thorough or turn.observed.owes_burn_in
+    acted = any(one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN for one in status.attempts)
+    # A node that is in service, or that nobody has touched, is not kept from its work for a test.
+    if turn.node.isolated and (thorough or acted or validation.rebooted):
+        checks += [*(settings.burn_in.run if thorough else ()), *settings.fitting(faults)]
+    return list(dict.fromkeys(checks))[:MAX_RESULTS]
+
+
+def _failed_checks(turn: Turn) -> Iterator[str]:
+    for item in turn.status.evidence:
+        if item.confirmed_at and wants_node(item, turn.policy) and (check := check_of(item.fault)):
+            yield check
+
+
+def _start(turn: Turn, validation: Validation, name: str, checks: list[str]) -> Hold:
+    if (pods := turn.pods()) is None:
+        error = turn.observed.errors.get("pods")
+        return _waiting(validation, f"the node's pods cannot be read: {error}", HeldBy.UNKNOWN) if error else A_MOMENT
+    gpus = turn.status.attempts[-1].gpus if validation.attempt and gpu_work(pods) and not validation.thorough else ()
+    if gpus and set(_failed_checks(turn)) <= set(_BESIDE_WORK):
+        checks = [check for check in checks if check in _BESIDE_WORK] or [CheckName.GPU_COUNT]
+    else:
+        gpus = ()
+    spec = CheckSpec(
+        nodes=(Target(name=turn.node.name, uid=turn.node.uid),),
+        checks=tuple(checks),
+        purpose=Purpose.VALIDATION,
+        because=clip(validation.because),
+        repair=turn.repair.name,
+        gpus=gpus,
+    )
+    turn.effects.append(StartCheck(name, spec))
+    if error := turn.observed.errors.get("job"):
+        return _waiting(validation, f"its NodeCheck cannot be created: {error}", HeldBy.UNKNOWN)
+    return _waiting(validation, f"waiting for the NodeCheck {name}")
+
+
+def _verdict(turn: Turn, validation: Validation, record: NodeCheck) -> Proof | None:
+    """None if all that failed are checks on which the config does not let us act."""
+    status, outcome = record.status, record.status.of(turn.node.name)
+    if status.phase is CheckPhase.FAILED and outcome and outcome.failures:
+        counted = [it for it in outcome.failures if turn.settings.consent.for_fault(fault_of(it.check))[0].may_act]
+        for result in outcome.failures:
+            for uuid in result.uuids or (None,):
+                at = status.failed_at or turn.now
+                standins.failed_check(turn, fault_of(result.check), uuid, record.name, result.detail, at)
+        failures = "; ".join(f"{result.check} failed ({result.detail})" for result in counted)
+        return Proof(failure=clip(failures, 500)) if counted else None
+    turn.pods()  # the check shares this watch
+    if status.held_by is HeldBy.BUSY and not turn.node.isolated:
+        return Proof(failure="work runs on the node, so the check that failed cannot be run again")
+    if status.phase is CheckPhase.NEEDS_ATTENTION or status.phase.ended:
+        again = f" {turn.command('retry')} tries again." if status.phase.ended else ""
+        ways_out = f"{again} {turn.command('cancel', '--lift-cordon')} returns the node unchecked."
+        stuck = f"Validation cannot finish. {clip(status.reason, 700)}{ways_out}"
+        return Proof(Hold(Phase.VALIDATING, HeldBy.STUCK, stuck))
+    held = status.held_by if status.held_by in (HeldBy.HOLD, HeldBy.OTHER_CONTROLLER) else None
+    return Proof(_waiting(validation, f"waiting for the NodeCheck {record.name}", held))
+
+
+def _passed(record: NodeCheck) -> list[str]:
+    failed = {result.check for outcome in record.status.nodes[:1] for result in outcome.failures}
+    return [check for check in record.spec.checks if record.status.phase is CheckPhase.PASSED or check not in failed]
+
+
+def _waiting(validation: Validation, what: str, by: HeldBy | None = None) -> Hold:
+    return Hold(Phase.VALIDATING, by, f"Validating after {validation.because}: {what}.")

@@ -1,0 +1,88 @@
+"""Finds the node that slows a group down, in at most three rounds, without blaming its partners.
+
+A node that was once in a good group is healthy. Another is blamed only after two bad groups, with different partners,
+in which everyone else is healthy. So if no group is good, nobody is blamed.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+from remediator.core.check_results import CheckOutcome
+from remediator.core.checks.record import Run
+
+ROUNDS = 3
+_WITNESSES = 2
+
+Group = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    healthy: frozenset[str]
+    blamed: dict[str, tuple[Run, ...]]  # with the runs that witness against each
+    bad_runs: tuple[Run, ...]
+
+
+def standing(runs: Sequence[Run], known: float | None, tolerance: float) -> Standing:
+    """`known` is what pairs of such nodes have reached before."""
+    judged = [run for run in runs if run.outcome in (CheckOutcome.PASSED, CheckOutcome.FAILED)]
+    floors = {size: _reference(judged, size, known) * (1 - tolerance) for size in {len(run.nodes) for run in judged}}
+    bad = tuple(
+        run
+        for run in judged
+        if run.outcome is CheckOutcome.FAILED or (run.bandwidth is not None and run.bandwidth < floors[len(run.nodes)])
+    )
+    numbers = {run.number for run in bad}
+    healthy = frozenset(node for run in judged if run.number not in numbers for node in run.nodes)
+    against: dict[str, dict[frozenset[str], Run]] = {}
+    for run in bad:
+        if len(unproven := set(run.nodes) - healthy) == 1:
+            against.setdefault(unproven.pop(), {})[frozenset(run.nodes)] = run
+    return Standing(healthy, {node: tuple(by.values()) for node, by in against.items() if len(by) >= _WITNESSES}, bad)
+
+
+def _reference(runs: Sequence[Run], size: int, known: float | None) -> float:
+    """The median of each node's best figure, which the repeated runs of a slow node cannot drag down."""
+    best: dict[str, float] = {}
+    for run in runs:
+        if len(run.nodes) == size and run.bandwidth is not None:
+            best |= {node: max(run.bandwidth, best.get(node, 0)) for node in run.nodes}
+    return max(median_high(best.values()) if best else 0, (known or 0) if size == 2 else 0)
+
+
+def next_groups(usable: Sequence[str], runs: Sequence[Run], so_far: Standing, size: int) -> tuple[int, list[Group]]:
+    """The round, and the groups that can start in it now. None can once it is all over, or while partners are busy."""
+    runs = [run for run in runs if run.outcome or run.ended_at is None]  # one that was stopped never happened
+    engaged = {node for run in runs if run.ended_at is None for node in run.nodes}
+    free = [node for node in usable if node not in engaged]
+    current = max((run.round for run in runs), default=1)
+    for number in range(current, ROUNDS + 1):
+        had_turn = {node for run in runs if run.round == number for node in run.nodes}
+        due = [node for node in free if node not in had_turn and node not in (*so_far.healthy, *so_far.blamed)]
+        groups = list(_first(due, free, size) if number == 1 else _pairs(due, free, runs, so_far.healthy))
+        if groups or engaged:
+            return number, groups
+    return ROUNDS, []
+
+
+def _first(due: Sequence[str], free: Sequence[str], size: int) -> Iterator[Group]:
+    for at in range(0, len(due), size):
+        if len(group := tuple(due[at : at + size])) > 1:
+            yield group
+        elif partner := next((node for node in free if node not in due), None):
+            yield (*group, partner)
+
+
+def _pairs(due: Sequence[str], free: Sequence[str], runs: Sequence[Run], healthy: Collection[str]) -> Iterator[Group]:
+    """Each suspect meets a new partner: a healthy one or, while there is none, another suspect."""
+    met = {frozenset(run.nodes) for run in runs if run.outcome is not CheckOutcome.COULD_NOT_RUN}
+    tried = {frozenset(run.nodes) for run in runs}
+    partners = [node for node in free if node in healthy] if healthy else list(reversed(due))
+    taken: set[str] = set()
+    for node in due:
+        pairs = [frozenset((node, other)) for other in partners if other != node and other not in taken]
+        fresh = sorted((pair for pair in pairs if pair not in met), key=lambda pair: pair in tried)
+        if fresh and node not in taken:
+            taken |= fresh[0]
+            yield (node, *(fresh[0] - {node}))

@@ -1,0 +1,164 @@
+"""One run: stored first, started by Jobs of fixed names, and judged by what their pods report."""
+
+from collections.abc import Sequence
+
+from remediator.core.check_results import CheckOutcome, CheckResult, Report
+from remediator.core.checks.memory import baseline_of, judged, reported_versions
+from remediator.core.checks.obstacles import obstacle
+from remediator.core.checks.record import CHECK_LABEL, MAX_RUNS, Purpose, Reach, Run
+from remediator.core.checks.turn import A_MOMENT, Group, Pass, Site, StartRun, Wait
+from remediator.core.cluster import JOBS_NAMESPACE, Pod
+from remediator.core.record import HeldBy, clip
+
+# What a container that is merely waiting for its turn or its image says.
+_ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
+
+
+def slot_denied(turn: Pass, group: Group) -> Wait | None:
+    """Asks for the slots, or keeps them."""
+    turn.slots.append(group)
+    if group not in turn.seen.slots:
+        return A_MOMENT
+    denial = turn.seen.slots[group]
+    return Wait(denial.by, denial.reason) if denial else None
+
+
+def begin(turn: Pass, group: Group, checks: Sequence[str], round_: int = 1) -> None:
+    start_by = turn.now + turn.first.policy.settings.jobs.start_deadline
+    run = Run(
+        number=max((run.number for run in turn.status.runs), default=0) + 1,
+        round=round_,
+        nodes=group,
+        checks=tuple(checks),
+        reach=_reach(turn),
+        started_at=turn.now,
+        start_by=start_by,
+        finish_by=start_by + turn.settings.time_limit(checks),
+    )
+    # Only runs that no longer count make room.
+    stale = [old for old in turn.status.runs if old.ended_at and (not old.outcome or old not in turn.runs)]
+    dropped = stale[: max(0, len(turn.status.runs) + 1 - MAX_RUNS)]
+    turn.set(runs=(*(old for old in turn.status.runs if old not in dropped), run))
+    turn.effects.append(StartRun(run))
+    turn.passed(start_by)
+
+
+def _reach(turn: Pass) -> Reach:
+    if turn.purpose is Purpose.INVENTORY:
+        return Reach.NONE
+    if turn.check.spec.gpus and turn.purpose is Purpose.VALIDATION:
+        return Reach.SOME
+    alone = turn.first.node.isolated and not turn.purpose.borrows and not turn.check.spec.together
+    return Reach.ALL if alone else Reach.SPARE
+
+
+def stop(turn: Pass, run: Run, why: str) -> None:
+    _finish(turn, run, None, why)
+
+
+def follow(turn: Pass, run: Run) -> None:
+    sites = [site for name in run.nodes if (site := turn.seen.sites.get(name))]
+    if len(sites) < len(run.nodes):
+        return stop(turn, run, "A node was deleted.")
+    turn.wants_pods = True
+    pods = [_pod(turn, run, site) for site in sites]
+    # A pod that was told to stop may blame the GPU for being cut short, and its partners may too.
+    if any(pod and pod.gone_by for pod in pods):
+        return _lost(turn, run)
+    reports = [report for pod in pods if pod and pod.finished and (report := Report.read(pod.last_words))]
+    if len(reports) == len(sites):
+        return _conclude(turn, run, sites, reports)
+    waits = [obstacle(turn, site) for site in sites]
+    waits.append(slot_denied(turn, run.nodes) if turn.purpose.borrows else None)
+    if definite := next((wait for wait in waits if wait and wait.by is not HeldBy.UNKNOWN), None):
+        return stop(turn, run, f"Gave way. {definite.reason}")
+    if all(site.pods is not None for site in sites):
+        _watch(turn, run, pods, may_start=not any(waits))
+    elif turn.passed(run.finish_by):
+        _could_not_run(turn, run, f"its pods could not be seen: {turn.seen.error}")
+    return None
+
+
+def trouble(turn: Pass, run: Run) -> str:
+    """Why a run's pods are not at work, if that is known."""
+    for name in run.nodes:
+        site = turn.seen.sites[name]
+        if turn.check.job_name(run, name) not in turn.seen.jobs and turn.seen.error:
+            return f"its Job could not be created: {turn.seen.error}"
+        pod = _pod(turn, run, site)
+        if pod and not pod.finished and pod.waiting and not pod.waiting.startswith(_ON_ITS_WAY):
+            return f"its pod on {name} cannot start: {pod.waiting}"
+    return ""
+
+
+def _watch(turn: Pass, run: Run, pods: Sequence[Pod | None], *, may_start: bool) -> None:
+    jobs = [turn.seen.jobs.get(turn.check.job_name(run, name)) for name in run.nodes]
+    for name, job, pod in zip(run.nodes, jobs, pods, strict=True):
+        if pod and pod.finished and Report.read(pod.last_words) is None:
+            words = f": {clip(' '.join(pod.last_words.split()), 200)}" if pod.last_words else ""
+            return _could_not_run(turn, run, f"its pod on {name} ended without a report{words}")
+        if pod is None and job and (job.failed or job.suspend_asked):
+            return _lost(turn, run)
+    late = trouble(turn, run) or ("" if all(pods) else "its pod was not created or not scheduled")
+    if late and turn.passed(run.start_by):
+        return _could_not_run(turn, run, late)
+    if turn.passed(run.finish_by):
+        return _could_not_run(turn, run, "it did not finish in time")
+    if may_start and not all(job or pod for job, pod in zip(jobs, pods, strict=True)):
+        turn.effects.append(StartRun(run))
+    return None
+
+
+def _lost(turn: Pass, run: Run) -> None:
+    if run.reach is Reach.SPARE:
+        stop(turn, run, "Gave way: its pod was preempted or removed.")
+    else:
+        _could_not_run(turn, run, "its pod was removed")
+
+
+def _pod(turn: Pass, run: Run, site: Site) -> Pod | None:
+    job = turn.check.job_name(run, site.node.name)
+    ours = (pod for pod in site.pods or () if pod.namespace == JOBS_NAMESPACE and CHECK_LABEL in pod.labels)
+    return next((pod for pod in ours if pod.owner and pod.owner.name == job), None)
+
+
+def _conclude(turn: Pass, run: Run, sites: Sequence[Site], reports: Sequence[Report]) -> None:
+    every = []
+    for site, report in zip(sites, reports, strict=True):
+        told = {result.check: result for result in report.results}
+        results = [told.get(check) or CheckResult.could_not_run(check, "it was not reported") for check in run.checks]
+        if not turn.check.spec.together:
+            results = [_judged(turn, site, result) for result in results]
+        _keep(turn, site, results)
+        turn.update(site, versions=turn.outcome_of(site).versions | reported_versions(report))
+        every += results
+    # One member that could not take part makes the others fail.
+    decisive = CheckOutcome.COULD_NOT_RUN if len(sites) > 1 else CheckOutcome.FAILED
+    worst = max(every, key=lambda result: (result.outcome is decisive, result.outcome is not CheckOutcome.PASSED))
+    figures = [one.value for result in every for one in result.measurements] if len(sites) > 1 else []
+    detail = f"{worst.check}: {worst.detail}" if worst.outcome is not CheckOutcome.PASSED else ""
+    _finish(turn, run.but(bandwidth=min(figures, default=None)), worst.outcome, detail)
+
+
+def _judged(turn: Pass, site: Site, result: CheckResult) -> CheckResult:
+    if not result.measurements:
+        return result
+    median, baseline = turn.seen.median(site.node, result.check), baseline_of(site.memory, site.node, result.check)
+    return judged(result, median, baseline, turn.settings.tolerance)
+
+
+def _could_not_run(turn: Pass, run: Run, why: str) -> None:
+    for name in run.nodes:
+        _keep(turn, turn.seen.sites[name], [CheckResult.could_not_run(check, why) for check in run.checks])
+    _finish(turn, run, CheckOutcome.COULD_NOT_RUN, why)
+
+
+def _keep(turn: Pass, site: Site, results: Sequence[CheckResult]) -> None:
+    by_check = {result.check: result for result in (*turn.outcome_of(site).results, *results)}
+    turn.update(site, results=tuple(by_check.values()))
+
+
+def _finish(turn: Pass, run: Run, outcome: CheckOutcome | None, detail: str) -> None:
+    ended = run.but(ended_at=turn.now, outcome=outcome, detail=clip(detail, 500))
+    turn.set(runs=tuple(ended if old.number == run.number else old for old in turn.status.runs))
+    turn.slots = [group for group in turn.slots if group != run.nodes]

@@ -1,0 +1,87 @@
+"""Checks on one node: what could not run is tried again, a few times, and the first failure decides."""
+
+from datetime import timedelta
+
+from remediator.core.check_results import CheckOutcome, CheckResult
+from remediator.core.checks import runs
+from remediator.core.checks.obstacles import obstacle
+from remediator.core.checks.record import CheckPhase, Purpose
+from remediator.core.checks.turn import A_MOMENT, Pass, Wait
+from remediator.core.record import HeldBy, listed
+from remediator.core.values import format_time
+
+# How long a check waits for its node and its slot. A burn-in's and a validation's waits come from the config.
+PATIENCE = {
+    Purpose.REQUEST: timedelta(days=1),
+    Purpose.INVENTORY: timedelta(hours=1),
+    Purpose.PERIODIC: timedelta(hours=1),
+    Purpose.GROUP: timedelta(hours=1),
+    Purpose.SUSPECT: timedelta(days=7),
+    Purpose.RMA: timedelta(days=1),
+}
+
+
+def advance(turn: Pass) -> Wait | None:
+    """None once it runs."""
+    site, settings = turn.first, turn.settings
+    results = turn.outcome_of(site).results
+    if failed := turn.outcome_of(site).failures:
+        turn.set(failed_at=turn.status.failed_at or turn.now)
+        return turn.end(CheckPhase.FAILED, f"{described(failed)}.")
+    passed = [result.check for result in results if result.outcome is CheckOutcome.PASSED]
+    left = [check for check in dict.fromkeys(turn.check.spec.checks) if check not in passed]
+    if not left:
+        return turn.end(CheckPhase.PASSED, f"Passed {', '.join(passed)}.")
+    if unknown := [check for check in left if check not in settings.check_names]:
+        return give_up(turn, f"The config defines no check {listed(unknown)} for this node.")
+
+    tries = [run for run in turn.runs if run.outcome]
+    if len(tries) >= settings.tries:
+        return give_up(turn, f"Could not run {listed(left, 4)} in {len(tries)} tries: {tries[-1].detail}.")
+    if tries and not turn.passed(again := turn.last_progress + settings.retry_after):
+        return Wait(None, f"Could not run: {tries[-1].detail}. Trying again at {format_time(again)}.")
+    group = (site.node.name,)
+    if wait := obstacle(turn, site) or (runs.slot_denied(turn, group) if turn.purpose.borrows else None):
+        return waiting(turn, wait)
+    # Preemption shows a moment before the pod that caused it does.
+    if turn.runs and turn.runs[-1].outcome is None and (stopped := turn.runs[-1].ended_at):
+        if turn.purpose is Purpose.PERIODIC:
+            return turn.end(CheckPhase.SKIPPED, turn.runs[-1].detail)
+        if not turn.passed(again := stopped + settings.retry_after):
+            turn.slots.clear()
+            return Wait(HeldBy.BUSY, f"{turn.runs[-1].detail} Trying again at {format_time(again)}.")
+    runs.begin(turn, group, left)
+    return None
+
+
+def described(results: tuple[CheckResult, ...]) -> str:
+    return "; ".join(f"{result.check} failed: {result.detail.rstrip('.')}" for result in results)
+
+
+def waiting(turn: Pass, wait: Wait) -> Wait | None:
+    """No wait is endless: it ends the check or, if a node's return hangs on it, calls for a person."""
+    if wait is A_MOMENT:
+        return wait
+    purpose, settings = turn.purpose, turn.first.policy.settings
+    gave_way = bool(turn.runs) or wait.by not in (HeldBy.LIMIT, HeldBy.UNKNOWN)
+    if wait.by is HeldBy.SHADOW or (purpose in (Purpose.PERIODIC, Purpose.GROUP) and gave_way):
+        return turn.end(CheckPhase.SKIPPED, wait.reason)
+    owed = settings.idle.deadline if purpose.burns_in and wait.by is HeldBy.BUSY else settings.validation.deadline
+    deadline = turn.last_progress + PATIENCE.get(purpose, owed)
+    if not turn.passed(deadline):
+        return Wait(wait.by, f"{wait.reason} Waiting until {format_time(deadline)}.")
+    if purpose.owed:
+        overdue = f"{wait.reason} Overdue since {format_time(deadline)}; it goes on once that changes."
+        return Wait(wait.by, overdue, CheckPhase.NEEDS_ATTENTION)
+    return turn.end(CheckPhase.SKIPPED, f"We are not waiting any longer. {wait.reason}")
+
+
+def give_up(turn: Pass, why: str) -> Wait | None:
+    why = f"{why.rstrip('.')}. That neither condemns nor clears a node."
+    if not turn.purpose.owed:
+        return turn.end(CheckPhase.INCONCLUSIVE, why)
+    node = turn.first.node.name
+    ways_out = f"`remediator retry {node}` tries again."
+    if turn.purpose.burns_in:
+        ways_out = f"{turn.command('--again')} tries again, and `kubectl uncordon {node}` waives the burn-in."
+    return Wait(HeldBy.STUCK, f"{why} {ways_out}", CheckPhase.NEEDS_ATTENTION)

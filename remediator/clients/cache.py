@@ -41,6 +41,8 @@ class Cache(Generic[T]):
         label_selector: str | None = None,
         field_selector: str | None = None,
         on_sync: Callable[[], None] | None = None,
+        *,
+        may_lag: Callable[[], bool] = lambda: False,
     ) -> None:
         self.items: dict[str, T] = {}
         self.problem: str | None = None
@@ -48,7 +50,7 @@ class Cache(Generic[T]):
         self._path = path
         self._slim = slim
         self._on_change = on_change
-        self._on_sync = on_sync
+        self._on_sync, self._may_lag = on_sync, may_lag
         self._selectors = (label_selector, field_selector)
         self._labels = Selector.parse(label_selector) if label_selector else None
         self._versions: dict[str, int] = {}
@@ -101,7 +103,7 @@ class Cache(Generic[T]):
 
     async def _list(self) -> None:
         self._unconfirmed = set(self._versions)
-        async for page in self._kube.pages(self._path, *self._selectors):
+        async for page in self._kube.pages(self._path, *self._selectors, cached=self._may_lag()):
             position = _version_of(page)
             for raw in page.pop("items", None) or ():
                 self._store(raw, listed=True)

@@ -126,10 +126,15 @@ class Kube:
         return str(reply["status"]["userInfo"]["username"])
 
     async def pages(
-        self, path: str, label_selector: str | None = None, field_selector: str | None = None
+        self, path: str, label_selector: str | None = None, field_selector: str | None = None, *, cached: bool = False
     ) -> AsyncIterator[Json]:
-        """One consistent snapshot, a page at a time."""
-        params = {**_selectors(label_selector, field_selector), "limit": str(PAGE_SIZE)}
+        """One consistent snapshot, a page at a time.
+
+        `cached` takes it from the API server's own cache, whole, and as far behind as a watch may be. That is for small
+        selections of large collections, each of which would otherwise be a scan of the whole collection in etcd.
+        """
+        paging = {"resourceVersion": "0"} if cached else {"limit": str(PAGE_SIZE)}
+        params = _selectors(label_selector, field_selector) | paging
         while True:
             page = await self._request("GET", path, params)
             yield page

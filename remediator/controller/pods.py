@@ -17,7 +17,7 @@ from remediator.core.workloads import Gang, gang_of, is_controller
 
 # A watch outlasts short holds, so that it is not opened and closed with every step.
 _KEPT_UNUSED_SECONDS = 120
-_PEERS_KEPT_SECONDS = 60
+_PEERS_KEPT_SECONDS = 600
 
 log = structlog.get_logger()
 
@@ -46,7 +46,13 @@ class Pods:
             def wake(*_: object) -> None:
                 self._state.wake_node(node)
 
-            cache = Cache(self._state.kube, "/api/v1/pods", objects.pod_from, wake, None, f"spec.nodeName={node}", wake)
+            def may_lag() -> bool:
+                """Whether an attempt's Job has started must be known at once. Before that, the watch catches up."""
+                known = self._state.open.get(repair)
+                return known is not None and not known.status.attempts
+
+            kube, on_node = self._state.kube, f"spec.nodeName={node}"
+            cache = Cache(kube, "/api/v1/pods", objects.pod_from, wake, None, on_node, wake, may_lag=may_lag)
             self._watches[repair] = _Watch(cache, self._tasks.create_task(cache.run()), time.monotonic())
         elif watch and wanted:
             watch.used = time.monotonic()

@@ -7,6 +7,7 @@ import typer
 from remediator.cli import (
     agent,
     bundle,
+    checks,
     completion,
     dashboards,
     decide,
@@ -46,6 +47,8 @@ _PANELS: dict[str, list[Any]] = {
         fleet.pause,
         fleet.resume,
         status.policy,
+        checks.check,
+        checks.checks,
         bundle.bundle,
     ],
     "Set up": [

@@ -54,7 +54,7 @@ class Housekeeping:
         """Deleting a record stops its repair. Nobody has validated the node, so the cordon stays, as a person's."""
         state = self._state
         for node in list(state.nodes.items.values()):
-            if node.ledger is None or node.ledger.repair in state.open:
+            if node.ledger is None or node.ledger.repair in state.open or state.checks.may_hold(node.ledger.repair):
                 continue
             await state.refresh(state.repairs, objects.REPAIRS, node.ledger.repair)
             if node.ledger.repair in state.open or state.nodes.items.get(node.name) != node:

@@ -8,6 +8,7 @@ import structlog
 from remediator.clients.lease import Lease
 from remediator.controller import metrics
 from remediator.controller.admission import Admission
+from remediator.controller.checks.loops import run_checks
 from remediator.controller.contracts import Contracts
 from remediator.controller.feed import Feed, View
 from remediator.controller.housekeeping import Housekeeping
@@ -54,6 +55,7 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
             loops.append(reconciler.announcer.run())
             loops.append(Contracts(state, writer, intake).run())
+            loops.append(run_checks(state, writer, intake, feed, admission, pods))
             loops.append(report(state, pods, lease))
             for loop in (feed.run(), admission.run(), Housekeeping(state, writer, intake, admission).run(), *loops):
                 tasks.create_task(loop)

@@ -9,12 +9,14 @@ from remediator.clients.kubernetes import BudgetRefused, Conflict, KubeError, No
 from remediator.controller import metrics, objects, rush
 from remediator.controller.admission import Admission
 from remediator.controller.announcer import Announcer
+from remediator.controller.checks.starter import start_check
 from remediator.controller.feed import Feed, View
 from remediator.controller.intake import Intake
 from remediator.controller.pods import Pods
 from remediator.controller.state import State
 from remediator.controller.uploads import with_upload_url
 from remediator.controller.writer import Writer
+from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Node
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over
@@ -140,6 +142,8 @@ class Reconciler:
             earlier=state.earlier(repair),
             evictions=replies.evictions,
             jobs=state.jobs_of(repair),
+            checks=state.checks.by_name(node.name if node else ""),
+            owes_burn_in=state.checks.owes_burn_in(node),
             errors=errors,
         )
 
@@ -174,13 +178,15 @@ class Reconciler:
         return delay or (_AT_ONCE if any(isinstance(effect, Evict) for effect in effects) else None)
 
     async def _after_refusal(self, effect: Effect, repair: Repair, error: KubeError) -> float:
-        if isinstance(effect, RunJob):
+        if isinstance(effect, RunJob | StartCheck):
             return self._after_failure(effect, repair, error)
         await self._state.refresh(self._state.nodes, objects.NODES, repair.spec.node_name)
         return _AT_ONCE
 
     def _after_failure(self, effect: Effect, repair: Repair, error: KubeError) -> float:
-        trouble: Trouble = "node" if isinstance(effect, ChangeNode) else "job" if isinstance(effect, RunJob) else "pods"
+        trouble: Trouble = (
+            "node" if isinstance(effect, ChangeNode) else "job" if isinstance(effect, RunJob | StartCheck) else "pods"
+        )
         self._replies[repair.name].errors[trouble] = clip(str(error), 300)
         log.warning("effect failed", repair=repair.name, effect=type(effect).__name__, cause=str(error))
         return _RETRY_SECONDS
@@ -192,6 +198,8 @@ class Reconciler:
             case RunJob():
                 job = with_upload_url(effect, policy.settings.diagnostics)
                 self._state.jobs.absorb(await self._writer.run_job(job, repair, policy.settings.jobs))
+            case StartCheck():
+                await start_check(self._state, self._writer, effect)
             case AnnotatePod():
                 raw = await self._writer.annotate_pod(effect)
                 if cache := self._pods.cache(repair.name):

@@ -10,6 +10,7 @@ from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, Kube, NotFound
 from remediator.config.policies import Policies
 from remediator.controller import objects
+from remediator.controller.checks.store import CheckStore
 from remediator.controller.rush import Rush
 from remediator.core.breaker import Member
 from remediator.core.cluster import Job, Node
@@ -44,7 +45,9 @@ class State:
         self.repairs = Cache(kube, objects.REPAIRS, _slim_repair, self._repair_changed, on_sync=self._wake_all)
         self.fleets = Cache(kube, objects.FLEETS, objects.fleet_from, self._fleet_changed, on_sync=self._wake_all)
         self.jobs = Cache(kube, objects.JOBS, objects.job_from, self._job_changed, REPAIR_LABEL, on_sync=self._wake_all)
+        self.checks = CheckStore(kube, self._checks_changed, self._wake_all)
         self.caches: list[Cache[Any]] = [self.nodes, self.repairs, self.fleets, self.jobs]
+        self.caches += [self.checks.records, self.checks.jobs]
 
     def subscribe(
         self,
@@ -98,6 +101,7 @@ class State:
         return {job.name: job for job in found if job} if self.jobs.synced else None
 
     def wake_node(self, node_name: str) -> None:
+        self.checks.wake_node(node_name)
         for name in self._by_node.get(node_name, set()) & self.open.keys():
             self._wake_repair(name)
 
@@ -157,11 +161,16 @@ class State:
         for job in filter(None, [new or old]):
             self._wake_repair(job.repair)
 
+    def _checks_changed(self, node_name: str) -> None:
+        self.wake_node(node_name)
+        self._tell("node", node_name)
+
     def _tell(self, kind: str, name: str) -> None:
         for listener in self.listeners:
             listener(kind, name)
 
     def _wake_all(self) -> None:
+        self.checks.wake_all()
         self._wake_fleet()
         for name in self.open:
             self._wake_repair(name)

@@ -326,6 +326,7 @@ rules:
       - gpu-remediator.io
     resources:
       - noderepairs
+      - nodechecks
     verbs:
       - create
       - patch
@@ -365,6 +366,7 @@ rules:
       - gpu-remediator.io
     resources:
       - noderepairs
+      - nodechecks
     verbs:
       - create
       - patch

@@ -1,0 +1,160 @@
+"""What each page shows."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from remediator.controller import objects
+from remediator.core.detectors import REQUESTABLE
+from remediator.core.record import Permission, Phase, Repair, RepairStatus
+from remediator.oncall.details import repair_detail
+from remediator.oncall.models import Move, RepairDetail
+from remediator.oncall.requests import RepairFilter
+from remediator.web.console.fleet_map import MapFilter, fleet_map
+from remediator.web.console.rendering import words
+from remediator.web.console.visit import Page, Visit
+
+PAGE_SIZE = 50
+STAGES = ("Evidence", "Cordon", "Consent", "Drain", "Repair", "Validate", "Return")
+
+_MOST_ON_THE_FLEET_PAGE = 6
+_APPROVALS = {
+    "--delete-dead-pods": ("Delete the dead pods", Permission.DELETE_DEAD_PODS),
+    "--outside-window": ("Go ahead outside the window", Permission.OUTSIDE_WINDOW),
+    "--now": ("Go ahead now", Permission.INTERRUPT),
+}
+_LABELS = {"reject": "Reject", "cancel": "Cancel repair", "retry": "Retry", "return": "Return to service"}
+_STAGE_OF = {
+    Phase.VERIFYING: 0,
+    Phase.AWAITING_APPROVAL: 2,
+    Phase.WAITING_FOR_IDLE: 3,
+    Phase.DRAINING: 3,
+    Phase.REPAIRING: 4,
+    Phase.VALIDATING: 5,
+    Phase.SUCCEEDED: len(STAGES),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    verb: str
+    label: str
+    move: Move
+    allows: tuple[Permission, ...] = ()
+
+
+def buttons(repair: RepairDetail) -> Iterator[Button]:
+    for move in repair.guidance.moves:
+        if move.verb in _LABELS:
+            yield Button(move.verb, _LABELS[move.verb], move)
+        elif move.verb == "approve":
+            flagged = _APPROVALS.get(move.command.rpartition(" ")[2])
+            label = flagged[0] if flagged else f"Approve {words(repair.action or '').lower().replace('gpu', 'GPU')}"
+            yield Button("approve", label, move, tuple(dict.fromkeys((*repair.asks, *(flagged or ())[1:]))))
+
+
+async def fleet(visit: Visit) -> Page:
+    console, wanted = visit.console, MapFilter(visit.query("search"), visit.query("state"))
+    picture, generation = await visit.service.picture(visit.who), visit.service.changes.generation
+    if wanted != MapFilter():
+        drawn = fleet_map(picture, wanted)
+    elif console.whole_map and console.whole_map[0] == generation:
+        drawn = console.whole_map[1]
+    else:
+        console.whole_map = generation, (drawn := fleet_map(picture, wanted))
+    active = [repair for repair in picture.open.values() if not repair.status.parked_at]
+    active.sort(key=_urgency)
+    rows = [picture.repair_row(repair) for repair in active[:_MOST_ON_THE_FLEET_PAGE]]
+    return Page("fleet.html", {"map": drawn, "wanted": wanted, "rows": rows, "open": len(picture.open)})
+
+
+def _urgency(repair: Repair) -> tuple[object, ...]:
+    return not repair.status.waits_on_person, repair.status.phase is Phase.WATCHING, repair.created, repair.name
+
+
+async def inbox(visit: Visit) -> Page:
+    """Oldest first, so that what arrives does not move what a person is about to click."""
+    picture = await visit.service.picture(visit.who)
+    waiting = [repair for repair in picture.open.values() if repair.status.waits_on_person]
+    waiting.sort(key=lambda repair: (repair.status.parked_at is not None, repair.created, repair.name))
+    details = [repair_detail(picture, repair) for repair in waiting[:PAGE_SIZE]]
+    cards = [(detail, next((one for one in buttons(detail) if one.verb == "approve"), None)) for detail in details]
+    return Page("inbox.html", {"cards": cards, "more": len(waiting) - len(cards)})
+
+
+async def repairs(visit: Visit) -> Page:
+    show, node, fault = visit.query("show"), visit.query("node"), visit.query("fault")
+    wanted = RepairFilter(
+        limit=PAGE_SIZE,
+        after=visit.request.query.get("after", "")[:300] or None,
+        open={"open": True, "ended": False}.get(show),
+        node=node or None,
+        fault=fault or None,
+    )
+    page = await visit.service.repairs(visit.who, wanted)
+    return Page("repairs.html", {"page": page, "show": show, "node": node, "fault": fault})
+
+
+async def repair(visit: Visit) -> Page:
+    detail = await visit.service.repair(visit.who, visit.name)
+    policies = visit.service.state.policies
+    entries = {item.fault: policies.catalog.entry(item.fault) for item in detail.status.evidence}
+    values = {
+        "repair": detail,
+        "buttons": list(buttons(detail)),
+        "stages": STAGES,
+        "stage": _stage(detail.status),
+        "actions": REQUESTABLE,
+        "runbooks": {fault: entry.runbook for fault, entry in entries.items() if entry},
+    }
+    return Page("repair.html", values)
+
+
+def _stage(status: RepairStatus) -> int | None:
+    """How far along the way back to service it is, if it is on that way."""
+    if not (status.cordoned_at or (status.plan and status.plan.action.takes_node_out and status.phase is Phase.QUEUED)):
+        return None
+    if status.phase is Phase.QUEUED:
+        return 3 if status.cordoned_at else 1
+    return _STAGE_OF.get(status.phase) if status.attempts or not status.phase.ended else None
+
+
+async def charts(visit: Visit) -> Page:
+    detail = await visit.service.repair(visit.who, visit.name)
+    plotted = await visit.console.plotter.charts(detail, visit.service.state.policies, objects.now())
+    return Page("charts.html", {"plotted": plotted, "repair": detail})
+
+
+async def node(visit: Visit) -> Page:
+    return Page("node.html", {"detail": await visit.service.node(visit.who, visit.name)})
+
+
+async def request(visit: Visit) -> Page:
+    return Page("request.html", {"node": visit.form.get("node") or visit.query("node"), "actions": REQUESTABLE})
+
+
+async def controls(visit: Visit) -> Page:
+    """Needs no picture of the fleet: the pause must be within reach when the caches are not."""
+    return Page("controls.html", {})
+
+
+async def policy(visit: Visit) -> Page:
+    view, wanted = await visit.service.policy(visit.who), visit.query("pool") or None
+    pool = next((pool for pool in view.pools if pool.name == wanted), view.pools[-1])
+    own: Mapping[str, Any] = next((each for each in view.written.get("pools", ()) if each["name"] == pool.name), {})
+    writers = {f"pool {pool.name}": dict(_flat(own)), "config": dict(_flat(view.written))}
+    sections: dict[str, list[tuple[str, str, str]]] = {}
+    for key, value in _flat(pool.settings):
+        source = next((writer for writer, written in writers.items() if key in written), "default")
+        sections.setdefault(key.partition(".")[0], []).append((key, value, source))
+    return Page("policy.html", {"pools": view.pools, "pool": pool, "sections": sections})
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            empty = value in (None, [], {})
+            yield f"{prefix}{key}", "" if empty else value if isinstance(value, str) else json.dumps(value)

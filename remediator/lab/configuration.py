@@ -18,7 +18,9 @@ QUICK: Overlay = {
     "evidence": {"interval": "1s"},
     "limits": {"settle": "3s", "cooldown": "0s"},
     "validation": {"observe": "6s"},
-    "diagnostics": {"enabled": False},  # A process for each capture; `lab up` and the demo turn it on.
+    # Each costs a process for every repair. `lab up` and the demo turn them on.
+    "diagnostics": {"enabled": False},
+    "checks": {"enabled": False},
 }
 
 

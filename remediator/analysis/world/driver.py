@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from remediator.analysis.world.captures import capture_pods, is_capture
+from remediator.analysis.world.checks import passed
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
 from remediator.analysis.world.world import Asked, World
 from remediator.core.admit import Claim, admit
 from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
+from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Job
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over, missed
@@ -116,6 +118,7 @@ class Driver:
             evictions=self._evictions[repair.name],
             earlier=world.earlier(repair),
             jobs={one.job.name: one.job for one in jobs},
+            checks=world.checks.get(repair.spec.node_name, {}),
             errors=dict(self._errors[repair.name]),
             silence=world.silence if world.alertmanager_up else None,
             node=machine.node if machine else None,
@@ -145,6 +148,8 @@ class Driver:
             case RunJob(name=name) if machine:
                 held = world.jobs.get(name) or world.start(NodeJob(Job(name, repair.name), machine, effect.args))
                 held.job = replace(held.job, suspend_asked=held.job.suspend_asked or effect.suspend)
+            case StartCheck(name=name):
+                world.checks.setdefault(repair.spec.node_name, {})[name] = passed(effect, world.now)
             case Evict() | DeletePod() if machine:
                 self._evictions[repair.name][effect.pod.uid] = self._remove(effect, machine)
 

@@ -9,6 +9,7 @@ from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
 from remediator.analysis.world.witness import Witness
 from remediator.config.policies import Policies
+from remediator.core.checks.record import NodeCheck
 from remediator.core.cluster import Node
 from remediator.core.effects import Announce
 from remediator.core.findings import is_repeat
@@ -36,6 +37,7 @@ class World:
         self.control = FleetControl()
         self.repairs: dict[str, Repair] = {}
         self.jobs: dict[str, NodeJob] = {}
+        self.checks: dict[str, dict[str, NodeCheck]] = {}  # by node, then name
         self.events: list[tuple[datetime, str, Announce]] = []
         self.silences: list[Mapping[str, str]] = []
         self.stranded: set[str] = set()
@@ -70,6 +72,7 @@ class World:
         return self._jobs_by_node.get(name, ())
 
     def collect_jobs(self, name: str) -> None:
+        self.checks.pop(name, None)
         for job in self._jobs_by_node.pop(name, ()):
             del self.jobs[job.job.name]
 

@@ -1,15 +1,33 @@
-"""One module per action. A rung that is not listed here has no provider, and is skipped."""
+"""One module per action."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
-from remediator.actions import reboot, reset_gpu
 from remediator.actions.drain_only import DrainOnly
+from remediator.actions.provided import Provided
+from remediator.actions.reboot import Reboot
+from remediator.actions.reset_gpu import ResetGpu
 from remediator.core.action import Action, Scope
+from remediator.core.calls import Route
 from remediator.core.faults import ActionName
+from remediator.core.resets import ResetSettings
 
-ACTIONS: Mapping[ActionName, Action] = {
-    ActionName.RESTART_WORKLOAD: DrainOnly(Scope.POD, "the pod was evicted"),
-    ActionName.RESET_GPU: reset_gpu,
-    ActionName.REBOOT: reboot,
-    ActionName.QUARANTINE: DrainOnly(Scope.NODE, "the node was drained"),
-}
+
+@lru_cache(maxsize=256)
+def actions_for(reset: ResetSettings, routes: tuple[Route, ...]) -> Mapping[ActionName, Action]:
+    """`routes` are the providers that serve the node. For each action, the first that offers it is used."""
+
+    def route(action: ActionName) -> Route | None:
+        return next((route for route in routes if action in route.actions), None)
+
+    return {
+        ActionName.RESTART_WORKLOAD: DrainOnly(Scope.POD, "the pod was evicted"),
+        ActionName.RESET_GPU: ResetGpu(reset),
+        ActionName.REBOOT: Reboot(route(ActionName.REBOOT)),
+        ActionName.REPROVISION: Provided(ActionName.REPROVISION, route(ActionName.REPROVISION)),
+        ActionName.REPLACE: Provided(ActionName.REPLACE, route(ActionName.REPLACE)),
+        ActionName.QUARANTINE: DrainOnly(Scope.NODE, "the node was drained"),
+    }
+
+
+ACTIONS = actions_for(ResetSettings(), ())

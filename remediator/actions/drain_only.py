@@ -9,7 +9,7 @@ from remediator.core.cluster import Node
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
-from remediator.core.record import Attempt, Evidence, Outcome
+from remediator.core.record import Attempt, Call, Evidence, Outcome
 
 
 @dataclass
@@ -21,7 +21,10 @@ class DrainOnly:
     def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
         return None
 
-    def labels(self, node: Node) -> Mapping[str, str]:
+    def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
+        return None
+
+    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
         return {}
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:

@@ -13,7 +13,7 @@ from remediator.core.values import format_time
 from remediator.core.workloads import REPAIR_LABEL
 
 # The command refuses past its deadline by the node's clock, which may be behind ours.
-_CLOCK_MARGIN = timedelta(seconds=10)
+CLOCK_MARGIN = timedelta(seconds=10)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,15 @@ class Run:
             return str(written["outcome"]), clip(str(written["detail"]), 600)
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
+
+    @property
+    def failure(self) -> Progress | None:
+        """If the command says that it failed, or the kubelet would not admit its pod."""
+        if self.report and self.report[0] != "done":
+            return Progress(": ".join(self.report), Outcome.FAILED, inconclusive=self.report[0] != "failed")
+        if self.pod and self.pod.phase == "Failed" and self.pod.waiting and not self.pod.ended:
+            return Progress(f"the node would not run its pod: {self.pod.waiting}", Outcome.FAILED, inconclusive=True)
+        return None
 
 
 def find(attempt: Attempt, observed: Observed) -> Run | None:
@@ -74,14 +83,16 @@ def before_start(attempt: Attempt, run: Run, observed: Observed, now: datetime, 
             f"its Job could not be created: {error}" if (error := observed.errors.get("job")) else ""
         )
     elif run.pod is None:
-        obstacle = "its Job has no pod"
+        obstacle = f"its Job has no pod (`kubectl -n gpu-remediator-jobs describe job {attempt.id}` says why)"
     else:
         obstacle = f"its pod has not started{f': {run.pod.waiting}' if run.pod.waiting else ''}"
-    deadline = attempt.start_by + _CLOCK_MARGIN
+    deadline = attempt.start_by + CLOCK_MARGIN
     if now < deadline:
         return Progress(obstacle or "creating its Job", look_again=deadline)
     if obstacle and not attempt.withdrawing:
-        return Progress(f"it could not start in time: {obstacle}", Outcome.FAILED)
+        # On a working node the trouble is ours: an image, a quota, a policy.
+        ours = observed.node is not None and observed.node.ready
+        return Progress(f"it could not start in time: {obstacle}", Outcome.FAILED, inconclusive=ours)
     return Progress("its time to start ran out", Outcome.WITHDRAWN)
 
 

@@ -1,33 +1,59 @@
-"""An in-band reboot. The proof is a new boot ID on a Ready node; the Job's own fate says little."""
+"""A reboot. The proof is a new boot ID on a Ready node; the Job's own fate says little.
+
+It is in-band wherever the node can run a Job. Where it cannot, or a Job has come to nothing, a provider takes over.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from remediator.actions import job
+from remediator.actions import job, provided
 from remediator.core.action import Progress, Scope
+from remediator.core.calls import Route
 from remediator.core.cluster import Node
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
-from remediator.core.record import Attempt, Evidence, Outcome
-
-SCOPE = Scope.NODE
-CURES = True
+from remediator.core.record import Attempt, Call, Evidence, Outcome, ProviderKind
 
 
-def unsupported(node: Node, evidence: Sequence[Evidence]) -> str | None:
-    return None if node.boot_id else "the node reports no boot ID"
+@dataclass(frozen=True)
+class Reboot:
+    route: Route | None = None
+    SCOPE: Scope = Scope.NODE
+    CURES: bool = True
+
+    def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
+        return None if node.boot_id else "the node reports no boot ID"
+
+    def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
+        if self.route is None:
+            return None
+        ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN and not attempt.retried]
+        in_band = node.ready and not any(attempt.has_other_way for attempt in ran)
+        if in_band and self.route.kind is not ProviderKind.EXTERNAL:
+            return None
+        return provided.new_call(self.route, node, jobs.reboot_deadline)
+
+    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
+        return provided.labels(attempt)
+
+    def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
+        if attempt.call:
+            return provided.start(attempt)
+        return job.effects(attempt, observed, jobs.reboot_deadline, "reboot")
+
+    def outcome(self, attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
+        if attempt.call:
+            return provided.outcome(attempt, attempt.call, observed, now)
+        progress = _in_band(attempt, observed, jobs, now)
+        never_booted = observed.node is not None and observed.node.boot_id in ("", attempt.boot_id)
+        if progress.outcome is Outcome.FAILED and never_booted and self.route:
+            return replace(progress, has_other_way=True)
+        return progress
 
 
-def labels(node: Node) -> Mapping[str, str]:
-    return {}
-
-
-def start(attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
-    return job.effects(attempt, observed, jobs.reboot_deadline, "reboot")
-
-
-def outcome(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
+def _in_band(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
     node, run = observed.node, job.find(attempt, observed)
     booted = node is not None and node.boot_id not in ("", attempt.boot_id)
     if node and booted and node.ready:
@@ -35,14 +61,14 @@ def outcome(attempt: Attempt, observed: Observed, jobs: JobSettings, now: dateti
         return Progress(f"the node is Ready with the new boot ID {node.boot_id}", Outcome.DONE, acted_at=up_at)
     if node is None or run is None:
         return job.UNSEEN
-    if not booted and run.report and run.report[0] != "done":
-        return Progress(": ".join(run.report), Outcome.FAILED)
+    if not booted and (failure := run.failure):
+        return failure
 
     # A reboot often takes the kubelet down before it has reported that our pod started.
     maybe_begun = run.job is not None and not node.ready
     if not (booted or run.begun or maybe_begun):
         return job.before_start(attempt, run, observed, now)
-    deadline = max(attempt.started_at + jobs.reboot_deadline, attempt.start_by)
+    deadline = max(attempt.started_at + jobs.reboot_deadline, attempt.start_by + job.CLOCK_MARGIN)
     if now < deadline:
         waiting = "waiting for the node to come back"
         return Progress(waiting, begun=booted or run.begun, look_again=deadline, acted_at=now if booted else None)

@@ -1,6 +1,7 @@
-"""A reset of single GPUs, with the GPU Operator's pods that hold them open paused meanwhile."""
+"""A reset of single GPUs, with the node's own pods that hold them open paused meanwhile."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from remediator.actions import job
@@ -9,10 +10,8 @@ from remediator.core.cluster import Node
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
-from remediator.core.record import Attempt, Evidence, Outcome, listed
-
-SCOPE = Scope.GPUS
-CURES = True
+from remediator.core.record import Attempt, Call, Evidence, Outcome, listed
+from remediator.core.resets import ResetSettings, is_partitioned, resets_together
 
 # The node label that lets each operand run, and the `app` label of its pods.
 _OPERANDS = {
@@ -23,52 +22,76 @@ _OPERANDS = {
     "nvidia.com/gpu.deploy.dcgm-exporter-dra": "nvidia-dcgm-exporter-dra",
     "nvidia.com/gpu.deploy.gpu-feature-discovery": "gpu-feature-discovery",
 }
+# The GPU Operator's label for third parties' pods that hold a GPU.
+_CLIENTS = "nvidia.com/gpu.deploy.client"
 
 
-def unsupported(node: Node, evidence: Sequence[Evidence]) -> str | None:
-    if not evidence or not all(item.uuid and item.uuid.startswith("GPU-") for item in evidence):
-        return "the evidence names no NVIDIA GPU"
-    return None if node.boot_id else "the node reports no boot ID"
+@dataclass(frozen=True)
+class ResetGpu:
+    settings: ResetSettings = field(default_factory=ResetSettings)
+    SCOPE: Scope = Scope.GPUS
+    CURES: bool = True
 
+    def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
+        if not self.settings.enabled:
+            return "reset.enabled is false"
+        if not evidence or not all(item.uuid and item.uuid.startswith("GPU-") for item in evidence):
+            return "the evidence names no NVIDIA GPU"
+        if node.labels.get("nvidia.com/vgpu.present") == "true":
+            return "a guest cannot reset a virtual GPU"
+        if node.labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-"):
+            return "the node's GPUs belong to virtual machines"
+        if is_partitioned(node):
+            return "a reset would lose the MIG instances, which only a reboot makes anew"
+        return None if node.boot_id else "the node reports no boot ID"
 
-def labels(node: Node) -> Mapping[str, str]:
-    paused = node.ledger.labels if node.ledger else {}
-    return {label: "false" for label in _OPERANDS if node.labels.get(label) == "true" or label in paused}
+    def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
+        return None
 
+    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
+        paused = node.ledger.labels if node.ledger else {}
+        switches = (*_OPERANDS, _CLIENTS, *self.settings.pause_labels)
+        return {label: "false" for label in switches if node.labels.get(label) == "true" or label in paused}
 
-def start(attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
-    if attempt.withdrawing is None and _holders(observed):
-        return ()
-    gpus = [word for uuid in attempt.gpus for word in ("--gpu", uuid)]
-    return job.effects(attempt, observed, jobs.reset_deadline, "reset-gpu", *gpus)
+    def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
+        if attempt.withdrawing is None and self._holders(attempt, observed):
+            return ()
+        gpus = [word for uuid in attempt.gpus for word in ("--gpu", uuid)]
+        together = ["--with-all"] if observed.node and resets_together(observed.node) else []
+        return job.effects(attempt, observed, jobs.reset_deadline, "reset-gpu", *gpus, *together)
 
+    def outcome(self, attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
+        run = job.find(attempt, observed)
+        if run is None:
+            return job.UNSEEN
+        if failure := run.failure:
+            return failure
+        if run.over:
+            succeeded = run.pod.phase == "Succeeded" if run.pod else run.job is not None and run.job.succeeded
+            if run.report is None and not succeeded:
+                return Progress("failed: its Job ended without a report", Outcome.FAILED)
+            detail = run.report[1] if run.report else "its Job ended without a report"
+            return Progress(detail, Outcome.DONE, acted_at=run.pod.ended if run.pod else None)
+        if not run.begun:
+            holders = self._holders(attempt, observed)
+            return job.before_start(
+                attempt, run, observed, now, f"waiting for {listed(holders)} to stop" if holders else ""
+            )
+        deadline = attempt.start_by + jobs.reset_deadline
+        if now < deadline:
+            return Progress("its Job is running", begun=True, look_again=deadline)
+        return Progress("its Job did not finish in time", Outcome.FAILED)
 
-def outcome(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
-    run = job.find(attempt, observed)
-    if run is None:
-        return job.UNSEEN
-    if run.over:
-        succeeded = run.pod.phase == "Succeeded" if run.pod else run.job is not None and run.job.succeeded
-        word, detail = run.report or ("done" if succeeded else "failed", "its Job ended without a report")
-        if word != "done":
-            return Progress(f"{word}: {detail}", Outcome.FAILED)
-        return Progress(detail, Outcome.DONE, acted_at=run.pod.ended if run.pod else None)
-    if not run.begun:
-        holders = _holders(observed)
-        return job.before_start(
-            attempt, run, observed, now, f"waiting for {listed(holders)} to stop" if holders else ""
-        )
-    deadline = attempt.start_by + jobs.reset_deadline
-    if now < deadline:
-        return Progress("its Job is running", begun=True, look_again=deadline)
-    return Progress("its Job did not finish in time", Outcome.FAILED)
-
-
-def _holders(observed: Observed) -> list[str]:
-    """The operands that we pause and that are still running, or about to be paused."""
-    if observed.node is None:
-        return []
-    paused = {_OPERANDS[label] for label in labels(observed.node)}
-    enabled = {app for label, app in _OPERANDS.items() if observed.node.labels.get(label) == "true"}
-    running = {pod.labels.get("app", "") for pod in observed.pods or () if not pod.finished}
-    return sorted(enabled | (paused & running))
+    def _holders(self, attempt: Attempt, observed: Observed) -> list[str]:
+        """What we pause and is still running, or about to be paused."""
+        if (node := observed.node) is None:
+            return []
+        paused, running = self.labels(node, attempt), [pod for pod in observed.pods or () if not pod.finished]
+        apps = {_OPERANDS[label] for label in paused if label in _OPERANDS}
+        names = {_OPERANDS.get(label, label) for label in paused if node.labels.get(label) == "true"}
+        for pod in running:
+            if pod.labels.get("app") in apps:
+                names.add(pod.labels["app"])
+            elif pod.belongs_to_node and not pod.selects.isdisjoint(paused):
+                names.add(pod.key)
+        return sorted(names)

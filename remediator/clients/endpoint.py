@@ -120,7 +120,7 @@ class JsonClient:
         return _decode(*await self.send("POST" if form else "GET", path, params, data=form))
 
     async def send(
-        self, method: str, path: str, params: Mapping[str, str], **content: Any
+        self, method: str, path: str, params: Mapping[str, str], headers: Mapping[str, str] = {}, **content: Any
     ) -> tuple[httpx.Response, bytearray]:
         """The reply, whatever its status. The endpoint's own parameters beat `params`."""
         endpoint = self._endpoint
@@ -131,7 +131,7 @@ class JsonClient:
                     method,
                     endpoint.url + path,
                     params={**params, **endpoint.params},
-                    headers=self._authorization(),
+                    headers={**headers, **self._authorization()},
                     **content,
                 ) as reply:
                     return reply, await _read(reply)

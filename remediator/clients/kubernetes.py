@@ -102,9 +102,13 @@ class Kube:
         """A JSON merge patch. With metadata.resourceVersion in it, it is conditional."""
         return await self._request("PATCH", path, {"fieldManager": MANAGER}, body)
 
-    async def delete(self, path: str, uid: str | None = None, grace_seconds: int | None = None) -> Json:
+    async def delete(
+        self, path: str, uid: str | None = None, grace_seconds: int | None = None, version: str | None = None
+    ) -> Json:
         # Without a policy, deleting a Job leaves its pod behind, free to start later.
         options = {**_delete_options(uid, grace_seconds), "propagationPolicy": "Background"}
+        if version:
+            options["preconditions"] = {**options.get("preconditions", {}), "resourceVersion": version}
         return await self._request("DELETE", path, body=options)
 
     async def evict(

@@ -13,6 +13,7 @@ from remediator.catalog.template import unknown
 from remediator.clients.endpoint import Endpoint
 from remediator.clients.receivers import NotificationSettings
 from remediator.config.api import ApiSettings
+from remediator.config.providers import Providers
 from remediator.core import standins
 from remediator.core.checks.remedies import fault_of
 from remediator.core.cluster import RACK_LABEL
@@ -77,6 +78,7 @@ class Config(PoolPolicy, CatalogSettings):
     evidence: EvidenceSettings = EvidenceSettings()
     notifications: NotificationSettings = NotificationSettings()
     retention: RetentionSettings = RetentionSettings()
+    providers: Providers = ()
     pools: tuple[Pool, ...] = Field((), max_length=100)
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from remediator.actions import ACTIONS
+from remediator.actions import actions_for
 from remediator.catalog import Catalog
 from remediator.config.model import Config
 from remediator.core import standins
@@ -45,8 +45,10 @@ class Policies:
         if node and not self.manages(node):
             settings = settings.model_copy(update={"mode": "shadow"})
         remedy = partial(self.remedy, node_labels=node.labels if node else {}, pool=pool)
+        routes = tuple(provider.route for provider in self.config.providers if node and provider.serves(node))
+        actions = actions_for(settings.reset, routes)
         return Policy(
-            settings, remedy, ACTIONS, self.config.evidence, pool, self.config.detectors, self.config.nodes.rack_label
+            settings, remedy, actions, self.config.evidence, pool, self.config.detectors, self.config.nodes.rack_label
         )
 
     def remedy(self, fault: str, node_labels: Mapping[str, str] = {}, pool: str | None = None) -> Remedy | None:

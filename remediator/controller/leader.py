@@ -8,6 +8,7 @@ import structlog
 from remediator.clients.lease import Lease
 from remediator.controller import metrics
 from remediator.controller.admission import Admission
+from remediator.controller.calls import Calls
 from remediator.controller.checks.loops import run_checks
 from remediator.controller.contracts import Contracts
 from remediator.controller.feed import Feed, View
@@ -51,7 +52,7 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             pods = Pods(state, tasks)
-            reconciler = Reconciler(state, writer, intake, feed, admission, pods)
+            reconciler = Reconciler(state, writer, intake, feed, admission, pods, Calls(state, writer, tasks))
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
             loops.append(reconciler.announcer.run())
             loops.append(Contracts(state, writer, intake).run())

@@ -108,6 +108,8 @@ def pod_from(raw: Json) -> Pod:
     starts = [_time(state["running"].get("startedAt")) for state in states if "running" in state]
     first = [container.get("state") or {} for container in status.get("initContainerStatuses") or ()]
     waiting = [state["waiting"] for state in (*first, *states) if "waiting" in state]
+    if status.get("reason"):
+        waiting.insert(0, status)  # the kubelet would not admit it
     terminated: Json = next((state["terminated"] for state in states if "terminated" in state), {})
     return Pod(
         namespace=metadata["namespace"],
@@ -121,6 +123,7 @@ def pod_from(raw: Json) -> Pod:
             if key in POD_ANNOTATIONS or key.startswith(f"{DOMAIN}/")
         },
         gpus=_pod_gpus(spec),
+        selects=frozenset(spec.get("nodeSelector") or ()),
         phase=status.get("phase", "Pending"),
         conditions=frozenset(item["type"] for item in status.get("conditions") or () if item["status"] == "True"),
         created=_time(metadata["creationTimestamp"]),

@@ -9,6 +9,7 @@ from remediator.clients.kubernetes import BudgetRefused, Conflict, KubeError, No
 from remediator.controller import metrics, objects, rush
 from remediator.controller.admission import Admission
 from remediator.controller.announcer import Announcer
+from remediator.controller.calls import Calls
 from remediator.controller.checks.starter import start_check
 from remediator.controller.feed import Feed, View
 from remediator.controller.intake import Intake
@@ -16,6 +17,7 @@ from remediator.controller.pods import Pods
 from remediator.controller.state import State
 from remediator.controller.uploads import with_upload_url
 from remediator.controller.writer import Writer
+from remediator.core.calls import AskProvider, FollowSuccessor, departing
 from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Node
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
@@ -41,8 +43,9 @@ class _Replies:
 
 class Reconciler:
     def __init__(
-        self, state: State, writer: Writer, intake: Intake, feed: Feed, admission: Admission, pods: Pods
+        self, state: State, writer: Writer, intake: Intake, feed: Feed, admission: Admission, pods: Pods, calls: Calls
     ) -> None:
+        self._calls = calls
         self._state, self._writer, self._intake = state, writer, intake
         self._feed, self._admission, self._pods = feed, admission, pods
         self.announcer = Announcer(writer, state.rush)
@@ -52,7 +55,7 @@ class Reconciler:
         """Returns the seconds until the next pass is due."""
         if name not in self._state.open:
             self._replies.pop(name, None)
-            for holder in (self._feed, self._admission, self._pods):
+            for holder in (self._feed, self._admission, self._pods, self._calls):
                 holder.forget(name)
             return None
         try:
@@ -77,7 +80,7 @@ class Reconciler:
             return None
         observed = self._observe(repair, looked_up, view.as_of(objects.now()))
         version, node_version = state.repairs.version(name), state.nodes.version(repair.spec.node_name)
-        policy = state.policies.for_node(observed.node)
+        policy = state.policies.for_node(observed.node or departing(repair))
         result = step(repair, observed, self._admission.grants.get(name), policy, objects.now())
 
         self._feed.ask(name, repair.spec.node_name, result.questions)
@@ -110,6 +113,8 @@ class Reconciler:
         state, node_name = self._state, repair.spec.node_name
         node = state.nodes.items.get(node_name)
         if state.problem is None and (node is None or node.uid != repair.spec.node_uid):
+            if departing(repair):
+                return Observed(node_gone=True)
             raw = await state.refresh(state.nodes, objects.NODES, node_name)
             return Observed(node_gone=raw is None or raw["metadata"]["uid"] != repair.spec.node_uid)
         cache = self._pods.cache(repair.name)
@@ -145,6 +150,7 @@ class Reconciler:
             checks=state.checks.by_name(node.name if node else ""),
             owes_burn_in=state.checks.owes_burn_in(node),
             errors=errors,
+            provider=self._calls.hearsay(repair),
         )
 
     async def _store(self, repair: Repair, version: str | None, status: RepairStatus) -> bool:
@@ -200,6 +206,11 @@ class Reconciler:
                 self._state.jobs.absorb(await self._writer.run_job(job, repair, policy.settings.jobs))
             case StartCheck():
                 await start_check(self._state, self._writer, effect)
+            case AskProvider():
+                self._calls.ask(repair.name, effect)
+            case FollowSuccessor():
+                await self._calls.follow_successor(repair.name)
+                self._pods.forget(repair.name)
             case AnnotatePod():
                 raw = await self._writer.annotate_pod(effect)
                 if cache := self._pods.cache(repair.name):

@@ -85,10 +85,13 @@ class State:
 
     def newest(self, node: Node) -> Repair | None:
         own = (repair for repair in self.history(node.name) if repair.spec.node_uid == node.uid)
-        return max(own, key=lambda repair: repair.sequence, default=None)
+        return max(own, key=lambda repair: (not repair.status.phase.ended, repair.sequence), default=None)
 
     def last_ended(self, node_name: str) -> RepairStatus | None:
-        return next((repair.status for repair in reversed(self.history(node_name)) if repair.status.phase.ended), None)
+        # A repair that came to this node as its successor may be older than one that ended before it.
+        ended = (repair for repair in reversed(self.history(node_name)) if repair.status.phase.ended)
+        last = max(ended, key=lambda repair: repair.status.ended_at or repair.created, default=None)
+        return last.status if last else None
 
     def earlier(self, repair: Repair) -> tuple[RepairStatus, ...]:
         """The ended repairs of the same machine or GPUs."""
@@ -196,7 +199,9 @@ def _slim_repair(raw: Json) -> Repair:
             reason=status.reason,
             summary=status.summary,
             evidence=tuple(item.but(readings=(), query="") for item in status.evidence),
-            attempts=tuple(item.but(detail="") for item in status.attempts),
+            attempts=tuple(
+                item.but(detail="", call=item.call and item.call.but(labels={})) for item in status.attempts
+            ),
             cordoned_at=status.cordoned_at,
             machine=status.machine,
             spent=status.spent,

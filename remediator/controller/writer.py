@@ -13,13 +13,17 @@ from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod
 from remediator.core.fleet import FLEET_NAME, FleetStatus
 from remediator.core.node_condition import CONDITION
 from remediator.core.policy import JobSettings
-from remediator.core.record import Repair, RepairStatus
+from remediator.core.record import Repair, RepairStatus, Successor
 from remediator.core.values import format_time
 
 
 class Writer:
     def __init__(self, kube: Kube, leading: Callable[[], bool]) -> None:
         self._unchecked, self._leading = kube, leading
+
+    @property
+    def leading(self) -> bool:
+        return self._leading()
 
     @property
     def _kube(self) -> Kube:
@@ -30,6 +34,12 @@ class Writer:
     async def repair_status(self, repair: Repair, version: str | None, status: RepairStatus) -> Json:
         body = _with_status("NodeRepair", repair.name, version, status.to_json())
         return await self._kube.replace(f"{objects.REPAIRS}/{repair.name}/status", body)
+
+    async def follow_successor(self, repair: Repair, successor: Successor) -> Json:
+        spec = {"nodeName": successor.name, "nodeUID": successor.uid}
+        return await self._kube.patch(
+            f"{objects.REPAIRS}/{repair.name}", {"metadata": {"uid": repair.uid}, "spec": spec}
+        )
 
     async def delete_repair(self, repair: Repair) -> None:
         with suppress(NotFound, Conflict):

@@ -10,7 +10,7 @@ from remediator.core.cluster import Node
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
-from remediator.core.record import Attempt, Evidence, Outcome
+from remediator.core.record import Attempt, Call, Evidence, Outcome
 
 
 class Scope(Enum):
@@ -29,16 +29,27 @@ class Progress:
     look_again: datetime | None = None
     acted_at: datetime | None = None  # when the action had provably taken effect
     unseen: bool = False  # whether it has begun is not known
+    call: Call | None = None  # the attempt's call, with what has been learnt of it
+    effects: tuple[Effect, ...] = ()  # for following what has begun
+    has_other_way: bool = False
+    inconclusive: bool = False
 
 
 class Action(Protocol):
-    SCOPE: Scope
-    CURES: bool  # False hands the node to a person instead of validating it
+    @property
+    def SCOPE(self) -> Scope: ...  # noqa: N802
+
+    @property
+    def CURES(self) -> bool:  # noqa: N802
+        """False hands the node to a person instead of validating it."""
 
     def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
         """Why this rung has to be skipped."""
 
-    def labels(self, node: Node) -> Mapping[str, str]:
+    def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
+        """The call that a new attempt is to make, if a provider carries it out."""
+
+    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
         """What the Node must be labelled for the length of an attempt."""
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:

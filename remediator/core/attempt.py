@@ -1,9 +1,11 @@
 """One attempt at one action: stored first, started once, and then only observed."""
 
+from remediator.core import succession
 from remediator.core.action import Progress
+from remediator.core.calls import AskProvider, Verb
 from remediator.core.drain import drain
 from remediator.core.evidence import recheck
-from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, request_for
+from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, pause, request_for
 from remediator.core.plan import covers, in_force
 from remediator.core.record import Attempt, HeldBy, Outcome, Phase, Plan, Validation, clip, derived_name
 from remediator.core.spent import spend
@@ -23,30 +25,38 @@ def begin(turn: Turn, plan: Plan) -> None:
         boot_id=turn.node.boot_id,
         started_at=turn.now,
         start_by=turn.now + turn.settings.jobs.start_deadline,
+        call=turn.policy.actions[plan.action].call(turn.node, turn.status.attempts, turn.settings.jobs),
     )
     turn.set(attempts=(*turn.status.attempts, attempt))
-    turn.notes.append(f"Attempt {attempt.number}: {attempt.action}, {attempt.consent}.")
+    through = f" through {attempt.call.provider}" if attempt.call else ""
+    turn.notes.append(f"Attempt {attempt.number}: {attempt.action}{through}, {attempt.consent}.")
 
 
 def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
     """None once the attempt has an outcome."""
     action, jobs = turn.policy.actions[attempt.action], turn.settings.jobs
-    turn.pods()
+    if attempt.call and attempt.call.sent_at:
+        if hold := succession.receive(turn, attempt, attempt.call):
+            return hold
+        attempt = _heed_people(turn, plan)
+    else:
+        turn.pods()
     progress = action.outcome(attempt, turn.observed, jobs, turn.now)
+    if progress.call:
+        attempt = turn.update_attempt(call=progress.call)
     if progress.acted_at and attempt.acted_at is None:
         attempt = turn.update_attempt(acted_at=min(progress.acted_at, turn.now))
     if progress.outcome:
+        turn.update_attempt(has_other_way=progress.has_other_way, inconclusive=progress.inconclusive)
         _finish(turn, attempt, progress.outcome, attempt.withdrawing or progress.detail, progress.detail)
         return None
     if progress.look_again:
         turn.passed(progress.look_again)
 
-    obstacle = None
-    if not progress.begun:
-        if attempt.withdrawing is None and (obstacle := _obstacle(turn, attempt, progress)) and _is_final(obstacle):
-            attempt = turn.update_attempt(withdrawing=clip(obstacle.reason))
-        if attempt.withdrawing or (obstacle is None and turn.now < attempt.start_by):
-            turn.effects += action.start(attempt, turn.observed, jobs)
+    obstacle = None if progress.begun else _start(turn, attempt, progress)
+    attempt = turn.status.attempts[-1]
+    if turn.policy.enforcing:
+        turn.effects += progress.effects
     turn.request = request_for(turn, plan).but(action=attempt.action, attempt=attempt.number)
 
     if attempt.withdrawing and not progress.begun:
@@ -54,7 +64,34 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
     if obstacle and obstacle is not A_MOMENT:
         return Hold(Phase.REPAIRING, obstacle.by, obstacle.reason)
     deadline = f" (deadline {format_time(progress.look_again)})" if progress.look_again else ""
-    return Hold(Phase.REPAIRING, None, f"{attempt.action}: {progress.detail}{deadline}.")
+    too_late = (
+        f" {attempt.withdrawing} The repair waits until the provider can do no more."
+        if attempt.withdrawing and attempt.call
+        else ""
+    )
+    return Hold(Phase.REPAIRING, None, f"{attempt.action}: {progress.detail}{deadline}.{too_late}")
+
+
+def _start(turn: Turn, attempt: Attempt, progress: Progress) -> Hold | None:
+    """Starts it, or makes sure that it never starts. Returns what stands in its way."""
+    obstacle = None
+    if attempt.withdrawing is None and (obstacle := _obstacle(turn, attempt, progress)) and _is_final(obstacle):
+        attempt = turn.update_attempt(withdrawing=clip(obstacle.reason))
+    if attempt.withdrawing or (obstacle is None and turn.now < attempt.start_by):
+        effects = turn.policy.actions[attempt.action].start(attempt, turn.observed, turn.settings.jobs)
+        turn.effects += effects
+        if attempt.call and AskProvider(attempt.id, Verb.SEND) in effects:
+            turn.update_attempt(call=attempt.call.but(sent_at=turn.now))
+    return obstacle
+
+
+def _heed_people(turn: Turn, plan: Plan) -> Attempt:
+    """A call that has been sent is taken back on a person's word, if the provider still lets us."""
+    attempt, closing = turn.status.attempts[-1], turn.status.closing
+    stop = closing or hold_label(turn) or pause(turn, plan)
+    if attempt.withdrawing or stop is None or (isinstance(stop, Hold) and not _is_final(stop)):
+        return attempt
+    return turn.update_attempt(withdrawing=clip(stop.reason))
 
 
 def _obstacle(turn: Turn, attempt: Attempt, progress: Progress) -> Hold | None:
@@ -81,7 +118,8 @@ def _is_final(obstacle: Hold) -> bool:
 
 def _finish(turn: Turn, attempt: Attempt, outcome: Outcome, withdrawn_for: str, detail: str) -> None:
     detail = clip(withdrawn_for if outcome is Outcome.WITHDRAWN else detail)
-    turn.update_attempt(outcome=outcome, finished_at=turn.now, detail=detail)
+    call = attempt.call and attempt.call.but(labels={})
+    turn.update_attempt(outcome=outcome, finished_at=turn.now, detail=detail, call=call)
     turn.notes.append(f"Attempt {attempt.number} ({attempt.action}) {outcome.lower()}: {detail}")
     approval, baseline = turn.status.approval, turn.status.baseline
     if outcome is Outcome.WITHDRAWN:

@@ -16,10 +16,11 @@ MODEL_LABEL = "nvidia.com/gpu.product"
 # Kubernetes has no standard label for this, so the config may name another.
 RACK_LABEL = "topology.kubernetes.io/rack"
 KURED_ANNOTATION = "weave.works/kured-reboot-in-progress"
+MACHINE_ANNOTATION = "cluster.x-k8s.io/machine"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # The Node cache drops every other annotation.
-NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, NO_SCALE_DOWN_ANNOTATION)
+NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, MACHINE_ANNOTATION, NO_SCALE_DOWN_ANNOTATION)
 
 
 class Change(BaseModel, frozen=True):
@@ -111,6 +112,7 @@ class Pod:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     gpus: int = 0  # devices of any kind: whole, MIG, time-sliced, or one per DRA claim
+    selects: frozenset[str] = frozenset()  # the keys of its node selector
     phase: str = "Running"
     conditions: frozenset[str] = frozenset({"Ready"})  # those that are True
     created: datetime | None = None

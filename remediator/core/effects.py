@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
+from remediator.core.calls import AskProvider, FollowSuccessor
 from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Node, Pod
 
@@ -61,4 +62,4 @@ class Announce:
     warning: bool = False
 
 
-Effect = ChangeNode | Evict | DeletePod | AnnotatePod | RunJob | StartCheck | Announce
+Effect = ChangeNode | Evict | DeletePod | AnnotatePod | RunJob | StartCheck | AskProvider | FollowSuccessor | Announce

@@ -7,6 +7,7 @@ today's holds, evidence and limits. The first gate that holds gives the repair i
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
+from remediator.core import tenancy
 from remediator.core.capture import capture_finished, start_capture
 from remediator.core.cluster import HOLD_LABEL
 from remediator.core.consent import consent, describe, unprotected_pods
@@ -19,7 +20,7 @@ from remediator.core.plan import plan as plan_for
 from remediator.core.record import Evidence, HeldBy, Permission, Phase, Plan, Request, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_time
-from remediator.core.workloads import displaced, record_workloads
+from remediator.core.workloads import displaced, movable, record_workloads
 
 Gate = Callable[[Turn, Plan], Hold | None]
 
@@ -85,7 +86,8 @@ def evidence(turn: Turn, plan: Plan) -> Hold | None:
     answered = turn.answered_by(plan)
     doubtful = [item for item in answered if item.kind is FaultKind.STATE and not is_failing(turn, item)]
     # A reset pauses the exporter, so the silence that follows is of our own making.
-    blinded = turn.status.running_attempt and turn.policy.actions[plan.action].labels(turn.node)
+    running = turn.status.running_attempt
+    blinded = running and turn.policy.actions[plan.action].labels(turn.node, running)
     if blinded or _justify(turn, plan, [item for item in answered if item not in doubtful]):
         return None
     names = listed([item.label for item in doubtful])
@@ -115,6 +117,8 @@ def workloads_known(turn: Turn, plan: Plan) -> Hold | None:
         return Hold(Phase.QUEUED, HeldBy.UNKNOWN, f"The node's pods cannot be read: {error}.") if error else A_MOMENT
     baseline = turn.status.baseline
     if baseline is None or baseline.gpus is None or any(item.pods is None for item in turn.answered_by(plan)):
+        return A_MOMENT
+    if not tenancy.learn(turn, plan, movable(turn)):
         return A_MOMENT
     record_workloads(turn, plan)
     return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from remediator.core.calls import Hearsay
 from remediator.core.checks.record import NodeCheck
 from remediator.core.cluster import Job, Node, Pod
 from remediator.core.fleet import FleetControl
@@ -48,6 +49,7 @@ class Observed:
     errors: Mapping[Trouble, str] = field(default_factory=dict)
     silence: Callable[[Mapping[str, str]], str | None] | None = None  # describes a silence that matches these labels
     external_labels: Mapping[str, str] = field(default_factory=dict)  # what Prometheus adds to every alert
+    provider: Hearsay = field(default_factory=Hearsay)
     stranded: frozenset[str] = frozenset()  # UIDs of our own pods that no other node could run
 
 

@@ -21,6 +21,8 @@ from remediator.core.record import (
     short_hash,
 )
 
+_LOSES_THE_MACHINE = (ActionName.REPROVISION, ActionName.REPLACE)
+
 
 @dataclass(frozen=True, slots=True)
 class _Wish:
@@ -55,6 +57,8 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
     else:
         action = max(actions, key=lambda name: name.weight)
         consent, because = _consent(wishes, action, policy)
+        if consent is Consent.AUTO and action in _LOSES_THE_MACHINE and ran and ran[-1].inconclusive:
+            consent, because = Consent.APPROVE, f"the failed {ran[-1].action} says nothing about the machine"
     return _plan(len(history) + 1, action, evidence, policy).but(consent=consent, because=because, skipped=skipped)
 
 
@@ -130,7 +134,9 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
     remedy = policy.remedy(item.fault)
     if remedy is None or not policy.settings.consent.for_fault(item.fault)[0].may_act:
         return None
-    tried = [attempt.action.weight for attempt in history if item.key in attempt.answers and _counts(attempt)]
+    answering = (attempt for attempt in history if {item.key, item.fault} & {*attempt.answers} and _counts(attempt))
+    # A rung that a provider can still try is as good as one step short of tried.
+    tried = [attempt.action.weight - attempt.has_other_way for attempt in answering]
     # Restarts have a cap of their own, so that they never use up the attempts that a broken node will need.
     restarts = sum(not attempt.action.takes_node_out for attempt in history)
     if not remedy.critical and restarts >= min(policy.settings.limits.max_attempts, MAX_ATTEMPTS // 2):

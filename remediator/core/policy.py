@@ -14,6 +14,7 @@ from remediator.core.cluster import RACK_LABEL, Pod
 from remediator.core.detectors import REQUEST_PREFIX, DetectorSettings
 from remediator.core.faults import ActionName, Remedy
 from remediator.core.record import MAX_ATTEMPTS, Consent
+from remediator.core.resets import ResetSettings
 from remediator.core.values import Duration, LabelSelector, NodeShare, Settings, Share
 from remediator.core.windows import Maintenance
 
@@ -178,6 +179,7 @@ class PoolPolicy(Settings):
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     jobs: JobSettings = JobSettings()
     checks: CheckSettings = CheckSettings()
+    reset: ResetSettings = ResetSettings()
 
 
 @dataclass(frozen=True, slots=True)

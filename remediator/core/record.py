@@ -1,7 +1,7 @@
 """The NodeRepair: one node's story. These models are also the source of the CRD's schema."""
 
 import hashlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
@@ -234,6 +234,64 @@ class Outcome(StrEnum):
     WITHDRAWN = "Withdrawn"  # it never ran, so the ladder does not climb
 
 
+class ProviderKind(StrEnum):
+    REDFISH = "redfish"
+    CLUSTER_API = "clusterApi"
+    KARPENTER = "karpenter"
+    WEBHOOK = "webhook"
+    EXTERNAL = "external"
+
+
+class CallState(StrEnum):
+    FOUND = "Found"  # the provider knows the machine; nothing has been sent
+    ABSENT = "Absent"  # it has not arrived, and still might
+    NEVER = "Never"  # it has not taken effect, and no longer can
+    REFUSED = "Refused"
+    WAITING = "Waiting"  # it has arrived, and nothing has taken it up
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class Target(Stored):
+    """What a provider knows the node's machine as."""
+
+    path: str
+    uid: str
+    group: str = Field("", description="What its successor will belong to.")
+
+
+class Call(Stored):
+    """The one request that an attempt makes of a provider."""
+
+    provider: str
+    kind: ProviderKind
+    polled: bool = False
+    time_limit_seconds: int
+    node_name: str
+    node_uid: str = Field(alias="nodeUID")
+    labels: dict[str, str] = Field({}, description="The Node's, which keep its pool and limits while it is gone.")
+    target: Target | None = None
+    sent_at: datetime | None = Field(None, description="Stored before it is sent. From here on it is only observed.")
+    state: CallState | None = None
+
+    def overdue_at(self, now: datetime) -> datetime:
+        return (self.sent_at or now) + timedelta(seconds=self.time_limit_seconds)
+
+
+class Successor(Stored):
+    """The Node that took the place of the one that we removed. The spec moves to it."""
+
+    name: str
+    uid: str
+    cordon: bool
+
+
+class Tenant(Stored):
+    uid: str
+    gpus: tuple[str, ...] = Field((), description="Empty unless all of the pod's GPUs are known.")
+
+
 class Attempt(Stored):
     number: int
     id: str
@@ -249,6 +307,9 @@ class Attempt(Stored):
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     validated: bool | None = None
+    call: Call | None = None
+    has_other_way: bool = Field(False, description="It failed in band, and a provider can try the same rung.")
+    inconclusive: bool = Field(False, description="It failed for a reason that says nothing about the machine.")
     retried: bool = Field(False, description="A person asked for the ladder afresh, so this one no longer counts.")
     detail: str = ""
 
@@ -362,6 +423,8 @@ class RepairStatus(Stored):
     captures: tuple[Capture, ...] = ()
     validation: Validation | None = None
     workloads: tuple[Workload, ...] = ()
+    tenants: tuple[Tenant, ...] = ()
+    successor: Successor | None = None
     baseline: Baseline | None = None
     machine: MachineFacts | None = None
     request: Request | None = None

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from remediator.core import attempt, people, standins
+from remediator.core import attempt, people, standins, succession
 from remediator.core.capture import follow_capture
 from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import (
@@ -83,8 +83,13 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
     turn.policy = restrained(policy, [*repair.status.confirmed, *(s for s in turn.sightings.values() if s.failing)])
     _open(turn)
     if observed.node_gone:
-        _abandon(turn)
+        people.apply_decisions(turn)
+        if hold := succession.await_successor(turn):
+            _hold(turn, hold)
+        else:
+            _abandon(turn)
     else:
+        succession.give_way(turn)
         people.apply_decisions(turn)
         people.notice_uncordon(turn)
         _hold(turn, _advance(turn))
@@ -247,7 +252,7 @@ def _wanted_marks(turn: Turn) -> Marks:
     return Marks(
         cordon=True,
         recordon_in=turn.recordon_in,
-        labels={STATE_LABEL: state, **(turn.policy.actions[running.action].labels(node) if running else {})},
+        labels={STATE_LABEL: state, **(turn.policy.actions[running.action].labels(node, running) if running else {})},
         # To an autoscaler, a drained node looks unneeded.
         annotations={NO_SCALE_DOWN_ANNOTATION: "true"} if at_work else {},
         taints=tuple(taints),

@@ -10,6 +10,7 @@ from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
 from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload, clip
 from remediator.core.snapshot import PIPELINE_LAG, Question, Topic
+from remediator.core.tenancy import spared
 from remediator.core.turn import Turn
 from remediator.core.values import parse_duration
 
@@ -88,7 +89,8 @@ def displaced(turn: Turn, plan: Plan) -> list[Pod]:
         return [pod for pod in pods if not _came_back(turn, plan, pod)]
     holders = [pod for pod in pods if pod.gpus]
     if scope is Scope.GPUS:
-        return holders
+        elsewhere = spared(turn, plan)
+        return [pod for pod in holders if pod.uid not in elsewhere]
     # With shared GPUs the exporter names just one of a GPU's pods, and not necessarily the one that was hit.
     baseline = turn.status.baseline
     if len(holders) > 1 and (baseline is None or sum(baseline.resources.values()) > (baseline.gpus or 0)):

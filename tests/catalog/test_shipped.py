@@ -64,8 +64,8 @@ def test_every_code_has_its_documented_action():
 @pytest.mark.parametrize(
     ("codes", "ladder"),
     [
-        ((79,), "reboot replace"),
-        ((48, 62, 95, 119), "reset-gpu reboot replace"),
+        ((79,), "reboot reprovision replace"),
+        ((48, 62, 95, 119), "reset-gpu reboot reprovision replace"),
         ((94,), "restart-workload"),
         ((13, 31, 43, 45, 74, 149, 154, 185), "notify"),
     ],
@@ -128,7 +128,7 @@ def test_rules_takes_a_whole_config_or_only_its_tuning_and_refuses_a_bad_one(tmp
 
 
 def test_faults_lists_explains_and_suggests():
-    assert re.search(r"^xid-79 +Xid +critical +reboot, replace", command("faults").stdout, re.MULTILINE)
+    assert re.search(r"^xid-79 +Xid +critical +reboot, reprovision, replace", command("faults").stdout, re.MULTILINE)
     assert "RESTART_BM" in command("faults", "Xid 79").stdout
     assert "DCGM_FI_DEV_GPU_TEMP" in command("faults", "gpu-hot", "--query").stdout
     assert "selector cooling=liquid" in command("faults", "amd-gpu-hot", "--config", ROOT / "examples/amd.yaml").stdout

@@ -353,7 +353,7 @@ def test_gpus_that_were_partitioned_while_a_warning_stood_are_expected_back_as_t
     machine.change(capacity=slices, allocatable=slices)
     world.inject(machine, "xid-48")
     world.until(lambda: machine.deeds and not machine.cordoned)
-    assert machine.actions == ["reset-gpu"]
+    assert machine.actions == ["reboot"]
 
 
 def test_evidence_that_the_agent_gave_first_is_completed_by_the_exporter():

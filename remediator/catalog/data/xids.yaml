@@ -1,22 +1,22 @@
 # Xid codes 1 to 172, grouped by what they call for. `documented` is the immediate action in NVIDIA's Xid catalog
 # (https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html). The ladders and the wording are ours.
 - documented: RESTART_BM
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   killsWork: true
   advice: A reset cannot reach the GPU, so the node must reboot. If it comes back, have the seating and power checked.
   codes: {79: the GPU fell off the bus}
 - documented: RESTART_VM
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   killsWork: true
   advice: Restart the guest. The physical host needs nothing.
   codes: {151: confidential computing could not rotate its keys}
 - documented: WORKFLOW_XID_48
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   killsWork: true
   advice: Reset the GPU so that it remaps the bad memory. Distrust checkpoints written since the error.
   codes: {48: double-bit memory error}
 - documented: RESET_GPU
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   killsWork: true
   advice: The GPU has stopped working and needs a reset. If the driver hangs too, only a reboot helps.
   codes:
@@ -31,7 +31,7 @@
     143: the GPU did not initialise
     158: fatal timeout
 - documented: RESET_GPU
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   advice: Reset the GPU once its work has finished. For a link, first check that nobody is working on the fabric.
   codes:
     64: a memory repair could not be recorded

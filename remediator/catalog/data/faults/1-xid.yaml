@@ -27,7 +27,7 @@ driver-asks-reset:
   family: Xid
   labelled: true
   check: gpu_remediator:recovery_action == 1 or gpu_remediator:recovery_action == 4 or gpu_remediator:recovery_action == 6
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   companion: true
   inputs: &recovery [DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION]
   supporting: [last-xid, remap-failure]
@@ -38,7 +38,7 @@ driver-asks-reboot:
   family: Xid
   labelled: true
   check: gpu_remediator:recovery_action == 2 or gpu_remediator:recovery_action == 7
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   companion: true
   inputs: *recovery
   supporting: [last-xid, gpus-reporting]
@@ -62,7 +62,7 @@ log-asks-reset:
   labels: [xid]
   parameters: {maxAge: 1h}
   check: $from("agent", $agent_xid{xid="154", detail=~"reset|drain-and-reset"} > time() - $seconds($maxAge))
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   companion: true
   inputs: &logged [$readings, gpu_remediator_agent_up]
   supporting: [last-xid, recovery-action]
@@ -75,7 +75,7 @@ log-asks-reboot:
   labels: [xid]
   parameters: {maxAge: 1h}
   check: $from("agent", $agent_xid{xid="154", detail="reboot"} > time() - $seconds($maxAge))
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   companion: true
   inputs: *logged
   supporting: [last-xid, recovery-action]

@@ -4,7 +4,7 @@ ecc-double-bit:
   kind: event
   parameters: {window: 5m}
   check: $from("counter", $grown(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL, $window))
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   companion: true
   killsWork: true
   supporting: [last-xid, remapped-rows, remap-failure, overheating]
@@ -34,7 +34,7 @@ remap-pending:
   title: A memory repair awaits a reset
   family: Memory
   check: DCGM_FI_DEV_ROW_REMAP_PENDING == 1 or DCGM_FI_DEV_RETIRED_PENDING == 1
-  ladder: [reset-gpu, reboot, replace]
+  ladder: [reset-gpu, reboot, reprovision, replace]
   companion: true
   supporting: [last-xid, double-bit, remapped-rows, remap-failure]
   runbook: Running work may finish. The reset puts the spare row or page into use.

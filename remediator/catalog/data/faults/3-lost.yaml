@@ -34,7 +34,7 @@ gpu-lost:
       or $allocatable < on (node) max by (node) (gpu_remediator:gpus_expected) > on (node) max by (node) (gpu_remediator:gpus_expected) / 2
         unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*"} > 0)
   for: 2m
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   companion: true
   inputs: [$readings]
   alsoNeeds: ['kube_node_status_allocatable{resource="nvidia_com_gpu"} > 0']
@@ -60,7 +60,7 @@ driver-hung:
   labelled: true
   check: $failing(telemetry-frozen) and on (node) $allocatable < $capacity
   for: 5m
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   inputs: [DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION]
   alsoNeeds: ['kube_node_status_allocatable{resource="nvidia_com_gpu"}']
   supporting: [last-xid, allocatable]

@@ -41,7 +41,7 @@ disk-read-only:
   check: |
     $from("gauge", node_filesystem_readonly{mountpoint=~$mountpoints, fstype=~"ext4|xfs|btrfs"} == 1
       and min_over_time(node_filesystem_readonly{mountpoint=~$mountpoints, fstype=~"ext4|xfs|btrfs"}[$window]) == 0)
-  ladder: [reboot, replace, quarantine]
+  ladder: [reboot, reprovision, replace, quarantine]
   supporting: [uptime, other-faults]
   runbook: The kernel remounted it after errors. A reboot checks the file system; if it recurs, have the disk replaced.
 

@@ -12,7 +12,7 @@ node-not-ready:
       or $per_host(ipmi_chassis_power_state == 0))
   for: 5m
   lookback: 0s
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   companion: true
   inputs: &readiness ['kube_node_status_condition{condition="Ready", status="true"}']
   supporting: [other-faults, gpus-reporting, uptime]
@@ -38,7 +38,7 @@ node-gone:
     unless on (node) (
       gpu_remediator:gpus_reporting or gpu_remediator_agent_up or $per_host(node_boot_time_seconds) or $failing(node-not-ready))
   for: 10m
-  ladder: [reboot, replace]
+  ladder: [reboot, reprovision, replace]
   alwaysAsk: true
   inputs: *readiness
   supporting: [other-faults]

@@ -1,0 +1,40 @@
+"""What a node's GPUs allow of a reset, as far as GPU feature discovery's labels tell."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from remediator.core.cluster import Node
+from remediator.core.values import Settings
+
+_AMPERE, _ADA = (8, 0), (8, 9)
+
+LabelKey = Annotated[str, Field(pattern=r"^([a-z0-9][a-z0-9.-]{0,252}/)?[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
+
+
+class ResetSettings(Settings):
+    enabled: bool = True
+    spare_other_gpus: bool = True
+    pause_labels: tuple[LabelKey, ...] = Field((), max_length=16)
+
+
+def resets_together(node: Node) -> bool:
+    """Before Ampere, GPUs that NVLink joins can only be reset in one command."""
+    capability = _capability(node)
+    return capability is not None and capability < _AMPERE
+
+
+def resets_alone(node: Node) -> bool:
+    """Whether the other GPUs can go on working. On Ampere that hangs on Fabric Manager, which we cannot see."""
+    capability = _capability(node)
+    return capability is not None and capability >= _ADA
+
+
+def is_partitioned(node: Node) -> bool:
+    in_capacity = any(count for name, count in node.capacity.items() if name.startswith("nvidia.com/mig-"))
+    return in_capacity or "-MIG-" in node.labels.get("nvidia.com/gpu.product", "")
+
+
+def _capability(node: Node) -> tuple[int, int] | None:
+    major, minor = (node.labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
+    return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else None

@@ -1,0 +1,1 @@
+"""One module for each system that reboots, reinstalls or replaces a machine for us."""

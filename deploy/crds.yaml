@@ -553,6 +553,74 @@ spec:
                         type: string
                       validated:
                         type: boolean
+                      call:
+                        description: The one request that an attempt makes of a provider.
+                        properties:
+                          provider:
+                            type: string
+                          kind:
+                            enum:
+                              - redfish
+                              - clusterApi
+                              - karpenter
+                              - webhook
+                              - external
+                            type: string
+                          polled:
+                            type: boolean
+                          timeLimitSeconds:
+                            type: integer
+                          nodeName:
+                            type: string
+                          nodeUID:
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: The Node's, which keep its pool and limits while it is gone.
+                            type: object
+                          target:
+                            description: What a provider knows the node's machine as.
+                            properties:
+                              path:
+                                type: string
+                              uid:
+                                type: string
+                              group:
+                                description: What its successor will belong to.
+                                type: string
+                            required:
+                              - path
+                              - uid
+                            type: object
+                          sentAt:
+                            format: date-time
+                            type: string
+                            description: Stored before it is sent. From here on it is only observed.
+                          state:
+                            enum:
+                              - Found
+                              - Absent
+                              - Never
+                              - Refused
+                              - Waiting
+                              - Running
+                              - Succeeded
+                              - Failed
+                            type: string
+                        required:
+                          - provider
+                          - kind
+                          - timeLimitSeconds
+                          - nodeName
+                          - nodeUID
+                        type: object
+                      hasOtherWay:
+                        description: It failed in band, and a provider can try the same rung.
+                        type: boolean
+                      inconclusive:
+                        description: It failed for a reason that says nothing about the machine.
+                        type: boolean
                       retried:
                         description: A person asked for the ladder afresh, so this one no longer counts.
                         type: boolean
@@ -683,6 +751,34 @@ spec:
                       - standing
                     type: object
                   type: array
+                tenants:
+                  items:
+                    properties:
+                      uid:
+                        type: string
+                      gpus:
+                        description: Empty unless all of the pod's GPUs are known.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                      - uid
+                    type: object
+                  type: array
+                successor:
+                  description: The Node that took the place of the one that we removed. The spec moves to it.
+                  properties:
+                    name:
+                      type: string
+                    uid:
+                      type: string
+                    cordon:
+                      type: boolean
+                  required:
+                    - name
+                    - uid
+                    - cordon
+                  type: object
                 baseline:
                   description: 'The node as it was before any repair: what it has to come back with.'
                   properties:

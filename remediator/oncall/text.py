@@ -7,7 +7,7 @@ from itertools import zip_longest
 from remediator.core.faults import Source
 from remediator.core.record import Evidence, RepairStatus, Workload
 from remediator.core.values import format_duration, format_time
-from remediator.oncall.models import Breaker, NodeDetail, Preview, RepairRow, Summary
+from remediator.oncall.models import Breaker, NodeDetail, NodeState, Preview, RepairRow, Summary
 
 MOST_IN_STATUS = 20
 
@@ -47,7 +47,7 @@ def status_text(summary: Summary, repairs: Sequence[RepairRow], now: datetime, *
     states = ", ".join(f"{count} {state}" for state, count in summary.states.items())
     limit = "" if summary.max_unavailable is None else f"; limits.maxUnavailable allows {summary.max_unavailable}"
     others = [f"{pool.name}: {pool.mode}" for pool in summary.pools if pool.mode != summary.mode]
-    paused = summary.paused
+    paused, parked = summary.paused, summary.states.get(NodeState.PARKED)
     facts = [
         ("Mode", (summary.mode or "unknown") + (f" ({', '.join(others)})" if others else "")),
         ("Leader", summary.leader or ("none" if summary.problems else "unknown")),
@@ -55,7 +55,7 @@ def status_text(summary: Summary, repairs: Sequence[RepairRow], now: datetime, *
         ("Breaker", summary.breaker.state),
         *(("", trip.reason) for trip in summary.breaker.trips),
         ("Nodes", f"{summary.nodes}, with {summary.gpus} GPUs" + (f": {states}" if states else "")),
-        ("Out of service", f"{summary.out_of_service}{limit}"),
+        ("Out of service", f"{summary.out_of_service}{f', {parked} of them parked' if parked else ''}{limit}"),
         ("Open repairs", f"{len(repairs)}, of which {summary.waiting_on_people} waiting for a person"),
     ]
     blocks = [list(summary.problems), columns(facts)]

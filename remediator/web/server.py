@@ -27,6 +27,8 @@ from remediator.web.tls import Certificate
 from remediator.web.webhook import LARGEST_BODY, POSTED_PATH, Webhook, read_token
 
 _SHUTDOWN_SECONDS = 5
+# An OIDC token that lists many groups is longer than the default of 8 KiB.
+_PARSER_LIMITS = {"max_field_size": 32 * 2**10, "max_line_size": 32 * 2**10}
 
 log = structlog.get_logger()
 
@@ -89,7 +91,7 @@ def application(state: State, intake: Intake, lease: Lease) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    app = web.Application(client_max_size=LARGEST_BODY)
+    app = web.Application(client_max_size=LARGEST_BODY, handler_args=_PARSER_LIMITS)
     app.add_routes(
         [
             *(web.post(path, Webhook(state, intake).handle) for path in ("/webhook", POSTED_PATH)),

@@ -21,7 +21,7 @@ from remediator.controller.metrics import FleetCollector
 from remediator.controller.reload import fingerprint, watch_config
 from remediator.controller.roles import LEASE_NAME
 from remediator.controller.state import State
-from remediator.web import api
+from remediator.web import api, console
 from remediator.web.service import Service
 from remediator.web.tls import Certificate
 from remediator.web.webhook import LARGEST_BODY, POSTED_PATH, Webhook, read_token
@@ -102,4 +102,5 @@ def application(state: State, intake: Intake, lease: Lease) -> web.Application:
     )
     service = Service(state)
     api.mount(app, service, api.ROUTES)
+    console.mount(app, service)
     return app

@@ -85,7 +85,7 @@ def _handler(service: Service, route: Route) -> Handler:
             raise Problem(415, "through the proxy, send `Content-Type: application/json`, also with no body")
         try:
             query = _query(request, route.query) if route.query else None
-            body = route.body.model_validate_json(await _read(request) or b"{}") if route.body else None
+            body = route.body.model_validate_json(await read_body(request) or b"{}") if route.body else None
         except ValidationError as error:
             raise invalid(error) from None
         answer = await route.handle(Call(service, who, request, query, body))
@@ -102,7 +102,7 @@ def _query(request: web.Request, model: type[BaseModel]) -> BaseModel:
     return model.model_validate({key: all_ if key in lists or all_[1:] else all_[0] for key, all_ in given.items()})
 
 
-async def _read(request: web.Request) -> bytes:
+async def read_body(request: web.Request) -> bytes:
     body = b""
     try:
         async with asyncio.timeout(_BODY_SECONDS):

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from remediator.actions import ACTIONS
 from remediator.clients.kubernetes import Conflict, Invalid, Json, Kube, NotFound
 from remediator.controller import objects
 from remediator.core.cluster import DOMAIN, HOLD_LABEL, Node
@@ -89,7 +88,6 @@ async def open_repair(kube: Kube, node_name: str) -> Repair:
 
 async def decide(kube: Kube, name: str, decision: Decision) -> Repair:
     """Appends the decision, if it still fits the record at the moment of the write."""
-    _check_action(decision)
     for _ in range(_TRIES):
         raw = await kube.get(f"{objects.REPAIRS}/{name}")
         with suppress(Conflict):
@@ -99,7 +97,6 @@ async def decide(kube: Kube, name: str, decision: Decision) -> Repair:
 
 async def request(kube: Kube, node: Node, known: Iterable[Repair], decision: Decision) -> Repair:
     """Joins the node's open repair, or opens its next. `known` may be behind: the names say what follows it."""
-    _check_action(decision)
     if refusal := refusal_of(decision, None, Phase.VERIFYING):
         raise Refused(refusal)
     newest = max((it for it in known if it.spec.node_uid == node.uid), key=lambda it: it.sequence, default=None)
@@ -196,11 +193,6 @@ async def _append(kube: Kube, raw: Json, decision: Decision) -> Repair:
         "spec": {"decisions": [*raw["spec"].get("decisions", ()), decision.to_json()]},
     }
     return objects.repair_from(await kube.patch(f"{objects.REPAIRS}/{repair.name}", patch))
-
-
-def _check_action(decision: Decision) -> None:
-    if decision.action and decision.action.takes_node_out and decision.action not in ACTIONS:
-        raise Refused(f"{decision.action} has no provider")
 
 
 def _check(repair: Repair, decision: Decision) -> None:

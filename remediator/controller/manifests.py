@@ -1,5 +1,6 @@
 """The CRDs, generated from the models, and the least access that the controller needs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,14 +20,16 @@ Manifest = dict[str, Any]
 
 _WATCH = ["get", "list", "watch"]
 _WIDE = {"priority": 1}
+_STAYS_WITH_ITS_NODE = {
+    "rule": "(self.spec.nodeName == oldSelf.spec.nodeName && self.spec.nodeUID == oldSelf.spec.nodeUID) || "
+    "(has(oldSelf.status) && has(oldSelf.status.successor) && "
+    "self.spec.nodeName == oldSelf.status.successor.name && self.spec.nodeUID == oldSelf.status.successor.uid)",
+    "message": "a repair stays with its node, or goes on with status.successor",
+}
 
 
 def crds() -> list[Manifest]:
     repair_spec = _schema(RepairSpec)
-    for field in ("nodeName", "nodeUID"):
-        repair_spec["properties"][field]["x-kubernetes-validations"] = [
-            {"rule": "self == oldSelf", "message": "a repair stays with its node"}
-        ]
     repair_columns = [
         _column("Node", ".spec.nodeName"),
         _column("Faults", ".status.summary"),
@@ -39,6 +42,7 @@ def crds() -> list[Manifest]:
         _column("Approver", ".status.approval.by") | _WIDE,
     ]
     repairs = _crd("NodeRepair", repair_spec, _schema(RepairStatus), repair_columns)
+    repairs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = [_STAYS_WITH_ITS_NODE]
     repairs["spec"]["names"]["shortNames"] = ["nrep"]
     repairs["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": ".spec.nodeName"}, {"jsonPath": ".status.phase"}]
     fleet_columns = [
@@ -133,6 +137,16 @@ def enforcing_access(namespace: str) -> list[Manifest]:
     return [
         *_granted(namespace, f"{NAME}-enforce", cluster_rules),
         *_granted(namespace, f"{NAME}-enforce", [_rule("batch", ["jobs"], ["create", "patch"])], JOBS_NAMESPACE),
+    ]
+
+
+def provider_access(namespace: str, *, karpenter: bool, machines_in: Sequence[str]) -> list[Manifest]:
+    """What the Karpenter provider needs, and the Cluster API provider in each of these namespaces of this cluster."""
+    claims = [_rule("karpenter.sh", ["nodeclaims"], ["get", "list", "patch", "delete"])]
+    machines = [_rule("cluster.x-k8s.io", ["machines"], ["get", "list", "patch"])]
+    return [
+        *(_granted(namespace, f"{NAME}-karpenter", claims) if karpenter else ()),
+        *(item for where in machines_in for item in _granted(namespace, f"{NAME}-cluster-api", machines, where)),
     ]
 
 

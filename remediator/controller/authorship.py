@@ -22,9 +22,10 @@ def authorship_policies(controller_user: str) -> list[Json]:
     return [
         *_policy("decisions", ["noderepairs"], who | _decision_lists(), _decision_rules()),
         *_policy("orders", ["fleetcontrols"], who, [_order_rule("paused"), _order_rule("breakerReset")]),
+        *_policy("checks", ["nodechecks"], who, [_order_rule("again"), _order_rule("cancel"), _only_requests()]),
         *_policy(
             "status",
-            ["noderepairs/status", "fleetcontrols/status"],
+            ["noderepairs/status", "nodechecks/status", "fleetcontrols/status"],
             {"controller": who["controller"]},
             [deny_unless("variables.controller", "only the controller writes status")],
         ),
@@ -67,6 +68,14 @@ def _decision_rules() -> list[Json]:
             "a repair has no owner, because it outlives its node",
         ),
     ]
+
+
+def _only_requests() -> Json:
+    """The other purposes are exempt from some of the limits."""
+    return deny_unless(
+        "variables.controller || oldObject != null || object.spec.purpose == 'request'",
+        "a person's NodeCheck has the purpose request",
+    )
 
 
 def _order_rule(field: str) -> Json:

@@ -28,6 +28,3 @@ def actions_for(reset: ResetSettings, routes: tuple[Route, ...]) -> Mapping[Acti
         ActionName.REPLACE: Provided(ActionName.REPLACE, route(ActionName.REPLACE)),
         ActionName.QUARANTINE: DrainOnly(Scope.NODE, "the node was drained"),
     }
-
-
-ACTIONS = actions_for(ResetSettings(), ())

@@ -42,6 +42,7 @@ class Fleet:
         self._kubelets: dict[str, tuple[Kubelet, asyncio.Task[None]]] = {}
         self._pods_by_node: dict[str, dict[str, Json]] = defaultdict(dict)
         self._nodes: Mapping[str, Json] = {}
+        self._labels: dict[str, Mapping[str, str]] = {}
 
     async def start(self, kube: Kube) -> None:
         nodes = Cache(kube, "/api/v1/nodes", self._slim_node, self._node_changed)
@@ -78,10 +79,29 @@ class Fleet:
     async def remove(self, name: str) -> None:
         """Deletes the Node, and its pods, as the pod garbage collector would."""
         self.machine(name)
-        kube = self._cluster.kube
-        self._kubelets.pop(name)[1].cancel()
         del self.machines[name]
         self._publish_targets()
+        await self._delete(name)
+
+    async def replace(self, name: str, new_name: str | None = None) -> Machine:
+        """Removes the Node, and after a boot's time a new machine joins with the same extra labels."""
+        old = self.machine(name)
+        new = old.successor(new_name or name)
+        new.powered, new.stays_down = False, old.stays_down
+        del self.machines[name]
+        self.machines[new.name] = new
+        self._publish_targets()
+        await self._delete(name)
+        await asyncio.sleep(new.profile.boot_seconds)
+        if not new.stays_down:
+            new.powered = True
+            await self.register({new.name: self._labels[name]})
+        return new
+
+    async def _delete(self, name: str) -> None:
+        kube = self._cluster.kube
+        if kubelet := self._kubelets.pop(name, None):
+            kubelet[1].cancel()
         with suppress(NotFound):
             await kube.delete(f"/api/v1/nodes/{name}")
         async for pod in kube.list("/api/v1/pods", field_selector=f"spec.nodeName={name}"):
@@ -117,6 +137,7 @@ class Fleet:
         ]
 
     async def _register(self, name: str, labels: Mapping[str, str]) -> None:
+        self._labels[name] = labels
         try:
             node = await self._cluster.kube.create("/api/v1/nodes", node_object(self.machines[name], dict(labels)))
         except Invalid as error:

@@ -63,12 +63,14 @@ class _NvidiaSmi:
         return run
 
 
-def reset_gpus(attempt: Attempt, gpus: Sequence[str]) -> Result:
+def reset_gpus(attempt: Attempt, gpus: Sequence[str], with_all: bool = False) -> Result:
     found = find_nvidia_smi(attempt.host)
     if not found:
         return Result(Outcome.UNSUPPORTED, f"nvidia-smi is neither on the host nor under {DRIVER_CONTAINER}")
     smi = _NvidiaSmi(attempt, *found)
     attempt.host.share_sysfs(smi.root)
+    if with_all:
+        gpus = list(dict.fromkeys((*gpus, *_all_gpus(smi))))
     before = smi(*_QUERY, gpus=gpus, seconds=QUERY_SECONDS)
     # Other errors are what a GPU in need of a reset may well answer.
     if before.code in (None, EXIT_NOT_FOUND):
@@ -86,6 +88,13 @@ def reset_gpus(attempt: Attempt, gpus: Sequence[str]) -> Result:
     if restored and restored.code != 0:
         return Result(result.outcome, f"{result.detail}; persistence mode was not restored: nvidia-smi {restored}")
     return result
+
+
+def _all_gpus(smi: _NvidiaSmi) -> list[str]:
+    """If one does not answer, the reset is refused for want of it, and says so."""
+    run = smi.root.run(smi.program, *_QUERY, seconds=QUERY_SECONDS, give_up=lambda: smi.attempt.stopping)
+    smi.attempt.note(f"nvidia-smi {' '.join(_QUERY)} {run}")
+    return list(persistence_modes(run.output))[: MOST_GPUS // 2]
 
 
 def _reset(smi: _NvidiaSmi, gpus: Sequence[str]) -> Result:

@@ -9,10 +9,11 @@ import structlog
 
 from remediator.clients.kubernetes import Conflict, KubeError, NotFound
 from remediator.controller import objects
+from remediator.controller.checks.slots import Slots
 from remediator.controller.feed import View
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
-from remediator.core.admit import Claim, admit
+from remediator.core.admit import Claim, Loan, admit
 from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
 from remediator.core.fleet import FLEET_NAME, FleetControl, FleetStatus
 from remediator.core.observed import Denial, Grant
@@ -30,6 +31,7 @@ class Admission:
         # Repairs see a view only after the breaker has seen it, so none can act on the first sign of a storm.
         self.view: View | None = None
         self.grants: dict[str, Grant] = {}
+        self.slots = Slots(state, self.poke)
         self._next_view: View | None = None
         self._requests: dict[str, Request | None] = {}
         self._due = asyncio.Event()
@@ -62,9 +64,10 @@ class Admission:
             await asyncio.sleep(_BATCHING_SECONDS)
 
     async def _decide(self, view: View) -> None:
-        claims, problem = self._claims(), None
+        burn_ins, loans, asked = self.slots.requests()
+        claims, problem = [*self._claims(), *burn_ins], None
         try:
-            grants = await self._admit(claims, view)
+            grants, lent = await self._admit(claims, loans, view)
         except Conflict:
             with suppress(KubeError):
                 await self._state.refresh(self._state.fleets, objects.FLEETS, FLEET_NAME)
@@ -74,11 +77,16 @@ class Admission:
             problem = str(error)
             denial = Denial(HeldBy.UNKNOWN, f"The fleet's limits cannot be checked: {problem}.")
             grants = {claim.repair: Grant(claim.request, denial, denial) for claim in claims}
+            lent = {loan.key: denial for loan in loans}
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.poke)
         if problem and problem != self._problem:
             log.warning("cannot store the FleetControl", cause=problem)
         self._problem = problem
 
+        self.slots.answer(asked, {**lent, **{claim.repair: grants[claim.repair].no_cordon for claim in burn_ins}})
+        for check in self._state.checks.open.values() if view is not self.view else ():
+            if check.spec.purpose.burns_in:
+                self._state.checks.wake(check.name)
         # A request that was withdrawn meanwhile, even if it has been made again, may have lost its slot.
         grants = {name: grant for name, grant in grants.items() if self._requests.get(name) is grant.request}
         woken = [
@@ -97,23 +105,27 @@ class Admission:
                 claims.append(Claim(name, self._state.members.get(node.name) or Member(node), request))
         return claims
 
-    async def _admit(self, claims: list[Claim], view: View) -> dict[str, Grant]:
+    async def _admit(
+        self, claims: list[Claim], loans: list[Loan], view: View
+    ) -> tuple[dict[str, Grant], dict[str, Denial | None]]:
         state, control, now = self._state, self._state.fleet, objects.now()
         if control is None:
             raise KubeError(state.fleets.problem or "the FleetControl has not been read yet")
         version = state.fleets.version(FLEET_NAME)
-        admission = admit(claims, self._fleet(control, view, now), state.policies.fleet, now)
+        admission = admit(claims, self._fleet(control, view, now), state.policies.fleet, now, loans)
         if version is None:
             state.fleets.absorb(await self._writer.create_fleet())
             raise Conflict("the FleetControl is new")
-        status = admission.status.but(published=state.published)
+        status = admission.status.but(
+            published=state.published, burn_in_since=self.slots.burn_in_since(control.status, now)
+        )
         if status != control.status:
             try:
                 state.fleets.absorb(await self._writer.fleet_status(version, status))
             except NotFound as error:
                 raise Conflict("the FleetControl was deleted") from error
             _log_breaker(control.status, admission.status)
-        return dict(admission.grants)
+        return dict(admission.grants), dict(admission.loans)
 
     def _fleet(self, control: FleetControl, view: View, now: datetime) -> Fleet:
         state = self._state
@@ -127,7 +139,8 @@ class Admission:
             for name, sightings in (view.snapshot.sightings if view.snapshot else {}).items()
             if (member := state.members.get(name))
         }
-        return Fleet(control, state.members, with_stand_ins(faults, state.open.values()), frozenset(acting))
+        casualties = with_stand_ins(self.slots.with_failures(faults), state.open.values())
+        return Fleet(control, state.members, casualties, frozenset(acting))
 
 
 def _log_breaker(before: FleetStatus, after: FleetStatus) -> None:

@@ -59,15 +59,9 @@ spec:
                 nodeName:
                   maxLength: 253
                   type: string
-                  x-kubernetes-validations:
-                    - rule: self == oldSelf
-                      message: a repair stays with its node
                 nodeUID:
                   maxLength: 253
                   type: string
-                  x-kubernetes-validations:
-                    - rule: self == oldSelf
-                      message: a repair stays with its node
                 findings:
                   items:
                     description: A hint that something may be wrong. Nothing in it is trusted until evidence confirms it.
@@ -976,6 +970,9 @@ spec:
                     type: object
                   type: array
               type: object
+          x-kubernetes-validations:
+            - rule: (self.spec.nodeName == oldSelf.spec.nodeName && self.spec.nodeUID == oldSelf.spec.nodeUID) || (has(oldSelf.status) && has(oldSelf.status.successor) && self.spec.nodeName == oldSelf.status.successor.name && self.spec.nodeUID == oldSelf.status.successor.uid)
+              message: a repair stays with its node, or goes on with status.successor
       selectableFields:
         - jsonPath: .spec.nodeName
         - jsonPath: .status.phase

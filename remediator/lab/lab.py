@@ -21,6 +21,7 @@ from remediator.lab import configuration, faults
 from remediator.lab.configuration import Overlay
 from remediator.lab.controlplane import KUBELET, ControlPlane, Write
 from remediator.lab.credentials import write_kubeconfig, write_private
+from remediator.lab.datacenter import Datacenter
 from remediator.lab.directory import LabDirectory
 from remediator.lab.errors import BadRequest, LabError
 from remediator.lab.fleet import Fleet
@@ -48,7 +49,8 @@ MIXED = (
 class Lab:
     """Nodes are gpu-1, gpu-2 and so on, and take the `profiles` in turn. `replicas=0` starts no controller.
 
-    `operand_pods=False` leaves out the GPU Operator's pods, for very large fleets.
+    `operand_pods=False` leaves out the GPU Operator's pods, for very large fleets. `providers` configures the
+    datacenter's BMCs and cloud, unless the config names providers of its own.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Lab:
         rule_files: Iterable[Path] = (),
         interval: str = "1s",
         operand_pods: bool = True,
+        providers: bool = False,
     ) -> None:
         if not 0 <= nodes <= MOST_NODES:
             raise BadRequest(f"the lab can have up to {MOST_NODES} nodes, not {nodes}")
@@ -76,7 +79,7 @@ class Lab:
         self._profiles = dict(zip((f"gpu-{n + 1}" for n in range(nodes)), itertools.cycle(profiles), strict=False))
         self._overlay, self._first_replicas, self._node_labels = config or {}, replicas, node_labels
         self._scrape_jobs, self._rule_files, self._interval = list(scrape_jobs), list(rule_files), interval
-        self._operand_pods = operand_pods
+        self._operand_pods, self._providers = operand_pods, providers
         self._rules_file = self.directory.prometheus / "gpu-rules.yaml"
         self._token_file = self.directory.controller / "webhook-token"
         self._tasks = Tasks()
@@ -269,6 +272,8 @@ class Lab:
         self._url = URL.build(scheme="http", host=LOOPBACK, port=port.number, path=f"/{secrets.token_hex(12)}")
         self.fleet = Fleet(directory.fleet, self._url, self._tasks, operand_pods=self._operand_pods)
         self.fleet.plan(self._profiles)
+        self.datacenter = Datacenter(directory.fleet, self.fleet, self._tasks)
+        await self.datacenter.start(stack)
         app = web.Application(client_max_size=2**26)
         app.add_routes(self.fleet.routes())
         app.router.add_post(f"{self._url.path}/webhook", self._serve_webhook)
@@ -296,6 +301,8 @@ class Lab:
 
     def _write_config(self, overlay: Overlay) -> Overlay:
         defaults = configuration.defaults(self.prometheus.url, self.alertmanager.url, self._token_file)
+        if self._providers:
+            defaults = {**defaults, "providers": self.datacenter.providers()}
         settings = configuration.merged(defaults, overlay)
         self.config = configuration.validated(settings)
         self.catalog = Catalog(self.config)

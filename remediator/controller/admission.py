@@ -15,6 +15,7 @@ from remediator.controller.state import State
 from remediator.controller.writer import Writer
 from remediator.core.admit import Claim, Loan, admit
 from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
+from remediator.core.calls import departing
 from remediator.core.fleet import FLEET_NAME, FleetControl, FleetStatus
 from remediator.core.observed import Denial, Grant
 from remediator.core.record import HeldBy, Request
@@ -103,6 +104,8 @@ class Admission:
             node = self._state.nodes.items.get(repair.spec.node_name)
             if request and node and node.uid == repair.spec.node_uid:
                 claims.append(Claim(name, self._state.members.get(node.name) or Member(node), request))
+            elif request and (gone := departing(repair)):
+                claims.append(Claim(name, Member(gone, self._state.policies.pool_of(gone)), request))
         return claims
 
     async def _admit(

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from remediator.core.check_results import CUSTOM_PREFIX, CheckName
 from remediator.core.values import Duration, Settings
@@ -42,7 +42,12 @@ def _plain_text(text: str) -> str:
 
 
 Image = Annotated[str, AfterValidator(_one_word)]
-Line = Annotated[str, Field(max_length=200), AfterValidator(_plain_text)]
+# YAML reads an unquoted 3 as a number.
+_NUMBERS_TOO = BeforeValidator(
+    lambda value: str(value) if type(value) is int else value, json_schema_input_type=str | int
+)
+Argument = Annotated[str, Field(max_length=16384), _NUMBERS_TOO]
+Line = Annotated[str, Field(max_length=200), AfterValidator(_plain_text), _NUMBERS_TOO]
 
 
 class CheckImages(Settings):
@@ -52,10 +57,16 @@ class CheckImages(Settings):
 
 class CustomCheck(Settings):
     image: Image
-    command: tuple[str, ...] = Field(min_length=1)
+    command: tuple[Argument, ...] = Field(min_length=1, max_length=256)
     timeout: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1), le=timedelta(days=1))
     passed_if: Line = Field("PASS", min_length=1)  # what a line of its output starts with
     failed_if: Line = Field("FAIL", min_length=1)
+
+    @model_validator(mode="after")
+    def _can_pass(self) -> Self:
+        if self.passed_if.startswith(self.failed_if):
+            raise ValueError("passedIf starts with failedIf, so every line that passes would also fail")
+        return self
 
 
 class ExpectedFigures(Settings):

@@ -36,13 +36,16 @@ def reset_command(
     boot_id: BootId,
     deadline: Deadline,
     gpu: Annotated[list[str], typer.Option(help="A GPU's UUID. Repeat it to reset several together.")],
+    with_all: Annotated[
+        bool, typer.Option("--with-all", help="Reset the host's other GPUs in the same command.")
+    ] = False,
 ) -> None:
     """Reset GPUs of the host mounted at $REMEDIATOR_HOST_ROOT."""
     try:
         gpus = parse_uuids(gpu)
     except ValueError as error:
         _finish(Result(Outcome.REFUSED, str(error)), BAD_INPUT)
-    _perform("reset-gpu", partial(reset_gpus, gpus=gpus), attempt, boot_id, deadline)
+    _perform("reset-gpu", partial(reset_gpus, gpus=gpus, with_all=with_all), attempt, boot_id, deadline)
 
 
 def _perform(action: str, act: Callable[[Attempt], Result], name: str, boot_id: str, deadline: str) -> NoReturn:

@@ -222,14 +222,29 @@ class Machine:
         self.record.append(Operation(ActionName.RESET_GPU, datetime.now(UTC), tuple(gpu.uuid for gpu in gpus)))
         self._repair(ActionName.RESET_GPU, gpus)
 
-    def reboot(self, *, by_hand: bool = False) -> None:
-        self.record.append(Operation(ActionName.REBOOT, datetime.now(UTC), by_hand=by_hand))
+    def reboot(self, *, by_hand: bool = False, action: ActionName = ActionName.REBOOT) -> None:
+        """A reprovision is a reboot that cures more."""
+        self.record.append(Operation(action, datetime.now(UTC), by_hand=by_hand))
         off = time.monotonic() + self.profile.shutdown_seconds
         on = off + self.profile.boot_seconds
         self._power_steps = [(off, self._power_off)]
         if not self.stays_down:
-            self._power_steps += [(on, self._power_on), (on + self.profile.driver_seconds, self._load_driver)]
+            self._power_steps += [
+                (on, lambda: self._power_on(action)),
+                (on + self.profile.driver_seconds, self._load_driver),
+            ]
         self.on_change()
+
+    def successor(self, name: str) -> "Machine":
+        """Its replacement. A fault that this does not cure was never the hardware's, and shows there too."""
+        new = Machine(name, self.profile)
+        new.booted_at = new.joined_at = time.time()
+        new.record = [*self.record, Operation(ActionName.REPLACE, datetime.now(UTC))]
+        new.injections = [
+            Injection(old.fault, old.symptoms, new.gpus[old.gpu.index], old.fixed_by) for old in self.injections
+        ]
+        new._repair(ActionName.REPLACE, new.gpus)
+        return new
 
     def advance_power(self) -> float | None:
         """Takes the next step of a reboot if it is due, and returns the seconds until the one after."""
@@ -242,9 +257,9 @@ class Machine:
         for app, pod in list(self.operands.items()):
             self.stop_operand(app, pod)
 
-    def _power_on(self) -> None:
+    def _power_on(self, action: ActionName) -> None:
         self.powered, self.boot_id, self.booted_at, self.kernel_log = True, str(uuid.uuid4()), time.time(), []
-        self._repair(ActionName.REBOOT, self.gpus)
+        self._repair(action, self.gpus)
         self._counters.clear()
 
     def _load_driver(self) -> None:
@@ -258,7 +273,7 @@ class Machine:
             if injection.cured_by(action):
                 self.injections.remove(injection)
             elif injection.symptoms.on_gpu or (
-                action is ActionName.REBOOT and not injection.symptoms.silences_exporter
+                action is not ActionName.RESET_GPU and not injection.symptoms.silences_exporter
             ):
                 injection.clean_scrapes_left = CLEAN_SCRAPES + 1
         self.on_change()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from remediator.core import standins
+from remediator.core.checks.proof import Proof, prove
 from remediator.core.evidence import fresh, is_failing
 from remediator.core.faults import FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
@@ -44,31 +45,51 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     if not _answers_are_in(turn, snapshot):
         return A_MOMENT if turn.status.phase is Phase.VALIDATING else _waiting(turn, validation, "fresh samples")
 
-    if doubt := _node_doubt(turn) or _telemetry_doubt(turn, snapshot, validation):
+    node_doubt = _node_doubt(turn)
+    proof = prove(turn, validation, may_start=node_doubt is None)
+    if proof.failure:
+        return _fail(turn, validation, proof.failure)
+    if doubt := node_doubt or _telemetry_doubt(turn, snapshot, validation):
         turn.set(validation=validation.but(clean_since=None))
-        overdue = turn.passed(validation.since + turn.settings.validation.deadline + doubt.grace)
+        # A check may outlast the deadline, and its load may silence the exporter.
+        if node_doubt is None and proof.hold:
+            return (
+                proof.hold if proof.hold.by and proof.hold is not A_MOMENT else _waiting(turn, validation, doubt.reason)
+            )
+        since = proof.finished or validation.since
+        overdue = turn.passed(since + turn.settings.validation.deadline + doubt.grace)
         if overdue and doubt.proven and not turn.node.other_operation:
             return _fail(turn, validation, f"we waited in vain for {doubt.reason}")
-        return _waiting(turn, validation, doubt.reason, overdue=overdue)
+        return _waiting(turn, validation.but(since=since), doubt.reason, overdue=overdue)
+    return _observe(turn, snapshot, validation, proof)
 
+
+def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proof) -> Hold | None:
     # A state may have come and gone while we could not look.
     clean_since = max([validation.clean_since or snapshot.at, *(seen.last_seen for seen in _critical_states(turn))])
     turn.set(validation=validation.but(clean_since=clean_since))
     until = clean_since + turn.settings.validation.observe
     # The samples must span the time, not just the clock: the last one of an exporter that has died stays fresh a while.
     scraped = snapshot.census[turn.node.name].scraped
-    if min(scraped[uuid] for uuid in fresh(turn, snapshot, scraped, validation.since)) < until or turn.wants_snapshot:
+    sampled = min(scraped[uuid] for uuid in fresh(turn, snapshot, scraped, validation.since))
+    if proof.hold and proof.hold is not A_MOMENT and (proof.hold.by or sampled >= until):
+        return proof.hold
+    if sampled < until or turn.wants_snapshot:
         turn.passed(until)
         return Hold(Phase.VALIDATING, None, f"The node looks healthy; watching it until {format_time(until)}.")
+    # What the load has provoked shows only in later samples.
+    if proof.hold or (proof.finished and sampled < proof.finished):
+        return A_MOMENT
     if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn)):
         return Hold(Phase.VALIDATING, hands_off.by, f"The node is healthy, and not returned yet. {hands_off.reason}")
     repaired = any(attempt.outcome is Outcome.DONE for attempt in turn.status.attempts)
     lingering = listed([item.label for item in _critical(turn) if is_failing(turn, item)])
     caveat = f" The check for {lingering} still shows the old occurrence, and no new one." if lingering else ""
+    checked = f" It passed {', '.join(proof.passed)}." if proof.passed else ""
     turn.close(
         Phase.SUCCEEDED if repaired else Phase.DISMISSED,
         f"Healthy after {validation.because}: every GPU is allocatable and gave clean samples for "
-        f"{format_duration(turn.settings.validation.observe)}.{caveat}",
+        f"{format_duration(turn.settings.validation.observe)}.{checked}{caveat}",
     )
     return None
 

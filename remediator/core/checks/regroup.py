@@ -4,7 +4,7 @@ A node that was once in a good group is healthy. Another is blamed only after tw
 in which everyone else is healthy. So if no group is good, nobody is blamed.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
@@ -57,32 +57,39 @@ def next_groups(usable: Sequence[str], runs: Sequence[Run], so_far: Standing, si
     engaged = {node for run in runs if run.ended_at is None for node in run.nodes}
     free = [node for node in usable if node not in engaged]
     current = max((run.round for run in runs), default=1)
+    # Figures compare only among groups of one size, so suspects are tried at a size that has a good figure.
+    good = [run for run in runs if run.outcome is CheckOutcome.PASSED and run not in so_far.bad_runs]
+    proven_size = max((len(run.nodes) for run in good), default=2)
     for number in range(current, ROUNDS + 1):
         had_turn = {node for run in runs if run.round == number for node in run.nodes}
         due = [node for node in free if node not in had_turn and node not in (*so_far.healthy, *so_far.blamed)]
-        groups = list(_first(due, free, size) if number == 1 else _pairs(due, free, runs, so_far.healthy))
+        if number == 1:
+            others = sorted((node for node in free if node not in due), key=lambda node: node not in so_far.healthy)
+            groups = list(_everyone(due, others, max(2, min(size, len(usable)))))
+        else:
+            partners = [node for node in free if node in so_far.healthy] if so_far.healthy else due[::-1]
+            groups = list(_suspects(due, partners, runs, proven_size))
         if groups or engaged:
             return number, groups
     return ROUNDS, []
 
 
-def _first(due: Sequence[str], free: Sequence[str], size: int) -> Iterator[Group]:
+def _everyone(due: Sequence[str], others: Sequence[str], size: int) -> Iterator[Group]:
+    """Those that have had their turn fill the last group up."""
     for at in range(0, len(due), size):
-        if len(group := tuple(due[at : at + size])) > 1:
+        if len(group := (*due[at : at + size], *others)[:size]) == size:
             yield group
-        elif partner := next((node for node in free if node not in due), None):
-            yield (*group, partner)
 
 
-def _pairs(due: Sequence[str], free: Sequence[str], runs: Sequence[Run], healthy: Collection[str]) -> Iterator[Group]:
-    """Each suspect meets a new partner: a healthy one or, while there is none, another suspect."""
-    met = {frozenset(run.nodes) for run in runs if run.outcome is not CheckOutcome.COULD_NOT_RUN}
-    tried = {frozenset(run.nodes) for run in runs}
-    partners = [node for node in free if node in healthy] if healthy else list(reversed(due))
+def _suspects(due: Sequence[str], partners: Sequence[str], runs: Sequence[Run], size: int) -> Iterator[Group]:
+    """Each meets new partners: healthy ones or, while there are none, another suspect."""
+    tried = {frozenset(run.nodes): run.outcome for run in runs}
     taken: set[str] = set()
     for node in due:
-        pairs = [frozenset((node, other)) for other in partners if other != node and other not in taken]
-        fresh = sorted((pair for pair in pairs if pair not in met), key=lambda pair: pair in tried)
-        if fresh and node not in taken:
-            taken |= fresh[0]
-            yield (node, *(fresh[0] - {node}))
+        left = [other for other in partners if other != node and other not in taken]
+        groups = [(node, *left[at : at + size - 1]) for at in range(len(left) - size + 2)]
+        new = [group for group in groups if frozenset(group) not in tried]
+        again = [group for group in groups if tried.get(frozenset(group)) is CheckOutcome.COULD_NOT_RUN]
+        if node not in taken and (group := next(iter(new + again), None)):
+            taken.update(group)
+            yield group

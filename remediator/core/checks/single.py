@@ -66,7 +66,7 @@ def waiting(turn: Pass, wait: Wait) -> Wait | None:
     gave_way = bool(turn.runs) or wait.by not in (HeldBy.LIMIT, HeldBy.UNKNOWN)
     if wait.by is HeldBy.SHADOW or (purpose in (Purpose.PERIODIC, Purpose.GROUP) and gave_way):
         return turn.end(CheckPhase.SKIPPED, wait.reason)
-    owed = settings.idle.deadline if purpose.burns_in and wait.by is HeldBy.BUSY else settings.validation.deadline
+    owed = settings.idle.deadline if wait.by is HeldBy.BUSY else settings.validation.deadline
     deadline = turn.last_progress + PATIENCE.get(purpose, owed)
     if not turn.passed(deadline):
         return Wait(wait.by, f"{wait.reason} Waiting until {format_time(deadline)}.")

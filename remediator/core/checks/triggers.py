@@ -19,18 +19,23 @@ def is_active(site: Site) -> bool:
     return site.policy.enforcing and site.policy.settings.checks.enabled and not site.node.leaving
 
 
+def is_new(site: Site, burn_in_since: datetime | None) -> bool:
+    """It has joined since burn-in was switched on, and has not had one."""
+    return bool(burn_in_since and site.node.created > burn_in_since and not is_enrolled(site.memory, burn_in_since))
+
+
 def for_versions(site: Site, burn_in_since: datetime | None) -> StartCheck | None:
     """A burn-in if the node is new or its versions are; a reading of its versions if they may be."""
     node, memory, settings = site.node, site.memory, site.policy.settings.checks
     if burn_in_since is None or not settings.burn_in.enabled or node.isolated:
         return None
-    if memory is None or not is_enrolled(memory, burn_in_since):
-        if node.created > burn_in_since:
-            return _start(Purpose.JOIN, [site], settings.burn_in.run, "joining the cluster")
-    elif changed := changes(memory.accepted, memory.versions | labelled_versions(node, settings)):
-        return _start(Purpose.UPGRADE, [site], settings.burn_in.run, f"the change of {changed}")
-    elif memory.boot_id == node.boot_id:
-        return None
+    if is_new(site, burn_in_since):
+        return _start(Purpose.JOIN, [site], settings.burn_in.run, "joining the cluster")
+    if memory and is_enrolled(memory, burn_in_since):
+        if changed := changes(memory.accepted, memory.versions | labelled_versions(node, settings)):
+            return _start(Purpose.UPGRADE, [site], settings.burn_in.run, f"the change of {changed}")
+        if memory.boot_id == node.boot_id:
+            return None
     # New firmware takes a reboot, and no label shows it.
     if hands_off(site) or not_up(site, whole=True):
         return None

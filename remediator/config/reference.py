@@ -21,9 +21,9 @@ _INTRODUCTION = """\
 # Config keys
 
 Generated from the source. [Configuration](configuration.md), [Detection](detection.md) and the pages that they link to
-say what the keys mean. `[]` stands for an entry of a list, and `NAME` for a key of your choice. A key that is
-"required" is needed only where its parent is given, but for `prometheus.url` and `webhook.tokenFile`.
-A shipped fault keeps the values that [Faults](faults.md) shows, not those under `faults.NAME` here. With the chart, they all go under `config`.
+say what the keys mean. With the chart, they all go under `config`. `[]` stands for an entry of a list, and `NAME` for a
+key of your choice. `prometheus.url` and `webhook.tokenFile` are always required, and other keys only where their parent
+is given. The defaults under `faults.NAME` are those of a fault of your own; [Faults](faults.md) has the shipped ones'.
 
 | type | written as |
 |---|---|

@@ -1,0 +1,65 @@
+{{- if .Values.agent.enabled }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: gpu-remediator-agent
+  namespace: gpu-remediator-jobs
+  labels:
+    app.kubernetes.io/name: gpu-remediator-agent
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpu-remediator-agent
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpu-remediator-agent
+    spec:
+      nodeSelector: {{- .Values.agent.nodeSelector | default (dict "nvidia.com/gpu.present" "true") | toYaml | nindent 8 }}
+      imagePullSecrets: {{ include "remediator.pullSecrets" . }}
+      tolerations:
+        - operator: Exists
+      priorityClassName: system-node-critical
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      containers:
+        - name: agent
+          image: {{ include "remediator.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [remediator]
+          args: [agent, --listen, "0.0.0.0:9402", --state-dir, /state]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            # The container's own /dev/kmsg and /proc show the host's kernel, so the host's / is not mounted.
+            - name: REMEDIATOR_HOST_ROOT
+              value: /
+            # The agent must never hold a GPU open, or it would block a reset.
+            - name: NVIDIA_VISIBLE_DEVICES
+              value: void
+          ports:
+            - name: metrics
+              containerPort: 9402
+          readinessProbe:
+            httpGet:
+              path: /metrics
+              port: metrics
+          resources: {{- toYaml .Values.agent.resources | nindent 12 }}
+          securityContext:
+            privileged: true # Container runtimes let no other container open /dev/kmsg.
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - name: state
+              mountPath: /state
+      volumes:
+        - name: state
+          hostPath:
+            path: /var/lib/gpu-remediator/agent
+            type: DirectoryOrCreate
+{{- end }}

@@ -44,7 +44,8 @@ def crds() -> list[Manifest]:
     repairs = _crd("NodeRepair", repair_spec, _schema(RepairStatus), repair_columns)
     repairs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = [_STAYS_WITH_ITS_NODE]
     repairs["spec"]["names"]["shortNames"] = ["nrep"]
-    repairs["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": ".spec.nodeName"}, {"jsonPath": ".status.phase"}]
+    selectable = (".spec.nodeName", ".status.phase", ".status.successor.name")
+    repairs["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": path} for path in selectable]
     fleet_columns = [
         _column("Mode", ".status.published.mode"),
         _column("Breaker", ".status.breaker"),

@@ -29,11 +29,21 @@ def show(output: Format, view: "Stored", text: Callable[[], str]) -> None:
     if output is Format.JSON:
         typer.echo(json.dumps(view.to_json(), indent=2))
     elif output is Format.YAML:
-        from remediator.catalog.rules import to_yaml
-
-        say(to_yaml(view.to_json()).rstrip("\n"))
+        typer.echo(as_yaml(view.to_json()))
     else:
         say(text())
+
+
+def as_yaml(document: object) -> str:
+    """In ASCII, so that outside text arrives whole and cannot drive the terminal."""
+    from io import StringIO
+
+    from ruamel.yaml import YAML
+
+    yaml, text = YAML(), StringIO()
+    yaml.width, yaml.allow_unicode = 1 << 20, False
+    yaml.dump(document, text)
+    return text.getvalue().rstrip("\n")
 
 
 class Screen:

@@ -7,7 +7,7 @@ import typer
 
 from remediator.cli.cluster import any_node, checked_node_name, on_cluster, printable, say
 from remediator.cli.common import BAD_INPUT, NEEDS_A_PERSON, Kubeconfig, KubeContext, fail
-from remediator.cli.output import Format, Output, Screen, Watch, show
+from remediator.cli.output import Format, Output, Screen, Watch, as_yaml, show
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -89,7 +89,6 @@ def repairs(
 
 def policy(output: Output = Format.TEXT, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
     """Show the policy in force: what the config file says or, with -o, also every pool's resolved settings."""
-    from remediator.catalog.rules import to_yaml
     from remediator.controller import orders
     from remediator.oncall import reading
     from remediator.oncall.policy import policy_view
@@ -102,7 +101,7 @@ def policy(output: Output = Format.TEXT, kubeconfig: Kubeconfig = None, context:
         fail(" ".join([f"{_NO_POLICY}.", *picture.problems]))
     _warn(picture)
     view = policy_view(picture.policies)
-    show(Format.YAML if output is Format.WIDE else output, view, lambda: to_yaml(view.written).rstrip("\n"))
+    show(Format.YAML if output is Format.WIDE else output, view, lambda: as_yaml(view.written))
 
 
 def _status(picture: "Picture", *, wide: bool) -> tuple["Stored", "Callable[[], str]"]:

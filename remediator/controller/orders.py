@@ -46,6 +46,12 @@ async def author(kube: Kube) -> str:
     return clip(await kube.whoami(), MAX_NAME)
 
 
+def concerns(repair: Repair, node_name: str, *, gone: bool) -> bool:
+    """The story of a Node that is gone includes the repair that replaced it, and went on with another."""
+    calls = (attempt.call for attempt in repair.status.attempts)
+    return repair.spec.node_name == node_name or (gone and any(call and call.node_name == node_name for call in calls))
+
+
 def story_order(repair: Repair) -> tuple[bool, datetime, int]:
     return not repair.status.phase.ended, repair.created, repair.sequence
 
@@ -73,7 +79,9 @@ async def node_and_hold(kube: Kube, node_name: str) -> tuple[Node | None, Order 
 async def story_of(kube: Kube, node_name: str) -> Story:
     node, held = await node_and_hold(kube, node_name)
     found = await repairs_where(kube, f"spec.nodeName={node_name}")
-    repairs = sorted((repair for repair in found if repair.spec.node_name == node_name), key=story_order)
+    if node is None:
+        found += await repairs_where(kube, "status.successor.name!=")
+    repairs = sorted({it.name: it for it in found if concerns(it, node_name, gone=node is None)}.values(), key=story_order)
     if node is None and not repairs:
         raise Missing(f"there is no Node named {node_name}")
     return Story(node, held, repairs)
@@ -83,6 +91,8 @@ async def open_repair(kube: Kube, node_name: str) -> Repair:
     repair = (await story_of(kube, node_name)).repair
     if repair is None or repair.status.phase.ended:
         raise Refused(f"{node_name} has no open repair" + (f"; the last is {repair.status.phase}" if repair else ""))
+    if repair.spec.node_name != node_name:
+        raise Refused(f"{node_name} is gone, and its repair goes on with {repair.spec.node_name}")
     return repair
 
 
@@ -100,17 +110,21 @@ async def request(kube: Kube, node: Node, known: Iterable[Repair], decision: Dec
     if refusal := refusal_of(decision, None, Phase.VERIFYING):
         raise Refused(refusal)
     newest = max((it for it in known if it.spec.node_uid == node.uid), key=lambda it: it.sequence, default=None)
-    number = newest.sequence + newest.status.phase.ended if newest else 1
+    # A record that has gone on with a successor still has its old node's name.
+    name, number = (newest.name, newest.sequence) if newest else (derived_name(node.name, node.uid, 1), 1)
     spec = RepairSpec(node_name=node.name, node_uid=node.uid, decisions=(decision,)).to_json()
     for _ in range(_TRIES):
-        name = derived_name(node.name, node.uid, number)
         with suppress(Conflict):
-            return objects.repair_from(await kube.create(objects.REPAIRS, objects.new_object("NodeRepair", name, spec)))
-        with suppress(Conflict, NotFound):
-            raw = await kube.get(f"{objects.REPAIRS}/{name}")
+            try:
+                raw = await kube.get(f"{objects.REPAIRS}/{name}")
+            except NotFound:
+                name = derived_name(node.name, node.uid, number)
+                record = objects.new_object("NodeRepair", name, spec)
+                return objects.repair_from(await kube.create(objects.REPAIRS, record))
             if not objects.repair_from(raw).status.phase.ended:
                 return await _append(kube, raw, decision)
             number += 1
+            name = derived_name(node.name, node.uid, number)
     raise Refused(f"the repair of {node.name} kept changing; try again")
 
 

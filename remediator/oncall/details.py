@@ -23,11 +23,15 @@ def node_detail(
 ) -> NodeDetail:
     """`repairs` has the one to show last, and that one whole."""
     shown = repair_detail(picture, repairs[-1]) if repairs else None
+    if shown and shown.node != name:
+        advice = Guidance(notes=(f"The Node was replaced by {shown.node}, and its repair went on there.",))
+    else:
+        advice = shown.guidance if shown and not shown.phase.ended else guidance(picture, node, None)
     return NodeDetail(
         name=name,
         node=picture.node_row(node) if node else None,
         hold=hold,
         repair=shown,
         earlier=tuple(picture.repair_row(repair) for repair in reversed(repairs[-MOST_EARLIER - 1 : -1])),
-        guidance=shown.guidance if shown and not shown.phase.ended else guidance(picture, node, None),
+        guidance=advice,
     )

@@ -36,7 +36,11 @@ _AT_WORK = (Phase.REPAIRING, Phase.VALIDATING)
 def guidance(picture: Picture, node: Node | None, repair: Repair | None) -> Guidance:
     """`repair` is the node's open one, if it has one."""
     if node is None:
-        return Guidance(notes=("The Node no longer exists.", *picture.problems))
+        notes = (*picture.problems, "The Node no longer exists.")
+        if repair is None:
+            return Guidance(notes=notes)
+        cancel = Move(verb="cancel", command=f"remediator cancel {repair.spec.node_name}", does="ends the repair")
+        return Guidance(notes=notes, next="The repair goes on if a successor joins.", moves=(cancel,))
     policies = picture.policies
     return Guidance(
         notes=(*picture.problems, *_notes(picture, node, repair)),
@@ -99,6 +103,9 @@ def _lines(policies: Policies, node: Node, repair: Repair | None) -> Iterator[Po
         if status.plan and status.plan.because.startswith("consent.") and " " not in status.plan.because:
             keys.append(status.plan.because)
         keys += _KEYS_BEHIND.get(status.held_by, ()) if status.held_by else ()
+        recurrences = [item.recurrence for item in status.confirmed if item.recurrence]
+        keys += ["escalation.window"] * any(it.after for it in recurrences)
+        keys += ["escalation.offenderAfter", "escalation.offenderWindow"] * any(it.offender for it in recurrences)
         keys += _KEYS_OF_PHASE.get(status.phase, ())
     for key in dict.fromkeys(keys):
         value, source = line_for(policies, node, key)
@@ -183,3 +190,5 @@ def _answers(repair: Repair) -> Iterator[tuple[str, str, str]]:
     if status.phase is Phase.NEEDS_ATTENTION:
         yield "return", "says that it is fixed: the node is burnt in, and returned if it passes", ""
         yield "retry", "runs the ladder again from its first rung", ""
+    if status.phase is Phase.VALIDATING and status.held_by is HeldBy.STUCK:
+        yield "retry", "starts the validation again", ""

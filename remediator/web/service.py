@@ -13,6 +13,8 @@ from remediator.clients.kubernetes import Forbidden, NotFound
 from remediator.controller import objects, orders
 from remediator.controller.state import State
 from remediator.core.cluster import Node
+from remediator.core.faults import ActionName
+from remediator.core.plan import unsupported
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
 from remediator.core.record import Decision, Repair
 from remediator.oncall.details import node_detail, repair_detail
@@ -95,6 +97,10 @@ class Service:
         for need in (REQUEST, DECIDE):
             await self.auth.require(who, need)
         picture, node = self._picture(), self._managed(node_name)
+        # Only the controller can tell whether a reset is possible, once it has found the GPUs.
+        policy = self.state.policies.for_node(node)
+        if order.action is not ActionName.RESET_GPU and (why := unsupported(order.action, node, (), policy)):
+            raise Problem(409, f"{order.action} is not possible: {why}")
         decision = Decision(verb="request", by=who.author, at=objects.now(), **order.choice())
         with as_problems():
             repair = await orders.request(self.state.kube, node, self.state.history(node_name), decision)
@@ -170,7 +176,8 @@ class Service:
     async def _node(self, name: str) -> NodeDetail:
         with as_problems():
             node, held = await orders.node_and_hold(self.state.kube, _named(name, "Node"))
-        repairs = sorted(self.state.history(name), key=orders.story_order)
+        among = self.state.history(name) if node else self.state.repairs.items.values()
+        repairs = sorted((it for it in among if orders.concerns(it, name, gone=node is None)), key=orders.story_order)
         if node is None and not repairs:
             raise _missing(name, "Node")
         if repairs and repairs[-1].status.phase.ended:

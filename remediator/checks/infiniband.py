@@ -1,5 +1,6 @@
 """The state of the host's RDMA ports, from sysfs."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from remediator.core.record import listed
 from remediator.node.host import Host
 
 _DEVICES = "/sys/class/infiniband"
+_OF_LINE_RATE = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,23 +19,32 @@ class Port:
     physical: str  # such as LinkUp, Polling or Disabled
     rate: str
     was_up: bool
+    link_layer: str  # InfiniBand or Ethernet
 
 
 def read_ports(host: Host) -> list[Port]:
     ports = []
     for device in host.entries(_DEVICES):
         for number in host.entries(f"{_DEVICES}/{device}/ports"):
-            state, physical, rate, downed = (
+            state, physical, rate, downed, layer = (
                 (host.read(f"{_DEVICES}/{device}/ports/{number}/{name}") or "").rpartition(":")[2].strip()
-                for name in ("state", "phys_state", "rate", "counters/link_downed")
+                for name in ("state", "phys_state", "rate", "counters/link_downed", "link_layer")
             )
-            ports.append(Port(f"{device}/{number}", state, physical, rate, downed.isdecimal() and downed != "0"))
+            was_up = downed.isdecimal() and downed != "0"
+            ports.append(Port(f"{device}/{number}", state, physical, rate, was_up, layer))
     return ports
 
 
 def active_rates(ports: list[Port]) -> str:
     rates = Counter(port.rate for port in ports if port.state == "ACTIVE")
     return ", ".join(f"{count} at {rate}" for rate, count in rates.most_common()) or "none"
+
+
+def expected_all_reduce(ports: list[Port], gpus: int) -> float | None:
+    """In GB/s, where each GPU has an InfiniBand port of its own. Of fewer ports, any may be for storage."""
+    active = (port for port in ports if (port.state, port.link_layer) == ("ACTIVE", "InfiniBand"))
+    rates = sorted((int(found[1]) for port in active if (found := re.match(r"(\d{1,5}) Gb", port.rate))), reverse=True)
+    return _OF_LINE_RATE * gpus * rates[gpus - 1] / 8 if 0 < gpus <= len(rates) else None
 
 
 def check_ports(ports: list[Port], expected: int | None) -> CheckResult:

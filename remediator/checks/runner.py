@@ -106,8 +106,12 @@ class Runner:
         gpus, expected = self._before.gpus, self._request.expected
         if any(gpu.sliced for gpu in gpus):
             raise HostError("NCCL does not run across MIG instances")
-        of_model = model_named(gpus[0].model).all_reduce if len(gpus) == FULL_BOARD else None
-        figure = expected.nccl_group if check == CheckName.NCCL_GROUP else expected.nccl or of_model
+        figure = model_named(gpus[0].model).all_reduce if len(gpus) == FULL_BOARD else None
+        if check == CheckName.NCCL:
+            figure = expected.nccl or figure
+        else:
+            of_ports = infiniband.expected_all_reduce(infiniband.read_ports(self._bench.host), len(gpus))
+            figure = expected.nccl_group or (min(figure, of_ports) if figure and of_ports else None)
         result = nccl.judge_all_reduce(check, run, figure, expected.floor)
         matrix = "" if self._before.problem else self._smi("topo", "-m").output
         return result.but(facts=result.facts | topology.settings(self._bench.host, matrix, run.output))

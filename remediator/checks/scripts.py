@@ -99,7 +99,8 @@ echo "group $(cat "$work/key.pub")" >"$work/known"
 printf '%s\n' "Port $port" "IdentityFile $work/key" "UserKnownHostsFile $work/known" "HostKeyAlias group" \
   "StrictHostKeyChecking yes" "BatchMode yes" "ConnectTimeout 10" "ServerAliveInterval 15" >"$work/ssh"
 hosts=localhost:$gpus others=
-for member in ${members#* }; do
+for member in $members; do
+  [ "$member" != "$self" ] || continue
   until address=$(address_of "$member"); [ -n "$address" ] && ssh -n -F "$work/ssh" "$address" mkdir -p "$work"; do
     within $((seconds / 2)) || { give_up "${member%%.*} could not be reached on port $port"; continue 2; }
     sleep 1

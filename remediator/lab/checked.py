@@ -14,7 +14,7 @@ _FABRIC_READY = 3
 _BLOCKS = 4224
 _STATES = {1: "DOWN", 4: "ACTIVE"}
 _PHYSICAL_STATES = {2: "Polling", 3: "Disabled", 5: "LinkUp"}
-_PORTS = 4
+_PORTS, _HEALTHY_PORT = 9, 1  # one has no cable; node_exporter is spared those after the fourth
 
 
 def xml_report(machine: Machine, gpus: list[Gpu]) -> list[str]:
@@ -61,7 +61,7 @@ def topology(gpus: list[Gpu]) -> list[str]:
             (
                 f"GPU{gpu.index}",
                 *(" X " if other is gpu else "NV18" for other in gpus),
-                *("PIX" if nic == gpu.index // 2 else "SYS" for nic in range(_PORTS)),
+                *("PIX" if nic == gpu.index else "SYS" for nic in range(_PORTS)),
                 "0-191",
             )
         )
@@ -74,7 +74,7 @@ def sysfs(machine: Machine) -> dict[str, str]:
     files = {"proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX Open Kernel Module  {machine.driver_version}\n"}
     for device in range(_PORTS):
         state, physical, rate, downed = (
-            int(readings[port(name, device)])
+            int(readings.get(port(name, device), readings[port(name, _HEALTHY_PORT)]))
             for name in ("state_id", "physical_state_id", "rate_bytes_per_second", "link_downed_total")
         )
         texts = {
@@ -82,6 +82,7 @@ def sysfs(machine: Machine) -> dict[str, str]:
             "phys_state": f"{physical}: {_PHYSICAL_STATES[physical]}",
             "rate": f"{rate * 8 // 10**9} Gb/sec",
             "counters/link_downed": str(downed),
+            "link_layer": "InfiniBand",
         }
         files |= {f"sys/class/infiniband/mlx5_{device}/ports/1/{name}": f"{text}\n" for name, text in texts.items()}
     return files

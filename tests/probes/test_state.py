@@ -106,6 +106,15 @@ def test_infiniband_ports(tmp_path, ports, expected, outcome):
     assert infiniband.check_ports(infiniband.read_ports(Host(host.root)), expected).outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("rates", "layer", "figure"),
+    [([400] * 8 + [200] * 2, "InfiniBand", 360), ([400] * 4, "InfiniBand", None), ([400] * 8, "Ethernet", None)],
+)
+def test_a_group_is_expected_to_reach_its_ports_line_rate_only_where_that_is_plain(rates, layer, figure):
+    ports = [infiniband.Port("", "ACTIVE", "LinkUp", f"{rate} Gb/sec (4X NDR)", False, layer) for rate in rates]
+    assert infiniband.expected_all_reduce(ports, 8) == figure
+
+
 def test_the_settings_behind_an_all_reduce(tmp_path):
     host = StandInHost(tmp_path)
     host.write("proc/cmdline", "ro intel_iommu=on iommu=pt quiet\n")

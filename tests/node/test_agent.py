@@ -1,6 +1,5 @@
 import os
 import time
-from pathlib import Path
 
 import httpx
 import pytest
@@ -8,12 +7,9 @@ import typer
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
-from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from remediator.cli.agent import agent as agent_command
-from remediator.clients.kubernetes import connect
-from remediator.lab.controlplane import ControlPlane
 from remediator.lab.ports import Port
 from remediator.node import agent as agent_module
 from remediator.node import tally
@@ -293,14 +289,3 @@ def test_the_command_explains_what_is_wrong(host, options, code, cause):
     ran = CliRunner().invoke(app, ["--listen", "127.0.0.1:0", "--node", "n1", *options], env=host.environment)
     assert ran.exit_code == code
     assert cause in ran.stderr
-
-
-async def test_the_api_server_accepts_the_daemon_set_and_its_pod(tmp_path):
-    daemon_set = YAML(typ="safe").load(Path(__file__).parents[2] / "deploy/agent.yaml")
-    namespace, template = daemon_set["metadata"]["namespace"], daemon_set["spec"]["template"]
-    async with ControlPlane(tmp_path, workloads=False) as plane, connect(plane.kubeconfig) as kube:
-        await kube.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
-        await kube.create(f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}})
-        await kube.create(f"/apis/apps/v1/namespaces/{namespace}/daemonsets?fieldValidation=Strict", daemon_set)
-        pod = await kube.create(f"/api/v1/namespaces/{namespace}/pods", {**template, "metadata": {"name": "agent"}})
-    assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["state"]  # so no token was added

@@ -10,13 +10,16 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError, model_validator
 
+from remediator.clients.endpoint import Endpoint, checked_url
 from remediator.config import Config
 from remediator.config.yamlfile import read_model
 from remediator.core.values import LONGEST_DURATION, format_duration, format_time, parse_duration
 
 M = TypeVar("M", bound=BaseModel)
 
-NO_PROMETHEUS = "http://prometheus.invalid"
+YEAR = timedelta(days=365)
+
+_NO_PROMETHEUS = "http://prometheus.invalid"
 
 _MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)", re.ASCII)
@@ -119,7 +122,7 @@ class _Offline(Config):
     @model_validator(mode="before")
     @classmethod
     def _addresses_are_optional(cls, written: Any) -> Any:
-        unused = {"prometheus": {"url": NO_PROMETHEUS}, "webhook": {"tokenFile": "unused"}}
+        unused = {"prometheus": {"url": _NO_PROMETHEUS}, "webhook": {"tokenFile": "unused"}}
         return {**unused, **written} if isinstance(written, Mapping) else written
 
 
@@ -129,6 +132,22 @@ def read_config(path: Path | None) -> Config:
 
 def config_from(settings: Mapping[str, object]) -> Config:
     return _Offline.model_validate(settings)
+
+
+def prometheus_of(config: Config, url: str | None) -> Endpoint:
+    if not url and config.prometheus.url == _NO_PROMETHEUS:
+        raise InputError("name a Prometheus: give --prometheus URL, or a --config that has prometheus.url")
+    try:
+        return config.prometheus.model_copy(update={"url": checked_url(url)}) if url else config.prometheus
+    except ValueError as error:
+        raise InputError(f"--prometheus {error}") from None
+
+
+def duration_flag(flag: str, value: str) -> timedelta:
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
 
 
 def enforcing(config: Config) -> Config:

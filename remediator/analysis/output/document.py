@@ -80,6 +80,9 @@ def text(key: str, title: str) -> Column:
     return Column(key, title, Unit.TEXT)
 
 
+Fact = tuple[Column, Cell]
+
+
 @dataclass(frozen=True, slots=True)
 class Table:
     key: str
@@ -92,7 +95,7 @@ class Table:
 @dataclass(frozen=True, slots=True)
 class Document:
     title: str
-    facts: Sequence[tuple[Column, Cell]]
+    facts: Sequence[Fact]
     tables: Sequence[Table]  # the first is the one that CSV gives by default
     notes: Sequence[str] = field(default_factory=list)
 

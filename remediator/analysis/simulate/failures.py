@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
 
+from remediator.analysis.inputs import YEAR
 from remediator.analysis.simulate.assumptions import UNDETECTED, Assumptions
 from remediator.analysis.simulate.trace import Outage, Trace
 from remediator.catalog import Catalog
 from remediator.catalog.fault import Scope
 from remediator.core.faults import ActionName
 from remediator.core.values import LONGEST_DURATION
-
-YEAR = timedelta(days=365)
 
 # A storm shows in full within one scrape and evaluation.
 _STORM_ONSET_SECONDS = range(0, 60, 10)

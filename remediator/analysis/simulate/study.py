@@ -10,12 +10,12 @@ from operator import call
 from pathlib import Path
 from statistics import fmean, median
 
-from remediator.analysis.inputs import InputError, read_text
+from remediator.analysis.inputs import YEAR, InputError, read_text
 from remediator.analysis.output.document import Column, Document, Row, Spread, Table, Unit, text
 from remediator.analysis.simulate.assumptions import MOST_NODES, UNDETECTED, Assumptions
 from remediator.analysis.simulate.csv_trace import parse_csv
 from remediator.analysis.simulate.event_trace import parse_events
-from remediator.analysis.simulate.failures import YEAR, Failure, Fate
+from remediator.analysis.simulate.failures import Failure, Fate
 from remediator.analysis.simulate.outcome import Outcome
 from remediator.analysis.simulate.run import Simulation
 from remediator.analysis.simulate.trace import LARGEST_TRACE, MOST_FAULTS, Trace

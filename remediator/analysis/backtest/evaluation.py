@@ -1,0 +1,76 @@
+"""What a set of rules would have recorded. Prometheus evaluates each rule in turn, a window at a time."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import partial
+from hashlib import sha256
+
+from remediator.analysis.backtest.literals import substituted
+from remediator.analysis.backtest.reader import Gap, Reader, Reading
+from remediator.analysis.backtest.rulebook import Rule, Rulebook
+from remediator.analysis.backtest.spans import Span, Spans, Window, joined, spliced, union
+from remediator.analysis.inputs import InputError
+from remediator.core.sightings import Labels
+
+MOST_SPANS = 300_000
+
+# The second is for rules that read their own results, or those of a later rule.
+_PASSES = 2
+
+Shared = dict[tuple[object, ...], Reading]  # one window's answers, for the rulebooks that ask the same
+
+
+class Evaluation:
+    def __init__(self, book: Rulebook, reader: Reader, step: int) -> None:
+        self.book, self._reader, self._step = book, reader, step
+        self.spans: dict[Rule, Spans] = {rule: {} for rule in book.rules}
+        self.gaps: dict[Rule, list[Gap]] = {rule: [] for rule in book.rules}
+        self._current: dict[Rule, Reading] = {}
+        self._strides = {rule: reader.stride(self._shortest(rule)) for rule in book.rules}
+
+    def _shortest(self, rule: Rule) -> int:
+        """A check's brief failure can also matter to a state that reads it, by holding it back or letting it fail."""
+        readers = (other for other in self.book.rules if not other.exact and rule in self.book.reads[other])
+        return min(other.lasts for other in (rule, *readers))
+
+    def advance(self, window: Window, shared: Shared) -> None:
+        for _ in range(_PASSES):
+            for rule in self.book.rules:
+                self._current[rule] = self._evaluate(rule, window, shared)
+        for rule, reading in self._current.items():
+            self.gaps[rule] += reading.gaps
+            for labels, spans in reading.spans.items():
+                kept = self.spans[rule].setdefault(labels, [])
+                kept[-1:] = joined([*kept[-1:], *spans], exact=rule.exact)
+        self._current = {}
+        sizes = {rule: sum(map(len, spans.values())) for rule, spans in self.spans.items()}
+        if sum(sizes.values()) > MOST_SPANS:
+            raise InputError(
+                f"the rules' results change more than {MOST_SPANS:,} times, most of all those of "
+                f"{max(sizes, key=sizes.__getitem__).name}; backtest a shorter period, or with a longer --step"
+            )
+
+    def _evaluate(self, rule: Rule, window: Window, shared: Shared) -> Reading:
+        query = partial(substituted, rule, self.book.reads[rule], self._results, step=self._step)
+        stride, asked = self._strides[rule], query((window[0] - self._step, window[1]))
+        key = (sha256(asked.encode()).digest(), stride, rule.sustained, rule.exact)
+        if key not in shared:
+            shared[key] = self._reader.read(query, window, stride, rule.sustained, rule.exact)
+        # What rests on an unknown result is unknown too.
+        read = (self._current.get(other) for other in self.book.reads[rule] if other is not rule)
+        gaps = list(dict.fromkeys([*shared[key].gaps, *(gap for one in read if one for gap in one.gaps)]))
+        recorded = {
+            tuple(sorted({**dict(labels), **rule.labels}.items())): spans
+            for labels, spans in shared[key].spans.items()
+            if not rule.check or "fault" in dict(labels)  # the other series is the check's proof that it ran
+        }
+        unknown = union((gap.start, gap.end) for gap in gaps)
+        return Reading(spliced(recorded, unknown, {}, exact=rule.exact) if unknown else recorded, gaps)
+
+    def _results(self, rule: Rule, since: int) -> Iterator[tuple[Labels, Sequence[Span]]]:
+        earlier, current = self.spans[rule], self._current.get(rule, Reading()).spans
+        for labels in {**earlier, **current}:
+            kept = earlier.get(labels, [])
+            recent = kept[bisect_right(kept, since, key=lambda span: span.end) :]
+            if spans := joined([*recent, *current.get(labels, ())], exact=rule.exact):
+                yield labels, spans

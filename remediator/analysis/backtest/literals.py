@@ -1,0 +1,87 @@
+"""Hands the results of earlier rules back to Prometheus, written out in the query that reads them.
+
+The recorded series may never have existed, and those that do may come from other thresholds. Repeating each rule's
+expression inside those that read it would read the fleet's raw series hundreds of times.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from remediator.analysis.backtest.rulebook import Rule, matches
+from remediator.analysis.backtest.spans import Span, Window
+from remediator.catalog.compiler import CHECK
+from remediator.catalog.promql import Selection, rewrite, with_label
+from remediator.core.sightings import Labels
+from remediator.core.values import parse_duration
+
+Results = Callable[[Rule, int], Iterable[tuple[Labels, Sequence[Span]]]]  # what a rule has recorded since a time
+
+_NOTHING = "(vector(0) < 0)"
+_FOR_EVER = 2**40
+
+
+def substituted(rule: Rule, reads: Sequence[Rule], results: Results, window: Window, step: int) -> str:
+    def literal(selection: Selection) -> object:
+        sources = [source for source in reads if source.may_feed(selection)]
+        if not sources and selection.metric != CHECK:
+            return selection
+        offset, length = _seconds(selection.offset.replace("offset", "")), _seconds(selection.range)
+        since = window[0] - rule.reach - offset
+        series = []
+        for source in sources:
+            for labels, spans in results(source, since):
+                if matches(selection.matchers, dict(labels)):
+                    remembered = _highest_so_far(spans) if source is rule and not rule.check else spans
+                    held = _held(remembered, length) if selection.function == "last_over_time" else remembered
+                    series.append((labels, [Span(start + offset, end + offset, value) for start, end, value in held]))
+        text = _vector(series, (window[0] - rule.reach, window[1]))
+        if selection.function == "last_over_time":
+            return text + selection.filters
+        text += f"[{length}s:{step}s]" if selection.range else ""
+        return (f"{selection.function}({text})" if selection.function else text) + selection.filters
+
+    return rewrite(rule.expr, literal)
+
+
+def _seconds(text: str) -> int:
+    text = text.strip("[] ")
+    return round(parse_duration(text.lstrip("-")).total_seconds()) * (-1 if text.startswith("-") else 1) if text else 0
+
+
+def _highest_so_far(spans: Sequence[Span]) -> list[Span]:
+    """A rule that reads its own past, as gpus_expected does, is taken to keep its highest value."""
+    peaks: list[Span] = []
+    for span in spans:
+        if not peaks or span.value > peaks[-1].value:
+            peaks.append(span)
+    ends = [*(span.start for span in peaks[1:]), _FOR_EVER]
+    return [span._replace(end=end) for span, end in zip(peaks, ends, strict=False)]
+
+
+def _held(spans: Sequence[Span], length: int) -> Iterator[Span]:
+    for span, following in pairwise([*spans, Span(_FOR_EVER, _FOR_EVER)]):
+        yield span._replace(end=min(span.end + length, following.start))
+
+
+def _vector(series: Iterable[tuple[Labels, Sequence[Span]]], window: Window) -> str:
+    """Series that come and go together share one condition. Prometheus evaluates what has none only once."""
+    by_time: dict[Window, list[str]] = defaultdict(list)
+    for labels, spans in series:
+        for start, end, value in spans:
+            if start < window[1] and end > window[0]:
+                text = f"vector({value!r})"
+                for name, label in labels:
+                    text = with_label(text, name, label.replace("$", "$$"))
+                by_time[max(start, window[0]), min(end, window[1])].append(text)
+    parts = [
+        _any_of(texts) if when == window else f"({_any_of(texts)} and on () (vector(time()) >= {when[0]} < {when[1]}))"
+        for when, texts in sorted(by_time.items())
+    ]
+    return f"({_any_of(parts)})" if parts else _NOTHING
+
+
+def _any_of(texts: Sequence[str]) -> str:
+    """Balanced, since a chain of `or` costs the square of its length."""
+    half = len(texts) // 2
+    return f"({_any_of(texts[:half])} or {_any_of(texts[half:])})" if half else texts[0]

@@ -1,0 +1,175 @@
+"""Runs the past's findings through the core, with people who agree to everything after a while."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+from remediator.analysis.backtest.episodes import Episode
+from remediator.analysis.backtest.past import Past
+from remediator.analysis.backtest.recorded import Recorded
+from remediator.analysis.backtest.tenants import Tenants
+from remediator.analysis.world.engine import Engine
+from remediator.analysis.world.hardware import Machine
+from remediator.analysis.world.witness import Witness
+from remediator.analysis.world.world import World
+from remediator.config.policies import Policies
+from remediator.core.cluster import Pod
+from remediator.core.effects import DeletePod, Effect, Evict
+from remediator.core.faults import FaultKind
+from remediator.core.fleet import Trip
+from remediator.core.record import HeldBy, Outcome, Phase, Plan, Repair
+from remediator.core.sightings import moment
+
+_IN_SERVICE_FOR = timedelta(days=30)
+_RUNNING_FOR = timedelta(hours=1)
+
+
+@dataclass(slots=True)
+class Story:
+    """One repair, with what its record does not keep."""
+
+    repair: Repair
+    first_plan: Plan | None = None
+    approvals: list[tuple[datetime, str]] = field(default_factory=list)  # when each was asked for, and why
+    evictions: list[tuple[datetime, Pod]] = field(default_factory=list)
+    asked: object = None
+    cured_by: int = 0
+    pods_known: bool = False
+
+
+class Replay(Witness):
+    def __init__(self, policies: Policies, past: Past, seen: Recorded, tenants: Tenants, answer: timedelta) -> None:
+        self._past, self._seen, self._tenants, self._answer = past, seen, tenants, answer
+        machines = map(self._machine, sorted({*seen.reporting, *seen.spans}))
+        managed = [machine for machine in machines if policies.manages(machine.node)]
+        self.world = World(policies, managed, seen, moment(past.window[0]), self)
+        self._engine = Engine(self.world, self._notice)
+        self.stories: dict[str, Story] = {}
+        self.trips: list[Trip] = []
+
+    def _machine(self, name: str) -> Machine:
+        gpus = int(max((span.value for span in self._seen.reporting.get(name, ())), default=1))
+        known = sorted({uuid for _, labels in self._seen.spans.get(name, ()) if (uuid := dict(labels).get("uuid"))})
+        created, labels = moment(self._past.start) - _IN_SERVICE_FOR, self._past.labels.get(name, {})
+        machine = Machine.new(name, created, labels, max(gpus, len(known)))
+        machine.uuids = (*known, *machine.uuids[len(known) :])
+        return machine
+
+    def run(self, found: Sequence[Episode]) -> None:
+        engine, world, past = self._engine, self.world, self._past
+        for episode in found:
+            if machine := world.machines.get(episode.node):
+                engine.at(moment(episode.alert), partial(self._alert, machine, episode))
+        for name, machine in world.machines.items():
+            for when in self._changes(machine):
+                engine.at(moment(when), partial(engine.touch, name))
+            for span in past.not_ready.get(name, ()):
+                engine.at(moment(span.start), partial(self._set_ready, machine, False))
+                engine.at(moment(span.end), partial(self._set_ready, machine, True))
+        engine.run(moment(past.window[1] - 1))
+
+    def _changes(self, machine: Machine) -> list[float]:
+        """When the controller may find something new there, the sweep included."""
+        policy, name = self.world.policy(machine.node), machine.name
+        times: set[float] = {edge for span in self._seen.reporting.get(name, ()) for edge in span[:2]}
+        times |= self._seen.ends_of_gaps if name in self._seen.spans else set()
+        for span, labels in self._seen.spans.get(name, ()):
+            if remedy := policy.heeded(dict(labels)["fault"]):
+                due = span.start + remedy.sustained.total_seconds()
+                times |= {span.start, span.end, due, due + policy.evidence.sweep.total_seconds()}
+        return sorted(times)
+
+    def _alert(self, machine: Machine, episode: Episode) -> None:
+        world, remedy = self.world, episode.remedy
+        if not (remedy.critical and self._seen.is_cured(machine.name, moment(episode.start))):
+            world.alert(machine, remedy.fault, episode.uuid)
+        if any(rung.disrupts for rung in remedy.ladder):
+            self._engine.casualty(machine.name)
+        self._engine.touch(machine.name)
+
+    def _set_ready(self, machine: Machine, ready: bool) -> None:
+        # What people did about an incident would not have been needed after our action.
+        if machine.booting_since is None and (ready or not self._seen.is_cured(machine.name, self.world.now)):
+            machine.set_ready(ready, self.world.now)
+            self._engine.casualty(machine.name)
+
+    def _notice(self, machine: Machine) -> None:
+        world, policy = self.world, self.world.policy(machine.node)
+        for repair in world.open_on(machine.name):
+            story = self.stories.setdefault(repair.name, Story(repair))
+            sighted = [
+                (seen, remedy)
+                for seen in self._seen.sightings(machine, world.now)
+                if (remedy := policy.heeded(seen.fault))
+            ]
+            if not story.pods_known and any(rung.disrupts for _, remedy in sighted for rung in remedy.ladder):
+                story.pods_known = True
+                self._start_pods(machine)
+            broken = any(
+                seen.failing and remedy.critical and remedy.kind is FaultKind.STATE for seen, remedy in sighted
+            )
+            if repair.status.held_by is HeldBy.STUCK and not broken and self._seen.reports(machine, world.now):
+                self._ask(story, self._return)
+
+    def _start_pods(self, machine: Machine) -> None:
+        machine.work.clear()
+        for tenant in self._tenants.of(machine.name, int(self.world.now.timestamp())):
+            work = machine.start_pod(tenant.pod, self.world.now - _RUNNING_FOR)
+            work.change(namespace=tenant.namespace, gpus=len(tenant.uuids))
+            work.uuids = tuple(tenant.uuids)
+            if tenant.left:
+                self._engine.at(moment(tenant.left), partial(machine.finish, work))
+                self._engine.at(moment(tenant.left), partial(self._engine.touch, machine.name))
+
+    # What the core did
+
+    def stored(self, repair: Repair) -> None:
+        story, status = self.stories[repair.name], repair.status
+        story.repair, story.first_plan = repair, story.first_plan or status.plan
+        last = status.attempts[-1] if status.attempts else None
+        if last and last.outcome is Outcome.DONE and status.validation and story.cured_by != last.number:
+            story.cured_by = last.number
+            self._seen.cure(repair.spec.node_name, self.world.now)
+        if not status.waits_on_person:
+            story.asked = None
+        elif status.held_by is not HeldBy.STUCK and self._ask(story, self._approve):
+            story.approvals.append((self.world.now, status.reason))
+
+    def effect(self, effect: Effect, repair: Repair, machine: Machine | None) -> None:
+        if isinstance(effect, DeletePod) or (isinstance(effect, Evict) and not effect.dry_run):
+            evictions = self.stories[repair.name].evictions
+            if all(pod.uid != effect.pod.uid for _, pod in evictions):
+                evictions.append((self.world.now, effect.pod))
+
+    def breaker(self, before: tuple[Trip, ...], after: tuple[Trip, ...]) -> None:
+        known = {(trip.scope, trip.name, trip.cause) for trip in before}
+        opened = [trip for trip in after if (trip.scope, trip.name, trip.cause) not in known]
+        self.trips += opened
+        if any(trip.cause == "faults" for trip in opened):
+            self._engine.at(self.world.now + self._answer, self._reset_breaker)
+
+    # What people would have done
+
+    def _ask(self, story: Story, answer: Callable[[Story, Machine], None]) -> bool:
+        status = story.repair.status
+        question = status.phase, status.asks, len(status.attempts), status.decisions_seen
+        if story.asked == question:
+            return False
+        story.asked, machine = question, self.world.machines[story.repair.spec.node_name]
+        self._engine.at(self.world.now + self._answer, partial(answer, story, machine))
+        self._engine.at(self.world.now + self._answer, partial(self._engine.touch, machine.name))
+        return True
+
+    def _approve(self, story: Story, machine: Machine) -> None:
+        if story.repair.status.waits_on_person and story.repair.status.held_by is not HeldBy.STUCK:
+            self.world.approve(machine, by="backtest")
+
+    def _return(self, story: Story, machine: Machine) -> None:
+        if story.repair.status.phase is Phase.NEEDS_ATTENTION:
+            self._seen.cure(machine.name, self.world.now)
+            self.world.decide(machine, "return", by="backtest")
+
+    def _reset_breaker(self) -> None:
+        self.world.reset_breaker()
+        self._engine.readmit()

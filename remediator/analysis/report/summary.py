@@ -1,0 +1,140 @@
+"""The report on one period."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from statistics import median
+
+from remediator.analysis.inputs import Period
+from remediator.analysis.output.document import Column, Document, Fact, Row, Table, Unit, text
+from remediator.analysis.report import trust
+from remediator.analysis.report.cases import Case, mark_comebacks
+from remediator.analysis.report.losses import losses
+from remediator.analysis.report.records import Records
+from remediator.analysis.report.reliability import job_risk, offenders, yearly_rate
+from remediator.core.record import Phase, listed
+from remediator.core.values import format_time
+
+_UNKNOWN = "(unknown)"
+
+
+def summarise(records: Records, period: Period, gpus: int | None, jobs: Sequence[int], length: timedelta) -> Document:
+    every = sorted(records.cases.values(), key=lambda case: (case.began, case.name))
+    mark_comebacks(every)
+    covered, gpus = _covered(records, every, period), gpus or records.gpus.total()
+    cases = [case for case in every if period.start <= case.began < period.end]
+    failures = sum(case.failed for case in cases)
+    rate = yearly_rate(failures, gpus, covered.length)
+    lost, by_namespace = losses(every, covered)
+    tables = [
+        _counts("byFault", "fault", "Fault", cases, lambda case: case.faults),
+        _by_model(cases, records.gpus, covered.length),
+        _counts("byRack", "rack", "Rack", cases, lambda case: [case.machine.rack or _UNKNOWN]),
+        _phases(cases, covered),
+        trust.actions(cases),
+        offenders(cases, [case for case in every if case.parked and case.began < period.end]),
+        by_namespace,
+        job_risk(rate, jobs, length),
+        trust.earned_auto(cases),
+        trust.shadow(cases),
+    ]
+    facts: list[Fact] = [
+        (text("from", "From"), period.start),
+        (text("to", "To"), period.end),
+        (Column("coverage", "Covered by the records", Unit.SHARE), covered.length / period.length),
+        (Column("records", "Records"), len(cases)),
+        (Column("failures", "Failures"), failures),
+        (Column("gpus", "GPUs"), gpus or None),
+        (Column("yearlyFailuresPerGpu", "Failures per GPU and year", Unit.SHARE), rate),
+        (Column("gpuHoursLost", "GPU-hours lost"), lost),
+    ]
+    return Document("GPU faults and repairs", facts, tables, _notes(records, cases, period, covered, gpus))
+
+
+def _covered(records: Records, every: Sequence[Case], period: Period) -> Period:
+    """From the installation, unless records have been deleted since; until they were read."""
+    starts = [case.began for case in every[:1]]
+    starts += [records.installed] if records.installed and not records.collected else []
+    last = records.read_at or max((case.stays[-1].start for case in every), default=period.start)
+    start = min(period.end, max(period.start, min(starts, default=period.end)))
+    # The very last record still falls inside.
+    return Period(start, max(start, min(period.end, last + timedelta(seconds=1))))
+
+
+def _notes(records: Records, cases: Sequence[Case], period: Period, covered: Period, gpus: int) -> list[str]:
+    notes = []
+    if not covered.length:
+        notes.append("The records cover none of this period. That is not the same as having had no faults.")
+    elif covered != period:
+        notes.append(
+            f"The records cover only {format_time(covered.start)} to {format_time(covered.end)}, and rates are for "
+            f"that time.{'' if records.read_at else ' A file is taken to end with its last entry.'}"
+        )
+    if records.collected:
+        notes.append(f"At least {records.collected} records, of whatever age, have been deleted or left out.")
+    if records.unreadable:
+        notes.append(f"Left out, as they cannot be read: {listed(records.unreadable)}.")
+    if not gpus:
+        notes.append("The fleet's size is unknown, so there is no failure rate: give --gpus, or include the Nodes.")
+    if abridged := sum(case.abridged for case in cases):
+        notes.append(f"{abridged} records have lost the middle of their timeline, so their phases are approximate.")
+    notes.append(
+        "A failure is a record with a confirmed critical fault. The rate takes today's fleet for the whole period, and "
+        "a job's risk takes failures to be independent. Faults that no check sees are not in it."
+    )
+    return notes
+
+
+def _counts(key: str, by: str, title: str, cases: Sequence[Case], groups: Callable[[Case], Iterable[str]]) -> Table:
+    grouped: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        for name in groups(case) if case.symptoms else ():
+            grouped[name].append(case)
+    rows: list[Row] = [
+        {
+            by: name,
+            "records": len(own),
+            "failures": sum(case.failed for case in own),
+            "nodes": len({case.node for case in own}),
+        }
+        for name, own in sorted(grouped.items(), key=lambda item: (-len(item[1]), item[0]))
+    ]
+    counts = [Column("records", "Records", chart=True), Column("failures", "Failures"), Column("nodes", "Nodes")]
+    return Table(key, f"Faults by {'kind' if by == 'fault' else by}", [text(by, title), *counts], rows)
+
+
+def _by_model(cases: Sequence[Case], gpus: Counter[str | None], covered: timedelta) -> Table:
+    table = _counts("byModel", "model", "Model", cases, lambda case: [case.machine.model or _UNKNOWN])
+    failures = Counter(case.machine.model for case in cases if case.failed)
+    rows: list[Row] = []
+    for row in table.rows:
+        model = None if row["model"] == _UNKNOWN else str(row["model"])
+        rows.append({**row, "gpus": gpus[model] or None, "rate": yearly_rate(failures[model], gpus[model], covered)})
+    more = [Column("gpus", "GPUs"), Column("rate", "Failures per GPU and year", Unit.SHARE, chart=True)]
+    return Table(table.key, table.title, [*table.columns, *more], rows)
+
+
+def _phases(cases: Sequence[Case], covered: Period) -> Table:
+    hours: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for case in cases:
+        for stay in case.stays:
+            hours[stay.phase][case.name] += covered.overlap(stay.start, stay.end or covered.end) / timedelta(hours=1)
+    rows: list[Row] = [
+        {
+            "phase": phase,
+            "records": len(each),
+            "medianHours": median(each),
+            "longestHours": max(each),
+            "hours": sum(each),
+        }
+        for phase in Phase
+        if not phase.ended and (each := list(hours[phase].values()))
+    ]
+    columns = [
+        text("phase", "Phase"),
+        Column("records", "Records"),
+        Column("medianHours", "Median", Unit.HOURS, chart=True),
+        Column("longestHours", "Longest", Unit.HOURS),
+        Column("hours", "Total", Unit.HOURS, chart=True),
+    ]
+    return Table("phases", "Time in each phase", columns, rows)

@@ -46,16 +46,15 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
         return A_MOMENT if turn.status.phase is Phase.VALIDATING else _waiting(turn, validation, "fresh samples")
 
     node_doubt = _node_doubt(turn)
-    proof = prove(turn, validation, may_start=node_doubt is None)
+    doubt = node_doubt or _telemetry_doubt(turn, snapshot, validation)
+    proof = prove(turn, validation, may_start=doubt is None)
     if proof.failure:
         return _fail(turn, validation, proof.failure)
-    if doubt := node_doubt or _telemetry_doubt(turn, snapshot, validation):
+    if doubt:
         turn.set(validation=validation.but(clean_since=None))
         # A check may outlast the deadline, and its load may silence the exporter.
-        if node_doubt is None and proof.hold:
-            return (
-                proof.hold if proof.hold.by and proof.hold is not A_MOMENT else _waiting(turn, validation, doubt.reason)
-            )
+        if node_doubt is None and proof.hold and proof.hold is not A_MOMENT:
+            return proof.hold
         since = proof.finished or validation.since
         overdue = turn.passed(since + turn.settings.validation.deadline + doubt.grace)
         if overdue and doubt.proven and not turn.node.other_operation:

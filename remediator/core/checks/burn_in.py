@@ -55,7 +55,7 @@ def advance(turn: Pass) -> Wait | None:
         turn.cordon = True
         return Wait(HeldBy.UNKNOWN, f"The cordon is being retried: {turn.seen.error}.") if turn.seen.error else A_MOMENT
     turn.set(cordoned_at=turn.status.cordoned_at or turn.now)
-    failures = turn.outcome_of(site).failures
+    failures = turn.counting_failures(site)
     if turn.purpose is Purpose.UPGRADE and (failures or turn.status.failed_at):
         turn.set(failed_at=turn.status.failed_at or turn.now)
         return _blame_the_upgrade(turn, single.described(failures))

@@ -8,7 +8,7 @@ from remediator.core import standins
 from remediator.core.check_results import MAX_RESULTS, CheckName
 from remediator.core.checks.record import CheckPhase, CheckSpec, NodeCheck, Purpose, StartCheck, Target, check_name
 from remediator.core.checks.remedies import check_of, fault_of
-from remediator.core.checks.turn import gpu_work
+from remediator.core.checks.turn import counting, gpu_work
 from remediator.core.plan import wants_node
 from remediator.core.record import HeldBy, Outcome, Phase, Repair, Validation, clip
 from remediator.core.turn import A_MOMENT, Hold, Turn
@@ -43,7 +43,7 @@ def names_wanted_by(repair: Repair, validation: Validation | None) -> tuple[str,
 
 
 def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
-    """A record's verdict counts at any time. One is started only once the node is up."""
+    """A record's verdict counts at any time. One is started only once the node looks healthy."""
     if not (turn.policy.enforcing and turn.settings.checks.enabled):
         return Proof()
     if turn.observed.checks is None:
@@ -75,7 +75,8 @@ def _wanted(turn: Turn, validation: Validation) -> list[str]:
 
 def _failed_checks(turn: Turn) -> Iterator[str]:
     for item in turn.status.evidence:
-        if item.confirmed_at and wants_node(item, turn.policy) and (check := check_of(item.fault)):
+        check = check_of(item.fault)
+        if check and check in turn.settings.checks.check_names and item.confirmed_at and wants_node(item, turn.policy):
             yield check
 
 
@@ -103,10 +104,10 @@ def _start(turn: Turn, validation: Validation, name: str, checks: list[str]) -> 
 
 
 def _verdict(turn: Turn, validation: Validation, record: NodeCheck) -> Proof | None:
-    """None if all that failed are checks on which the config does not let us act."""
+    """None if all that failed are checks that the config waives."""
     status, outcome = record.status, record.status.of(turn.node.name)
     if status.phase is CheckPhase.FAILED and outcome and outcome.failures:
-        counted = [it for it in outcome.failures if turn.settings.consent.for_fault(fault_of(it.check))[0].may_act]
+        counted = counting(outcome.failures, turn.settings.consent)
         for result in outcome.failures:
             for uuid in result.uuids or (None,):
                 at = status.failed_at or turn.now

@@ -24,14 +24,15 @@ PATIENCE = {
 def advance(turn: Pass) -> Wait | None:
     """None once it runs."""
     site, settings = turn.first, turn.settings
-    results = turn.outcome_of(site).results
-    if failed := turn.outcome_of(site).failures:
+    found = turn.outcome_of(site)
+    done = [result.check for result in found.results if result.outcome is not CheckOutcome.COULD_NOT_RUN]
+    left = [check for check in dict.fromkeys(turn.check.spec.checks) if check not in done]
+    # A failure that the config waives does not spare a node the rest of what it owes.
+    if found.failures and (turn.counting_failures(site) or not left or not turn.purpose.owed):
         turn.set(failed_at=turn.status.failed_at or turn.now)
-        return turn.end(CheckPhase.FAILED, f"{described(failed)}.")
-    passed = [result.check for result in results if result.outcome is CheckOutcome.PASSED]
-    left = [check for check in dict.fromkeys(turn.check.spec.checks) if check not in passed]
+        return turn.end(CheckPhase.FAILED, f"{described(found.failures)}.")
     if not left:
-        return turn.end(CheckPhase.PASSED, f"Passed {', '.join(passed)}.")
+        return turn.end(CheckPhase.PASSED, f"Passed {', '.join(done)}.")
     if unknown := [check for check in left if check not in settings.check_names]:
         return give_up(turn, f"The config defines no check {listed(unknown)} for this node.")
 
@@ -66,7 +67,8 @@ def waiting(turn: Pass, wait: Wait) -> Wait | None:
     gave_way = bool(turn.runs) or wait.by not in (HeldBy.LIMIT, HeldBy.UNKNOWN)
     if wait.by is HeldBy.SHADOW or (purpose in (Purpose.PERIODIC, Purpose.GROUP) and gave_way):
         return turn.end(CheckPhase.SKIPPED, wait.reason)
-    owed = settings.idle.deadline if wait.by is HeldBy.BUSY else settings.validation.deadline
+    in_line = wait.by is HeldBy.BUSY or (purpose.burns_in and not turn.holds(turn.first.node))
+    owed = settings.idle.deadline if in_line else settings.validation.deadline
     deadline = turn.last_progress + PATIENCE.get(purpose, owed)
     if not turn.passed(deadline):
         return Wait(wait.by, f"{wait.reason} Waiting until {format_time(deadline)}.")

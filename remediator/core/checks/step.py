@@ -122,7 +122,7 @@ def _settle(turn: Pass, ending: Ending) -> Ending:
         found, settings = turn.outcome_of(site), site.policy.settings.checks
         memory = remembered(site.memory, site.node, found, turn.purpose, ending.phase, settings, since, turn.now)
         if turn.purpose.burns_in:
-            if any(site.policy.settings.consent.for_fault(hint.fault)[0].may_act for hint in _findings(turn, site)):
+            if ending.phase is CheckPhase.FAILED and turn.counting_failures(site):
                 ending = ending.but(keep_cordon=True)
             memory = memory.but(owes_burn_in=ending.keep_cordon and turn.check.spec.cancel is None)
         turn.update(site, memory=memory)

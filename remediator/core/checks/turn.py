@@ -1,9 +1,10 @@
 """What one step of a NodeCheck sees and asks for, and its working state. None means unknown."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from remediator.core.check_results import CheckResult
 from remediator.core.checks.record import (
     CHECK_LABEL,
     CheckPhase,
@@ -15,12 +16,13 @@ from remediator.core.checks.record import (
     Purpose,
     Run,
 )
+from remediator.core.checks.remedies import fault_of
 from remediator.core.checks.settings import CheckSettings
 from remediator.core.cluster import Job, Node, Pod
 from remediator.core.effects import Announce, ChangeNode
 from remediator.core.fleet import FleetControl
 from remediator.core.observed import Denial
-from remediator.core.policy import Policy
+from remediator.core.policy import ConsentSettings, Policy
 from remediator.core.record import Finding, HeldBy, Repair, clip
 
 Group = tuple[str, ...]
@@ -113,15 +115,17 @@ class Pass:
 
     @property
     def last_progress(self) -> datetime:
-        return max(
-            [self.status.since or self.now, *(run.ended_at for run in self.runs if run.outcome and run.ended_at)]
-        )
+        times = (self.status.since, self.status.cordoned_at, *(run.ended_at for run in self.runs if run.outcome))
+        return max(filter(None, times), default=self.now)
 
     def set(self, **changes: object) -> None:
         self.status = self.status.but(**changes)
 
     def outcome_of(self, site: Site) -> NodeOutcome:
         return self.status.of(site.node.name) or NodeOutcome(name=site.node.name, uid=site.node.uid)
+
+    def counting_failures(self, site: Site) -> tuple[CheckResult, ...]:
+        return counting(self.outcome_of(site).failures, site.policy.settings.consent)
 
     def update(self, site: Site, **changes: object) -> None:
         changed = self.outcome_of(site).but(**changes)
@@ -144,6 +148,12 @@ class Pass:
 
     def command(self, flag: str) -> str:
         return f"`remediator check {self.check.spec.nodes[0].name} {flag}`"
+
+
+def counting(failures: Iterable[CheckResult], consent: ConsentSettings) -> tuple[CheckResult, ...]:
+    """A failure keeps a node out of service, unless the config names that very check as one not to act on."""
+    faults = ((result, fault_of(result.check)) for result in failures)
+    return tuple(it for it, fault in faults if consent.for_fault(fault)[0].may_act or not consent.is_written_for(fault))
 
 
 def gpu_work(pods: tuple[Pod, ...], besides: str | None = None) -> list[Pod]:

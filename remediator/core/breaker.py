@@ -166,6 +166,8 @@ def _casualties(
     faulty, down = {}, {}
     for member in members:
         node = member.node
+        if node.ready and node.name not in fleet.faults:
+            continue
         began = max((onset.at for onset in fleet.faults.get(node.name, {}).values() if onset.critical), default=since)
         if began > since:
             faulty[node.name] = began

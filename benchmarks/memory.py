@@ -1,37 +1,26 @@
-"""The controller's peak memory on a large cluster, from its start until it has cordoned some faulty nodes.
+"""The controller's peak memory on a large cluster: through its start, a burst of repairs, and a relist.
 
-    .venv/bin/python benchmarks/memory.py [--nodes 2000] [--pods 50000]
+    .venv/bin/python -m benchmarks.memory [--nodes 5000] [--pods 50000] [--open 500] [--ended 0]
 
-Only the faulty nodes are simulated machines. The other Nodes, and the pods, are objects in the real API server that
-nothing runs or scrapes. It needs Linux, and about 6 GB for the control plane.
+The relist is forced by restarting the API server. It needs about 8 GB for the control plane.
 """
 
 import argparse
 import asyncio
 import json
-import os
-import re
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from remediator.clients.kubernetes import Json
+import aiohttp
+
+from benchmarks.contestants import remediator
+from benchmarks.cordon import Sender
+from benchmarks.stack import GPUS, Stack, cpu_seconds, large_fleet, machine_line, payload, peak_mib, percentile, uuid_of
+from remediator.clients.kubernetes import Json, connect
+from remediator.controller import objects
+from remediator.core.record import Attempt, Outcome, Phase, Spent, derived_name
 from remediator.lab import workloads
-from remediator.lab.lab import Lab
-from remediator.lab.machine import Machine, Profile
-from remediator.lab.objects import node_object
-
-FAULTY = 8
-BUDGET_MIB = 200
-_CREATED_AT_ONCE = 16
-
-
-def idle_node(name: str) -> Json:
-    node = node_object(Machine(name, Profile()), {})
-    node["status"] |= {"allocatable": node["status"]["capacity"], "conditions": [{"type": "Ready", "status": "True"}]}
-    return node
+from remediator.lab.lab import REPAIRS
 
 
 def bound_pod(number: int, node: str) -> Json:
@@ -40,65 +29,98 @@ def bound_pod(number: int, node: str) -> Json:
     return pod
 
 
-async def create_all(lab: Lab, manifests: Iterator[Json]) -> None:
-    async def work() -> None:
-        for manifest in manifests:
-            await lab.create(manifest)
-
-    await asyncio.gather(*(work() for _ in range(_CREATED_AT_ONCE)))
-
-
-def peak_mib(pid: int) -> float:
-    [kilobytes] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(kilobytes) / 1024
-
-
-async def measure(lab: Lab, nodes: int, pods: int) -> float:
-    # Nothing is scheduled here, and each would keep its own copy of every pod.
-    for name in ("kube-controller-manager", "kube-scheduler"):
-        lab.control_plane.children.pop(name).kill()
-    others = [f"idle-{number}" for number in range(nodes - FAULTY)]
-    names = [*lab.nodes, *others]
-    await create_all(lab, map(idle_node, others))
-    await create_all(lab, (bound_pod(number, names[number % nodes]) for number in range(pods)))
-    size = len(json.dumps(await lab.node(names[-1]), separators=(",", ":")))
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-    print(f"{nodes} Nodes of {size / 1000:.0f} kB, {pods} pods")
-
-    started = time.monotonic()
-    await lab.new_replica().start()
-    assert lab.controller.child
-    pid = lab.controller.child.pid
-    print(f"ready after {time.monotonic() - started:.1f} s; peak RSS {peak_mib(pid):.0f} MiB")
-
-    async def all_cordoned() -> bool:
-        asking = [each for each in await lab.repairs() if each.get("status", {}).get("phase") == "AwaitingApproval"]
-        return len(asking) == FAULTY and all(
-            [(await lab.node(node))["spec"].get("unschedulable") for node in lab.nodes]
-        )
-
-    started = time.monotonic()
-    for node in lab.nodes:
-        lab.inject(node, "xid-79")
-    await lab.wait_until(all_cordoned, "the faulty nodes are cordoned, and their pods weighed")
-    peak = peak_mib(pid)
-    print(f"{FAULTY} faulty nodes cordoned and awaiting approval after {time.monotonic() - started:.1f} s")
-    print(f"peak RSS {peak:.0f} MiB; the budget is {BUDGET_MIB} MiB")
-    return peak
+async def ended_record(stack: Stack, node: str) -> Json:
+    """A real record of this node, with its readings and timeline, as it would be after a reboot."""
+    async with remediator(stack) as running, aiohttp.ClientSession() as session:
+        await stack.break_gpus([node])
+        await Sender(session, stack, running).post(payload([node]))
+        await stack.awaiting_approval(1)
+        await stack.lab.replicas[-1].terminate()
+    [raw] = await stack.lab.repairs(node)
+    status, now = objects.repair_from(raw).status, objects.now()
+    assert status.plan
+    attempt = Attempt(number=1, id=node, action=status.plan.action, started_at=now, start_by=now)
+    attempt = attempt.but(answers=status.plan.answers, outcome=Outcome.DONE, validated=True, finished_at=now)
+    spent = tuple(Spent(fault=item.fault, uuid=item.uuid, at=now, clear_at=now) for item in status.evidence)
+    status = status.but(phase=Phase.SUCCEEDED, attempts=(attempt,), spent=spent, ended_at=now, request=None)
+    return {"spec": raw["spec"], "status": status.but(timeline=status.timeline * 4).to_json()}
 
 
-async def main(nodes: int, pods: int) -> int:
-    with tempfile.TemporaryDirectory() as directory:
-        settings = {"limits": {"maxUnavailable": FAULTY, "breaker": {"minNodes": FAULTY + 1}}}
-        async with Lab(Path(directory), nodes=FAULTY, config=settings, replicas=0, operand_pods=False) as lab:
-            return 0 if await measure(lab, nodes, pods) <= BUDGET_MIB else 1
+async def store_history(stack: Stack, count: int, first: str) -> None:
+    template = json.dumps(await ended_record(stack, first))
+    uids = {node["metadata"]["name"]: node["metadata"]["uid"] async for node in stack.lab.kube.list(objects.NODES)}
+    healthy = [node for node in stack.nodes if node not in stack.exported]
+
+    async def work(numbers: Iterator[int]) -> None:
+        for number in numbers:
+            node = healthy[number % len(healthy)]
+            text = template.replace(f'"{first}"', f'"{node}"').replace(uids[first], uids[node])
+            for gpu in range(GPUS):
+                text = text.replace(uuid_of(first, gpu), uuid_of(node, gpu))
+            record, name = json.loads(text), derived_name(node, uids[node], 1 + number // len(healthy))
+            record["status"]["machine"]["id"] = uids[node]
+            created = await kube.create(REPAIRS, objects.new_object("NodeRepair", name, record["spec"]))
+            await kube.replace(f"{REPAIRS}/{name}/status", created | {"status": record["status"]})
+
+    async with connect(stack.lab.controller_kubeconfig()) as kube:
+        numbers = iter(range(count))
+        await asyncio.gather(*(work(numbers) for _ in range(16)))
+
+
+async def relist(stack: Stack, sender: Sender) -> str:
+    """Restarts the API server, and times the webhook while the controller reads everything again."""
+    lab, answers = stack.lab, list[float]()
+
+    async def ready() -> bool:
+        async with aiohttp.request("GET", f"{lab.replicas[-1].url}/readyz") as reply:
+            return reply.ok
+
+    async def noticed() -> bool:
+        return not await ready()
+
+    await lab.control_plane.stop()
+    await lab.wait_until(noticed, "the controller notices")
+    repeating = asyncio.create_task(sender.keep_repeating(payload([]), answers))
+    await lab.control_plane.start()
+    await lab.unattended()
+    began = time.monotonic()
+    await lab.wait_until(ready, "the controller has listed everything again", 600)
+    took = time.monotonic() - began
+    await stack.awaiting_approval(len(stack.exported))
+    await asyncio.sleep(30)  # for the pods' watches, and three readings of the evidence
+    repeating.cancel()
+    return f"ready again after {took:.1f} s; the webhook's p99 meanwhile {1000 * percentile(answers, 0.99):.0f} ms"
+
+
+async def main(nodes: int, pods: int, open_repairs: int, ended: int) -> None:
+    print(f"{machine_line()}; {nodes} Nodes, {pods} pods, {open_repairs} open and {ended} ended repairs", flush=True)
+    async with large_fleet(nodes, exported=open_repairs) as stack, aiohttp.ClientSession() as session:
+        await stack.create_all(bound_pod(number, stack.nodes[number % nodes]) for number in range(pods))
+        if ended:
+            await store_history(stack, ended, stack.nodes[0])
+        began = time.monotonic()
+        async with remediator(stack) as running:
+
+            def report(what: str) -> None:
+                print(
+                    f"  {what}; CPU {cpu_seconds(running.pid):.1f} s, peak {peak_mib(running.pid):.0f} MiB", flush=True
+                )
+
+            report(f"leading after {time.monotonic() - began:.1f} s")
+            sender = Sender(session, stack, running)
+            await stack.break_gpus(stack.exported)
+            began = time.monotonic()
+            await sender.post(payload(stack.exported))
+            await stack.awaiting_approval(open_repairs)
+            report(f"all await approval after {time.monotonic() - began:.1f} s")
+            report(await relist(stack, sender))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=2000)
-    parser.add_argument("--pods", type=int, default=50_000)
-    arguments = parser.parse_args()
-    if arguments.nodes < FAULTY or arguments.pods < 0:
-        parser.error(f"give at least {FAULTY} nodes, and no fewer than 0 pods")
-    sys.exit(asyncio.run(main(arguments.nodes, arguments.pods)))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for flag, default in (("--nodes", 5000), ("--pods", 50_000), ("--open", 500), ("--ended", 0)):
+        parser.add_argument(flag, type=int, default=default)
+    given = parser.parse_args()
+    if not 0 < given.open < given.nodes or min(given.pods, given.ended) < 0:
+        parser.error("give at least one open repair, more nodes than that, and no negative number")
+    asyncio.run(main(given.nodes, given.pods, given.open, given.ended))

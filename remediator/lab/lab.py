@@ -66,6 +66,7 @@ class Lab:
         rule_files: Iterable[Path] = (),
         interval: str = "1s",
         operand_pods: bool = True,
+        audit: Sequence[Json] = (),
         providers: bool = False,
     ) -> None:
         if not 0 <= nodes <= MOST_NODES:
@@ -80,6 +81,7 @@ class Lab:
         self._overlay, self._first_replicas, self._node_labels = config or {}, replicas, node_labels
         self._scrape_jobs, self._rule_files, self._interval = list(scrape_jobs), list(rule_files), interval
         self._operand_pods, self._providers = operand_pods, providers
+        self._audit = audit
         self._rules_file = self.directory.prometheus / "gpu-rules.yaml"
         self._token_file = self.directory.controller / "webhook-token"
         self._tasks = Tasks()
@@ -284,7 +286,7 @@ class Lab:
         await web.TCPSite(runner, LOOPBACK, port.number, backlog=4096).start()
 
         write_private(self._token_file, self.token)
-        self.control_plane = ControlPlane(directory.kubernetes)
+        self.control_plane = ControlPlane(directory.kubernetes, audit=self._audit)
         stack.callback(self.control_plane.close)
         self.alertmanager = Alertmanager(directory.alertmanager)
         stack.callback(self.alertmanager.close)

@@ -1,6 +1,7 @@
 """Runs `admit` for the fleet, and hands out its grants only once they are stored."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -21,7 +22,9 @@ from remediator.core.observed import Denial, Grant
 from remediator.core.record import HeldBy, Request
 
 _RETRY_SECONDS = 2
-_BATCHING_SECONDS = 0.05
+_AFTER_CONFLICT_SECONDS = 0.05
+_CHEAP_SECONDS = 0.005
+_LONGEST_BATCHING_SECONDS = 0.4
 
 log = structlog.get_logger()
 
@@ -60,9 +63,12 @@ class Admission:
         while True:
             await self._due.wait()
             self._due.clear()
+            began = time.monotonic()
             if self._next_view and self._state.problem is None:
                 await self._decide(self._next_view)
-            await asyncio.sleep(_BATCHING_SECONDS)
+            # A decision costs more as the fleet and the queue grow, and then more requests are gathered for the next.
+            took = time.monotonic() - began
+            await asyncio.sleep(min(3 * took, _LONGEST_BATCHING_SECONDS) if took > _CHEAP_SECONDS else 0)
 
     async def _decide(self, view: View) -> None:
         burn_ins, loans, asked = self.slots.requests()
@@ -72,6 +78,7 @@ class Admission:
         except Conflict:
             with suppress(KubeError):
                 await self._state.refresh(self._state.fleets, objects.FLEETS, FLEET_NAME)
+            await asyncio.sleep(_AFTER_CONFLICT_SECONDS)
             self.poke()
             return
         except KubeError as error:

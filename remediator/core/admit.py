@@ -4,10 +4,11 @@ The result holds only after its FleetStatus has been stored by a conditional wri
 keeps two controllers from handing out the same room twice.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Literal
 
 from remediator.core.breaker import Fleet, Member, applies, judge
@@ -76,6 +77,13 @@ def _queue_position(claim: Claim) -> tuple[bool, bool, datetime, str]:
     return not claim.request.cordon, not claim.request.work_lost, claim.request.since, claim.repair
 
 
+@dataclass(slots=True)
+class _Census:
+    size: Counter[_Group] = field(default_factory=Counter)
+    ours: Counter[_Group] = field(default_factory=Counter)
+    others: Counter[_Group] = field(default_factory=Counter)  # out of service, and not by us
+
+
 class _Books:
     """Who holds what, while the queue is served."""
 
@@ -91,9 +99,6 @@ class _Books:
         for name, member in members.items():
             if member.node.ledger and member.node.isolated:
                 self._slots[member.node.ledger.repair] = name
-        self._size: Counter[_Group] = Counter()
-        self._ours: Counter[_Group] = Counter()
-        self._others: Counter[_Group] = Counter()
         out = set(self._slots.values())
         # Nodes that wait weeks for an RMA must not starve the repairs. Past their own budget, they count again.
         waiting = sorted((c.request.since, c.member.node.name) for c in claims if c.request.parked)
@@ -101,23 +106,43 @@ class _Books:
         self._joining = [holder for holder in fleet.control.status.joining if holder in self._slots]
         aside |= {self._slots[holder] for holder in self._joining}
         self._lent: set[str] = set()
-        for name, member in members.items():
-            for group, _, _ in self._budgets(member):
-                self._size[group] += 1
-                self._ours[group] += name in out and name not in aside
-                self._others[group] += name not in out and not _in_service(member)
+        self._uncounted = members, out, aside
 
         asked = {(c.repair, c.request.attempt, c.request.action) for c in claims}
-        self._disruptions = [
-            item if item.ended_at or (item.repair, item.attempt, item.action) in asked else item.but(ended_at=now)
-            for item in fleet.control.status.disruptions
-        ]
+        charges = {(item.repair, item.attempt, item.action): item for item in fleet.control.status.disruptions}
+        self._disruptions = {
+            key: item if item.ended_at or key in asked else item.but(ended_at=now) for key, item in charges.items()
+        }
+
+    @cached_property
+    def _census(self) -> _Census:
+        """A pass over the whole fleet, and so made only when someone asks for a new slot."""
+        members, out, aside = self._uncounted
+        labels = sorted({domain.label for _, _, limits in self._all_limits() for domain in limits.domains})
+        alike: dict[object, list[Member]] = defaultdict(list)
+        for member in members.values():
+            alike[(member.pool, *map(member.node.labels.get, labels)) if labels else member.pool].append(member)
+        census = _Census()
+        for some in alike.values():
+            ours = sum(1 for member in some if member.node.name in out and member.node.name not in aside)
+            others = sum(1 for member in some if not _in_service(member) and member.node.name not in out)
+            for group, _, _ in self._budgets(some[0]):
+                census.size[group] += len(some)
+                census.ours[group] += ours
+                census.others[group] += others
+        return census
+
+    @cached_property
+    def _pool_sizes(self) -> Counter[str | None]:
+        sizes = Counter(member.pool for member in self._fleet.members.values())
+        sizes[None] = len(self._fleet.members)
+        return sizes
 
     def status(self) -> FleetStatus:
         hourly = any(limits.actions_per_hour is not None for _, _, limits in self._all_limits())
         kept = tuple(
             item
-            for item in self._disruptions
+            for item in self._disruptions.values()
             if item.ended_at is None
             or (hourly and self._counts(item, _HOUR))
             or (item.action is ActionName.REPLACE and self._counts(item, _DAY))
@@ -175,22 +200,24 @@ class _Books:
         else:
             del self._slots[claim.repair]
         for group, _, _ in self._budgets(claim.member):
-            self._ours[group] += slots
-            self._others[group] -= slots * (not _in_service(claim.member))
+            self._census.ours[group] += slots
+            self._census.others[group] -= slots * (not _in_service(claim.member))
 
     def disrupt(self, claim: Claim, action: ActionName) -> Denial | None:
         if stop := self._stop(claim, excusable=False):
             return stop
         node, pool = claim.member.node.name, claim.member.pool
-        wanted = Disruption(repair=claim.repair, node=node, pool=pool, attempt=claim.request.attempt, action=action)
-        if wanted in self._disruptions:
+        attempt, charge = claim.request.attempt, (claim.repair, claim.request.attempt, action)
+        if charge in self._disruptions and self._disruptions[charge].ended_at is None:
             return None
         # An attempt that was interrupted and resumes is charged once.
-        others = [item for item in self._disruptions if item.but(ended_at=None) != wanted]
+        others = [item for other, item in self._disruptions.items() if other != charge]
         for scope, key, limits in self._all_limits():
             if scope in (None, pool) and (denial := self._over_rate(action, others, scope, key, limits)):
                 return denial
-        self._disruptions = [*others, wanted]
+        self._disruptions[charge] = Disruption(
+            repair=claim.repair, node=node, pool=pool, attempt=attempt, action=action
+        )
         return None
 
     def _stop(self, claim: Claim, *, excusable: bool) -> Denial | None:
@@ -210,10 +237,10 @@ class _Books:
             return Denial(HeldBy.LIMIT, f"{MAX_SLOTS} nodes are out of service, which is the most we ever hold.")
         still_works = _in_service(claim.member) and not claim.request.work_lost
         for group, share, key in self._budgets(claim.member):
-            limit = share.of(self._size[group])
-            if self._ours[group] >= limit:
+            limit = share.of(self._census.size[group])
+            if self._census.ours[group] >= limit:
                 return Denial(HeldBy.LIMIT, f"{key} allows {limit} out of service, and that many are.")
-            if still_works and self._ours[group] + self._others[group] >= limit:
+            if still_works and self._census.ours[group] + self._census.others[group] >= limit:
                 return Denial(
                     HeldBy.LIMIT,
                     f"{key} allows {limit} out of service. This node still works, so those that are NotReady or "
@@ -226,7 +253,7 @@ class _Books:
     ) -> Denial | None:
         charged = [item for item in others if pool in (None, item.pool)]
         if limits.max_disrupting is not None:
-            limit = limits.max_disrupting.of(sum(pool in (None, m.pool) for m in self._fleet.members.values()))
+            limit = limits.max_disrupting.of(self._pool_sizes[pool])
             if sum(item.ended_at is None for item in charged) >= limit:
                 return Denial(HeldBy.RATE, f"{key}.maxDisrupting allows {limit} at a time, and that many are running.")
         hourly = limits.actions_per_hour

@@ -10,6 +10,7 @@ from remediator.controller import metrics, objects, rush
 from remediator.controller.admission import Admission
 from remediator.controller.announcer import Announcer
 from remediator.controller.calls import Calls
+from remediator.controller.checks.sites import owes_burn_in
 from remediator.controller.checks.starter import start_check
 from remediator.controller.feed import Feed, View
 from remediator.controller.intake import Intake
@@ -148,7 +149,7 @@ class Reconciler:
             evictions=replies.evictions,
             jobs=state.jobs_of(repair),
             checks=state.checks.by_name(node.name if node else ""),
-            owes_burn_in=state.checks.owes_burn_in(node),
+            owes_burn_in=owes_burn_in(state, node),
             errors=errors,
             provider=self._calls.hearsay(repair),
         )

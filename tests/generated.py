@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from remediator.catalog import generated_files
-from remediator.controller import manifests
+from remediator.install.generated import installation_files
+from tests.install.chart import plain_manifests
 from tests.observe import reference
 
 ROOT = Path(__file__).parent.parent
@@ -13,8 +14,8 @@ def rendered():
     return {
         **generated_files(),
         **reference.files(),
-        "deploy/crds.yaml": manifests.as_yaml(manifests.crds()),
-        "deploy/rbac.yaml": manifests.as_yaml(manifests.rbac()),
+        **installation_files(),
+        **plain_manifests(),
     }
 
 

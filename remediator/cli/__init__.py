@@ -53,8 +53,10 @@ _PANELS: dict[str, list[Any]] = {
     ],
     "Set up": [
         serve.check_config,
+        manifests.config_schema,
         manifests.crds,
         manifests.rbac,
+        manifests.chart_rules,
         rules.rules,
         dashboards.dashboards,
         faults.faults,

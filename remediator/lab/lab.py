@@ -16,7 +16,10 @@ from yarl import URL
 
 from remediator.catalog import Catalog, alertmanager_yaml
 from remediator.clients.kubernetes import Json, KubeError, connect
+from remediator.config.policies import Policies
 from remediator.controller import manifests
+from remediator.install import access
+from remediator.install.job_policy import Pins, job_policy
 from remediator.lab import configuration, faults
 from remediator.lab.configuration import Overlay
 from remediator.lab.controlplane import KUBELET, ControlPlane, Write
@@ -189,8 +192,15 @@ class Lab:
         """Replaces the overlay while running: rewrites the controller's config, and the rules rendered from it."""
         rules = self._rules_file.read_text()
         self._write_config(overlay)
+        policy, _ = job_policy(CONTROLLER_USER, Pins.of(Policies(self.config)))
+        await self.kube.patch(f"{collection_path(policy)}/{policy['metadata']['name']}", {"spec": policy["spec"]})
         if self._rules_file.read_text() != rules:
             await self.prometheus.reload()
+
+    async def apply_manifests(self) -> None:
+        """What the chart installs for the controller. The rights are those to enforce, since the mode may change."""
+        for manifest in (*manifests.crds(), *access.for_config(self.config, enforcing=True)):
+            await self.create(manifest)
 
     async def wait_until(self, condition: Callable[[], Any], what: str, timeout: float = 120) -> Any:
         """Polls until `condition`, plain or async, gives something true, and returns that."""
@@ -315,8 +325,7 @@ class Lab:
         return settings
 
     async def _install(self) -> None:
-        for manifest in (*manifests.crds(), *manifests.rbac()):
-            await self.create(manifest)
+        await self.apply_manifests()
         self._account_token = await self.control_plane.service_account_token(*CONTROLLER_USER.split(":")[2:])
         await self.wait_until(lambda: self.kube.get(REPAIRS), "NodeRepairs are served")
         await self.wait_until(

@@ -6,6 +6,7 @@ import typer
 
 from remediator.cli import (
     agent,
+    backtest,
     bundle,
     checks,
     completion,
@@ -18,9 +19,11 @@ from remediator.cli import (
     lab,
     manifests,
     node,
+    report,
     restore,
     rules,
     serve,
+    simulate,
     status,
 )
 
@@ -63,6 +66,7 @@ _PANELS: dict[str, list[Any]] = {
         restore.restore,
         completion.completion,
     ],
+    "Analyse": [backtest.backtest, simulate.simulate, report.report],
     "Run": [serve.serve, agent.agent],
     "Try": [demo.demo],
 }

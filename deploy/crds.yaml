@@ -970,12 +970,14 @@ spec:
                     type: object
                   type: array
               type: object
+              x-kubernetes-map-type: atomic
           x-kubernetes-validations:
             - rule: (self.spec.nodeName == oldSelf.spec.nodeName && self.spec.nodeUID == oldSelf.spec.nodeUID) || (has(oldSelf.status) && has(oldSelf.status.successor) && self.spec.nodeName == oldSelf.status.successor.name && self.spec.nodeUID == oldSelf.status.successor.uid)
               message: a repair stays with its node, or goes on with status.successor
       selectableFields:
         - jsonPath: .spec.nodeName
         - jsonPath: .status.phase
+        - jsonPath: .status.successor.name
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1380,6 +1382,7 @@ spec:
                   format: date-time
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 63
               message: the name becomes a label, so it has at most 63 characters
@@ -1615,3 +1618,4 @@ spec:
                     - mode
                   type: object
               type: object
+              x-kubernetes-map-type: atomic

@@ -415,6 +415,50 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: gpu-remediator-checks
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - gpu-remediator.io
+        apiVersions:
+          - '*'
+        operations:
+          - CREATE
+          - UPDATE
+        resources:
+          - nodechecks
+  variables:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:@@namespace@@:gpu-remediator'
+    - name: caller
+      expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
+  validations:
+    - expression: variables.controller || !has(object.spec.again) || (oldObject != null && has(oldObject.spec.again) && object.spec.again == oldObject.spec.again) || object.spec.again.by == variables.caller
+      message: spec.again's `by` must be your own user name
+      reason: Forbidden
+      messageExpression: "\"spec.again's `by` must be your own user name, \" + variables.caller"
+    - expression: variables.controller || !has(object.spec.cancel) || (oldObject != null && has(oldObject.spec.cancel) && object.spec.cancel == oldObject.spec.cancel) || object.spec.cancel.by == variables.caller
+      message: spec.cancel's `by` must be your own user name
+      reason: Forbidden
+      messageExpression: "\"spec.cancel's `by` must be your own user name, \" + variables.caller"
+    - expression: variables.controller || oldObject != null || object.spec.purpose == 'request'
+      message: a person's NodeCheck has the purpose request
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-checks
+spec:
+  policyName: gpu-remediator-checks
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: gpu-remediator-status
 spec:
   failurePolicy: Fail
@@ -429,6 +473,7 @@ spec:
           - UPDATE
         resources:
           - noderepairs/status
+          - nodechecks/status
           - fleetcontrols/status
   variables:
     - name: controller

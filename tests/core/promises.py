@@ -190,7 +190,8 @@ class Promises(Witness):
     def _may_start(self, repair, machine, action):
         world, asked_for = self._world, any(leave.chosen for leave in self._leaves[repair.name])
         self._may_touch(repair, machine)
-        asked_for = asked_for or bool(self._marks(machine))
+        failed_check = any(finding.source == "check" for finding in repair.spec.findings)
+        asked_for = asked_for or failed_check or bool(self._marks(machine))
         causes = self._causes(machine, critical=action.takes_node_out)
         keep(1, causes or asked_for, "a node without evidence was touched")
         keep(2, world.monitoring.up, "something was started while Prometheus was unreachable")

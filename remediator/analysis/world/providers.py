@@ -49,8 +49,6 @@ def followed(repair: Repair) -> Repair:
 def _carry_out(attempt: Attempt, call: Call, machine: Machine, now: datetime) -> None:
     machine.reboot(now, attempt.action)
     machine.deeds.append(Deed(now, attempt.action))
-    if call.kind is ProviderKind.EXTERNAL:
-        machine.label(EXTERNAL_RESULT_LABEL, f"{attempt.id}.done")
     if attempt.action is ActionName.REPLACE or call.kind is ProviderKind.CLUSTER_API:
         unmarked = marked(machine.node, "", Marks())
         machine.node = replace(unmarked, uid=f"after-{attempt.id}", created=now, ready_changed=None)
@@ -58,3 +56,5 @@ def _carry_out(attempt: Attempt, call: Call, machine: Machine, now: datetime) ->
         machine.work.clear()
         for uuid in set(machine.uuids) - {fault.uuid for fault in machine.faults.values() if fault.active}:
             machine.swap(uuid)
+    elif call.kind is ProviderKind.EXTERNAL:
+        machine.label(EXTERNAL_RESULT_LABEL, f"{attempt.id}.done")

@@ -274,6 +274,7 @@ class Call(Stored):
     target: Target | None = None
     sent_at: datetime | None = Field(None, description="Stored before it is sent. From here on it is only observed.")
     state: CallState | None = None
+    boot_id: str = Field("", alias="bootID", description="The latest boot that has been seen since.")
 
     def overdue_at(self, now: datetime) -> datetime:
         return (self.sent_at or now) + timedelta(seconds=self.time_limit_seconds)

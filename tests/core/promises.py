@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from remediator.analysis.world.witness import Witness
 from remediator.core import record
+from remediator.core.calls import AskProvider, Verb, departing
 from remediator.core.cluster import HOLD_LABEL, REQUEST_LABEL
 from remediator.core.effects import AnnotatePod, ChangeNode, DeletePod, Evict, RunJob
 from remediator.core.faults import ActionName
@@ -130,6 +131,12 @@ class Promises(Witness):
                 keep(7, attempt and attempt.id == effect.name, "a Job was created before its attempt was stored")
                 self._disruption(repair, machine, attempt.action)
                 self._action(repair, machine, attempt)
+            case AskProvider(verb=Verb.SEND):
+                attempt = repair.status.running_attempt
+                keep(7, attempt and attempt.call.sent_at, "a provider was called before the call was stored")
+                keep(7, effect.attempt not in self._world.providers.sent, "a provider was called twice for one attempt")
+                self._disruption(repair, machine, attempt.action)
+                self._action(repair, machine, attempt)
             case AnnotatePod() if any(effect.annotations.values()):
                 self._may_touch(repair, machine)
 
@@ -153,7 +160,8 @@ class Promises(Witness):
             if status.parked_at and status.phase is Phase.NEEDS_ATTENTION:
                 keep(8, "remediator return" in status.reason, "a parked node does not say how it comes back")
             elif status.phase is not Phase.WATCHING or world.machine_of(repair).node.isolated:
-                due = world.now + self._settings(world.machine_of(repair)).consent.remind_after
+                node = (machine := world.machine_of(repair)) and machine.node
+                due = world.now + world.policy(node or departing(repair)).settings.consent.remind_after
                 keep(8, result.wake_at and world.now < result.wake_at <= due, "a wait has no deadline or reminder")
         for machine in world.machines.values():
             ledger = machine.node.ledger
@@ -208,7 +216,8 @@ class Promises(Witness):
         ]
         keep(6, all(taint in after.taints for taint in theirs), "someone else's taint was lifted")
         if after.isolated and not before.isolated:
-            self._may_start(repair, machine, ActionName.QUARANTINE)
+            if repair.status.successor is None:
+                self._may_start(repair, machine, ActionName.QUARANTINE)
             self._cordoned_at[repair.name] = world.now
             out = sum(other.node.isolated for other in world.machines.values())
             parked = sum(other.status.parked_at is not None for other in world.open_repairs())
@@ -328,7 +337,8 @@ class Promises(Witness):
             work.pod.name
             for work in machine.work.values()
             if not (work.pod.belongs_to_node or work.pod.finished)
-            if work.pod.gpus or (attempt.action is ActionName.REBOOT and not self._came_back(work.pod, repair))
+            if work.pod.gpus or (attempt.action is not ActionName.RESET_GPU and not self._came_back(work.pod, repair))
+            if not (attempt.gpus and len(work.uuids) == work.pod.gpus and {*work.uuids}.isdisjoint(attempt.gpus))
         ]
         keep(4, not in_the_way or not machine.node.ready, f"{attempt.action} was started under {in_the_way}")
         if (limit := self._limits[-1].max_disrupting) is not None and len(self._limits) == 1:
@@ -344,5 +354,6 @@ class Promises(Witness):
         keep(3, set(attempt.gpus) <= {fault.uuid for fault in causes}, "a healthy GPU was reset")
         tried_reset = any(earlier.action is ActionName.RESET_GPU for earlier in repair.status.attempts)
         tried_reset |= any(it.status.phase is Phase.SUCCEEDED for it in world.history(machine.name))
-        needs_reboot = any(not it.uuid or policy.remedy(it.name).ladder[0] is ActionName.REBOOT for it in causes)
+        needs_reboot = any(not it.uuid or policy.remedy(it.name).ladder[0] is not ActionName.RESET_GPU for it in causes)
+        needs_reboot |= any(reason.startswith("reset-gpu was skipped") for reason in repair.status.plan.skipped)
         keep(3, tried_reset or needs_reboot, "a reboot came before the reset that might have done")

@@ -211,7 +211,9 @@ class Bench:
             pod = self.pods[node].get(name)
             if pod and not pod.finished and node not in self.hanging:
                 results = tuple(map(partial(self._result, node, run), run.checks))
-                report = Report(gpus=(GpuIdentity(uuid="GPU-0", firmware=self.firmware[node]),), results=results)
+                report = Report(
+                    driver="580.1", gpus=(GpuIdentity(uuid="GPU-0", firmware=self.firmware[node]),), results=results
+                )
                 self.pods[node][name] = replace(pod, phase="Succeeded", last_words=report.message())
                 self.jobs[name] = replace(self.jobs[name], succeeded=True)
 

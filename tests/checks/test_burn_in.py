@@ -235,6 +235,14 @@ def test_a_failure_after_a_new_driver_pages_and_repairs_nothing_until_the_rollba
     assert is_unmarked(bench.nodes["n0"])
 
 
+def test_a_driver_that_its_label_misnames_is_burned_in_once():
+    bench = enrolled()
+    bench.results["n0"]["nccl"] = CheckResult.could_not_run("nccl", "no all_reduce_perf")
+    bench.change("n0", {DRIVER: "590.2"})
+    bench.run("10m")
+    assert len(last(bench, "n0", "upgrade").runs) == 3
+
+
 def test_a_person_can_still_have_the_node_repaired_after_a_new_driver():
     bench = enrolled()
     bench.results["n0"]["dcgm-diag-3"] = BAD

@@ -40,9 +40,8 @@ def notice(turn: Pass) -> None:
 
 def versions_changed(turn: Pass) -> bool:
     """A rollback, or the next upgrade, makes what was found so far worthless."""
-    site = turn.first
-    known, current = turn.outcome_of(site).versions, labelled_versions(site.node, turn.settings)
-    turn.update(site, versions=known | current)
+    known, current = turn.status.labelled, labelled_versions(turn.first.node, turn.settings)
+    turn.set(labelled=known | current)
     return bool(changes(known, current))
 
 

@@ -161,6 +161,7 @@ class CheckStatus(Stored):
     since: datetime | None = Field(None, description="When it last started afresh.")
     runs_before: int = Field(0, description="How many runs there were until then.")
     again_seen: datetime | None = None
+    labelled: dict[str, str] = Field({}, description="The versions, by the Node's labels, that a burn-in tests.")
     cordoned_at: datetime | None = None
     failed_at: datetime | None = None
     faults: tuple[str, ...] = Field((), description="What Prometheus showed during a burn-in after an upgrade.")

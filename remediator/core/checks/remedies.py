@@ -33,11 +33,11 @@ _LINKS = (CheckName.NVLINK, CheckName.NCCL)
 _LOAD = (CheckName.DCGM_DIAG_2,)
 # By a pattern of fault names: what its validation adds to the checks that follow every repair.
 FITTING: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys(("nvlink-*", "nvswitch-*", "fabric-*", "xid-74", "xid-14[4-9]*", "xid-150*", "xid-155"), _LINKS),
-    **dict.fromkeys(("ecc-*", "remap-*", "xid-48", "xid-6[34]", "xid-9[45]", "xid-140", "pcie-*"), _LOAD),
-    **dict.fromkeys(("gpu-hot", "gpu-thermal-*", "gpu-power-*", "gpu-hw-slowdown"), (CheckName.DCGM_DIAG_3,)),
-    **dict.fromkeys(("xid-79", "gpu-missing", "gpu-lost"), (CheckName.NVLINK,)),
-    **dict.fromkeys(("ib-*", "nic-*"), (CheckName.INFINIBAND,)),
+    **dict.fromkeys(("nvlink-*", "nvswitch-*", "fabric-*", "xid-74", "xid-14[4-9]*", "xid-15[05]*"), _LINKS),
+    **dict.fromkeys(("ecc-*", "remap-*", "memory-*", "xid-48", "xid-64", "xid-95", "xid-140", "pcie-*"), _LOAD),
+    **dict.fromkeys(("gpu-thermal-*", "gpu-power-*", "gpu-hw-slowdown"), (CheckName.DCGM_DIAG_3,)),
+    **dict.fromkeys(("xid-79", "gpu-lost"), (CheckName.NVLINK,)),
+    "ib-*": (CheckName.INFINIBAND,),
 }
 
 

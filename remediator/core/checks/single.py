@@ -48,9 +48,9 @@ def advance(turn: Pass) -> Wait | None:
     if turn.runs and turn.runs[-1].outcome is None and (stopped := turn.runs[-1].ended_at):
         if turn.purpose is Purpose.PERIODIC:
             return turn.end(CheckPhase.SKIPPED, turn.runs[-1].detail)
-        if not turn.passed(again := stopped + settings.retry_after):
+        if not turn.passed(stopped + settings.retry_after):
             turn.slots.clear()
-            return Wait(HeldBy.BUSY, f"{turn.runs[-1].detail} Trying again at {format_time(again)}.")
+            return waiting(turn, Wait(HeldBy.BUSY, turn.runs[-1].detail))
     runs.begin(turn, group, left)
     return None
 

@@ -93,7 +93,7 @@ def _start_afresh(turn: Pass) -> None:
     turn.set(
         since=turn.now,
         runs_before=max((run.number for run in turn.status.runs), default=0),
-        nodes=tuple(outcome.but(results=()) for outcome in turn.status.nodes),
+        nodes=tuple(outcome.but(results=(), versions={}) for outcome in turn.status.nodes),
         failed_at=None,
         faults=(),
         all_slow=False,

@@ -602,6 +602,9 @@ spec:
                               - Succeeded
                               - Failed
                             type: string
+                          bootID:
+                            description: The latest boot that has been seen since.
+                            type: string
                         required:
                           - provider
                           - kind

@@ -180,6 +180,8 @@ def _column(name: str, path: str, kind: str = "string") -> Manifest:
 
 def _crd(kind: str, spec: Manifest, status: Manifest, columns: list[Manifest]) -> Manifest:
     plural = f"{kind.lower()}s"
+    # It has one writer. Tracking who owns each of its fields would make every write slower, and every object larger.
+    status = status | {"x-kubernetes-map-type": "atomic"}
     schema = {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}
     version = {
         "name": "v1alpha1",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from remediator.analysis.world.hardware import Fault
 from remediator.analysis.world.witness import Witness
 from remediator.core import record
 from remediator.core.calls import AskProvider, Verb, departing
@@ -176,9 +177,15 @@ class Promises(Witness):
     def _causes(self, machine, *, critical):
         """The faults that have shown since anyone last dealt with them, and that we may act on."""
         policy = self._world.policy(machine.node)
+        hints = (hint for repair in self._world.open_on(machine.name) for hint in repair.spec.findings)
+        checks = [
+            Fault(hint.fault, hint.uuid, "check", None, first_shown=hint.since, shown_anew=hint.since)
+            for hint in hints
+            if hint.source == "check"
+        ]
         return [
             fault
-            for fault in machine.faults.values()
+            for fault in (*machine.faults.values(), *checks)
             if fault.shown_anew and (fault.answered is None or fault.shown_anew > fault.answered)
             if policy.settings.consent.for_fault(fault.name)[0].may_act
             if policy.remedy(fault.name).critical or not critical
@@ -198,8 +205,7 @@ class Promises(Witness):
     def _may_start(self, repair, machine, action):
         world, asked_for = self._world, any(leave.chosen for leave in self._leaves[repair.name])
         self._may_touch(repair, machine)
-        failed_check = any(finding.source == "check" for finding in repair.spec.findings)
-        asked_for = asked_for or failed_check or bool(self._marks(machine))
+        asked_for = asked_for or bool(self._marks(machine))
         causes = self._causes(machine, critical=action.takes_node_out)
         keep(1, causes or asked_for, "a node without evidence was touched")
         keep(2, world.monitoring.up, "something was started while Prometheus was unreachable")

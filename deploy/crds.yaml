@@ -1346,6 +1346,11 @@ spec:
                 againSeen:
                   format: date-time
                   type: string
+                labelled:
+                  additionalProperties:
+                    type: string
+                  description: The versions, by the Node's labels, that a burn-in tests.
+                  type: object
                 cordonedAt:
                   format: date-time
                   type: string

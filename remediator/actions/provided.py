@@ -96,7 +96,13 @@ def outcome(attempt: Attempt, call: Call, observed: Observed, now: datetime) -> 
         ignored = call.state in (CallState.WAITING, CallState.RUNNING) and not attempt.withdrawing
         call = call.but(state=CallState.REFUSED if answer.state is CallState.NEVER and ignored else answer.state)
     said = f"{call.provider}: {answer.detail}" if answer else f"{call.provider} has been asked"
-    return replace(_after_sending(attempt, call, node, clip(said.rstrip("."), 600), now), call=call)
+    progress = _after_sending(attempt, call, node, clip(said.rstrip("."), 600), now)
+    if node.boot_id in ("", attempt.boot_id, call.boot_id):
+        return replace(progress, call=call)
+    # A fault that shows between two of the provider's boots says nothing; one after the last does, Ready or not.
+    first_on_successor = node.uid != call.node_uid and not call.boot_id
+    acted_at = node.created if first_on_successor else node.came_up(after=attempt.acted_at or attempt.started_at) or now
+    return replace(progress, call=call.but(boot_id=node.boot_id), acted_at=acted_at)
 
 
 def _by_labels(attempt: Attempt, call: Call, node: Node) -> tuple[Call, Answer | None]:
@@ -134,14 +140,13 @@ def _after_sending(attempt: Attempt, call: Call, node: Node, said: str, now: dat
         return Progress(f"it never took effect: {said}", Outcome.WITHDRAWN)
     if call.state in (CallState.REFUSED, CallState.FAILED):
         refused = call.state is CallState.REFUSED
-        return Progress(said, Outcome.FAILED, inconclusive=refused, acted_at=now if booted else None)
+        return Progress(said, Outcome.FAILED, inconclusive=refused)
     missing = _missing_proof(call, node, booted=booted, moved=moved)
     if missing is None:
         what = (
             f"the new Node {node.name} is Ready" if moved else f"the node is Ready with the new boot ID {node.boot_id}"
         )
-        acted_at = node.created if moved else node.came_up(after=attempt.started_at) or now
-        return Progress(f"through {call.provider}; {what}", Outcome.DONE, acted_at=acted_at)
+        return Progress(f"through {call.provider}; {what}", Outcome.DONE)
 
     # A successor that came late gets time to start up.
     deadline = max(call.overdue_at(now), node.created + TIME_LIMIT / 2) if moved else call.overdue_at(now)
@@ -150,7 +155,7 @@ def _after_sending(attempt: Attempt, call: Call, node: Node, said: str, now: dat
         # While the provider may still be at work, a heavier action would be a second hand on the same machine.
         unfinished = call.state is not CallState.SUCCEEDED and not moved
         detail = f"we waited in vain for {missing} ({said})"
-        return Progress(detail, Outcome.FAILED, inconclusive=unfinished, acted_at=now if booted else None)
+        return Progress(detail, Outcome.FAILED, inconclusive=unfinished)
     unclaimed = call.state is CallState.WAITING and now >= attempt.start_by
     recall = open_ended and (attempt.withdrawing or call.state is CallState.ABSENT or unclaimed or now >= deadline)
     asks = open_ended or (call.polled and missing == _ITS_WORD)

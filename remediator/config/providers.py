@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from remediator.clients.endpoint import Connection, Endpoint, checked_url
 from remediator.core.calls import Route
@@ -94,15 +94,10 @@ class ProviderSettings(Settings):
     webhook: WebhookProviderSettings | None = None
     external: ExternalSettings | None = None
 
-    @field_validator("karpenter", "external", mode="before")
-    @classmethod
-    def _bare_key(cls, value: object) -> object:
-        return {} if value is None else value
-
     @model_validator(mode="after")
     def _one_kind_that_can(self) -> Self:
         if len(kinds := self._kinds()) != 1:
-            raise ValueError(f"give exactly one of {', '.join(ProviderKind)}")
+            raise ValueError(f"give exactly one of {', '.join(ProviderKind)}; an empty one is written karpenter: {{}}")
         able = _ABILITIES[kinds[0]]
         if not self.actions and (self.webhook or self.external):
             raise ValueError(f"list under actions what it does: any of {', '.join(able)}")

@@ -44,7 +44,7 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
     progress = action.outcome(attempt, turn.observed, jobs, turn.now)
     if progress.call:
         attempt = turn.update_attempt(call=progress.call)
-    if progress.acted_at and attempt.acted_at is None:
+    if progress.acted_at and (attempt.acted_at is None or attempt.call):
         attempt = turn.update_attempt(acted_at=min(progress.acted_at, turn.now))
     if progress.outcome:
         turn.update_attempt(has_other_way=progress.has_other_way, inconclusive=progress.inconclusive)

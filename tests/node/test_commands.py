@@ -127,6 +127,12 @@ def test_a_reset_names_its_gpus_and_restores_only_the_persistence_that_was_on(ho
     assert [step["step"].partition(" exited")[0] for step in host.marker()["steps"]] == host.calls()
 
 
+def test_with_all_resets_every_listed_gpu_in_one_command_and_still_by_uuid(host, node):
+    assert node("reset-gpu", "--gpu", GPU_B, "--with-all")[:2] == (0, "done")
+    assert [call for call in host.calls() if "--gpu-reset" in call] == [f"nvidia-smi --gpu-reset -i {GPU_B},{GPU_A}"]
+    assert f"nvidia-smi -pm 1 -i {GPU_A}" in host.calls()
+
+
 @pytest.mark.parametrize("gpu", ["", "0", "all", f"{GPU_A},0", f"{GPU_A}\n", f"MIG-{GPU_A[4:]}", "-i"])
 def test_only_a_whole_gpus_uuid_is_accepted(host, node, gpu):
     assert node("reset-gpu", f"--gpu={gpu}")[:2] == (2, "refused")

@@ -12,8 +12,8 @@ from typing import BinaryIO
 from remediator.clients.kubernetes import Forbidden, Json, Kube, NotFound
 from remediator.clients.s3 import Keys, KeysError, presign, transfer
 from remediator.controller import objects
-from remediator.controller.dossier import Dossier
-from remediator.core.checks.record import NodeCheck
+from remediator.controller.checks.store import CHECKS, check_from
+from remediator.controller.dossier import Dossier, names_in
 from remediator.core.record import Capture, Repair
 from remediator.node.capture import BUG_REPORT, KERNEL_LOG, MOST_BUG_REPORT, MOST_LOG, MOST_SMI, SMI
 from remediator.node.capture_store import ON_THE_NODE
@@ -21,7 +21,6 @@ from remediator.node.capture_store import ON_THE_NODE
 LARGEST_CAPTURE = MOST_LOG + MOST_SMI + MOST_BUG_REPORT + 2**20
 
 _CAPTURED = (KERNEL_LOG, SMI, BUG_REPORT, f"{BUG_REPORT}.gz")
-_CHECKS = f"/apis/{objects.API_VERSION}/nodechecks"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +39,12 @@ async def gather(kube: Kube, name: str) -> Dossier:
         why = "the Node no longer exists" if isinstance(error, NotFound) else str(error)
         dossier.absent.append(f"node.json: {why}.")
     repairs = sorted([objects.repair_from(raw) async for raw in kube.list(objects.REPAIRS)], key=_age)
-    dossier.repairs = [repair for repair in repairs if repair.spec.node_name == name]
+    dossier.repairs = [repair for repair in repairs if name in names_in(repair)]
     faulty = {uuid for repair in dossier.repairs for uuid in _faulty_gpus(repair)}
-    dossier.elsewhere = [other for other in repairs if other.spec.node_name != name and faulty & _faulty_gpus(other)]
+    dossier.elsewhere = [other for other in repairs if name not in names_in(other) and faulty & _faulty_gpus(other)]
     try:
         dossier.checks = sorted(
-            [_check_from(raw) async for raw in kube.list(_CHECKS) if _ran_on(raw, name)],
+            [check_from(raw) async for raw in kube.list(CHECKS) if _ran_on(raw, name)],
             key=lambda check: check.created,
         )
     except (NotFound, Forbidden) as error:
@@ -148,10 +147,6 @@ def _faulty_gpus(repair: Repair) -> set[str]:
 
 def _ran_on(check: Json, name: str) -> bool:
     return any(member["name"] == name for member in check["spec"].get("nodes", ()))
-
-
-def _check_from(raw: Json) -> NodeCheck:
-    return NodeCheck.model_validate({**raw, **raw["metadata"], "created": raw["metadata"]["creationTimestamp"]})
 
 
 def _tidy(raw: Json) -> Json:

@@ -24,11 +24,18 @@ class Dossier:
 
     @property
     def captures(self) -> list[Capture]:
-        return [capture for repair in self.repairs for capture in repair.status.captures]
+        """Not those of a machine that this one replaced, or that replaced it, under another name."""
+        return [
+            capture
+            for repair in self.repairs
+            for capture in repair.status.captures
+            if _name_at(repair, capture.before_attempt) == self.name
+        ]
 
     def gpus(self) -> dict[str, tuple[str, list[str]]]:
         """By UUID, the faulty ones first: the serial number, if any capture saw it, and the faults."""
-        serials = {uuid: serial for report in _reports(self.captures) for uuid, serial in report.serials.items()}
+        reports = (report for repair in self.repairs for report in _reports(repair))
+        serials = {uuid: serial for report in reports for uuid, serial in report.serials.items()}
         faults: dict[str, set[str]] = {}
         for item in (item for repair in self.repairs for item in repair.status.evidence):
             if item.uuid and item.confirmed_at:
@@ -61,8 +68,18 @@ class Dossier:
         return "\n".join(lines) + "\n"
 
 
-def _reports(captures: list[Capture] | tuple[Capture, ...]) -> list[CaptureReport]:
-    return [capture.report for capture in captures if capture.report]
+def names_in(repair: Repair) -> set[str]:
+    """A repair moves on to the successor of a Node that it has replaced."""
+    return {repair.spec.node_name, *(attempt.call.node_name for attempt in repair.status.attempts if attempt.call)}
+
+
+def _name_at(repair: Repair, attempt: int) -> str:
+    calls = (later.call for later in repair.status.attempts if later.number >= attempt and later.call)
+    return next((call.node_name for call in calls), repair.spec.node_name)
+
+
+def _reports(repair: Repair) -> list[CaptureReport]:
+    return [capture.report for capture in repair.status.captures if capture.report]
 
 
 def _repair(repair: Repair) -> Iterator[str]:
@@ -72,9 +89,9 @@ def _repair(repair: Repair) -> Iterator[str]:
         yield f"  machine   {machine.id}  {machine.model or ''}"
     for item in status.evidence:
         yield f"  evidence  {item.label} ({item.verdict}): {item.title} {item.query} = {item.value}"
-    for report in _reports(status.captures)[:1]:
+    for report in _reports(repair)[:1]:
         yield f"  system    serial {report.machine_serial or 'unknown'}, driver {report.driver or 'unknown'}"
-    for line in dict.fromkeys(line for report in _reports(status.captures) for line in report.log):
+    for line in dict.fromkeys(line for report in _reports(repair) for line in report.log):
         yield f"  kernel    {line}"
     for attempt in status.attempts:
         verdict = {True: ", and it passed validation", False: ", but it failed validation", None: ""}[attempt.validated]

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from remediator.clients.s3 import Keys, KeysError, presign
 from remediator.controller.bundle import Sources, write_bundle
-from remediator.controller.dossier import Dossier
+from remediator.controller.dossier import Dossier, names_in
 from remediator.core.capture_settings import DiagnosticsSettings
-from remediator.core.record import Capture, CaptureReport, Repair, RepairSpec, RepairStatus
+from remediator.core.record import Attempt, Call, Capture, CaptureReport, Repair, RepairSpec, RepairStatus
 
 NOW = datetime(2013, 5, 24, tzinfo=UTC)
 KEYS = "[default]\naws_access_key_id = id\naws_secret_access_key = se%cret\n"
@@ -79,3 +79,15 @@ def test_a_damaged_capture_is_listed_as_absent_and_a_nodes_words_stay_text(tmp_p
     files = bundle_of(tmp_path, CaptureReport(saved="store", serials={"GPU-1": "=1+1"}, log=("\x1b[2Jgone",)))
     assert "captures/c: its file is damaged." in files["n/README.txt"]
     assert ("\x1b" in files["n/README.txt"], "GPU-1,'=1+1," in files["n/serials.csv"]) == (False, True)
+
+
+def test_a_replaced_node_is_found_by_its_old_name_with_its_own_captures_only():
+    times = {"started_at": NOW, "start_by": NOW}
+    call = Call.model_construct(node_name="old")
+    status = RepairStatus(
+        attempts=(Attempt(number=1, id="a", action="replace", call=call, **times),),
+        captures=tuple(Capture(name=f"c{at}", before_attempt=at, finish_by=NOW, **times) for at in (1, 2)),
+    )
+    repair = Repair(name="r", created=NOW, spec=RepairSpec(node_name="new", node_uid="u"), status=status)
+    found = {name: [one.name for one in Dossier(name, repairs=[repair]).captures] for name in names_in(repair)}
+    assert found == {"old": ["c1"], "new": ["c2"]}

@@ -1,11 +1,13 @@
 """What each page shows."""
 
+import heapq
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from remediator.controller import objects
+from remediator.core.checks.record import CheckPhase, NodeCheck
 from remediator.core.detectors import REQUESTABLE
 from remediator.core.record import Permission, Phase, Repair, RepairStatus
 from remediator.oncall.details import repair_detail
@@ -19,6 +21,7 @@ PAGE_SIZE = 50
 STAGES = ("Evidence", "Cordon", "Consent", "Drain", "Repair", "Validate", "Return")
 
 _MOST_ON_THE_FLEET_PAGE = 6
+_MOST_CHECKS = 20
 _APPROVALS = {
     "--delete-dead-pods": ("Delete the dead pods", Permission.DELETE_DEAD_PODS),
     "--outside-window": ("Go ahead outside the window", Permission.OUTSIDE_WINDOW),
@@ -80,7 +83,15 @@ async def inbox(visit: Visit) -> Page:
     waiting.sort(key=lambda repair: (repair.status.parked_at is not None, repair.created, repair.name))
     details = [repair_detail(picture, repair) for repair in waiting[:PAGE_SIZE]]
     cards = [(detail, next((one for one in buttons(detail) if one.verb == "approve"), None)) for detail in details]
-    return Page("inbox.html", {"cards": cards, "more": len(waiting) - len(cards)})
+    stuck = (
+        check for check in visit.service.state.checks.open.values() if check.status.phase is CheckPhase.NEEDS_ATTENTION
+    )
+    checks = _newest(check for check in stuck if not check.spec.repair)
+    return Page("inbox.html", {"cards": cards, "more": len(waiting) - len(cards), "checks": checks})
+
+
+def _newest(checks: Iterable[NodeCheck]) -> list[NodeCheck]:
+    return heapq.nlargest(_MOST_CHECKS, checks, key=lambda check: (check.created, check.name))
 
 
 async def repairs(visit: Visit) -> Page:
@@ -103,6 +114,7 @@ async def repair(visit: Visit) -> Page:
     values = {
         "repair": detail,
         "buttons": list(buttons(detail)),
+        "checks": _newest(one for one in visit.service.state.checks.on(detail.node) if one.spec.repair == detail.name),
         "stages": STAGES,
         "stage": _stage(detail.status),
         "actions": REQUESTABLE,
@@ -127,7 +139,8 @@ async def charts(visit: Visit) -> Page:
 
 
 async def node(visit: Visit) -> Page:
-    return Page("node.html", {"detail": await visit.service.node(visit.who, visit.name)})
+    detail = await visit.service.node(visit.who, visit.name)
+    return Page("node.html", {"detail": detail, "checks": _newest(visit.service.state.checks.on(visit.name))})
 
 
 async def request(visit: Visit) -> Page:
@@ -145,7 +158,8 @@ async def policy(visit: Visit) -> Page:
     own: Mapping[str, Any] = next((each for each in view.written.get("pools", ()) if each["name"] == pool.name), {})
     writers = {f"pool {pool.name}": dict(_flat(own)), "config": dict(_flat(view.written))}
     sections: dict[str, list[tuple[str, str, str]]] = {}
-    for key, value in _flat(pool.settings):
+    fleet_wide = {key: value for key, value in view.written.items() if key not in (*pool.settings, "pools")}
+    for key, value in _flat(pool.settings | fleet_wide):
         source = next((writer for writer, written in writers.items() if key in written), "default")
         sections.setdefault(key.partition(".")[0], []).append((key, value, source))
     return Page("policy.html", {"pools": view.pools, "pool": pool, "sections": sections})
@@ -156,5 +170,10 @@ def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]
         if isinstance(value, Mapping) and value:
             yield from _flat(value, f"{prefix}{key}.")
         else:
-            empty = value in (None, [], {})
-            yield f"{prefix}{key}", "" if empty else value if isinstance(value, str) else json.dumps(value)
+            yield f"{prefix}{key}", _as_text(value)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_as_text, value))
+    return "" if value in (None, {}) else value if isinstance(value, str) else json.dumps(value)

@@ -18,6 +18,7 @@ from remediator.oncall.models import NodeState
 
 _HERE = Path(__file__).parent
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_WHAT_THE_BUTTONS_DO = re.compile(r" Run `remediator approve [\w.-]+` or `remediator reject [\w.-]+`\.$")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 _TONES: dict[str, str] = {
@@ -115,6 +116,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "words": words,
         "prose": prose,
+        "without_commands": lambda text: _WHAT_THE_BUTTONS_DO.sub("", text),
         "ago": _ago,
         "clock": _clock,
         "tone": lambda phase: _TONES.get(phase, "ended"),

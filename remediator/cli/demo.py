@@ -1,18 +1,24 @@
 """`remediator demo`."""
 
+from typing import Annotated
+
 import typer
 
 from remediator.cli.common import fail
 
 
-def demo() -> None:
+def demo(
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Keep running afterwards, with an approval waiting in the console.")
+    ] = False,
+) -> None:
     """Watch three GPU faults being handled, on real Kubernetes and Prometheus with simulated hardware."""
     from remediator.lab.demo import run_demo
     from remediator.lab.errors import LabError
     from remediator.lab.foreground import run_until_signal, terminal
 
     try:
-        stopped_by = run_until_signal(lambda: run_demo(terminal()))
+        stopped_by = run_until_signal(lambda: run_demo(terminal(), stay=stay))
     except LabError as error:
         fail(str(error))
     if stopped_by:

@@ -18,12 +18,17 @@ from remediator.lab.errors import LabError
 from remediator.lab.foreground import print_trimmed
 from remediator.lab.lab import MIXED, Lab
 from remediator.lab.machine import Injection
+from remediator.lab.playground import AS_SHIPPED, console_link, follow, in_racks_of
 from remediator.lab.replica import REMEDIATOR
 from remediator.lab.timeline import Timeline
 
 NODES = 6
 SECONDS_FOR_REPAIRS = 130
-CONFIG = {"consent": {"default": "approve", "xids": {79: "auto"}}, "limits": {"maxUnavailable": 2}}
+CONFIG = {
+    "consent": {"default": "approve", "xids": {79: "auto"}},
+    "limits": {"maxUnavailable": 2},
+    **AS_SHIPPED,
+}
 _STAGGER = 4  # seconds between faults, so that each story can be followed
 
 
@@ -52,12 +57,13 @@ def _cases() -> list[_Case]:
     ]
 
 
-async def run_demo(console: Console) -> None:
+async def run_demo(console: Console, *, stay: bool = False) -> None:
     console.print("Starting a real Kubernetes control plane, Prometheus, Alertmanager and the controller.")
     console.print(f"The {NODES} GPU nodes are simulated, and waits that take minutes by default take seconds.")
     cases = _cases()
     with tempfile.TemporaryDirectory(prefix="remediator-demo-") as directory:
-        async with Lab(Path(directory), nodes=NODES, config=CONFIG, profiles=MIXED) as lab:
+        async with Lab(Path(directory), nodes=NODES, config=CONFIG, profiles=MIXED, node_labels=in_racks_of(3)) as lab:
+            console.print(f"Watch it in the console while it runs: {console_link(lab)}", soft_wrap=True)
             console.print()
             for case in cases:
                 await _start_workload(lab, case)
@@ -65,13 +71,36 @@ async def run_demo(console: Console) -> None:
                 console.print(f"  {case.node} runs {name} and will get {case.fault}: {case.meaning}")
             console.print()
             await lab.wait_scraped()
+            timeline = Timeline(lab, console)
             try:
-                await _play(lab, cases, Timeline(lab, console))
+                await _play(lab, cases, timeline)
             finally:
                 print_trimmed(console, _summary(lab, cases))
             for case in cases:
                 await _verify(lab, case)
-    console.print("\nEvery node is in service. To play on: remediator lab up --dir lab --nodes 10")
+            if stay:
+                await _stay(lab, timeline, console)
+    console.print("\nEvery node is in service. To approve a repair yourself, in the console: remediator demo --stay")
+    console.print("To play on: remediator lab up --dir lab --nodes 10")
+
+
+async def _stay(lab: Lab, timeline: Timeline, console: Console) -> None:
+    """Leaves an approval waiting, on a node that has no history."""
+    console.print("\nEvery node is in service. One more fault is coming, and this one is yours to approve.\n")
+    seen = {repair["spec"]["nodeName"] for repair in await lab.repairs()}
+    node = min(sorted(set(lab.nodes) - seen), key=lambda name: not any(gpu.workload for gpu in lab.machine(name).gpus))
+    lab.inject(node, "xid-48")
+
+    async def asking() -> bool:
+        statuses = [repair.get("status", {}) for repair in await lab.repairs(node)]
+        await timeline.catch_up()
+        return any(status.get("phase") == Phase.AWAITING_APPROVAL for status in statuses)
+
+    await lab.wait_until(asking, f"{node} awaits approval")
+    console.print(f"\n{node} awaits your approval: {console_link(lab, '/inbox')}", soft_wrap=True)
+    console.print(f"For more faults: remediator lab inject --dir {lab.directory.path} NODE FAULT", soft_wrap=True)
+    console.print("Ctrl-C stops the demo.\n")
+    await follow(lab, timeline)
 
 
 async def _start_workload(lab: Lab, case: _Case) -> None:

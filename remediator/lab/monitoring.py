@@ -22,7 +22,7 @@ def scrape_job(name: str, *addresses: str, path: str = "/metrics", **labels: str
 
 
 class Prometheus(Server):
-    """Change `rule_files` or `jobs`, or the rule files themselves, and `reload`."""
+    """Change `rule_files`, `jobs` or `alertmanagers`, or the rule files themselves, and `reload`."""
 
     def __init__(
         self,
@@ -37,14 +37,14 @@ class Prometheus(Server):
     ) -> None:
         super().__init__(directory)
         self.rule_files, self.jobs = list(rule_files), list(jobs)
-        self._alertmanagers = [alertmanager.address] if alertmanager else []
+        self.alertmanagers = [alertmanager.address] if alertmanager else []
         self._global = {
             "scrape_interval": interval,
             "evaluation_interval": interval,
             "external_labels": dict(external_labels or {}),
         }
         self._flags = flags
-        self._controllers: list[str] = []
+        self.controllers: list[str] = []
         self.address = self._port().address
         self.url = f"http://{self.address}"
 
@@ -67,7 +67,7 @@ class Prometheus(Server):
 
     def scrape_controller(self, url: str) -> None:
         """Adds a replica to the job `gpu-remediator`, without a reload."""
-        self._controllers.append(url.removeprefix("http://"))
+        self.controllers.append(url.removeprefix("http://"))
         self._write_controllers()
 
     async def query(self, expression: str) -> list[tuple[dict[str, str], float]]:
@@ -78,7 +78,7 @@ class Prometheus(Server):
     def _write_controllers(self) -> Path:
         path = self.directory / "controllers" / "targets.json"
         path.parent.mkdir(exist_ok=True)
-        path.with_suffix(".new").write_text(json.dumps([{"targets": self._controllers}]))
+        path.with_suffix(".new").write_text(json.dumps([{"targets": self.controllers}]))
         return path.with_suffix(".new").replace(path).absolute()
 
     def _write_config(self) -> Path:
@@ -87,7 +87,7 @@ class Prometheus(Server):
             "global": self._global,
             "rule_files": [str(path.absolute()) for path in self.rule_files],
             "scrape_configs": [*self.jobs, controllers],
-            "alerting": {"alertmanagers": [{"static_configs": [{"targets": self._alertmanagers}]}]},
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": self.alertmanagers}]}]},
         }
         path = self.directory / "prometheus.yml"
         path.write_text(json.dumps(config, indent=2))
@@ -95,7 +95,7 @@ class Prometheus(Server):
 
 
 class Alertmanager(Server):
-    """`config` is the text of its configuration file; it is read at each start."""
+    """`config` is the text of its configuration file; it is read at each start and `reload`."""
 
     def __init__(self, directory: Path, config: str = NO_RECEIVER) -> None:
         super().__init__(directory)
@@ -104,11 +104,9 @@ class Alertmanager(Server):
         self.url = f"http://{self.address}"
 
     async def start(self) -> None:
-        path = self.directory / "alertmanager.yml"
-        path.write_text(self.config)
         child = self._spawn(
             "alertmanager",
-            f"--config.file={path}",
+            f"--config.file={self._write_config()}",
             f"--storage.path={self.directory / 'data'}",
             f"--web.listen-address={self.address}",
             f"--web.external-url={self.url}",
@@ -117,6 +115,15 @@ class Alertmanager(Server):
             directory=find_programs("alertmanager")["alertmanager"].parent.parent.parent,
         )
         await wait_ready("alertmanager", child, f"{self.url}/-/ready")
+
+    async def reload(self) -> None:
+        self._write_config()
+        await _ask("POST", f"{self.url}/-/reload")
+
+    def _write_config(self) -> Path:
+        path = self.directory / "alertmanager.yml"
+        path.write_text(self.config)
+        return path
 
     async def alerts(self) -> list[dict[str, str]]:
         """The labels of each alert that is firing, but for the heartbeat."""

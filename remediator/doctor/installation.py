@@ -1,0 +1,124 @@
+"""What has to be in Kubernetes: the CRDs, the account's permissions, and what guards its Jobs."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from itertools import product
+
+from remediator.clients.kubernetes import Forbidden, Json, NotFound
+from remediator.controller import manifests
+from remediator.controller.objects import API_VERSION, JOBS_NAMESPACE
+from remediator.core.record import listed
+from remediator.doctor.report import Finding, ok, problem, skipped, warning
+from remediator.doctor.site import Site
+
+_APPLY_CRDS = "Run `remediator crds | kubectl apply --server-side -f -`, with the controller's version of the command."
+_POD_SECURITY = "pod-security.kubernetes.io/enforce"
+_AUTHORIZATION = "authorization.k8s.io/v1"
+_POLICIES = "/apis/admissionregistration.k8s.io/v1"
+
+
+async def crds(site: Site) -> AsyncIterator[Finding]:
+    """Reads what the API server publishes, which every account may."""
+    served: dict[str, Json] = {}
+    with suppress(NotFound):
+        schemas = (await site.kube.get(f"/openapi/v3/apis/{API_VERSION}"))["components"]["schemas"]
+        served = {name.rpartition(".")[2]: schema for name, schema in schemas.items()}
+    wanted = {crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"] for crd in manifests.crds()}
+    if missing := [kind for kind in wanted if kind not in served]:
+        yield problem(f"The cluster has no CRD for {listed(missing)}.", _APPLY_CRDS)
+    elif old := [gap for kind, it in wanted.items() for gap in _gaps(it["openAPIV3Schema"], served[kind], kind)]:
+        yield problem(f"The CRDs are of another version: Kubernetes would drop or refuse {listed(old)}.", _APPLY_CRDS)
+    else:
+        yield ok(f"{', '.join(wanted)} are installed and current.")
+
+
+def _gaps(wanted: Json, served: Json, path: str) -> Iterator[str]:
+    yield from (f"{path}={value}" for value in wanted.get("enum", ()) if value not in served.get("enum", [value]))
+    if "items" in wanted:
+        yield from _gaps(wanted["items"], served.get("items", {}), path)
+    for name, child in wanted.get("properties", {}).items():
+        if name not in served.get("properties", {}):
+            yield f"{path}.{name}"
+        elif name != "metadata":
+            yield from _gaps(child, served["properties"][name], f"{path}.{name}")
+
+
+async def permissions(site: Site) -> AsyncIterator[Finding]:
+    namespace, mode = site.options.namespace, "enforce" if site.enforcing else "shadow"
+    account, shipped = manifests.account(namespace), manifests.rbac(namespace, enforcing=site.enforcing)
+    needs = list(_needs(shipped))
+    is_self = await site.kube.whoami() == account
+    allowed = await asyncio.gather(*(_may(site, None if is_self else account, need) for need in needs))
+    denied: dict[str, list[str]] = defaultdict(list)
+    for need in (need for need, may in zip(needs, allowed, strict=True) if not may):
+        resource = "/".join(filter(None, (need["resource"], need["subresource"])))
+        denied[resource + (f" in {need['namespace']}" if need["namespace"] else "")].append(need["verb"])
+    if denied:
+        refused = [f"{'/'.join(verbs)} {what}" for what, verbs in denied.items()]
+        yield problem(
+            f"In {mode} mode {account} must, and may not, {listed(refused, 6)}.",
+            "Upgrade the chart with this config, which grants what its mode needs, or run "
+            f"`remediator rbac --namespace {namespace} | kubectl apply -f -`.",
+        )
+    else:
+        yield ok(f"{account} may do all that {mode} mode needs.")
+    try:
+        for finding in [*await _missing_policies(site, shipped), *await _jobs_namespace(site)]:
+            yield finding
+    except Forbidden:
+        yield skipped("You may not read admission policies and namespaces.", "Run this as a cluster administrator.")
+
+
+def _needs(shipped: list[Json]) -> Iterator[Json]:
+    def key(kind: str, name: str, manifest: Json) -> tuple[str, str, str]:
+        return kind, name, manifest["metadata"].get("namespace", "")
+
+    roles = {key(it["kind"], it["metadata"]["name"], it): it["rules"] for it in shipped if "rules" in it}
+    for binding in (it for it in shipped if "roleRef" in it):
+        role = key(binding["roleRef"]["kind"], binding["roleRef"]["name"], binding)
+        for rule in roles.get(role, ()):
+            names = rule.get("resourceNames", [""])
+            for group, whole, verb, name in product(rule["apiGroups"], rule["resources"], rule["verbs"], names):
+                resource, _, part = whole.partition("/")
+                what = {"group": group, "resource": resource, "subresource": part, "name": name}
+                yield {**what, "verb": verb, "namespace": role[2]}
+
+
+async def _may(site: Site, account: str | None, need: Json) -> bool:
+    kind = "SubjectAccessReview" if account else "SelfSubjectAccessReview"
+    groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{site.options.namespace}"]
+    spec = {"resourceAttributes": need, **({"user": account, "groups": groups} if account else {})}
+    review = {"apiVersion": _AUTHORIZATION, "kind": kind, "spec": spec}
+    return bool((await site.kube.create(f"/apis/{_AUTHORIZATION}/{kind.lower()}s", review))["status"]["allowed"])
+
+
+async def _missing_policies(site: Site, shipped: list[Json]) -> list[Finding]:
+    plurals = {
+        "ValidatingAdmissionPolicy": "validatingadmissionpolicies",
+        "ValidatingAdmissionPolicyBinding": "validatingadmissionpolicybindings",
+    }
+    missing = set()
+    for manifest in (it for it in shipped if it["kind"] in plurals):
+        try:
+            await site.kube.get(f"{_POLICIES}/{plurals[manifest['kind']]}/{manifest['metadata']['name']}")
+        except NotFound:
+            missing.add(manifest["metadata"]["name"])
+    summary = f"The admission policies {listed(sorted(missing))} are not in force, so nothing holds what they guard."
+    return [warning(summary, "Install them with the chart, on Kubernetes 1.30 or later.")] if missing else []
+
+
+async def _jobs_namespace(site: Site) -> list[Finding]:
+    if not site.enforcing:
+        return []
+    label = f"`kubectl label namespace {JOBS_NAMESPACE} {_POD_SECURITY}=privileged --overwrite`"
+    try:
+        labels = (await site.kube.get(f"/api/v1/namespaces/{JOBS_NAMESPACE}"))["metadata"]["labels"]
+    except NotFound:
+        fix = f"Run `kubectl create namespace {JOBS_NAMESPACE}` and {label}."
+        return [problem(f"The namespace {JOBS_NAMESPACE} is missing, so no reset or reboot can run.", fix)]
+    if (level := labels.get(_POD_SECURITY, "privileged")) == "privileged":
+        return []
+    summary = f"Pod Security is {level} in {JOBS_NAMESPACE}, which refuses the pods that reset and reboot."
+    return [problem(summary, f"Run {label}.")]

@@ -1,0 +1,87 @@
+"""What each pool can do to a node, and which jobs nothing protects from a drain."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+
+from remediator.clients.kubernetes import Json
+from remediator.controller.objects import now
+from remediator.core.cluster import Node, Pod
+from remediator.core.faults import ActionName, FaultKind
+from remediator.core.plan import unsupported
+from remediator.core.record import Evidence, Verdict, listed
+from remediator.core.values import Selector
+from remediator.core.workloads import REPAIR_LABEL, gang_of
+from remediator.doctor.report import Finding, counted, ok, warning
+from remediator.doctor.site import Site
+
+_RUNGS = [action for action in ActionName if action.disrupts]
+_NEED_A_PROVIDER = (ActionName.REPROVISION, ActionName.REPLACE)
+
+
+async def pools(site: Site) -> AsyncIterator[Finding]:
+    members: dict[str | None, list[Node]] = {pool.name: [] for pool in site.config.pools}
+    for member in await site.members():
+        members.setdefault(member.pool, []).append(member.node)
+    for pool, nodes in members.items():
+        if nodes:
+            for finding in _rungs(site, pool, nodes):
+                yield finding
+        else:
+            fix = "Correct its selector. A node belongs to the first pool that matches."
+            yield warning(f"The pool {pool} has no managed node.", fix)
+
+
+def _rungs(site: Site, pool: str | None, nodes: list[Node]) -> Iterator[Finding]:
+    name = f"Pool {pool}" if pool else "Outside the pools" if site.config.pools else "The fleet"
+    policy, fault = site.policies.for_node(nodes[0]), [_any_gpu_fault()]
+    cannot: dict[tuple[ActionName, str], list[str]] = defaultdict(list)
+    for action in _RUNGS:
+        for node in nodes:
+            if why := unsupported(action, node, fault, policy):
+                cannot[action, why].append(node.name)
+    nowhere = {action: why for (action, why), names in cannot.items() if len(names) == len(nodes)}
+    unconfigured = [f"\n{action} is skipped: {why}." for action, why in nowhere.items() if action in _NEED_A_PROVIDER]
+    able = ", ".join(action for action in _RUNGS if action not in nowhere)
+    yield ok(f"{name} ({counted(len(nodes), 'node')}, {policy.settings.mode}) can {able}.{''.join(unconfigured)}")
+    for (action, why), names in cannot.items():
+        if not (action in nowhere and action in _NEED_A_PROVIDER):
+            fix = "Mend that, or faults on these nodes go on to the next rung of their ladder."
+            yield warning(f"{name}: {action} is skipped, since {why}.", fix).on(names)
+
+
+def _any_gpu_fault() -> Evidence:
+    return Evidence(
+        fault="any",
+        uuid="GPU-any",
+        pods=(),
+        verdict=Verdict.CONFIRMED,
+        title="",
+        kind=FaultKind.EVENT,
+        severity="critical",
+        query="",
+        observed_at=now(),
+    )
+
+
+async def budgets(site: Site) -> AsyncIterator[Finding]:
+    selectors: dict[str, list[Json]] = defaultdict(list)
+    async for raw in site.kube.list("/apis/policy/v1/poddisruptionbudgets"):
+        if (selector := raw["spec"].get("selector")) is not None:
+            selectors[raw["metadata"]["namespace"]].append(selector)
+    jobs: dict[str, bool] = {}
+    for pod in (await site.running()).gpu_pods:
+        if (gang := gang_of(pod)) and REPAIR_LABEL not in pod.labels:
+            key = f"{pod.namespace}/{gang.name}"
+            jobs[key] = jobs.get(key, True) and any(_covers(it, pod) for it in selectors[pod.namespace])
+    if exposed := sorted(job for job, covered in jobs.items() if not covered):
+        yield warning(
+            f"No PodDisruptionBudget covers {counted(len(exposed), 'training job')}: {listed(exposed, 5)}.",
+            "A repair waits for running work until `idle.deadline`; after an approval or with `idle.wait: false`, only "
+            "a budget stops the eviction. Give each one with `maxUnavailable: 0`.",
+        )
+    else:
+        yield ok(f"A budget covers every training job that runs on GPUs ({len(jobs)}).")
+
+
+def _covers(selector: Json, pod: Pod) -> bool:
+    return not any(selector.values()) or Selector.parse(selector).matches(pod.labels)

@@ -5,6 +5,7 @@ import re
 import typing
 from enum import Enum
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
@@ -17,6 +18,7 @@ from remediator.catalog.dashboards import dashboard_files
 from remediator.catalog.service import service_alerts
 from remediator.cli import app
 from remediator.controller.metrics import PREFIX
+from remediator.core.checks.burn_in import PAUSE_UPGRADE
 from tests.observe.reference import definitions
 
 DASHBOARDS = {name: json.loads(text) for name, text in dashboard_files().items()}
@@ -107,3 +109,10 @@ def test_the_command_confines_every_query_to_the_configured_cluster(tmp_path):
         for selection in promql.selections(query):
             assert 'cluster="prod"' in selection.matchers, query
             assert ('job="dcgm"' in selection.matchers) != selection.metric.startswith("gpu_remediator"), query
+
+
+def test_the_manual_lists_every_alert_with_its_severity():
+    page = (Path(__file__).parents[2] / "docs/notifications.md").read_text()
+    listed = dict(re.findall(r"^\| \[(GpuRemediator\w+)\]\S+ \| (\w+) \|", page, re.MULTILINE))
+    assert listed == {name: alert.severity for name, alert in service_alerts().items()}
+    assert PAUSE_UPGRADE in service_alerts()["GpuRemediatorUpgradeFailsChecks"].runbook

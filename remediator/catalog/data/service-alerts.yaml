@@ -80,6 +80,24 @@ GpuRemediatorQueueBlocked:
   severity: critical
   summary: Faulty nodes have long stayed in service because a limit is used up
   runbook: Each queued repair names its limit. Decide whether so many nodes can really be faulty before you raise it.
+GpuRemediatorUpgradeFailsChecks:
+  expr: max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade"})
+  severity: critical
+  summary: "{{ $labels.repair_node }} fails its checks after a new driver or firmware, and the upgrade may still be spreading"
+  runbook: >-
+    Stop the rollout first:
+    `kubectl patch clusterpolicy cluster-policy --type merge -p '{"spec":{"driver":{"upgradePolicy":{"autoUpgrade":false}}}}'`.
+    The node stays cordoned, and `remediator checks NODE` shows what failed.
+GpuRemediatorChecksCannotRun:
+  expr: max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run"})
+  severity: warning
+  summary: The burn-in of {{ $labels.repair_node }} cannot run, so the node stays cordoned
+  runbook: "`remediator checks NODE` says why, such as an image that cannot be pulled or a tool that is missing."
+GpuRemediatorAllGroupsSlow:
+  expr: sum(increase(gpu_remediator_checks_all_slow_total[1d])) > 0
+  severity: warning
+  summary: A group check found nearly every node slow, which points to the network's settings and not to a node
+  runbook: No node was condemned. `remediator checks` has the report. The alert ends a day after the check.
 GpuRemediatorNotificationsFailing:
   expr: >-
     sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"}[10m])) > 0

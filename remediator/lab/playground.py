@@ -37,6 +37,7 @@ async def keep_open(directory: Path, nodes: int, config: Path | None, overlay: O
         node_labels=in_racks_of(_NODES_IN_A_RACK),
         interval=interval,
         operand_pods=small,
+        providers=True,
     ) as lab:
         console.print(_welcome(lab), soft_wrap=True)
         await follow(lab, Timeline(lab, console), config)

@@ -63,7 +63,8 @@ class Timeline:
                 yield injection, injection.at, node, "fault", injection.describe()
             for operation in machine.record:
                 gpus = "".join(f" {gpu.index}" for gpu in machine.gpus if gpu.uuid in operation.gpus)
-                yield operation, operation.at, node, "hardware", f"nvidia-smi reset GPU{gpus}" if gpus else "rebooting"
+                doing = {"reprovision": "reinstalling", "replace": "being replaced"}.get(operation.action, "rebooting")
+                yield operation, operation.at, node, "hardware", f"nvidia-smi reset GPU{gpus}" if gpus else doing
             if self._readiness.setdefault(node, "True") != machine.readiness:
                 self._readiness[node] = machine.readiness
                 yield None, now, node, "kubernetes", "Ready" if machine.readiness == "True" else "NotReady"

@@ -131,13 +131,11 @@ class CheckReconciler:
         view = self._admission.view
         if not check.spec.purpose.burns_in or view is None or view.snapshot is None:
             return ()
-        failing = [seen for seen in view.snapshot.sightings.get(site.node.name, ()) if seen.failing]
-        # What showed before, such as the symptoms of the upgrade itself, is no news.
-        since, consent = check.status.since or objects.now(), site.policy.settings.consent
-        found = onsets(failing, site.policy, objects.now())
-        return tuple(
-            it for it, at in found.items() if at.critical and at.at > since and consent.for_fault(it)[0].may_act
-        )
+        found = onsets(view.snapshot.sightings.get(site.node.name, ()), site.policy, objects.now())
+        # What showed while the driver was being changed is a symptom of that.
+        since = (check.status.since or objects.now()) if check.spec.purpose is Purpose.UPGRADE else site.node.created
+        critical = (fault for fault, onset in found.items() if onset.critical and onset.at > since)
+        return tuple(fault for fault in critical if site.policy.settings.consent.for_fault(fault)[0].may_act)
 
     def _was_reported(self, check: NodeCheck, node: Node) -> bool:
         repairs = self._state.history(node.name) if check.status.ending else ()

@@ -108,9 +108,10 @@ def _verdict(turn: Turn, validation: Validation, record: NodeCheck) -> Proof | N
     status, outcome = record.status, record.status.of(turn.node.name)
     if status.phase is CheckPhase.FAILED and outcome and outcome.failures:
         counted = counting(outcome.failures, turn.settings.consent)
+        at = status.failed_at or record.created
+        known = {item.fault for item in turn.status.evidence if item.occurred_at == at}
         for result in outcome.failures:
-            for uuid in result.uuids or (None,):
-                at = status.failed_at or turn.now
+            for uuid in () if fault_of(result.check) in known else result.uuids or (None,):
                 standins.failed_check(turn, fault_of(result.check), uuid, record.name, result.detail, at)
         failures = "; ".join(f"{result.check} failed ({result.detail})" for result in counted)
         return Proof(failure=clip(failures, 500)) if counted else None

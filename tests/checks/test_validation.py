@@ -1,0 +1,196 @@
+"""A repair's validation by checks, in the in-memory world."""
+
+import pytest
+
+from remediator.analysis.world import driver
+from remediator.analysis.world.checks import passed
+from remediator.config.model import Config
+from remediator.core.check_results import CheckResult
+from remediator.core.checks.proof import prove
+from remediator.core.checks.record import CheckPhase, NodeOutcome
+from remediator.core.checks.triggers import for_repair
+from remediator.core.checks.turn import Site
+from remediator.core.cluster import Pod
+from remediator.core.observed import Observed
+from remediator.core.record import Finding, HeldBy, Phase
+from remediator.core.turn import Turn
+from tests.core.world import AUTO, World
+
+QUICK = ("gpu-count", "ecc", "memory-bandwidth", "known-answer")
+
+
+class Checks:
+    """Answers each NodeCheck with the next of `verdicts`: a phase, or the name of a check that fails."""
+
+    def __init__(self):
+        self.verdicts, self.specs = [], []
+
+    def __call__(self, start, now):
+        self.specs.append(start.spec)
+        check, verdict = passed(start, now), self.verdicts.pop(0) if self.verdicts else CheckPhase.PASSED
+        if isinstance(verdict, CheckPhase):
+            return check.but(status=check.status.but(phase=verdict, reason="The image cannot be pulled."))
+        node = start.spec.nodes[0]
+        found = NodeOutcome(name=node.name, uid=node.uid, results=(CheckResult.failed(verdict, "it is off"),))
+        return check.but(status=check.status.but(phase=CheckPhase.FAILED, nodes=(found,), failed_at=now))
+
+
+@pytest.fixture
+def checks(monkeypatch):
+    monkeypatch.setattr(driver, "passed", answers := Checks())
+    return answers
+
+
+def faulty(fault="xid-48", **config):
+    world = World(**{"consent": AUTO, **config})
+    world.inject(world.fleet[0], fault)
+    return world, world.fleet[0]
+
+
+def failed(check, **config):
+    world = World(**{"consent": AUTO, **config})
+    hint = Finding(fault=f"check-{check}", since=world.now, received_at=world.now, source="check", record="earlier")
+    world.record(world.fleet[0], [hint])
+    return world, world.fleet[0]
+
+
+def deeds(machine):
+    return [deed.action for deed in machine.deeds]
+
+
+@pytest.mark.parametrize(
+    ("fault", "config", "run"),
+    [
+        ("xid-119", {}, [QUICK]),
+        ("xid-48", {}, [(*QUICK, "dcgm-diag-2")]),
+        ("xid-155", {}, [(*QUICK, "nvlink", "nccl")]),
+        ("xid-48", {"afterRepair": ["ecc"], "afterFault": {"xid-4*": ["dcgm-diag-3"]}}, [("ecc", "dcgm-diag-3")]),
+        ("xid-48", {"enabled": False}, []),
+    ],
+)
+def test_the_checks_fit_the_fault(checks, fault, config, run):
+    world, machine = faulty(fault, checks=config)
+    world.reach(machine, Phase.SUCCEEDED)
+    assert [spec.checks for spec in checks.specs] == run
+
+
+@pytest.mark.parametrize("consent", [AUTO, {"default": "notify", "xids": {"48": "auto"}}])
+def test_a_failed_check_climbs_the_ladder_whatever_the_default_consent(checks, consent):
+    checks.verdicts = ["memory-bandwidth"]
+    world, machine = faulty(consent=consent)
+    status = world.reach(machine, Phase.SUCCEEDED)
+    assert deeds(machine) == ["reset-gpu", "reboot"]
+    assert "memory-bandwidth failed (it is off)" in status.attempts[0].detail
+
+
+def test_a_check_that_the_config_names_as_notify_does_not_fail_validation(checks):
+    checks.verdicts = ["memory-bandwidth"]
+    world, machine = faulty(consent={**AUTO, "faults": {"check-memory-bandwidth": "notify"}})
+    world.until(lambda: checks.specs)
+    noted = world.status(machine).evidence[-1]
+    world.tick()
+    assert (noted.fault, world.status(machine).evidence[-1]) == ("check-memory-bandwidth", noted)
+    assert "memory-bandwidth" not in world.reach(machine, Phase.SUCCEEDED).reason
+    assert deeds(machine) == ["reset-gpu"]
+
+
+@pytest.mark.parametrize("phase", [CheckPhase.NEEDS_ATTENTION, CheckPhase.CANCELLED])
+def test_what_could_not_run_neither_returns_the_node_nor_escalates(checks, phase):
+    checks.verdicts = [phase]
+    world, machine = faulty()
+    world.run("80m", step="2m")
+    status = world.status(machine)
+    assert (status.phase, status.held_by, machine.node.unschedulable) == (Phase.VALIDATING, HeldBy.STUCK, True)
+    assert "cannot be pulled" in status.reason
+    assert world.reminders()
+    world.decide(machine, "retry")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert deeds(machine) == ["reset-gpu"]
+
+
+def test_a_long_check_outlasts_the_deadline_even_if_it_silences_the_exporter(checks):
+    checks.verdicts = [CheckPhase.RUNNING]
+    world, machine = faulty()
+    world.until(lambda: checks.specs)
+    machine.silent_gpus = 1
+    world.run("30m", step="2m")
+    assert (world.status(machine).phase, deeds(machine)) == (Phase.VALIDATING, ["reset-gpu"])
+
+
+def test_a_checks_fault_is_validated_by_that_check_and_obeys_its_consent_and_ladder(checks):
+    config = {"ladders": {"dcgm-diag-3": ["reboot"]}}
+    world, machine = failed("dcgm-diag-3", consent={"faults": {"check-dcgm-diag-3": "auto"}}, checks=config)
+    world.reach(machine, Phase.SUCCEEDED)
+    assert ([spec.checks for spec in checks.specs], deeds(machine)) == ([("dcgm-diag-3", *QUICK)], ["reboot"])
+
+
+def test_a_slow_link_is_validated_among_others_after_the_node_alone(checks):
+    checks.verdicts = [CheckPhase.PASSED, "nccl-group"]
+    world, machine = failed("nccl-group")
+    assert world.reach(machine, Phase.NEEDS_ATTENTION).parked_at
+    assert [spec.checks for spec in checks.specs] == [QUICK, ("nccl-group",)]
+
+
+def test_wrong_answers_are_quarantined_and_a_return_is_a_burn_in(checks):
+    world, machine = failed("known-answer")
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    assert (deeds(machine), checks.specs) == ([], [])
+    world.decide(machine, "return")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert {"known-answer", "nccl", "dcgm-diag-3"} <= set(checks.specs[0].checks)
+
+
+def site_of(world, machine):
+    return Site(machine.node, world.policy(machine.node), repair=world.repair(machine))
+
+
+def test_a_suspect_gpu_earns_one_diagnostic_and_a_parked_node_its_own():
+    world, machine = faulty("gpu-suspect")
+    world.reach(machine, Phase.WATCHING)
+    start = for_repair(site_of(world, machine))
+    assert (start.spec.purpose, start.spec.checks[-1], machine.node.ledger) == ("suspect", "dcgm-diag-3", None)
+    world.run("5m", step="1m")
+    assert for_repair(site_of(world, machine)).name == start.name
+
+    world, machine = failed("known-answer")
+    machine.start_pod("web", world.now)
+    world.reach(machine, Phase.DRAINING)
+    assert for_repair(site_of(world, machine)) is None
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    spec = for_repair(site_of(world, machine)).spec
+    assert (spec.purpose, spec.checks) == ("rma", ("dcgm-diag-3",))
+
+
+def test_after_one_gpus_reset_only_that_gpu_is_loaded_while_work_runs_on_the_others():
+    world, machine = faulty()
+    world.reach(machine, Phase.VALIDATING)
+    repair = world.repair(machine)
+    observed = Observed(checks={}, pods=(Pod("default", "trainer", "1", gpus=1),))
+    turn = Turn(repair, machine.node, observed, None, world.policy(machine.node), world.now, repair.status)
+    prove(turn, repair.status.validation, may_start=True)
+    (start,) = turn.effects
+    assert (start.spec.gpus, start.spec.checks) == (machine.uuids[:1], QUICK)
+
+
+def test_a_fault_that_cleared_by_itself_needs_no_check(checks):
+    world, machine = faulty("gpu-thermal-slowdown", consent={})
+    world.reach(machine, Phase.AWAITING_APPROVAL, within="1h")
+    world.clear(*machine.faults.values())
+    world.reach(machine, Phase.DISMISSED, within="1h")
+    assert checks.specs == []
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ({"checks": {"afterRepair": ["eec"]}}, "'eec' is not a check"),
+        ({"checks": {"rma": ["custom-mine"]}}, "checks.custom does not define it"),
+        ({"checks": {"periodic": {"run": ["nccl-group"]}}}, "checks.groups runs it"),
+        ({"checks": {"ladders": {"ecc": ["reboot", "reset-gpu"]}}}, "lightest first"),
+        ({"checks": {"ladders": {"ecc": ["notify"]}}}, "use consent.faults"),
+        ({"consent": {"faults": {"check-custom-mine": "auto"}}}, "check-custom-mine"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(written, cause):
+    with pytest.raises(ValueError, match=cause):
+        Config.model_validate({"prometheus": {"url": "http://127.0.0.1:9"}, "webhook": {"tokenFile": "t"}} | written)

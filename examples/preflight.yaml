@@ -15,7 +15,7 @@ spec:
         - name: gpu-preflight  # examples/preflight-fault.yaml looks for this name
           image: gpu-remediator:0.1.0
           command: [remediator]
-          args: [node, preflight, --gpus=8]
+          args: [node, preflight]
           env:
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
             - {name: REMEDIATOR_RESULT_FILE, value: /dev/termination-log}

@@ -1,5 +1,7 @@
 """libcuda as C function pointers into Python, so that our calls pass through ctypes as they would into the driver."""
 
+# ruff: noqa: N802 - the methods have the names of the calls that they stand in for
+
 import ctypes
 from ctypes import CFUNCTYPE, c_int, c_ulonglong
 

@@ -13,6 +13,7 @@ from remediator.cli import (
     dashboards,
     decide,
     demo,
+    doctor,
     explain,
     faults,
     fleet,
@@ -55,6 +56,7 @@ _PANELS: dict[str, list[Any]] = {
         bundle.bundle,
     ],
     "Set up": [
+        doctor.doctor,
         serve.check_config,
         manifests.config_schema,
         manifests.crds,

@@ -2695,6 +2695,27 @@ groups:
         annotations:
           summary: Faulty nodes have long stayed in service because a limit is used up
           runbook_url: docs/faults.md#gpuremediatorqueueblocked
+      - alert: GpuRemediatorUpgradeFailsChecks
+        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade"})
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.repair_node }} fails its checks after a new driver or firmware, and the upgrade may still be spreading'
+          runbook_url: docs/faults.md#gpuremediatorupgradefailschecks
+      - alert: GpuRemediatorChecksCannotRun
+        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run"})
+        labels:
+          severity: warning
+        annotations:
+          summary: The burn-in of {{ $labels.repair_node }} cannot run, so the node stays cordoned
+          runbook_url: docs/faults.md#gpuremediatorcheckscannotrun
+      - alert: GpuRemediatorAllGroupsSlow
+        expr: sum(increase(gpu_remediator_checks_all_slow_total[1d])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A group check found nearly every node slow, which points to the network's settings and not to a node
+          runbook_url: docs/faults.md#gpuremediatorallgroupsslow
       - alert: GpuRemediatorNotificationsFailing
         expr: sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent"}[10m])) > 0
         for: 15m

@@ -3584,6 +3584,30 @@ groups:
         annotations:
           summary: Faulty nodes have long stayed in service because a limit is used up
           runbook_url: '@@runbookUrl@@#gpuremediatorqueueblocked'
+      - alert: GpuRemediatorUpgradeFailsChecks
+        expr: |-
+          max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade"@@and service@@})
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.repair_node }} fails its checks after a new driver or firmware, and the upgrade may still be spreading'
+          runbook_url: '@@runbookUrl@@#gpuremediatorupgradefailschecks'
+      - alert: GpuRemediatorChecksCannotRun
+        expr: |-
+          max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run"@@and service@@})
+        labels:
+          severity: warning
+        annotations:
+          summary: The burn-in of {{ $labels.repair_node }} cannot run, so the node stays cordoned
+          runbook_url: '@@runbookUrl@@#gpuremediatorcheckscannotrun'
+      - alert: GpuRemediatorAllGroupsSlow
+        expr: |-
+          sum(increase(gpu_remediator_checks_all_slow_total@@only service@@[1d])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A group check found nearly every node slow, which points to the network's settings and not to a node
+          runbook_url: '@@runbookUrl@@#gpuremediatorallgroupsslow'
       - alert: GpuRemediatorNotificationsFailing
         expr: |-
           sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"@@and service@@}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent"@@and service@@}[10m])) > 0

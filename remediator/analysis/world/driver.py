@@ -8,9 +8,11 @@ from remediator.analysis.world.captures import capture_pods, is_capture
 from remediator.analysis.world.checks import passed
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
+from remediator.analysis.world.providers import followed
 from remediator.analysis.world.world import Asked, World
 from remediator.core.admit import Claim, admit
 from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
+from remediator.core.calls import EXTERNAL_ATTEMPT_LABEL, AskProvider, FollowSuccessor, Verb, departing
 from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Job
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
@@ -33,6 +35,7 @@ class Driver:
         self._evictions: dict[str, dict[str, EvictionAnswer]] = defaultdict(dict)
         self._errors: dict[str, dict[Trouble, str]] = defaultdict(dict)
         self.results: dict[str, Result] = {}
+        world.providers.answers.clear()
 
     def round(self) -> bool:
         """Poll, admit, sweep, and one pass over each repair. False if nothing at all changed."""
@@ -57,6 +60,8 @@ class Driver:
             status, machine = repair.status, world.machine_of(repair)
             if (request := self._requests.setdefault(repair.name, status.request)) and machine:
                 claims.append(Claim(repair.name, members.get(machine.name) or Member(machine.node), request))
+            elif request and (gone := departing(repair)):
+                claims.append(Claim(repair.name, Member(gone, policies.pool_of(gone)), request))
             if status.running_attempt or (status.validation and status.validation.attempt):
                 acting[repair.spec.node_name] = status.attempts[-1].started_at
         faults = {
@@ -81,7 +86,7 @@ class Driver:
 
     def _pass(self, repair: Repair) -> None:
         world, name, machine = self._world, repair.name, self._world.machine_of(repair)
-        policy = world.policy(machine.node if machine else None)
+        policy = world.policy(machine.node if machine else departing(repair))
         result = step(repair, self._observe(repair, machine), self._grants.get(name), policy, world.now)
         self.results[name] = result
         self._questions[name] = repair.spec.node_name, result.questions
@@ -99,6 +104,8 @@ class Driver:
         for effect in result.effects:
             if isinstance(effect, Announce):
                 world.events.append((world.now, name, effect))
+            elif isinstance(effect, AskProvider):
+                self._ask_provider(effect, repair, machine)
             elif not self._errors[name] and not is_capture(effect):
                 self._perform(effect, repair, machine)
         if repair.status.phase.ended:
@@ -121,6 +128,7 @@ class Driver:
             checks=world.checks.get(repair.spec.node_name, {}),
             errors=dict(self._errors[repair.name]),
             silence=world.silence if world.alertmanager_up else None,
+            provider=world.providers.hearsay(repair, world.machines.get(repair.spec.node_name)),
             node=machine.node if machine else None,
         )
         if machine is None or repair.name not in self._watching:
@@ -132,6 +140,16 @@ class Driver:
             peers={uid: Peers(work.replicas, work.gang_gpus) for uid, work in machine.work.items()},
             stranded=frozenset(world.stranded),
         )
+
+    def _ask_provider(self, effect: AskProvider, repair: Repair, machine: Machine | None) -> None:
+        world = self._world
+        if self._errors[repair.name]:
+            return
+        if effect.verb is Verb.SEND:
+            if EXTERNAL_ATTEMPT_LABEL not in (machine.node.labels if machine else ()):  # or else that was the write
+                world.write()
+            world.witness.effect(effect, repair, machine)
+        world.writes += world.providers.ask(effect, repair, machine, world.now)
 
     def _perform(self, effect: Effect, repair: Repair, machine: Machine | None) -> None:
         world = self._world
@@ -148,6 +166,8 @@ class Driver:
             case RunJob(name=name) if machine:
                 held = world.jobs.get(name) or world.start(NodeJob(Job(name, repair.name), machine, effect.args))
                 held.job = replace(held.job, suspend_asked=held.job.suspend_asked or effect.suspend)
+            case FollowSuccessor():
+                world.store(followed(repair))
             case StartCheck(name=name):
                 world.checks.setdefault(repair.spec.node_name, {})[name] = passed(effect, world.now)
             case Evict() | DeletePod() if machine:

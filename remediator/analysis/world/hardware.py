@@ -198,11 +198,11 @@ class Machine:
     def finish(self, work: Work) -> None:
         self.work.pop(work.pod.uid, None)
 
-    def reboot(self, now: datetime) -> None:
+    def reboot(self, now: datetime, action: ActionName = ActionName.REBOOT) -> None:
         self.booting_since, self._old_boot, self.treated = now, self.node.boot_id, now
         self.set_ready(False, now)
         for fault in self.faults.values():
-            fault.undergo(ActionName.REBOOT)
+            fault.undergo(action)
 
     def reset(self, uuids: Sequence[str], now: datetime) -> None:
         self.treated = now

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.jobs import NodeJob
+from remediator.analysis.world.providers import Providers
 from remediator.analysis.world.witness import Witness
 from remediator.config.policies import Policies
 from remediator.core.checks.record import NodeCheck
@@ -42,6 +43,7 @@ class World:
         self.silences: list[Mapping[str, str]] = []
         self.stranded: set[str] = set()
         self.alertmanager_up, self.node_writes_fail = True, False
+        self.providers = Providers()
         self.writes = 0
         self._by_node: dict[str, list[str]] = defaultdict(list)
         self._jobs_by_node: dict[str, list[NodeJob]] = defaultdict(list)

@@ -55,7 +55,8 @@ def week() -> Past:
     return past
 
 
-def cpu_seconds(metrics: str) -> float:
+def cpu_seconds(url: str) -> float:
+    metrics = httpx.get(f"{url}/metrics", trust_env=False).text
     return next(float(line.split()[1]) for line in metrics.splitlines() if line.startswith("process_cpu_seconds_total"))
 
 
@@ -64,8 +65,8 @@ async def backtest(directory: Path) -> bool:
     async with past.prometheus(directory) as prometheus:
         period = ("--from", str(past.start), "--to", str(past.end))
         result, in_budget = measure("backtest", "--prometheus", prometheus.url, *period, seconds=120, megabytes=300)
-        metrics = httpx.get(f"{prometheus.url}/metrics", trust_env=False).text
-    print(f"Prometheus' CPU {cpu_seconds(metrics):.1f} s, {result['queries']} queries")
+        spent = cpu_seconds(prometheus.url)
+    print(f"Prometheus' CPU {spent:.1f} s, {result['queries']} queries")
     print(f"{result['nodes']} nodes, {len(result['findings'])} findings, {len(result['gaps'])} gaps")
     return in_budget and len(result["findings"]) >= FATAL_XIDS + HOT_GPUS
 

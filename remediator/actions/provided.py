@@ -9,6 +9,7 @@ from remediator.core.calls import (
     EXTERNAL_ACTION_LABEL,
     EXTERNAL_ATTEMPT_LABEL,
     EXTERNAL_RESULT_LABEL,
+    SEND_WITHIN,
     Answer,
     AskProvider,
     Route,
@@ -136,8 +137,14 @@ def _before_sending(attempt: Attempt, call: Call, answer: Answer | None, now: da
 
 def _after_sending(attempt: Attempt, call: Call, node: Node, said: str, now: datetime) -> Progress:
     booted, moved = node.boot_id not in ("", attempt.boot_id), node.uid != call.node_uid
-    if call.state is CallState.NEVER:
-        return Progress(f"it never took effect: {said}", Outcome.WITHDRAWN)
+    sent_at = call.sent_at or now
+    if call.state is CallState.NEVER or (call.state is CallState.REFUSED and attempt.withdrawing):
+        # Without a pause, a short outage would use up every attempt.
+        if attempt.withdrawing or now >= sent_at + SEND_WITHIN:
+            return Progress(f"it never took effect: {said}", Outcome.WITHDRAWN)
+        return Progress(
+            f"it never took effect, and is tried anew: {said}", begun=True, look_again=sent_at + SEND_WITHIN
+        )
     if call.state in (CallState.REFUSED, CallState.FAILED):
         refused = call.state is CallState.REFUSED
         return Progress(said, Outcome.FAILED, inconclusive=refused)
@@ -156,7 +163,7 @@ def _after_sending(attempt: Attempt, call: Call, node: Node, said: str, now: dat
         unfinished = call.state is not CallState.SUCCEEDED and not moved
         detail = f"we waited in vain for {missing} ({said})"
         return Progress(detail, Outcome.FAILED, inconclusive=unfinished)
-    unclaimed = call.state is CallState.WAITING and now >= attempt.start_by
+    unclaimed = call.state is CallState.WAITING and now >= sent_at + (attempt.start_by - attempt.started_at)
     recall = open_ended and (attempt.withdrawing or call.state is CallState.ABSENT or unclaimed or now >= deadline)
     asks = open_ended or (call.polled and missing == _ITS_WORD)
     return Progress(

@@ -89,9 +89,9 @@ def _heed_people(turn: Turn, plan: Plan) -> Attempt:
     """A call that has been sent is taken back on a person's word, if the provider still lets us."""
     attempt, closing = turn.status.attempts[-1], turn.status.closing
     stop = closing or hold_label(turn) or pause(turn, plan)
-    if attempt.withdrawing or stop is None or (isinstance(stop, Hold) and not _is_final(stop)):
+    if isinstance(stop, Hold) and not _is_final(stop):
         return attempt
-    return turn.update_attempt(withdrawing=clip(stop.reason))
+    return turn.update_attempt(withdrawing=clip(stop.reason) if stop else None)
 
 
 def _obstacle(turn: Turn, attempt: Attempt, progress: Progress) -> Hold | None:

@@ -72,7 +72,8 @@ class ClusterApi(ObjectProvider):
         if "deletionTimestamp" in found["metadata"] or annotations(found).get(ATTEMPT_ANNOTATION) != order.attempt.id:
             return super()._progress(order, found)
         conditions = (found.get("status") or {}).get("conditions") or ()
-        if any((item.get("type"), item.get("status")) == ("HealthCheckSucceeded", "False") for item in conditions):
+        # A health check that has reached its own limit finds the Machine unhealthy, but does not set this.
+        if any((item.get("type"), item.get("status")) == ("OwnerRemediated", "False") for item in conditions):
             return Answer(CallState.RUNNING, f"its MachineHealthCheck has marked {self._named(found)} for remediation")
         if REMEDIATE_ANNOTATION not in annotations(found):
             return Answer(CallState.REFUSED, f"someone took the request off {self._named(found)}")

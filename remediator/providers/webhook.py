@@ -25,7 +25,7 @@ _STATES = {
     "running": CallState.RUNNING,
     "succeeded": CallState.SUCCEEDED,
     "failed": CallState.FAILED,
-    "cancelled": CallState.NEVER,
+    "cancelled": CallState.REFUSED,
     "unknown": CallState.ABSENT,
 }
 # The receiver refuses a request past its `notAfter` by its own clock, which may be behind ours.

@@ -81,7 +81,9 @@ async def story_of(kube: Kube, node_name: str) -> Story:
     found = await repairs_where(kube, f"spec.nodeName={node_name}")
     if node is None:
         found += await repairs_where(kube, "status.successor.name!=")
-    repairs = sorted({it.name: it for it in found if concerns(it, node_name, gone=node is None)}.values(), key=story_order)
+    repairs = sorted(
+        {it.name: it for it in found if concerns(it, node_name, gone=node is None)}.values(), key=story_order
+    )
     if node is None and not repairs:
         raise Missing(f"there is no Node named {node_name}")
     return Story(node, held, repairs)

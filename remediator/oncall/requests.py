@@ -93,4 +93,4 @@ class Ask(Because):
     gpus: tuple[Annotated[str, Field(pattern=GPU_UUID)], ...] = Field(
         (), max_length=16, description="The UUIDs that a reset is for; all of them if empty."
     )
-    allows: tuple[Permission, ...] = Field((), max_length=8)
+    allows: tuple[Permission, ...] = Field((), max_length=8, description="`interrupt` does not wait for running work.")

@@ -94,7 +94,7 @@ def repair_cells(rows: Iterable[RepairRow], now: datetime, *, wide: bool) -> Ite
     yield "NODE", "PHASE", "FOR", "FAULTS", "ACTION", *more, "REASON"
     for row in rows:
         if wide:
-            more = (row.name, row.pool or "-", row.held_by or "-", f"{row.displaced_gpus} GPUs")
+            more = (row.name, row.pool or "-", row.held_by or "-", _gpus(row.displaced_gpus))
         yield row.node, row.phase, age(row.since, now), row.faults or "-", row.action or "-", *more, row.reason
 
 
@@ -114,6 +114,10 @@ def age(since: datetime, now: datetime) -> str:
     seconds = max(0, int((now - since).total_seconds()))
     unit, size = next((pair for pair in (("d", 86400), ("h", 3600), ("m", 60)) if seconds >= 2 * pair[1]), ("s", 1))
     return f"{seconds // size}{unit}"
+
+
+def _gpus(count: int) -> str:
+    return f"{count} GPU" + "s" * (count != 1)
 
 
 def _evidence(item: Evidence, queries: bool) -> Iterator[str]:
@@ -149,10 +153,10 @@ def _plan(status: RepairStatus) -> Iterator[str]:
 
 
 def _workload(workload: Workload, now: datetime) -> str:
-    facts = [f"{workload.gpus} GPUs", workload.standing]
+    facts = [_gpus(workload.gpus), workload.standing]
     if workload.gang:
         facts.append(
-            f"part of {workload.gang}" + (f", which has {workload.gang_gpus} GPUs" if workload.gang_gpus else "")
+            f"part of {workload.gang}" + (f", which has {_gpus(workload.gang_gpus)}" if workload.gang_gpus else "")
         )
     if workload.checkpoint_at:
         ago = timedelta(seconds=max(0, round((now - workload.checkpoint_at).total_seconds())))

@@ -11,7 +11,7 @@ MOST_CLIENTS = 256
 MOST_CLIENTS_PER_USER = 32
 MOST_PENDING = 1000
 
-_BATCHING_SECONDS = 0.25
+_BATCHING_SECONDS = 0.5
 
 
 @dataclass(slots=True)
@@ -38,7 +38,8 @@ class Subscription:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._news.wait()
-                await asyncio.sleep(_BATCHING_SECONDS)
+                # All clients wake on the same beat, so that they share one summary of the fleet.
+                await asyncio.sleep(-asyncio.get_running_loop().time() % _BATCHING_SECONDS)
         self._news.clear()
         changed, self._pending = self._pending, Changed()
         return changed

@@ -4,7 +4,9 @@ Each method checks the caller's access itself, and raises only `Problem`. Lists 
 and every order go to the API server, so they are never stale.
 """
 
+import asyncio
 import re
+from contextlib import suppress
 from typing import Literal
 
 import structlog
@@ -14,8 +16,8 @@ from remediator.controller import objects, orders
 from remediator.controller.state import State
 from remediator.core.cluster import Node
 from remediator.core.faults import ActionName
-from remediator.core.plan import unsupported
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
+from remediator.core.plan import unsupported
 from remediator.core.record import Decision, Repair
 from remediator.oncall.details import node_detail, repair_detail
 from remediator.oncall.models import (
@@ -37,6 +39,8 @@ from remediator.web.problems import Problem, as_problems, unavailable
 
 Verb = Literal["approve", "reject", "cancel", "retry", "return"]
 
+_RESYNC_SECONDS = 10
+
 log = structlog.get_logger()
 
 
@@ -51,7 +55,7 @@ class Service:
     async def picture(self, who: Identity) -> Picture:
         """Use it before the next `await`: it looks straight into the caches."""
         await self.auth.require(who, VIEW)
-        return self._picture()
+        return await self._picture()
 
     async def summary(self, who: Identity) -> Summary:
         return self._summarise(await self.picture(who))
@@ -78,12 +82,12 @@ class Service:
     async def repair(self, who: Identity, name: str) -> RepairDetail:
         await self.auth.require(who, VIEW)
         repair = await self._whole(name)
-        return repair_detail(self._picture(), repair)
+        return repair_detail(await self._picture(), repair)
 
     async def decide(self, who: Identity, name: str, verb: Verb, order: Because) -> RepairDetail:
         """`order` is an Approve for approve, and a Stop for reject and cancel."""
         await self.auth.require(who, DECIDE)
-        picture = self._picture()
+        picture = await self._picture()
         decision = Decision(verb=verb, by=who.author, at=objects.now(), **order.choice())
         with as_problems():
             try:
@@ -96,7 +100,7 @@ class Service:
     async def request(self, who: Identity, node_name: str, order: Ask) -> RepairDetail:
         for need in (REQUEST, DECIDE):
             await self.auth.require(who, need)
-        picture, node = self._picture(), self._managed(node_name)
+        picture, node = await self._picture(), await self._managed(node_name)
         # Only the controller can tell whether a reset is possible, once it has found the GPUs.
         policy = self.state.policies.for_node(node)
         if order.action is not ActionName.RESET_GPU and (why := unsupported(order.action, node, (), policy)):
@@ -112,7 +116,7 @@ class Service:
         await self.auth.require(who, HOLD)
         verb = "hold" if order else "release"
         instead = f"`remediator {verb} {node_name}` does it under your own credentials"
-        if not self.state.policies.for_node(self._managed(node_name)).enforcing:
+        if not self.state.policies.for_node(await self._managed(node_name)).enforcing:
             raise Problem(409, f"{node_name} is in shadow mode, where the remediator changes no Node; {instead}")
         with as_problems():
             try:
@@ -140,7 +144,13 @@ class Service:
         _audit(who, "reset-breaker", reason=order.reason)
         return self._summarise(self._last_known())
 
-    def _picture(self) -> Picture:
+    async def _picture(self) -> Picture:
+        if self._staleness():
+            # A broken watch is usually mended within a moment.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RESYNC_SECONDS):
+                    for cache in (self.state.nodes, self.state.repairs, self.state.fleets):
+                        await cache.wait_synced()
         if problem := self._staleness():
             raise unavailable(problem)
         return self._last_known()
@@ -165,8 +175,8 @@ class Service:
             self._summary = self.changes.generation, picture.summary()
         return self._summary[1]
 
-    def _managed(self, name: str) -> Node:
-        self._picture()
+    async def _managed(self, name: str) -> Node:
+        await self._picture()
         if name not in self.state.nodes.items:
             raise _missing(name, "Node")
         if name not in self.state.members:
@@ -182,7 +192,7 @@ class Service:
             raise _missing(name, "Node")
         if repairs and repairs[-1].status.phase.ended:
             repairs[-1] = await self._whole(repairs[-1].name)
-        return node_detail(self._picture(), name, node, held, repairs)
+        return node_detail(await self._picture(), name, node, held, repairs)
 
     async def _whole(self, name: str) -> Repair:
         with as_problems():

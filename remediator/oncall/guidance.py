@@ -6,6 +6,7 @@ from typing import Any
 
 from remediator.config.policies import Policies
 from remediator.core.breaker import applies
+from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import HOLD_LABEL, Node
 from remediator.core.detectors import unusable_request
 from remediator.core.faults import ActionName, Source
@@ -66,6 +67,8 @@ def _notes(picture: Picture, node: Node, repair: Repair | None) -> Iterator[str]
         yield mistake
     if node.other_operation and held_by is not HeldBy.OTHER_CONTROLLER:
         yield f"The node is left alone while {node.other_operation}."
+    if node.ledger and node.ledger.repair.startswith(HOLDER_PREFIX):
+        yield f"The node is cordoned for a burn-in. `remediator checks {node.name}` says where that stands."
     if node.unschedulable and not (node.ledger and node.ledger.cordon_is_ours):
         yield "The node's cordon is not ours, and we will not lift it."
     if control.spec.paused and held_by is not HeldBy.PAUSE:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from remediator.catalog import generated_files
 from remediator.install.generated import installation_files
+from tests.api import references
 from tests.install.chart import plain_manifests
 from tests.observe import reference
 
@@ -14,6 +15,7 @@ def rendered():
     return {
         **generated_files(),
         **reference.files(),
+        **references.files(),
         **installation_files(),
         **plain_manifests(),
     }

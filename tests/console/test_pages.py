@@ -53,12 +53,12 @@ class WorldService:
         return node_detail(picture, name, picture.nodes.get(name), None, self._world.history(name))
 
 
-async def shown(world, view, name="n0"):
+async def shown(world, view, name="n0", **instead):
     request, who = make_mocked_request("GET", "/", match_info={"name": name}), Identity("dana")
     page = await view(Visit(Console(WorldService(world), None), request, who, {}))
     may = dict.fromkeys(("decide", "request", "control", "hold"), True)
     shell = {"who": who, "role": "admin", "may": may, "summary": picture_of(world).summary(), "path": "/"}
-    return render(page.template, **shell, csrf="", typed={}, refused=None, done=None, **page.values)
+    return render(page.template, **(shell | instead), csrf="", typed={}, refused=None, done=None, **page.values)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +101,11 @@ async def test_an_open_breaker_is_on_every_page_and_can_be_reset():
     world.until(lambda: world.control.status.trips)
     assert "The breaker is open." in await shown(world, pages.request)
     assert "Reset the breaker" in await shown(world, pages.controls)
+
+
+async def test_the_pause_is_within_reach_while_the_fleet_cannot_be_read():
+    text = await shown(World(), pages.controls, summary=None)
+    assert ("Breaker and pause unknown" in text, "Pause all repairs" in text) == (True, True)
 
 
 def test_the_map_groups_by_pool_and_rack_and_a_search_brings_back_the_names():

@@ -88,7 +88,7 @@ def _guarded(handle: Handler) -> Handler:
 
 def _refusal(request: web.Request, problem: Problem) -> web.Response:
     if problem.status == 401 and request.method == "GET" and request.path != "/live":
-        return _go(SIGN_IN if request.path_qs == "/" else f"{SIGN_IN}?{urlencode({'next': request.path_qs})}")
+        return _go(SIGN_IN if request.path_qs == "/" else f"{SIGN_IN}?{urlencode({'next': request.path_qs}, safe='/')}")
     return _html(render("refused.html", problem=problem.body()), problem.status)
 
 

@@ -2,6 +2,8 @@
 
 from remediator.lab.lab import PROGRAMS
 from remediator.lab.programs import find_programs
+from tests.console.chromium import find_chromium
 
 if __name__ == "__main__":
     find_programs(*PROGRAMS, "minio", "promtool", "amtool", "victoria-metrics", "vmalert", "helm")
+    find_chromium()

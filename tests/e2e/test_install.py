@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import zipfile
 from pathlib import Path
 
 from tests.e2e.support import run
@@ -20,6 +21,8 @@ async def test_the_demo_runs_from_an_installed_wheel(tmp_path):
 
     await succeed(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
     [wheel] = tmp_path.glob("*.whl")
+    pages = (path for path in (ROOT / "remediator/web/console").glob("*/*") if path.suffix != ".pyc")
+    assert {str(path.relative_to(ROOT)) for path in pages} <= set(zipfile.ZipFile(wheel).namelist())
     await succeed(sys.executable, "-m", "venv", "--without-pip", "venv")
     pip = (sys.executable, "-m", "pip", "--python", "venv/bin/python")
     # Compiling all of the Kubernetes client takes longer than the demo, which imports little of it.
@@ -29,6 +32,7 @@ async def test_the_demo_runs_from_an_installed_wheel(tmp_path):
 
     demo = await succeed("venv/bin/remediator", "demo")
     seconds = r" +\d+\.\d s"
+    assert "/sign-in#token=" in demo.out
     assert "$ remediator approve" in demo.out
     assert re.search(rf"xid-79 +reboot +Succeeded({seconds}){{4}}\n", demo.out)
     assert re.search(rf"xid-48 +reset-gpu +Succeeded({seconds}){{4}}\n", demo.out)

@@ -123,7 +123,7 @@ def observing_access(namespace: str) -> list[Manifest]:
         *_granted(namespace, NAME, cluster_rules),
         *_granted(namespace, f"{NAME}-leases", leases, namespace),
         # A Node's Events live in the namespace `default`, and so does the receipt for a test alert.
-        *_granted(namespace, f"{NAME}-events", [_rule("", ["events"], ["create"])], "default"),
+        *_granted(namespace, f"{NAME}-events", [_rule("", ["events"], ["create", "get"])], "default"),
         *_granted(namespace, f"{NAME}-jobs", [_rule("batch", ["jobs"], _WATCH)], JOBS_NAMESPACE),
     ]
 

@@ -9,6 +9,7 @@ import structlog
 from remediator.clients.kubernetes import Conflict, NotFound
 from remediator.controller import objects
 from remediator.controller.state import State
+from remediator.core.calls import departing
 from remediator.core.cluster import Node
 from remediator.core.record import MAX_FINDINGS, Finding, RepairSpec, derived_name
 
@@ -33,6 +34,8 @@ class Intake:
     async def _try(self, node: Node, findings: Sequence[Finding]) -> int | None:
         state, newest = self._state, self._state.newest(node)
         joined = newest if newest and not newest.status.phase.ended else None
+        # A Node that joins under the name of one that we are replacing is about to be that repair's.
+        joined = joined or next(filter(departing, state.history(node.name)), None)
         held = joined.spec.findings if joined else ()
         keys = {finding.key for finding in held}
         # A full record loses nothing: an open repair weighs every failing check of its node, hinted at or not.

@@ -799,6 +799,7 @@ rules:
       - events
     verbs:
       - create
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

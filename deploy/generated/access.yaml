@@ -143,6 +143,7 @@ rules:
       - events
     verbs:
       - create
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

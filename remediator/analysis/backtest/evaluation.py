@@ -26,17 +26,24 @@ class Evaluation:
         self.spans: dict[Rule, Spans] = {rule: {} for rule in book.rules}
         self.gaps: dict[Rule, list[Gap]] = {rule: [] for rule in book.rules}
         self._current: dict[Rule, Reading] = {}
-        self._strides = {rule: reader.stride(self._shortest(rule)) for rule in book.rules}
+        self._readers = {rule: [other for other in book.rules if rule in book.reads[other]] for rule in book.rules}
+        self.strides = {rule: reader.stride(self._shortest(rule)) for rule in book.rules}
 
     def _shortest(self, rule: Rule) -> int:
-        """A check's brief failure can also matter to a state that reads it, by holding it back or letting it fail."""
-        readers = (other for other in self.book.rules if not other.exact and rule in self.book.reads[other])
-        return min(other.lasts for other in (rule, *readers))
+        """A brief result also matters to a state that reads it, by holding it back or by letting it fail."""
+        states = [other for other in self._readers[rule] if other.check and not other.exact]
+        if rule.lasts is None:
+            return min((other.lasts for other in states if other.lasts is not None), default=0)
+        return min([rule.lasts, *(other.lasts or 0 for other in states if other.critical and not rule.exact)])
 
     def advance(self, window: Window, shared: Shared) -> None:
-        for _ in range(_PASSES):
-            for rule in self.book.rules:
-                self._current[rule] = self._evaluate(rule, window, shared)
+        due = set(self.book.rules)
+        for rule in [*self.book.rules] * _PASSES:
+            if rule in due:
+                due.remove(rule)
+                reading = self._evaluate(rule, window, shared)
+                due.update(self._readers[rule] if reading != self._current.get(rule, Reading()) else ())
+                self._current[rule] = reading
         for rule, reading in self._current.items():
             self.gaps[rule] += reading.gaps
             for labels, spans in reading.spans.items():
@@ -52,18 +59,15 @@ class Evaluation:
 
     def _evaluate(self, rule: Rule, window: Window, shared: Shared) -> Reading:
         query = partial(substituted, rule, self.book.reads[rule], self._results, step=self._step)
-        stride, asked = self._strides[rule], query((window[0] - self._step, window[1]))
+        stride, asked = self.strides[rule], query((window[0] - self._step, window[1]))
         key = (sha256(asked.encode()).digest(), stride, rule.sustained, rule.exact)
         if key not in shared:
             shared[key] = self._reader.read(query, window, stride, rule.sustained, rule.exact)
         # What rests on an unknown result is unknown too.
         read = (self._current.get(other) for other in self.book.reads[rule] if other is not rule)
         gaps = list(dict.fromkeys([*shared[key].gaps, *(gap for one in read if one for gap in one.gaps)]))
-        recorded = {
-            tuple(sorted({**dict(labels), **rule.labels}.items())): spans
-            for labels, spans in shared[key].spans.items()
-            if not rule.check or "fault" in dict(labels)  # the other series is the check's proof that it ran
-        }
+        found = shared[key].spans.items()
+        recorded = {tuple(sorted({**dict(labels), **rule.labels}.items())): spans for labels, spans in found}
         unknown = union((gap.start, gap.end) for gap in gaps)
         return Reading(spliced(recorded, unknown, {}, exact=rule.exact) if unknown else recorded, gaps)
 

@@ -23,6 +23,7 @@ from remediator.core.sightings import moment
 
 _IN_SERVICE_FOR = timedelta(days=30)
 _RUNNING_FOR = timedelta(hours=1)
+_MOST_RETURNS = 3
 
 
 @dataclass(slots=True)
@@ -53,7 +54,7 @@ class Replay(Witness):
         known = sorted({uuid for _, labels in self._seen.spans.get(name, ()) if (uuid := dict(labels).get("uuid"))})
         created, labels = moment(self._past.start) - _IN_SERVICE_FOR, self._past.labels.get(name, {})
         machine = Machine.new(name, created, labels, max(gpus, len(known)))
-        machine.uuids = (*known, *machine.uuids[len(known) :])
+        machine.uuids = (*known, *(f"{name}/{number}" for number in range(len(known), gpus)))
         return machine
 
     def run(self, found: Sequence[Episode]) -> None:
@@ -166,7 +167,8 @@ class Replay(Witness):
             self.world.approve(machine, by="backtest")
 
     def _return(self, story: Story, machine: Machine) -> None:
-        if story.repair.status.phase is Phase.NEEDS_ATTENTION:
+        returns = sum(decision.verb == "return" for decision in story.repair.spec.decisions)
+        if story.repair.status.phase is Phase.NEEDS_ATTENTION and returns < _MOST_RETURNS:
             self._seen.cure(machine.name, self.world.now)
             self.world.decide(machine, "return", by="backtest")
 

@@ -15,6 +15,7 @@ from remediator.analysis.inputs import InputError
 from remediator.catalog import Catalog, CatalogSettings
 from remediator.catalog.compiler import CHECK, RECORDED
 from remediator.catalog.promql import DEEPEST_NESTING, Selection, brackets, longest_range, quote, rewrite, selections
+from remediator.catalog.rules import severity
 from remediator.catalog.xids import XID_CHECK
 from remediator.clients.endpoint import Text
 from remediator.config.yamlfile import read_model
@@ -34,7 +35,8 @@ class Rule:
     labels: Mapping[str, str]
     exact: bool = True  # whether a change of its value matters
     sustained: int = 0  # the longest `for` of its alerts, in seconds
-    lasts: int = 0  # no failure that matters is shorter
+    lasts: int | None = None  # no failure that raises an alert is shorter; None if it raises none
+    critical: bool = False
 
     @property
     def check(self) -> str | None:
@@ -166,14 +168,22 @@ def _rule(written: _Written, settings: CatalogSettings, catalog: Catalog, sustai
         # The rules are written for the cluster's own Prometheus, and we ask the store that holds all clusters.
         cluster = [f"{label}={quote(value)}" for label, value in telemetry.cluster.items()]
         expr = rewrite(expr, lambda it: it if it.metric.startswith(RECORDED) else it.narrowed(*cluster))
+    if written.record == CHECK:
+        expr = f"({expr}) unless on (fault) vector(1)"  # that series is only the proof that the rule ran
     rule = Rule(written.record or "", expr, written.labels)
     if (fault := catalog.faults.get(rule.check or "")) is None:
         return rule
     if fault.kind is FaultKind.EVENT:
         remedy = catalog.remedy("xid-79" if rule.check == XID_CHECK else rule.name)
         return replace(rule, lasts=min(rule.reach, int(remedy.lookback.total_seconds())) if remedy else 0)
-    waits = [variant.sustained for variant in fault.variants] + [sustained.get(rule.name, fault.sustained)]
-    return replace(rule, exact=False, sustained=int(max(waits).total_seconds()), lasts=int(min(waits).total_seconds()))
+    levels = {severity(variant) for variant in fault.variants}
+    waits = [
+        int(it.total_seconds())
+        for it in (*(one.sustained for one in fault.variants), sustained.get(rule.name))
+        if it is not None
+    ]
+    lasts = None if levels == {None} else min(waits)
+    return replace(rule, exact=False, sustained=max(waits), lasts=lasts, critical="critical" in levels)
 
 
 def _notes(written: Sequence[_Written], rendered: Sequence[_Written], catalog: Catalog) -> list[str]:

@@ -38,7 +38,7 @@ class Backtest:
         configs = [config, against] if against else [config]
         books = [rulebook(config, rules), *map(rulebook, configs[1:])]
         past, evaluations = self._read(configs, books)
-        tenants = Tenants(self.source, Catalog(config).queries, past)
+        tenants = Tenants(self.source, config, past)
         results = [self._result(*each, past, tenants) for each in zip(configs, evaluations, strict=True)]
         notes = [
             "History cannot tell whether an action would have worked. Each is assumed to, and to end its incident.",

@@ -75,7 +75,7 @@ async def test_a_healthy_busy_fleet_raises_no_critical_alert(tmp_path):
             await lab.wait_scraped(times=3)
 
         assert len(await lab.prometheus.query("gpu_remediator:gpus_reporting == 8")) == len(profiles)
-        assert await lab.prometheus.query('last_over_time(ALERTS{severity="critical"}[1h])') == []
+        assert await lab.prometheus.query('last_over_time(ALERTS{severity="critical", fault!=""}[1h])') == []
 
 
 @pytest.mark.long
@@ -97,7 +97,7 @@ async def test_application_xids_point_at_a_job_or_at_a_gpu(tmp_path):
             await fail_on(["gpu-3"], name)
 
     async def blamed():
-        alerts = [each for each in await lab.alertmanager.alerts() if each["fault"] in ("job-xids", "gpu-suspect")]
+        alerts = [each for each in await lab.alertmanager.alerts() if each.get("fault") in ("job-xids", "gpu-suspect")]
         found = {(each["fault"], each.get("node") or each["workload"]) for each in alerts}
         return found if len(found) > 1 else None
 

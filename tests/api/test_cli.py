@@ -198,10 +198,10 @@ async def test_on_a_terminal_it_asks_first_and_no_means_no(cluster):
     process = await asyncio.create_subprocess_exec(*command, stdin=theirs, stdout=theirs, stderr=theirs)
     assert await process.wait() == 1
     os.close(theirs)
-    with open(ours, "rb", buffering=0) as terminal:  # noqa: ASYNC230
-        shown = b""
-        while b"Go ahead?" not in shown:
-            shown += terminal.read(4096)
+    shown = b""
+    while b"Go ahead?" not in shown:
+        shown += os.read(ours, 4096)
+    os.close(ours)
     assert b"gpu-1 will be cordoned and drained for reboot" in shown
     assert (await cluster.root.get(objects.REPAIRS))["items"] == []
 

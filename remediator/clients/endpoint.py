@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import codecs
 import json
 import re
 import ssl
@@ -172,7 +173,7 @@ class JsonClient:
                 raise EndpointError(f"cannot be asked: {path} must hold a token on one line")
             return {"Authorization": f"Bearer {token}"}
         if login := self._endpoint.basic_auth:
-            pair = login.username.encode() + b":" + _file(login.password_file).strip()
+            pair = login.username.encode() + b":" + _file(login.password_file).removeprefix(codecs.BOM_UTF8).strip()
             return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
         return {}
 

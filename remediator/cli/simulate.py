@@ -45,7 +45,8 @@ def simulate(
         catalog = known_faults(policies.values())
         study = Study(assumed, read_trace(trace, catalog) if trace else None, catalog)
     if compare:
-        policies = presets(study.faults) | {f"{name} (yours)": own for name, own in policies.items()}
+        builtin = presets(study.faults)
+        policies = builtin | {f"./{name}" if name in builtin else name: own for name, own in policies.items()}
     policies = policies or {DEFAULT: read_config(None)}
     runs = seeds or (_SEEDS_TO_COMPARE if len(policies) > 1 else 1)
     with progress("Simulating") as advance:

@@ -134,7 +134,9 @@ class Replay(Witness):
             self._seen.cure(repair.spec.node_name, self.world.now)
         if not status.waits_on_person:
             story.asked = None
-        elif status.held_by is not HeldBy.STUCK and self._ask(story, self._approve):
+        elif status.held_by is HeldBy.STUCK:
+            self._engine.touch(repair.spec.node_name)
+        elif self._ask(story, self._approve):
             story.approvals.append((self.world.now, status.reason))
 
     def effect(self, effect: Effect, repair: Repair, machine: Machine | None) -> None:

@@ -1,8 +1,9 @@
 """One HTML page that needs nothing else: no script, no font and no request."""
 
 from dataclasses import dataclass
+from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from remediator.analysis.output.document import Column, Document, Spread, Table, Unit, grid
 
@@ -18,7 +19,8 @@ class _Bar:
     length: Spread  # in percent of the longest
 
 
-def to_html(document: Document) -> str:
+@cache
+def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("remediator.analysis.output", ""),
         autoescape=True,
@@ -26,7 +28,11 @@ def to_html(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = templates.get_template("page.html")
+    return templates.get_template("page.html")
+
+
+def to_html(document: Document) -> str:
+    page = _template()
     return page.render(document=document, grid=grid, bars=_bars, most_rows=PAGE_ROWS, most_bars=_MOST_BARS) + "\n"
 
 

@@ -72,7 +72,7 @@ def case_of(repair: Repair) -> Case:
     stays = _stays(repair)
     plans = (plan for entry in reversed(status.timeline) if (plan := _SHADOW_PLAN.match(entry.message)))
     shadow = next(((plan[1], plan[2]) for plan in plans), None)
-    if status.mode == "shadow" and status.plan:
+    if status.mode == "shadow" and status.plan and not attempts:
         shadow = status.plan.action, status.plan.consent
     return Case(
         name=repair.name,

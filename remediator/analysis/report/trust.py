@@ -38,7 +38,7 @@ def actions(cases: Sequence[Case]) -> Table:
 def earned_auto(cases: Sequence[Case]) -> Table:
     by_fault: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
-        if (case.ended or case.needed_a_person) and (case.attempts or case.overruled) and not case.shadow_plan:
+        if (case.ended or case.needed_a_person) and (case.attempts or (case.overruled and not case.shadow_plan)):
             for fault in {symptom.fault for symptom in case.symptoms if symptom.critical or not case.failed}:
                 by_fault[fault].append(case)
     rows: list[Row] = []

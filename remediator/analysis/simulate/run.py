@@ -51,17 +51,17 @@ class Simulation(Witness):
         for machine in self._fleet:
             machine.boot_takes = fleet.boot
         self.world = World(policies, self._fleet, Symptoms(policies.catalog, trace.start), trace.start, self)
-        self._engine = Engine(self.world, self._notice, narrow=narrow)
-        self._scheduler = Scheduler(self.world, self._engine, assumed, trace, Random(f"jobs {seed}"))
-        self._staff = Staff(assumed.people, self._engine, Random(f"people {seed}"))
+        self.engine = Engine(self.world, self._notice, narrow=narrow)
+        self._scheduler = Scheduler(self.world, self.engine, assumed, trace, Random(f"jobs {seed}"))
+        self._staff = Staff(assumed.people, self.engine, Random(f"people {seed}"))
         self._cases: dict[str, _Case] = {}
         self._asked: dict[str, object] = {}
         self._outcome = Outcome()
 
     def run(self, failures: list[Failure]) -> Outcome:
         for failure in failures:
-            self._engine.at(failure.at, partial(self._strike, failure))
-        self._engine.run(self._trace.end)
+            self.engine.at(failure.at, partial(self._strike, failure))
+        self.engine.run(self._trace.end)
         outcome, gangs, hours = self._outcome, self._scheduler.gangs, (self._trace.end - self._trace.start) / _HOUR
         gangs.close()
         outcome.faults = sum(failure.real for failure in failures)
@@ -87,14 +87,14 @@ class Simulation(Witness):
         if (known := case.ailments.get(fault.key)) and known[1].active and _gravity(known[0]) >= _gravity(failure):
             failure, fault = known
         elif failure.cure is None:
-            self._engine.at(now + failure.takes, partial(self._pass_off, machine, fault))
+            self.engine.at(now + failure.takes, partial(self._pass_off, machine, fault))
         machine.faults[fault.key], case.ailments[fault.key] = fault, (failure, fault)
         self._show(machine, failure, fault)
 
     def _show(self, machine: Machine, failure: Failure, fault: Fault) -> None:
         if not fault.active or machine.faults.get(fault.key) is not fault:
             return
-        now, engine = self.world.now, self._engine
+        now, engine = self.world.now, self.engine
         fault.occur(now)
         if failure.real:
             self._scheduler.strike(machine, stops_work=failure.stops_work)
@@ -107,12 +107,12 @@ class Simulation(Witness):
     def _alert(self, machine: Machine, fault: Fault, occurred: datetime) -> None:
         if fault.showing and fault.occurred == occurred:
             self.world.alert(machine, fault.name, fault.uuid)
-            self._engine.casualty(machine.name)
-            self._engine.at(self.world.now + _TO_DECIDE, partial(self._call_if_left_alone, machine))
+            self.engine.casualty(machine.name)
+            self.engine.at(self.world.now + _TO_DECIDE, partial(self._call_if_left_alone, machine))
 
     def _pass_off(self, machine: Machine, fault: Fault) -> None:
         fault.active = fault.showing = False
-        self._engine.touch(machine.name)
+        self.engine.touch(machine.name)
 
     def _notice(self, machine: Machine) -> None:
         if case := self._cases.get(machine.name):
@@ -124,7 +124,7 @@ class Simulation(Witness):
         for failure, fault in case.ailments.values():
             if fault.recurs_in is not None and machine.node.ready and machine.reports:
                 fault.recurs_in = None
-                self._engine.at(now + (failure.hides_for or _SHOWS_AGAIN), partial(self._show, machine, failure, fault))
+                self.engine.at(now + (failure.hides_for or _SHOWS_AGAIN), partial(self._show, machine, failure, fault))
         if case.booting and machine.node.ready:
             self._hand_back(machine, case)
         elif case.hands_on_since:
@@ -149,7 +149,7 @@ class Simulation(Witness):
             else:
                 self._staff.page(self.world.now, partial(self._approve, machine, repair.name))
         if status.phase.ended and machine.name in self._cases:
-            self._engine.at(self.world.now + _TO_DECIDE, partial(self._call_if_left_alone, machine))
+            self.engine.at(self.world.now + _TO_DECIDE, partial(self._call_if_left_alone, machine))
 
     def breaker(self, before: tuple[Trip, ...], after: tuple[Trip, ...]) -> None:
         self._outcome.breaker_trips += not before
@@ -159,17 +159,17 @@ class Simulation(Witness):
     def _reset_breaker(self) -> None:
         faults = (fault for case in self._cases.values() for _, fault in case.ailments.values())
         if any(fault.showing and not fault.real for fault in faults):
-            self._engine.at(self.world.now + _LOOK_AGAIN, self._reset_breaker)
+            self.engine.at(self.world.now + _LOOK_AGAIN, self._reset_breaker)
         else:
             self.world.reset_breaker()
-            self._engine.readmit()
+            self.engine.readmit()
 
     def _approve(self, machine: Machine, repair: str) -> None:
         status = self.world.repairs[repair].status
         if status.waits_on_person and status.held_by is not HeldBy.STUCK:
             self.world.approve(machine)
             self._outcome.approvals += 1
-            self._engine.touch(machine.name)
+            self.engine.touch(machine.name)
 
     def _call_if_left_alone(self, machine: Machine) -> None:
         """For a fault that the policy ignores or only tells of."""
@@ -187,7 +187,7 @@ class Simulation(Witness):
 
     def _take_over(self, machine: Machine, case: _Case) -> None:
         case.paged = False
-        self._engine.touch(machine.name)
+        self.engine.touch(machine.name)
         if self._is_broken(case):
             self._outcome.by_hand += 1
             case.hands_on_since = self.world.now
@@ -196,7 +196,7 @@ class Simulation(Witness):
             self._work_on(machine, case, self.world.now)
         elif _alarmed(case) and self._is_stuck(machine):
             case.paged = True
-            self._engine.at(self.world.now + _LOOK_AGAIN, partial(self._take_over, machine, case))
+            self.engine.at(self.world.now + _LOOK_AGAIN, partial(self._take_over, machine, case))
         else:
             self._hand_back(machine, case)
 
@@ -206,7 +206,7 @@ class Simulation(Witness):
         left = [(failure, fault) for failure, fault in case.ailments.values() if fault.active and failure.cure]
         ends = (max(since, it.at) + (it.takes if it.cure is ActionName.REPLACE else reboot) for it, _ in left)
         if (done := max(ends, default=now)) > now:
-            self._engine.at(done, partial(self._work_on, machine, case, since))
+            self.engine.at(done, partial(self._work_on, machine, case, since))
             return
         for failure, fault in left:
             fault.active = fault.showing = False
@@ -214,7 +214,7 @@ class Simulation(Witness):
                 machine.swap(fault.uuid)
         case.booting = True
         machine.reboot(now)
-        self._engine.casualty(machine.name)
+        self.engine.casualty(machine.name)
 
     def _hand_back(self, machine: Machine, case: _Case) -> None:
         case.hands_on_since, case.booting = None, False

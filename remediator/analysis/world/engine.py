@@ -13,6 +13,7 @@ from remediator.analysis.world.driver import Driver
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.narrowing import Narrowing
 from remediator.analysis.world.world import World
+from remediator.core.effects import Announce
 from remediator.core.record import HeldBy, Phase, Repair
 
 # What any step of a Job takes here: to get a pod, or to run.
@@ -112,14 +113,14 @@ class Engine(Driver):
                 self._advanced[name] = world.now
                 world.advance([machine])
             self._notice(machine)
-        writes, repairs, here = world.writes, world.open_on(name), {name: machine} if machine else {}
+        repairs, here = world.open_on(name), {name: machine} if machine else {}
         asked = [self._questions.get(repair.name, (name, frozenset())) for repair in repairs]
         self._snapshot = world.monitoring.snapshot(here, asked, world.now)
         if not repairs:
             self._sweep()
+            if world.open_on(name):
+                self.touch(name)
         times = [self._attend(repair) for repair in repairs]
-        if world.writes != writes:
-            self.touch(name)
         if machine:
             working = any(job.under_way for job in world.jobs_on(name))
             times += [machine.due(), world.now + JOB_STEP if working else None]
@@ -132,12 +133,16 @@ class Engine(Driver):
         world, name, node = self._world, repair.name, repair.spec.node_name
         request, asked = self._requests.get(name), self._questions.get(name, (node, frozenset()))[1]
         self._watching.add(name)
+        writes = world.writes
         self._pass(repair)
         result = self.results.pop(name)
+        # A step crosses all the phases that it can, so storing its record is by itself no reason for another.
+        stored = world.repairs[name] is not repair
+        acted = world.writes - writes > stored or (stored and any(type(it) is not Announce for it in result.effects))
         if result.status.request != request:
             self._grants.pop(name, None)
             self.readmit()
-        if result.wants_grant or result.questions - asked:
+        if acted or result.wants_grant or result.questions - asked or result.status.phase.ended:
             self.touch(node)
         if world.repairs[name].status.phase.ended:
             self._forget(name)

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.monitoring import checks_of, describe
 from remediator.analysis.world.world import Asked
 from remediator.catalog import Catalog
 from remediator.core.snapshot import Census, Details, Sighting, Snapshot, Tenancy
+
+# The core wants samples that are newer than what it has just done.
+_JUST_AFTER = timedelta(microseconds=1)
 
 
 class InstantTelemetry(ABC):
@@ -31,7 +34,7 @@ class InstantTelemetry(ABC):
         for name, asked in questions:
             if (machine := machines.get(name)) is None:
                 continue
-            scraped = dict.fromkeys(machine.uuids, now) if self.reports(machine, now) else {}
+            scraped = dict.fromkeys(machine.uuids, now + _JUST_AFTER) if self.reports(machine, now) else {}
             census[name] = Census(scraped, len(machine.uuids))
             running = machine.work.values()
             held = Details(tenants=tuple(Tenancy(uuid, work.pod.key, now) for work in running for uuid in work.uuids))

@@ -1,0 +1,158 @@
+"""The records come from the real core, in the in-memory world. tests/analysis/test_parity.py reads a real cluster's."""
+
+import json
+from datetime import timedelta
+from math import expm1
+
+import pytest
+from ruamel.yaml import YAML
+
+from remediator.core.record import Phase
+from tests.analysis.support import picked, refusal_of, result_of
+from tests.core.world import START, World
+
+MODEL, RACK = "nvidia.com/gpu.product", "topology.kubernetes.io/rack"
+MARCH = ("--from", "2026-03-01", "--to", "2026-03-31")
+
+
+def dump(world, path, *more):
+    """As kubectl prints them, a year back so that they are in the past."""
+    items = [
+        {
+            "kind": "NodeRepair",
+            "metadata": {"name": repair.name, "uid": repair.uid, "creationTimestamp": repair.created.isoformat()},
+            **{key: repair.to_json()[key] for key in ("spec", "status")},
+        }
+        for repair in world.repairs.values()
+    ]
+    path.write_text(json.dumps({"kind": "List", "items": [*items, *more]}).replace('"2027-0', '"2026-0'))
+    return path
+
+
+def repair(world, machine, fault, wait="1m", **facts):
+    world.inject(machine, fault, **facts)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.run(wait, step="1m")
+    for _ in range(200):
+        status = world.status(machine)
+        if status.phase.ended or status.phase is Phase.NEEDS_ATTENTION:
+            return
+        if status.phase is Phase.AWAITING_APPROVAL:
+            world.approve(machine)
+        world.tick()
+
+
+@pytest.fixture(scope="module")
+def month(tmp_path_factory):
+    limits = {"maxUnavailable": "100%", "breaker": {"enabled": False}}
+    world = World(9, lambda at: {MODEL: "H100" if at < 8 else "A100", RACK: f"r{at // 5}"}, limits=limits)
+    for machine in world.fleet[:5]:
+        repair(world, machine, "xid-79", cured_by="reboot")
+    for _ in range(2):
+        repair(world, world.fleet[5], "xid-48")
+        world.run("2d", step="1d")
+    world.inject(world.fleet[6], "xid-119")
+    world.reach(world.fleet[6], Phase.AWAITING_APPROVAL)
+    world.decide(world.fleet[6], "reject", lift_cordon=True)
+    repair(world, world.fleet[7], "remap-failed", cured_by=None)
+    world.configure(mode="shadow")
+    hot = world.inject(world.fleet[8], "remap-pending")
+    world.run("2m")
+    world.clear(hot)
+    world.reach(world.fleet[8], Phase.DISMISSED)
+    return dump(world, tmp_path_factory.mktemp("report") / "month.json")
+
+
+@pytest.fixture(scope="module")
+def report(month):
+    return result_of("report", "--file", month, *MARCH, "--gpus", 3600, "--job-gpus", 512, "--job-length", "2d")
+
+
+def test_faults_by_kind_model_and_rack(report):
+    assert picked(report["byFault"][:2], "fault", "records", "nodes") == [("xid-79", 5, 5), ("xid-48", 2, 1)]
+    assert picked(report["byModel"], "model", "failures") == [("H100", 9), ("A100", 1)]
+    assert picked(report["byRack"], "rack", "failures") == [("r0", 5), ("r1", 5)]
+
+
+def test_an_action_whose_fault_comes_back_did_not_succeed(report):
+    rows = picked(report["actions"], "action", "tried", "cameBack", "success")
+    assert rows == [("reset-gpu", 2, 1, 0.5), ("reboot", 5, 0, 1), ("quarantine", 1, 0, None)]
+
+
+def test_only_a_fault_that_was_always_approved_and_fixed_has_earned_auto(report):
+    assert dict(picked(report["auto"], "fault", "advice")) == {
+        "xid-79": "yes: consent.xids.79: auto",
+        "xid-48": "no: not always fixed",
+        "xid-119": "no: not always approved",
+        "remap-failed": "no: not always fixed",
+    }
+
+
+def test_offenders_and_what_shadow_mode_would_have_done(report):
+    assert picked(report["offenders"], "node", "failures", "rma") == [("n5", 2, None), ("n7", 1, "parked")]
+    assert picked(report["shadow"], "node", "action", "consent") == [("n8", "reset-gpu", "approve")]
+
+
+def test_the_rate_is_for_the_time_that_the_records_cover(report):
+    days = report["coverage"] * 30
+    assert 4 < days < 4.1
+    assert "The records cover only 2026-03-01T12:" in report["notes"][0]
+    rate = report["yearlyFailuresPerGpu"]
+    assert rate["value"] == pytest.approx(10 / 3600 / days * 365, rel=1e-4)
+    # The exact 95% interval of a Poisson count of 10.
+    assert (rate["low"] / rate["value"], rate["high"] / rate["value"]) == pytest.approx((0.4795, 1.839), rel=0.01)
+    assert report["jobRisk"][0]["hit"]["value"] == pytest.approx(-expm1(-10 / 3600 / days * 512 * 2), rel=1e-4)
+
+
+def test_a_period_without_records_is_not_called_healthy(month):
+    report = result_of("report", "--file", month, "--from", "2026-01-01", "--to", "2026-02-01", "--gpus", 36)
+    assert (report["coverage"], report["yearlyFailuresPerGpu"], report["jobRisk"]) == (0, None, [])
+    assert "cover none of this period" in report["notes"][0]
+
+
+def test_a_stalled_gang_is_counted_once_and_under_its_namespace(tmp_path):
+    world = World(limits={"maxUnavailable": "100%"})
+    gang = {"pod": {"labels": {"jobset.sigs.k8s.io/jobset-name": "llm"}}, "gang_gpus": 64}
+    for machine in world.fleet[:2]:
+        machine.start_pod(f"llm-{machine.name}", START, gpus=range(4), **gang)
+        world.inject(machine, "xid-79", cured_by="reboot")
+    world.reach(world.fleet[1], Phase.AWAITING_APPROVAL)
+    world.run("2h", step="10m")
+    for machine in world.fleet[:2]:
+        world.approve(machine)
+    status = world.reach(world.fleet[1], Phase.SUCCEEDED)
+    report = result_of("report", "--file", dump(world, tmp_path / "gang.json"), *MARCH)
+    out = (status.ended_at - status.cordoned_at) / timedelta(hours=1)
+    assert picked(report["gpuHours"], "namespace", "node", "gang") == [
+        ("team", pytest.approx(8 * out, rel=0.01), pytest.approx(60 * 2, rel=0.01))
+    ]
+    assert dict(picked(report["phases"], "phase", "medianHours"))["AwaitingApproval"] == pytest.approx(2, rel=0.01)
+
+
+def test_yaml_with_nodes_holes_and_a_bad_record(month, tmp_path):
+    items = [item for item in json.loads(month.read_text())["items"] if item["spec"]["nodeName"] == "n5"]
+    metadata = {"name": "n5", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z", "labels": {MODEL: "H100"}}
+    node = {"kind": "Node", "metadata": metadata, "status": {"capacity": {"nvidia.com/gpu": "8"}}}
+    YAML().dump({"items": [items[1], node, {"kind": "NodeRepair", "metadata": {"name": "bad"}}]}, tmp_path / "r.yaml")
+    report = result_of("report", "--file", tmp_path / "r.yaml", *MARCH)
+    assert (report["records"], report["gpus"], report["byModel"][0]["gpus"]) == (1, 8, 8)
+    assert "At least 1 records" in report["notes"][1]
+    assert "NodeRepair 'bad'" in report["notes"][2]
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "cause"),
+    [
+        ("NAME  PHASE", (), "is not the output of `kubectl get"),
+        ('{"items": [\n', (), "records:2: is not valid JSON"),
+        ("a: &a [1]\nb: *a", (), "has YAML aliases"),
+        pytest.param("[" * 100_000, (), "nested too deeply", id="deep"),
+        ("", (), "is empty"),
+        ("[]", ("--since", "1d", "--from", "2026-01-01"), "not both"),
+        ("[]", ("--from", "2026-02-01", "--to", "2026-01-01"), "is empty"),
+        ("[]", ("--since", "30"), "is not a duration"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, content, arguments, cause):
+    (tmp_path / "records").write_text(content)
+    assert cause in refusal_of("report", "--file", tmp_path / "records", *arguments)

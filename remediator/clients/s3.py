@@ -57,7 +57,7 @@ class Keys:
             keys = ("", "", "")
         if not all(keys[:2]):
             raise KeysError(f"{path} needs a section [{profile}] with aws_access_key_id and aws_secret_access_key")
-        return cls(*keys)
+        return cls(*(key.strip("\"'") for key in keys))
 
 
 def presign(method: str, url: str, region: str, keys: Keys, now: datetime, valid: timedelta) -> str:

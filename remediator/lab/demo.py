@@ -23,7 +23,7 @@ from remediator.lab.replica import REMEDIATOR
 from remediator.lab.timeline import Timeline
 
 NODES = 6
-SECONDS_FOR_REPAIRS = 130
+SECONDS_FOR_REPAIRS = 300
 CONFIG = {
     "consent": {"default": "approve", "xids": {79: "auto"}},
     "limits": {"maxUnavailable": 2},

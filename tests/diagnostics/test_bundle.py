@@ -14,7 +14,7 @@ from remediator.core.capture_settings import DiagnosticsSettings
 from remediator.core.record import Attempt, Call, Capture, CaptureReport, Repair, RepairSpec, RepairStatus
 
 NOW = datetime(2013, 5, 24, tzinfo=UTC)
-KEYS = "[default]\naws_access_key_id = id\naws_secret_access_key = se%cret\n"
+KEYS = '[default]\naws_access_key_id = "id"\naws_secret_access_key = se%cret\n'
 
 
 def test_the_signature_is_that_of_the_example_in_amazons_manual():

@@ -139,7 +139,7 @@ def test_a_line_is_broken_where_a_gpu_was_silent_and_the_faulty_one_is_never_lef
     peers = [Series({"uuid": f"peer-{at}"}, [(0, 1)]) for at in range(40)]
     faulty = Series({"uuid": "bad", "gpu": "3"}, [(0, 1), (1, 1), (5, 1)])
     front = chart("t", [faulty, *peers], {"bad"}, 0, 8, 1).lines[-1]
-    assert (front.label, front.blamed, front.path.count("M")) == ("GPU 3", True, 2)
+    assert (front.label, front.blamed, front.path.count("M"), front.last) == ("GPU 3", True, 2, None)
 
 
 def test_a_session_holds_a_long_token_until_it_expires_or_the_secret_changes(tmp_path, monkeypatch):

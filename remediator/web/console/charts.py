@@ -26,7 +26,7 @@ _VITALS = "gpu-hot"
 class Line:
     label: str
     path: str
-    last: float
+    last: float | None  # None if it has fallen silent
     blamed: bool
 
 
@@ -125,7 +125,10 @@ def chart(title: str, found: Sequence[Series], blamed: set[str], start: float, s
             previous = at
         return "".join(parts)
 
-    lines = (Line(_label(one), path(one.samples), one.value, one.labels.get("uuid") in blamed) for one in kept)
+    def last(series: Series) -> float | None:
+        return series.value if series.samples[-1][0] >= start + seconds - 2 * step else None
+
+    lines = (Line(_label(one), path(one.samples), last(one), one.labels.get("uuid") in blamed) for one in kept)
     return Chart(title, tuple(lines), low, high)
 
 

@@ -83,6 +83,11 @@ def prose(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
+def _sentence(text: str) -> str:
+    """A name such as gpu-3 or nvidia-smi keeps its spelling."""
+    return re.sub(r"^[a-z]+(?= )", lambda word: word[0].capitalize(), text).rstrip(".") + "."
+
+
 def _ago(moment: datetime) -> Markup:
     seconds = (objects.now() - moment).total_seconds()
     span = next((f"{abs(seconds) // size:.0f} {unit}" for unit, size in _UNITS if abs(seconds) >= size), None)
@@ -122,7 +127,7 @@ def _environment() -> jinja2.Environment:
         "tone": lambda phase: _TONES.get(phase, "ended"),
         "allowing": lambda permissions: "; ".join(_ALLOWS.get(one, one) for one in permissions),
         "count_of": lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
-        "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
+        "sentence": _sentence,
     }
     environment.globals |= {"asset": lambda name: assets()[name].url, "link": _link}
     return environment

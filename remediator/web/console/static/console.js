@@ -2,6 +2,7 @@
 "use strict";
 
 const SETTLE_MS = 1500; // A button that has just appeared or moved is not the one that a click was meant for.
+const NOTICE_MS = 10000;
 const CHARTS_MS = 12000;
 const SILENCE_MS = 40000; // The server says something every 15 s.
 
@@ -160,4 +161,5 @@ if ("live" in document.body.dataset) {
   document.addEventListener("keydown", walk);
   listen();
   plot();
+  setTimeout(() => steadily(() => $("answer").querySelector(".ok")?.remove()), NOTICE_MS);
 }

@@ -16,10 +16,12 @@ OBJECT_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 GPU_UUID = r"^GPU-[0-9a-f-]{8,60}$"
 
 _MOST_CAUSES = 5
+_JOINERS = "\u200c\u200d"  # part of words in Persian, and of some emoji
 
 
 def one_line(text: str) -> str:
-    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+    kept = (character if character.isprintable() or character in _JOINERS else " " for character in text)
+    return " ".join("".join(kept).split())
 
 
 def causes(error: ValidationError) -> str:

@@ -25,7 +25,7 @@ from remediator.oncall.details import node_detail
 from remediator.oncall.picture import Picture
 from remediator.oncall.policy import policy_view
 from remediator.oncall.preview import preview
-from remediator.oncall.requests import RepairFilter
+from remediator.oncall.requests import Because, RepairFilter
 from remediator.oncall.text import explanation
 from tests.api.cluster import config
 from tests.core.test_idle import busy
@@ -220,3 +220,7 @@ def test_a_policy_that_is_too_large_or_from_another_version_is_unknown():
     assert publish(config(maintenance={"freezes": freezes}), "gpu-remediator").policy is None
     newer = publish(config(), "gpu-remediator").but(policy=json.dumps({"futureKey": 1}))
     assert policies_from(newer) is None
+
+
+def test_a_reason_keeps_its_words_and_loses_what_drives_a_terminal():
+    assert Because(reason=" Zoë 👩\u200d💻\r\n\x1b\u202eok\t").reason == "Zoë 👩\u200d💻 ok"

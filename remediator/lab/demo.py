@@ -26,7 +26,8 @@ NODES = 6
 SECONDS_FOR_REPAIRS = 300
 CONFIG = {
     "consent": {"default": "approve", "xids": {79: "auto"}},
-    "limits": {"maxUnavailable": 2},
+    # The third critical fault, which --stay adds, must not look like a storm.
+    "limits": {"maxUnavailable": 2, "breaker": {"minNodes": 4}},
     **AS_SHIPPED,
 }
 _STAGGER = 4  # seconds between faults, so that each story can be followed

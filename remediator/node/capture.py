@@ -44,7 +44,7 @@ class Collected:
             serials=dict(list({match["uuid"]: match["serial"] for match in found}.items())[:20]),
             log=tuple(clip(_plain(line), 200) for line in _ERROR.findall(log)[-8:]),
         ).but(saved=saved)
-        while len(as_message(report)) >= LONGEST_REPORT:
+        while len(as_message(report).encode()) >= LONGEST_REPORT:
             report = report.but(log=report.log[1:]) if report.log else report.but(problems=report.problems[:-1])
         return report
 

@@ -6,7 +6,7 @@ import tarfile
 import threading
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
@@ -128,6 +128,7 @@ def test_only_the_newest_captures_stay_on_the_node(host):
 
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.text(), st.integers(0, 40))
+@example("0" * 17, 25)
 def test_the_report_always_fits_a_termination_message(noise, gpus):
     noise = ('"\\' + noise) * 200
     log = "".join(

@@ -6,7 +6,8 @@ from remediator.config.policies import Policies
 from remediator.controller import manifests
 from remediator.controller.manifests import NAME, Manifest
 from remediator.controller.objects import JOBS_NAMESPACE
-from remediator.install.job_policy import Pins, job_policy, pod_policy
+from remediator.install.job_policy import Pins, job_policy
+from remediator.install.patch_policies import patch_policies
 
 LEAST_CONFIG = {"prometheus": {"url": "http://prometheus"}, "webhook": {"tokenFile": "token"}}
 
@@ -28,7 +29,7 @@ def _for_providers(config: Config, namespace: str) -> list[Manifest]:
 
 
 def in_any_mode(namespace: str) -> list[Manifest]:
-    return [*manifests.rbac(namespace, enforcing=False), *pod_policy(manifests.account(namespace))]
+    return [*manifests.rbac(namespace, enforcing=False), *patch_policies(manifests.account(namespace))]
 
 
 def when_enforcing(namespace: str) -> list[Manifest]:

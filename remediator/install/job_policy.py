@@ -1,7 +1,7 @@
-"""The admission policies that keep the controller's account from running code of its own choice.
+"""The admission policy without which the right to create privileged Jobs would be root on the fleet.
 
-The account may create privileged Jobs and patch every Pod, and either would be root on the fleet. What a Job may hold
-is read off the manifests that the controller itself builds, so a field that they do not use is refused.
+What a Job may hold is read off the manifests that the controller itself builds, so a field that they do not use is
+refused.
 """
 
 import json
@@ -108,23 +108,6 @@ def job_policy(account: str, pins: Pins) -> list[Json]:
         "could-not-delete-this-policy": "!('system:masters' in request.userInfo.groups)",
     }
     return policy("jobs", match, variables, rules, conditions)
-
-
-def pod_policy(account: str) -> list[Json]:
-    """A Pod's image can be changed in place, and its labels decide what traffic it gets."""
-    variables = {"new": "dyn(object.metadata)", "old": "dyn(oldObject.metadata)"}
-    same = [f"variables.new.?{key} == variables.old.?{key}" for key in ("labels", "ownerReferences", "finalizers")]
-    same += [
-        f"variables.{one}.?annotations.orValue({{}}).all(key, key.startsWith('{DOMAIN}/')"
-        f" || variables.{other}.?annotations[?key] == optional.of(variables.{one}.annotations[key]))"
-        for one, other in (("new", "old"), ("old", "new"))
-    ]
-    rule = deny_unless(
-        " && ".join(["object.spec == oldObject.spec", *same]),
-        f"the controller changes only a Pod's {DOMAIN} annotations",
-    )
-    match = {"resourceRules": [resource_rule("", ["pods"], ["UPDATE"])]}
-    return policy("pods", match, variables, [rule], {"controller": f"request.userInfo.username == '{account}'"})
 
 
 def _samples() -> Iterator[Json]:

@@ -42,6 +42,8 @@ POOL = {
 CONFIG = Config.model_validate(access.LEAST_CONFIG | {"pools": [POOL]})
 FLEET, IN_POOL = (Policies(CONFIG).settings_of(pool) for pool in (None, "a"))
 PODS = "/api/v1/namespaces/default/pods"
+NODE_STATUS = "/api/v1/nodes/gpu-1/status?dryRun=All"
+ELSEWHERE = {"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.1"}]}}
 WORK = {"name": "c", "image": "work"}
 
 
@@ -78,6 +80,7 @@ async def cluster(tmp_path_factory):
     ):
         for manifest in (*access.for_config(CONFIG), binding):
             await admin.create(collection_path(manifest), manifest)
+        await admin.create("/api/v1/nodes", {"metadata": {"name": "gpu-1"}})
         await admin.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
         await admin.create(
             PODS, {"metadata": metadata, "spec": {"containers": [WORK], "automountServiceAccountToken": False}}
@@ -86,7 +89,8 @@ async def cluster(tmp_path_factory):
 
             async def in_force():
                 relabelled = account.patch(f"{PODS}/work?dryRun=All", {"metadata": {"labels": {"app": "b"}}})
-                refusals = await try_create(tenant, repair_job()), await refusal(relabelled)
+                refusals = [await try_create(tenant, repair_job()), await refusal(relabelled)]
+                refusals.append(await refusal(account.patch(NODE_STATUS, ELSEWHERE)))
                 return all("ValidatingAdmissionPolicy" in (each or "") for each in refusals)
 
             await until(in_force)
@@ -203,3 +207,9 @@ async def test_on_a_pod_the_account_changes_only_our_annotations(cluster, patch,
     refused = await refusal(cluster.account.patch(f"{PODS}/work?dryRun=All", patch))
     assert refused is None if allowed else "only a Pod's gpu-remediator.io annotations" in refused
     assert await refusal(cluster.admin.patch(f"{PODS}/work?dryRun=All", patch)) is None
+
+
+async def test_in_a_nodes_status_the_account_changes_only_conditions(cluster):
+    condition = {"status": {"conditions": [{"type": "GpuRepair", "status": "True"}]}}
+    assert await refusal(cluster.account.patch(NODE_STATUS, condition)) is None
+    assert "only a Node's conditions" in await refusal(cluster.account.patch(NODE_STATUS, ELSEWHERE))

@@ -55,10 +55,17 @@ class _Problem(Exception):
         super().__init__(f"{line}: {cause}")
 
 
+def read_text(path: Path) -> str:
+    try:
+        return _decode(_read(path))
+    except _Problem as problem:
+        raise ConfigError(f"{path}:{problem}") from None
+
+
 def read_model(path: Path, model: type[M]) -> M:
     document = _Document()
     try:
-        data = document.read(_decode(_read(path)))
+        data = document.read(read_text(path))
     except _Problem as problem:
         raise ConfigError(f"{path}:{problem}") from None
     # The model never sees a key with nothing under it, so it cannot refuse a misspelt one.

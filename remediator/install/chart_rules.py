@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
@@ -25,7 +25,7 @@ from remediator.catalog.promql import quote
 from remediator.catalog.telemetry import EXPORTER_PREFIXES, TARGET_LABELS, Alerts, Telemetry, kube_label
 from remediator.catalog.xids import XID_CHECK
 from remediator.config import Config
-from remediator.config.yamlfile import read_model
+from remediator.config.yamlfile import read_model, read_text
 from remediator.core.faults import ActionName
 from remediator.core.values import format_duration
 from remediator.install.access import LEAST_CONFIG
@@ -120,7 +120,7 @@ def _defaults(fault: Fault) -> Json:
 
 
 class _Values(BaseModel):
-    config: Config
+    config: Config = Field({}, validate_default=True)
 
     @field_validator("config", mode="before")
     @classmethod
@@ -134,7 +134,8 @@ class _Values(BaseModel):
 def compiled_values(values_file: Path) -> Json:
     """Helm values with the finished rules, and the settings that they came from, so that the chart notices a change."""
     config = read_model(values_file, _Values).config
-    written = YAML(typ="safe").load(values_file)["config"]
+    # As Helm will see them, with the keys that hold nothing.
+    written = (YAML(typ="safe").load(read_text(values_file)) or {}).get("config") or {}
     source = {key: written[key] for key in CatalogSettings.model_fields if written.get(key)}
     compiled = {"source": source, "groups": Catalog(config).rule_groups(), "dashboards": compact_dashboards(config)}
     return {"compiledRules": compiled}

@@ -14,14 +14,15 @@ from remediator.lab import workloads
 from remediator.lab.configuration import QUICK, merged
 from remediator.lab.lab import Lab
 from remediator.lab.replica import REMEDIATOR, Replica
-from tests.e2e.support import JOBS, cli, operations, run, wait_phase
+from tests.e2e.support import JOBS, cli, cordoned, operations, run, wait_phase
 from tests.install.chart import NAME
 from tests.install.cluster import acting_as, helm, kubeconfig_of, operator_crds, refusal, try_create
 from tests.install.test_policies import main, repair_job
-from tests.safety.support import QUICK_BOOT, changes, returns
+from tests.safety.support import DOMAIN, QUICK_BOOT, changes, marks, returns
 
 IMAGE = "registry.example.com/gpu-remediator@sha256:" + "0" * 64
 OURS = f"namespaces/{NAME}"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 OPERATOR = "/apis/monitoring.coreos.com"
 # Without the sweep, only an alert that has passed the route can open a repair.
 SHADOW = {"mode": "shadow", "evidence": {"sweep": "1h"}, "checks": {"enabled": True}, "diagnostics": {"enabled": True}}
@@ -132,7 +133,7 @@ async def test_install_upgrade_repair_and_uninstall(tmp_path):
         await lab.run(workloads.pod("work", node="gpu-2"))
         await shadow_mode_only_records(lab, account)
         await one_pool_enforces(lab, account)
-        await the_way_back_to_shadow_mode(lab, account)
+        await shadow_mode_takes_the_rights_back(lab, account)
         await uninstalling_keeps_only_the_records(lab)
 
 
@@ -183,7 +184,10 @@ async def one_pool_enforces(lab, account):
     assert operations(lab, "gpu-2") == []
 
 
-async def the_way_back_to_shadow_mode(lab, account):
+async def shadow_mode_takes_the_rights_back(lab, account):
+    lab.inject("gpu-1", "xid-48")
+    await lab.wait_until(lambda: cordoned(lab, "gpu-1"), "a second fault has the node cordoned")
+    await lab.controller.terminate()
     token = await lab.secret()
     await lab.upgrade({"webhook": {"rotation": "2030-01"}})
     assert await lab.secret() != token
@@ -191,9 +195,7 @@ async def the_way_back_to_shadow_mode(lab, account):
 
 
 async def uninstalling_keeps_only_the_records(lab):
-    await lab.controller.terminate()
     await helm(lab.control_plane, "uninstall", NAME)
-    await cli(lab, "restore", "--all")
     for collection in (
         "/apis/rbac.authorization.k8s.io/v1/clusterroles",
         "/apis/rbac.authorization.k8s.io/v1/rolebindings",
@@ -203,4 +205,13 @@ async def uninstalling_keeps_only_the_records(lab):
         assert [name async for each in lab.kube.list(collection) if NAME in (name := each["metadata"]["name"])] == []
     with pytest.raises(NotFound):
         await lab.secret()
-    assert len(await lab.repairs()) == 2
+    assert len(await lab.repairs()) == 3
+
+    await lab.kube.delete(f"{CRDS}/noderepairs.{DOMAIN}")
+
+    async def restored():
+        return (await cli(lab, "restore", "--all", expect=None)).code == 0
+
+    await lab.wait_until(restored, "the records are gone, and the nodes can be restored")
+    assert await marks(lab, "gpu-1") == []
+    assert await cordoned(lab, "gpu-1")

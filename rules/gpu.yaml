@@ -470,6 +470,10 @@ groups:
                         (
                           delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m]) > 0 < 1e6
                           or delta(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m]) > 0 < 1e6
+                        )
+                        and (DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL) > (
+                          min_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m])
+                          or min_over_time(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m])
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1758,9 +1762,17 @@ groups:
                       max by (node, device, port) (
                         label_replace(
                           label_join(
-                            (floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3)
+                            (
+                              floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3
+                              and max_over_time(
+                                node_infiniband_link_downed_total{node!=""}[10m]
+                              ) > min_over_time(node_infiniband_link_downed_total{node!=""}[10m])
+                            )
                             or (
                               floor(increase(node_infiniband_link_downed_total{node=""}[10m])) >= 3
+                              and max_over_time(
+                                node_infiniband_link_downed_total{node=""}[10m]
+                              ) > min_over_time(node_infiniband_link_downed_total{node=""}[10m])
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )

@@ -1039,6 +1039,14 @@ groups:
                           or delta(
                             DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@[@@rows-remapped.window@@]
                           ) > 0 < 1e6
+                        )
+                        and (DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@ or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@) > (
+                          min_over_time(
+                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@[@@rows-remapped.window@@]
+                          )
+                          or min_over_time(
+                            DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@[@@rows-remapped.window@@]
+                          )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2490,6 +2498,9 @@ groups:
                                   node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@]
                                 )
                               ) >= @@ib-flapping.times@@
+                              and max_over_time(
+                                node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@]
+                              ) > min_over_time(node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@])
                             )
                             or (
                               floor(
@@ -2497,6 +2508,9 @@ groups:
                                   node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@]
                                 )
                               ) >= @@ib-flapping.times@@
+                              and max_over_time(
+                                node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@]
+                              ) > min_over_time(node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@])
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
                               node_uname_info{node=""@@and nodeExporter@@}
                             )), "any_node", ";", "node", "nodename"

@@ -24,7 +24,10 @@ rows-remapped:
   title: Memory rows were newly remapped after uncorrectable errors
   family: Memory
   parameters: {window: 5m}
-  check: delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[$window]) > 0 < 1e6
+  # VictoriaMetrics counts a new series from zero, so `delta` alone would blame every GPU that has ever remapped a row.
+  check: |
+    delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[$window]) > 0 < 1e6
+    and DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS > min_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[$window])
   supporting: [last-xid, double-bit, remap-failure]
   runbook: >-
     With the exporter's default fields this may be the only trace of a memory error. Run `nvidia-smi -q -d ROW_REMAPPER`,

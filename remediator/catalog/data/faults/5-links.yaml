@@ -150,7 +150,9 @@ ib-flapping:
   lookback: $window
   # Links drop a few times while a node boots.
   check: |
-    $per_host(floor(increase(node_infiniband_link_downed_total[$window])) >= $times, device, port)
+    $per_host(floor(increase(node_infiniband_link_downed_total[$window])) >= $times
+      and max_over_time(node_infiniband_link_downed_total[$window])
+        > min_over_time(node_infiniband_link_downed_total[$window]), device, port)
   heldBack: $just_booted($seconds($window) + 300)
   ladder: [quarantine]
   inputs: [node_infiniband_link_downed_total]

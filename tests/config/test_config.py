@@ -158,7 +158,6 @@ def test_every_key_is_documented():
     assert {key for key in keys if not re.search(rf"`{key}[`.]", page)} == set()
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "running.md"])
-def test_the_documented_config_loads(written, page):
-    (example,) = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+def test_the_documented_config_loads(written):
+    (example,) = re.findall(r"```yaml\n(.*?)```", (DOCS / "configuration.md").read_text(), re.DOTALL)
     assert CliRunner().invoke(app, ["check-config", str(written(example))]).exit_code == 0

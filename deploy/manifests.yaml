@@ -162,6 +162,35 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: gpu-remediator-node-status
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - ''
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+        resources:
+          - nodes/status
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+  variables:
+    - name: new
+      expression: dyn(object).status
+    - name: old
+      expression: dyn(oldObject).status
+  validations:
+    - expression: variables.new.all(key, key == 'conditions' || variables.old[?key] == optional.of(variables.new[key])) && variables.old.all(key, key == 'conditions' || variables.new[?key] == optional.of(variables.old[key]))
+      message: the controller changes only a Node's conditions
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: gpu-remediator-orders
 spec:
   failurePolicy: Fail
@@ -212,11 +241,11 @@ spec:
       expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
   variables:
     - name: new
-      expression: dyn(object.metadata)
+      expression: dyn(object).metadata.?annotations.orValue({})
     - name: old
-      expression: dyn(oldObject.metadata)
+      expression: dyn(oldObject).metadata.?annotations.orValue({})
   validations:
-    - expression: object.spec == oldObject.spec && variables.new.?labels == variables.old.?labels && variables.new.?ownerReferences == variables.old.?ownerReferences && variables.new.?finalizers == variables.old.?finalizers && variables.new.?annotations.orValue({}).all(key, key.startsWith('gpu-remediator.io/') || variables.old.?annotations[?key] == optional.of(variables.new.annotations[key])) && variables.old.?annotations.orValue({}).all(key, key.startsWith('gpu-remediator.io/') || variables.new.?annotations[?key] == optional.of(variables.old.annotations[key]))
+    - expression: object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers && variables.new.all(key, key.startsWith('gpu-remediator.io/') || variables.old[?key] == optional.of(variables.new[key])) && variables.old.all(key, key.startsWith('gpu-remediator.io/') || variables.new[?key] == optional.of(variables.old[key]))
       message: the controller changes only a Pod's gpu-remediator.io annotations
       reason: Forbidden
 ---
@@ -271,6 +300,15 @@ metadata:
   name: gpu-remediator-jobs
 spec:
   policyName: gpu-remediator-jobs
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-node-status
+spec:
+  policyName: gpu-remediator-node-status
   validationActions:
     - Deny
 ---

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import structlog
 from prometheus_client import Counter
@@ -132,6 +133,11 @@ class Calls:
             log.exception("cannot make sense of a provider's answer", repair=order.repair.name)
             return Answer(None, "its answer could not be understood; see the remediator's log")
 
+    async def _provider_id(self, node_name: str) -> str:
+        """Too rarely needed to be worth its room in the cache."""
+        raw = await self._state.kube.get(f"{objects.NODES}/{node_name}")
+        return clip(str((raw.get("spec") or {}).get("providerID", "")))
+
     @asynccontextmanager
     async def _provider(self, order: Order) -> AsyncIterator[Provider]:
         """Calls are rare, so each makes its own connection, with the config and the secrets as they are now."""
@@ -148,7 +154,9 @@ class Calls:
                 yield Redfish(client, settings.redfish.reset_types, twins)
         elif settings.webhook:
             async with aclosing(JsonClient(settings.webhook)) as client:
-                yield Webhook(client, settings.webhook.secret_file, objects.now)
+                yield Webhook(
+                    client, settings.webhook.secret_file, objects.now, partial(self._provider_id, call.node_name)
+                )
         elif settings.karpenter:
             yield Karpenter(state.kube)
         elif (capi := settings.cluster_api) and capi.kubeconfig:

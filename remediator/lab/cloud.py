@@ -46,7 +46,7 @@ class Cloud:
             if datetime.now(UTC) > datetime.fromisoformat(order["notAfter"]):
                 return web.json_response({"detail": "it is past notAfter"}, status=400)
             machine = self._fleet.machines.get(order["node"]["name"])
-            if machine is None or machine.machine_id != order["node"]["systemUUID"]:
+            if machine is None or f"lab://{machine.machine_id}" != order["node"]["providerID"]:
                 return web.json_response({"detail": "there is no such machine"}, status=422)
             self.tickets[order["id"]] = Ticket(order)
             self._tasks.spawn(self._work(self.tickets[order["id"]]))

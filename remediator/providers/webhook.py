@@ -4,7 +4,7 @@ import base64
 import binascii
 import hmac
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -51,15 +51,23 @@ def signing_key(path: Path) -> bytes:
 
 
 class Webhook:
-    def __init__(self, client: JsonClient, secret_file: Path, now: Callable[[], datetime]) -> None:
-        self._client, self._secret_file, self._now = client, secret_file, now
+    def __init__(
+        self,
+        client: JsonClient,
+        secret_file: Path,
+        now: Callable[[], datetime],
+        provider_id: Callable[[], Awaitable[str]],
+    ) -> None:
+        self._client, self._secret_file, self._now, self._provider_id = client, secret_file, now, provider_id
 
     async def find(self, order: Order) -> Answer:
         """Asking first shows that the receiver is there and takes our signature, while trying again is still safe."""
         signing_key(self._secret_file)
         if order.call.polled and (answer := await self._ask("GET", order)).state is None:
             return answer
-        return Answer(CallState.FOUND, "it is ready", Target(path=f"/{order.attempt.id}", uid=order.attempt.id))
+        return Answer(
+            CallState.FOUND, "it is ready", Target(path=f"/{order.attempt.id}", uid=await self._provider_id())
+        )
 
     async def send(self, order: Order) -> Answer:
         content = json.dumps(_request(order)).encode()
@@ -121,6 +129,7 @@ def _request(order: Order) -> dict[str, object]:
         "node": {
             "name": order.call.node_name,
             "uid": order.call.node_uid,
+            "providerID": order.call.target.uid if order.call.target else "",
             "bootID": order.attempt.boot_id,
             "systemUUID": node.machine_id if node else "",
             "labels": order.call.labels,

@@ -6,6 +6,7 @@ import ssl
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 from uuid import UUID
 
 import pytest
@@ -132,7 +133,9 @@ async def test_a_reset_that_the_bmc_stumbles_over_may_have_happened(server, stat
 
 def webhook(server, tmp_path, later=timedelta()):
     server.replies.setdefault(("POST", "/"), (202, {"state": "accepted"}))
-    return Webhook(server.client, tmp_path / "secret", lambda: datetime.now(UTC) + later)
+    return Webhook(
+        server.client, tmp_path / "secret", lambda: datetime.now(UTC) + later, AsyncMock(return_value="aws:///i-1")
+    )
 
 
 @pytest.mark.parametrize("kind", ["redfish", "webhook"])
@@ -173,7 +176,7 @@ async def test_a_weak_secret_is_refused_before_anything_is_sent(server, tmp_path
 
 
 async def test_the_request_is_signed_names_the_machine_and_expires(server, tmp_path):
-    asked = order()
+    asked = order(target=(await webhook(server, tmp_path).find(order(polled=False))).target)
     assert (await webhook(server, tmp_path).send(asked)).state is CallState.RUNNING
     (request,) = server.got
     headers, body = request.headers, json.loads(request.body)
@@ -182,6 +185,7 @@ async def test_the_request_is_signed_names_the_machine_and_expires(server, tmp_p
     )
     assert (headers["webhook-id"], headers["Idempotency-Key"], body["id"]) == ("n1-1",) * 3
     assert (body["action"], body["node"]["name"], body["node"]["systemUUID"]) == ("replace", "n1", SYSTEM_UUID)
+    assert body["node"]["providerID"] == "aws:///i-1"
     assert datetime.fromisoformat(body["notAfter"]) <= asked.call.sent_at + timedelta(seconds=60)
 
 

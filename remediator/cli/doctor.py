@@ -13,7 +13,9 @@ from remediator.cli.output import Format, show
 
 def doctor(
     config: Annotated[Path | None, typer.Option(help="The controller's config. By default, the chart's.")] = None,
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Where the controller runs.")] = "gpu-remediator",
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="The controller's. By default gpu-remediator, or its pod's.")
+    ] = None,
     only: Annotated[list[str] | None, typer.Option(metavar="CHECK", help="Run just these checks.")] = None,
     test_alert: Annotated[bool, typer.Option(help="Send a harmless alert through Alertmanager.")] = True,
     wait: Annotated[int, typer.Option(min=1, max=600, metavar="SECONDS", help="For that alert to arrive.")] = 60,
@@ -25,8 +27,10 @@ def doctor(
     """Check a live setup link by link, and print the fix for each break. Exits 1 if there is one."""
     from remediator.catalog.template import unknown
     from remediator.doctor.examination import CHECKS, examine
+    from remediator.doctor.reach import own_namespace
     from remediator.doctor.site import Options
 
+    namespace = namespace or own_namespace() or "gpu-remediator"
     chosen = [name.strip() for names in only or () for name in names.split(",")]
     if wrong := [name for name in chosen if name not in CHECKS]:
         fail(f"{unknown('check', wrong[0], CHECKS)} (the checks are {', '.join(CHECKS)})", BAD_INPUT)

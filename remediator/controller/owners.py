@@ -9,14 +9,15 @@ from datetime import datetime, timedelta
 import structlog
 
 from remediator.clients.kubernetes import Conflict, KubeError, NotFound, Unavailable
-from remediator.clients.prometheus import Prometheus, PrometheusError
+from remediator.clients.prometheus import Prometheus, PrometheusError, Series
 from remediator.controller import objects
 from remediator.controller.events import post_event
 from remediator.controller.pods import Pods
 from remediator.controller.state import State
-from remediator.core.blame import Blame, Hit, hits, message
+from remediator.core.blame import Blame, Hit, blame_of, hits, message
 from remediator.core.cluster import Pod
-from remediator.core.record import Repair, short_hash
+from remediator.core.faults import Source
+from remediator.core.record import Evidence, Repair, RepairStatus, short_hash
 from remediator.core.sightings import moment
 from remediator.core.workloads import annotated_checkpoint
 
@@ -50,7 +51,7 @@ class Owners:
         if repair and self._served.get(name) is not repair:
             if state.policies.for_node(state.nodes.items.get(repair.spec.node_name)).enforcing:
                 told = self._told.setdefault(name, set())
-                for hit in hits(repair.status, objects.now() - _NEWS_FOR):
+                for hit in hits(await self._with_last_tenants(repair), objects.now() - _NEWS_FOR):
                     if (hit.pod, hit.blame) not in told:
                         await self._tell(repair, hit)
                         told.add((hit.pod, hit.blame))
@@ -58,6 +59,24 @@ class Owners:
         if repair is None or repair.status.phase.ended:
             self._served.pop(name, None)
             self._told.pop(name, None)
+
+    async def _with_last_tenants(self, repair: Repair) -> RepairStatus:
+        """A check runs on an idle GPU, so the corruption that it finds concerns the pod that was there before."""
+        status, since = repair.status, objects.now() - _NEWS_FOR
+        found = [
+            item
+            for item in status.confirmed
+            if item.source == Source.CHECK and blame_of(item) is Blame.CORRUPTION and item.observed_at > since
+        ]
+        if not found or any(blame is Blame.CORRUPTION for _, blame in self._told[repair.name]):
+            return status
+        query = self._state.policies.catalog.queries.pods([repair.spec.node_name])
+        seen = await self._ask(query, min(item.observed_at for item in found).timestamp())
+
+        def with_pods(item: Evidence) -> Evidence:
+            return item.but(pods=tuple(_pod_of(one) for one in seen if item.uuid in (None, one.labels.get("uuid"))))
+
+        return status.but(evidence=tuple(with_pods(item) if item in found else item for item in status.evidence))
 
     async def _tell(self, repair: Repair, hit: Hit) -> None:
         # The pod's name came from a metric's labels.
@@ -99,17 +118,21 @@ class Owners:
         recorded = [workload.checkpoint_at for workload in repair.status.workloads if workload.pod == hit.pod]
         found = list(filter(None, [*recorded, annotated_checkpoint(pod) if pod else None]))
         if query := policies.catalog.queries.checkpoints():
-            prometheus = Prometheus(policies.config.prometheus)
-            try:
-                for at in (hit.trusted_until.timestamp(), None):
-                    found += [
-                        moment(series.value)
-                        for series in (await prometheus.query(query, at)).series
-                        if f"{series.labels.get('namespace')}/{series.labels.get('pod')}" == hit.pod
-                        and 0 < series.value <= hit.trusted_until.timestamp()
-                    ]
-            except PrometheusError as error:
-                log.warning("cannot read checkpoint times", cause=str(error))
-            finally:
-                await prometheus.aclose()
+            until = hit.trusted_until.timestamp()
+            series = [*await self._ask(query, until), *await self._ask(query, None)]
+            found += [moment(one.value) for one in series if _pod_of(one) == hit.pod and 0 < one.value <= until]
         return found
+
+    async def _ask(self, query: str, at: float | None) -> list[Series]:
+        prometheus = Prometheus(self._state.policies.config.prometheus)
+        try:
+            return (await prometheus.query(query, at)).series
+        except PrometheusError as error:
+            log.warning("cannot look up a pod's history", cause=str(error))
+            return []
+        finally:
+            await prometheus.aclose()
+
+
+def _pod_of(series: Series) -> str:
+    return f"{series.labels.get('namespace')}/{series.labels.get('pod')}"

@@ -9,6 +9,7 @@ from remediator.core.faults import Source
 from remediator.core.record import Evidence, RepairStatus
 from remediator.core.snapshot import PIPELINE_LAG
 from remediator.core.values import format_time
+from remediator.core.workloads import Standing
 
 
 class Blame(StrEnum):
@@ -76,11 +77,13 @@ def blame_of(item: Evidence) -> Blame | None:
 
 def hits(status: RepairStatus, confirmed_after: datetime) -> list[Hit]:
     """One for each pod, with its gravest fault: failing hardware also raises the Xids of faulty code."""
+    # The exporter may not have named the pod before its GPU was lost.
+    dead = [workload.pod for workload in status.workloads if workload.standing == Standing.DEAD]
     found = [
         Hit(pod, blame, item)
         for item in status.evidence
         if item.confirmed_at and (blame := blame_of(item))
-        for pod in item.pods or ()
+        for pod in item.pods or (dead if item.severity == "critical" else ())
     ]
     found.sort(key=lambda hit: (_RANKS[hit.blame], -hit.occurred.timestamp()))
     gravest = {hit.pod: hit for hit in found}.values()
@@ -92,6 +95,8 @@ def message(hit: Hit, node: str, checkpoints: Iterable[datetime]) -> str:
     text = f"{item.label} of node {node} at {format_time(hit.occurred)}: {item.title}. {_VERDICTS[hit.blame]}"
     if hit.blame is not Blame.CORRUPTION:
         return text
+    if item.source == Source.CHECK:
+        return f"{text} Nothing shows since when, so resume from a checkpoint written before the job came to this node."
     until = format_time(hit.trusted_until)
     if trusted := max((at for at in checkpoints if at <= hit.trusted_until), default=None):
         text += f" The last known checkpoint from before the fault is that of {format_time(trusted)}."

@@ -35,6 +35,12 @@ async def prometheus(site: Site) -> AsyncIterator[Finding]:
         await site.reach_prometheus()
     except PrometheusError as error:
         yield problem(f"{error}.", "Correct `prometheus` in the config. `kubectl get services -A` lists the addresses.")
+        return
+    try:
+        await site.query(site.catalog.queries.pods(["none"]))  # the longest that a repair asks
+    except PrometheusError as error:
+        fix = "Raise the store's limit. For VictoriaMetrics, set -search.maxQueryLen=1MiB."
+        yield problem(f"Evidence cannot be read: {error}.", fix)
     else:
         yield ok(f"{site.config.prometheus.url} answers.")
 

@@ -13,11 +13,10 @@ from remediator.config import Config, ConfigError, load_config
 from remediator.config.policies import Policies
 from remediator.controller.manifests import NAME
 from remediator.doctor import blindness, controller, delivery, exporters, installation, pools, rules
-from remediator.doctor.reach import OutOfReach, in_cluster
+from remediator.doctor.reach import MOUNTED_CONFIG, OutOfReach, in_controllers_pod
 from remediator.doctor.report import Finding, Report, ok, problem, skipped
 from remediator.doctor.site import NeedsPrometheus, Options, Site
 
-MOUNTED_CONFIG = Path("/etc/remediator/config.yaml")
 CONFIG_KEY = "config.yaml"
 
 Check = Callable[[Site], AsyncIterator[Finding]]
@@ -41,7 +40,7 @@ CHECKS: dict[str, Check] = {
 
 async def examine(kube: Kube, file: Path | None, options: Options, only: Collection[str] = ()) -> Report:
     await kube.get("/version")  # Without the cluster there is nothing to report.
-    if file is None and in_cluster() and await asyncio.to_thread(MOUNTED_CONFIG.exists):
+    if file is None and in_controllers_pod():
         file = MOUNTED_CONFIG
     try:
         source, config = (str(file), load_config(file)) if file else await _stored_config(kube, options.namespace)

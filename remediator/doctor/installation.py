@@ -1,6 +1,7 @@
 """What has to be in Kubernetes: the CRDs, the account's permissions, and what guards its Jobs."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from remediator.controller.objects import API_VERSION, JOBS_NAMESPACE
 from remediator.core.record import listed
 from remediator.doctor.report import Finding, ok, problem, skipped, warning
 from remediator.doctor.site import Site
+from remediator.install import access
 
 _APPLY_CRDS = "Run `remediator crds | kubectl apply --server-side -f -`, with the controller's version of the command."
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
@@ -47,7 +49,7 @@ def _gaps(wanted: Json, served: Json, path: str) -> Iterator[str]:
 
 async def permissions(site: Site) -> AsyncIterator[Finding]:
     namespace, mode = site.options.namespace, "enforce" if site.enforcing else "shadow"
-    account, shipped = manifests.account(namespace), manifests.rbac(namespace, enforcing=site.enforcing)
+    account, shipped = manifests.account(namespace), access.for_config(site.config, namespace)
     needs = list(_needs(shipped))
     is_self = await site.kube.whoami() == account
     allowed = await asyncio.gather(*(_may(site, None if is_self else account, need) for need in needs))
@@ -59,13 +61,12 @@ async def permissions(site: Site) -> AsyncIterator[Finding]:
         refused = [f"{'/'.join(verbs)} {what}" for what, verbs in denied.items()]
         yield problem(
             f"In {mode} mode {account} must, and may not, {listed(refused, 6)}.",
-            "Upgrade the chart with this config, which grants what its mode needs, or run "
-            f"`remediator rbac --namespace {namespace} | kubectl apply -f -`.",
+            _regrant(site),
         )
     else:
         yield ok(f"{account} may do all that {mode} mode needs.")
     try:
-        for finding in [*await _missing_policies(site, shipped), *await _jobs_namespace(site)]:
+        for finding in [*await _policies(site, shipped), *await _jobs_namespace(site)]:
             yield finding
     except Forbidden:
         yield skipped("You may not read admission policies and namespaces.", "Run this as a cluster administrator.")
@@ -94,19 +95,34 @@ async def _may(site: Site, account: str | None, need: Json) -> bool:
     return bool((await site.kube.create(f"/apis/{_AUTHORIZATION}/{kind.lower()}s", review))["status"]["allowed"])
 
 
-async def _missing_policies(site: Site, shipped: list[Json]) -> list[Finding]:
+async def _policies(site: Site, shipped: list[Json]) -> list[Finding]:
     plurals = {
         "ValidatingAdmissionPolicy": "validatingadmissionpolicies",
         "ValidatingAdmissionPolicyBinding": "validatingadmissionpolicybindings",
     }
-    missing = set()
+    missing, findings = set(), []
     for manifest in (it for it in shipped if it["kind"] in plurals):
         try:
-            await site.kube.get(f"{_POLICIES}/{plurals[manifest['kind']]}/{manifest['metadata']['name']}")
+            installed = await site.kube.get(f"{_POLICIES}/{plurals[manifest['kind']]}/{manifest['metadata']['name']}")
+            findings += _refused_images(site, installed)
         except NotFound:
             missing.add(manifest["metadata"]["name"])
     summary = f"The admission policies {listed(sorted(missing))} are not in force, so nothing holds what they guard."
-    return [warning(summary, "Install them with the chart, on Kubernetes 1.30 or later.")] if missing else []
+    return findings + ([warning(summary, "Install them, on Kubernetes 1.30 or later.")] if missing else [])
+
+
+def _refused_images(site: Site, policy: Json) -> list[Finding]:
+    pins = next((it["expression"] for it in policy["spec"].get("variables", ()) if it["name"] == "ownImages"), None)
+    images = {settings.jobs.image for settings in site.pools if settings.mode == "enforce"}
+    if pins is None or not (refused := sorted(images - set(re.findall(r"[^\s\"',\[\]]+", pins)))):
+        return []
+    summary = f"The admission policy {policy['metadata']['name']} would refuse Jobs with the image {listed(refused)}."
+    return [problem(summary, _regrant(site))]
+
+
+def _regrant(site: Site) -> str:
+    command = f"remediator rbac --config FILE --namespace {site.options.namespace} | kubectl apply -f -"
+    return f"Upgrade the chart with this config, or run `{command}`."
 
 
 async def _jobs_namespace(site: Site) -> list[Finding]:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
@@ -11,6 +12,9 @@ from remediator.clients.endpoint import Endpoint, EndpointError, JsonClient
 from remediator.clients.kubernetes import Forbidden, Kube, NotFound
 from remediator.clients.network import excerpt
 
+MOUNTED_CONFIG = Path("/etc/remediator/config/config.yaml")
+
+_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _NAME = r"[a-z]([a-z0-9-]*[a-z0-9])?"
 _FULL = re.compile(rf"([a-z0-9-]+\.)?(?P<service>{_NAME})\.(?P<namespace>[a-z0-9-]+)\.svc(\..*)?")
 _SHORT = re.compile(rf"(?!localhost$)(?P<service>{_NAME})(\.(?P<namespace>[a-z0-9-]+))?")
@@ -22,6 +26,17 @@ class OutOfReach(Exception):
 
 def in_cluster() -> bool:
     return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def in_controllers_pod() -> bool:
+    return in_cluster() and MOUNTED_CONFIG.exists()
+
+
+def own_namespace() -> str | None:
+    """That of the controller's pod, if this runs there."""
+    with suppress(OSError):
+        return _NAMESPACE_FILE.read_text().strip() if in_controllers_pod() else None
+    return None
 
 
 async def client_for(endpoint: Endpoint, kube: Kube, namespace: str, *, has_files: bool) -> JsonClient:
@@ -40,12 +55,12 @@ async def client_for(endpoint: Endpoint, kube: Kube, namespace: str, *, has_file
     return JsonClient(endpoint.model_copy(update={"tls": type(tls)()}), ThroughApiServer(kube, path))
 
 
-async def _service(host: str, kube: Kube, own_namespace: str) -> tuple[str, str] | None:
+async def _service(host: str, kube: Kube, default_namespace: str) -> tuple[str, str] | None:
     if full := _FULL.fullmatch(host):
         return full["namespace"], full["service"]
     # `prometheus.monitoring` may be a Service, or a host on the company's network.
     if short := _SHORT.fullmatch(host):
-        namespace = short["namespace"] or own_namespace
+        namespace = short["namespace"] or default_namespace
         with suppress(NotFound, Forbidden):
             await kube.get(f"/api/v1/namespaces/{namespace}/services/{short['service']}")
             return namespace, short["service"]

@@ -16,6 +16,7 @@ from remediator.config.policies import Policies
 from remediator.controller import objects
 from remediator.core.breaker import Member
 from remediator.core.cluster import Node, Pod
+from remediator.core.policy import PoolPolicy
 from remediator.doctor.reach import client_for
 
 T = TypeVar("T")
@@ -62,9 +63,12 @@ class Site:
         self._stack, self._asking = stack, asyncio.Semaphore(_QUERIES_AT_ONCE)
 
     @property
+    def pools(self) -> list[PoolPolicy]:
+        return [self.policies.settings_of(name) for name in (None, *(pool.name for pool in self.config.pools))]
+
+    @property
     def enforcing(self) -> bool:
-        pools = (None, *(pool.name for pool in self.config.pools))
-        return any(self.policies.settings_of(pool).mode == "enforce" for pool in pools)
+        return any(settings.mode == "enforce" for settings in self.pools)
 
     @once
     async def nodes(self) -> dict[str, Node]:

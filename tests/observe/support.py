@@ -1,9 +1,10 @@
 """Receivers on loopback, and records to make notices of."""
 
 import asyncio
+import json
 from collections import defaultdict
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 from aiohttp import web
 
@@ -72,3 +73,29 @@ def repair(node="gpu-1", phase=Phase.AWAITING_APPROVAL, **status):
     stated = {"evidence": (evidence(),), "plan": plan(), "reason": "It needs approval.", "phase_since": NOW} | status
     spec = RepairSpec(node_name=node, node_uid=f"uid-{node}")
     return Repair(name=f"{node}-1", uid=node, created=NOW, spec=spec, status=RepairStatus(phase=phase, **stated))
+
+
+def from_grafana(*label_sets):
+    """A Grafana-managed rule's notification, with the fields of grafana/alerting's webhook receiver."""
+    own = {"alertname": "GPU faults", "grafana_folder": "GPUs"}
+    alerts = [
+        {
+            "status": "firing",
+            "labels": own | labels,
+            "annotations": {},
+            "startsAt": datetime.now(timezone(timedelta(hours=2))).isoformat(timespec="seconds"),
+            "endsAt": "0001-01-01T00:00:00Z",
+            "generatorURL": "https://grafana.example.com/alerting/grafana/gpu/view?orgId=1",
+            "fingerprint": f"{index:016x}",
+            "silenceURL": "https://grafana.example.com/alerting/silence/new?alertmanager=grafana",
+            "dashboardURL": "",
+            "panelURL": "",
+            "values": None if index else {"A": 1},
+            "valueString": "",
+            "orgId": 1,
+        }
+        for index, labels in enumerate(label_sets)
+    ]
+    group = {"receiver": "remediator", "status": "firing", "groupLabels": {}, "commonLabels": {}, "groupKey": "{}:{}"}
+    grafanas = {"version": "1", "orgId": 1, "state": "alerting", "title": "[FIRING:1]", "message": "**Firing**"}
+    return json.dumps({**group, **grafanas, "truncatedAlerts": 0, "alerts": alerts}).encode()

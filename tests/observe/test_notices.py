@@ -175,6 +175,12 @@ def test_code_is_not_blamed_beside_failing_hardware_nor_anyone_for_a_request_or_
     assert blamed(evidence("request-reboot", source="request"), bug.but(confirmed_at=None)) == []
 
 
+def test_a_dead_pod_is_told_although_the_exporter_never_named_it():
+    workloads = (Workload(pod="ml/dead", gpus=8, standing="dead"), Workload(pod="ml/web", standing="no-gpu"))
+    status = repair(evidence=(evidence(pods=()),), workloads=workloads).status
+    assert [hit.pod for hit in hits(status, NOW - MINUTE)] == ["ml/dead"]
+
+
 @given(st.lists(st.integers(-3600, 3600), max_size=5), st.none() | st.integers(1, 3600))
 def test_no_checkpoint_is_recommended_that_the_fault_could_have_touched(offsets, quiet):
     item = evidence("xid-48", occurred_at=NOW, quiet_until=quiet and NOW - timedelta(seconds=quiet))

@@ -14,17 +14,34 @@ import pytest
 import pytest_asyncio
 
 from remediator.catalog.dashboards import dashboard_files
+from remediator.clients.kubernetes import connect
 from remediator.controller.told import TOLD_LEASE
+from remediator.core.record import Finding
 from remediator.core.values import format_time
 from remediator.core.workloads import CHECKPOINT_ANNOTATION
-from remediator.lab.lab import MIXED, Lab
-from tests.e2e.support import cli, metric, writes
-from tests.observe.support import Receivers, receivers
-from tests.safety.support import AUTO, QUICK_BOOT, UNLIMITED, config, crash, now, pool, reaches, returns, run_job
+from remediator.lab.lab import MIXED, REPAIRS, Lab
+from remediator.lab.monitoring import NO_RECEIVER
+from remediator.lab.ports import Port
+from tests.clients.test_prometheus import program
+from tests.e2e.support import metric, post, writes
+from tests.observe.support import Receivers, from_grafana, receivers
+from tests.safety.support import (
+    AUTO,
+    QUICK_BOOT,
+    UNLIMITED,
+    config,
+    crash,
+    leader_runs_on,
+    now,
+    pool,
+    reaches,
+    returns,
+    run_job,
+)
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-REPAIRED, ASKING, BUGGY, SHADOWED, PARKED, BLIND = (f"gpu-{number}" for number in range(1, 7))
+REPAIRED, ASKING, BUGGY, SHADOWED, PARKED, BLIND, SPARE = (f"gpu-{number}" for number in range(1, 8))
 SECRET, TOKEN = "services/T0/B0/s3cretpath", "s3crettoken"
 CONSOLE = "https://gpus.example.com"
 CHECKPOINT = format_time(now() - timedelta(hours=2))
@@ -60,7 +77,7 @@ def settings(directory: Path, url):
         ],
     }
     pools = [pool(REPAIRED, AUTO), pool(PARKED, AUTO), pool(SHADOWED, {"mode": "shadow"})]
-    return config(UNLIMITED, {"notifications": notifications, "pools": pools})
+    return config(UNLIMITED, {"notifications": notifications, "pools": pools, "evidence": {"sweep": "1h"}})
 
 
 def news(heard, name):
@@ -86,7 +103,7 @@ async def night(tmp_path_factory):
         heard.replies["down"] = {"status": 503, "text": f"cannot POST /{SECRET} with {TOKEN}"}
         async with Lab(
             directory / "lab",
-            nodes=6,
+            nodes=7,
             config=settings(directory, heard.url),
             profiles=[QUICK_BOOT, replace(QUICK_BOOT, exporter="4.9.0", node_label=False), *MIXED[2:]],
             node_labels=lambda node: {"pool": node},
@@ -100,7 +117,7 @@ async def night(tmp_path_factory):
                 lab.wait_until(lambda: lab.prometheus.query("gpu_remediator_managed_nodes"), "the leader is scraped"),
             )
             faults = ("xid-48", "xid-79", "xid-13", "xid-79", "remap-failed", "exporter-down")
-            for node, fault in zip(lab.nodes, faults, strict=True):
+            for node, fault in zip(lab.nodes[:-1], faults, strict=True):
                 lab.inject(node, fault)
             await returns(lab, REPAIRED, "reset-gpu")
             await reaches(lab, SHADOWED, "Watching")
@@ -219,9 +236,8 @@ async def test_a_new_leader_repeats_nothing_and_a_revived_receiver_gets_one_dige
     (digest,) = await lab.wait_until(lambda: heard.taken["down"], "the revived receiver catches up")
     assert digest["summary"] == "[lab] GPU nodes: 1 in need of attention, 1 awaiting approval, 1 repaired"
 
-    await cli(lab, "approve", ASKING)
-    await lab.wait_until(lambda: (ASKING, "repaired") in news(heard, "tickets"), "the second cure is told")
-    assert sorted(news(heard, "tickets")) == sorted([*NEWS, (ASKING, "repaired")])
+    await leader_runs_on(lab, 2)
+    assert sorted(news(heard, "tickets")) == sorted(NEWS)
     assert [len(await pod_events(lab, job)) for job in ("saved", "stalled", "buggy")] == [1, 1, 1]
     assert len(writes(lab, "leases", name=TOLD_LEASE)) <= sum(map(len, heard.taken.values())) + 1
 
@@ -230,3 +246,72 @@ async def test_no_secret_is_logged(night):
     log = night.lab.controller.log
     await night.lab.wait_until(lambda: "the receiver down answered 503" in log.read_text(), "the failure is logged")
     assert "s3cret" not in log.read_text()
+
+
+async def test_corruption_that_a_check_finds_is_told_to_the_pod_that_was_there_before(night):
+    lab = night.lab
+    finding = Finding(
+        fault="check-known-answer",
+        source="check",
+        record="nightly",
+        detail="wrong sums",
+        since=now(),
+        received_at=now(),
+    )
+    (record,) = await lab.repairs(BUGGY)
+    spec = {"findings": [*record["spec"]["findings"], finding.to_json()]}
+    async with connect(lab.controller_kubeconfig()) as as_controller:
+        await as_controller.patch(f"{REPAIRS}/{record['metadata']['name']}", {"spec": spec})
+
+    async def told():
+        return [event for event in await pod_events(lab, "buggy") if event["reason"] == "GpuMemoryFault"]
+
+    (event,) = await lab.wait_until(told, "the owner hears of the corruption")
+    assert "before the job came to this node" in event["message"]
+
+
+async def senders_label(lab, fault, label):
+    """Its value on the finding, once Prometheus has confirmed that."""
+
+    async def confirmed():
+        for record in await lab.repairs(SPARE):
+            evidence = {(it["fault"], it["verdict"]) for it in record.get("status", {}).get("evidence", ())}
+            if (fault, "Confirmed") in evidence:
+                return next((it for it in record["spec"]["findings"] if it["fault"] == fault), None)
+        return None
+
+    return (await lab.wait_until(confirmed, f"{fault} is reported and confirmed"))["labels"].get(label)
+
+
+async def test_vmalert_and_grafana_can_take_alertmanagers_place(night, tmp_path):
+    lab, port = night.lab, Port()
+    lab.alertmanager.config = NO_RECEIVER
+    await lab.alertmanager.reload()
+
+    group = lab.catalog.rule_groups()[0]
+    alerts = {"name": group["name"], "rules": [rule for rule in group["rules"] if "alert" in rule]}
+    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [alerts]}))
+    flags = {
+        "httpListenAddr": port.address,
+        "rule": tmp_path / "rules.yaml",
+        "evaluationInterval": "2s",
+        "datasource.url": lab.prometheus.url,
+        "notifier.url": f"{lab.controller.url}/webhook",
+        "notifier.bearerTokenFile": lab.config.webhook.token_file,
+    }
+    lab.inject(SPARE, "xid-13")
+    async with program("vmalert", tmp_path, *(f"-{name}={value}" for name, value in flags.items())):
+        assert await senders_label(lab, "xid-13", "alertgroup") == group["name"]
+    port.release()
+
+    page = (Path(__file__).parents[2] / "docs/senders.md").read_text()
+    query = re.search(r"```promql\n(.*?)```", page, re.DOTALL)[1]
+    lab.inject(SPARE, "xid-31")
+
+    async def raised():
+        return [labels for labels, _ in await lab.prometheus.query(query) if labels["fault"] == "xid-31"][:1]
+
+    (labels,) = await lab.wait_until(raised, "the documented query has the fault")
+    no_data = {"alertname": "DatasourceNoData", "fault": "xid-79", "node": SPARE}
+    assert await post(lab, from_grafana(labels, no_data)) == (200, {"recorded": 1, "malformed": 1})
+    assert await senders_label(lab, "xid-31", "grafana_folder") == "GPUs"

@@ -1,0 +1,110 @@
+"""A sound lab for the doctor, and the means to miswire it for the length of a test."""
+
+import asyncio
+import json
+import re
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp import web
+from typer.testing import CliRunner
+
+from remediator.cli import app
+from remediator.lab.configuration import merged
+from remediator.lab.lab import Lab
+from tests.clients.support import kubeconfig, serving
+
+
+@dataclass
+class Clinic:
+    lab: Lab
+    sound: dict
+    extra: dict  # `series`: what one more of Prometheus' targets serves
+
+    def settings(self, overlay=None):
+        return merged(self.sound, overlay or {})
+
+    def config(self, overlay=None):
+        path = self.lab.config_file.with_name("doctor.yaml")
+        path.write_text(json.dumps(self.settings(overlay)))
+        return path
+
+    async def run(self, *arguments, cluster=None):
+        """The command itself, in a thread: a process for each run would cost more than the lab."""
+        words = ["doctor", *map(str, arguments), "--kubeconfig", str(cluster or self.lab.kubeconfig)]
+        return await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)
+
+    async def finds(self, check, cause, fix, *flags, status="problem", overlay=None):
+        """Waits until the check names the cause and the fix, and requires that run to fail."""
+        last = []
+
+        async def named():
+            ran = await self.run("--config", self.config(overlay), "--only", check, "-o", "json", *flags)
+            last[:] = json.loads(ran.stdout)["findings"]
+            found = (it for it in last if it["status"] == status and re.search(cause, it["summary"]))
+            return (ran, finding) if (finding := next(found, None)) else None
+
+        try:
+            ran, finding = await self.lab.wait_until(named, f"{check} says {cause!r}")
+        except Exception as error:
+            error.add_note(json.dumps(last, indent=1))
+            raise
+        assert re.search(fix, finding["fix"]), finding
+        assert ran.exit_code == 1
+        return finding
+
+    async def passes(self, *arguments, cluster=None):
+        """The report's text, once the run succeeds: a stalled machine may look like a dead leader for a moment."""
+        last = []
+
+        async def passed():
+            last[:] = [await self.run(*arguments, cluster=cluster)]
+            return last[0].exit_code == 0
+
+        try:
+            await self.lab.wait_until(passed, "the doctor finds no problem", 240)
+        except Exception as error:
+            error.add_note("".join(ran.output for ran in last))
+            raise
+        return last[0].stdout
+
+    @asynccontextmanager
+    async def changed(self, server, **attributes):
+        """Prometheus or Alertmanager, reloaded with other attributes."""
+        before = {name: getattr(server, name) for name in attributes}
+        vars(server).update(attributes)
+        await server.reload()
+        try:
+            yield
+        finally:
+            vars(server).update(before)
+            await server.reload()
+
+    @asynccontextmanager
+    async def serving(self, series):
+        self.extra["series"] = series
+        try:
+            yield
+        finally:
+            self.extra.clear()
+
+
+@asynccontextmanager
+async def with_service_proxy(lab, directory, services):
+    """A kubeconfig, and the proxied paths. The real API server proxies to no loopback address, so this does."""
+    plane, proxied = lab.control_plane, []
+
+    async def relay(request):
+        url, headers = plane.url + request.raw_path, dict(request.headers)
+        del headers["Host"]
+        body = await request.read() or None
+        if match := re.fullmatch(r"/api/v1/namespaces/([^/]+/services/[^/]+)/proxy(/.*)", request.raw_path):
+            assert headers.pop("Authorization") == f"Bearer {plane.token}"
+            proxied.append(match[1])
+            url = services[match[1]] + match[2]
+        async with session.request(request.method, url, data=body, headers=headers) as reply:
+            return web.Response(status=reply.status, body=await reply.read(), content_type=reply.content_type)
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=plane.tls)) as session, serving(relay) as url:
+        yield kubeconfig(directory / "laptop.json", url, {"token": plane.token}), proxied

@@ -53,7 +53,7 @@ def check(
 
     async def ask(kube: "Kube") -> bool:
         names = await orders.request(kube, nodes, wanted, reason)
-        say(f"Created {', '.join(names)}." + " They go on if you stop waiting." * wait)
+        say(f"Created {', '.join(names)}." + " Ctrl-C stops only the waiting." * wait)
         return not wait or await _all_pass(kube, names)
 
     if not on_cluster(kubeconfig, context, ask):

@@ -82,7 +82,7 @@ async def check_reaches(lab, node, purpose, phase, timeout=240):
 
 async def check_pods(lab, node):
     pods = await lab.pods(JOBS, "gpu-remediator.io/check")
-    return [pod for pod in pods if pod["spec"].get("nodeName") == node and pod["status"]["phase"] == "Running"]
+    return [pod for pod in pods if pod["spec"].get("nodeName") == node and pod["status"].get("startTime")]
 
 
 @story({})
@@ -94,6 +94,7 @@ async def a_failed_check_fails_validation_and_the_ladder_climbs(lab, node):
     assert "dcgm-diag-2" in status["reason"]
     validations = await checks_on(lab, node, "validation")
     assert [each["status"]["phase"] for each in validations] == ["Failed", "Passed"]
+    assert [each.verb for each in writes(lab, "jobs") if each.name.startswith(f"{node}-validation")] == ["create"] * 2
     assert await metric(lab.controller, "check_bandwidth_bytes_per_second", repair_node=node) > 1e12
 
 

@@ -128,12 +128,13 @@ def job_from(raw: Json) -> Job:
 
 
 def _slim(raw: Json) -> NodeCheck:
-    """Of an ended check, only its verdict, its failures and what it remembers."""
+    """Of an ended check, only its verdict, its failures, what it remembers, and the runs whose Jobs may live on."""
     check = check_from(raw)
     if not check.status.phase.ended:
         return check
     nodes = tuple(outcome.but(results=outcome.failures, versions={}) for outcome in check.status.nodes)
-    return check.but(status=check.status.but(runs=(), nodes=nodes))
+    cut_short = tuple(run for run in check.status.runs if not run.reported)
+    return check.but(status=check.status.but(runs=cut_short, nodes=nodes))
 
 
 def _unlist(index: Index, key: str, name: str) -> None:

@@ -112,6 +112,7 @@ class Run(Stored):
     finish_by: datetime
     ended_at: datetime | None = None
     outcome: CheckOutcome | None = Field(None, description="Unset on an ended run that was stopped, and says nothing.")
+    reported: bool = Field(False, description="Every pod ended with a report, so no Job is left to stop.")
     detail: str = ""
     bandwidth: float | None = Field(None, description="A group's bus bandwidth, in GB/s.")
 

@@ -137,7 +137,7 @@ def _conclude(turn: Pass, run: Run, sites: Sequence[Site], reports: Sequence[Rep
     worst = max(every, key=lambda result: (result.outcome is decisive, result.outcome is not CheckOutcome.PASSED))
     figures = [one.value for result in every for one in result.measurements] if len(sites) > 1 else []
     detail = f"{worst.check}: {worst.detail}" if worst.outcome is not CheckOutcome.PASSED else ""
-    _finish(turn, run.but(bandwidth=min(figures, default=None)), worst.outcome, detail)
+    _finish(turn, run.but(reported=True, bandwidth=min(figures, default=None)), worst.outcome, detail)
 
 
 def _judged(turn: Pass, site: Site, result: CheckResult) -> CheckResult:

@@ -36,9 +36,10 @@ def step(check: NodeCheck, seen: Seen, now: datetime) -> Outcome:
         if turn.purpose.burns_in and seen.sites and not _awaits_findings(turn):
             burn_in.mark(turn)
     # Also the Job that a frozen leader created late.
-    wanted = {check.job_name(run, node) for run in turn.status.running for node in run.nodes}
+    cut_short = (run for run in turn.status.runs if run.ended_at and not run.reported)
+    unwanted = {check.job_name(run, node) for run in cut_short for node in run.nodes}
     live = (job.name for job in seen.jobs.values() if not (job.succeeded or job.failed or job.suspend_asked))
-    turn.effects += [StopJob(name) for name in live if name not in wanted]
+    turn.effects += [StopJob(name) for name in live if name in unwanted]
     if turn.status.ending or turn.status.phase.ended:
         return Outcome(turn.status, tuple(turn.effects))
     return Outcome(turn.status, tuple(turn.effects), turn.wake_at, tuple(turn.slots), turn.wants_pods)

@@ -112,6 +112,7 @@ def test_a_periodic_check_neither_starts_nor_goes_on_against(obstacle, under_way
     OBSTACLES[obstacle](bench)
     bench.run("20s")
     assert bench.status(name).phase == "Skipped"
+    assert bench.status(name).reason.startswith("Gave way") == under_way
     assert [job.suspend_asked for job in bench.jobs.values()] == [True] * under_way
     assert bench.control.status.slots == {}
 

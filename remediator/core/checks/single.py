@@ -41,16 +41,17 @@ def advance(turn: Pass) -> Wait | None:
         return give_up(turn, f"Could not run {listed(left, 4)} in {len(tries)} tries: {tries[-1].detail}.")
     if tries and not turn.passed(again := turn.last_progress + settings.retry_after):
         return Wait(None, f"Could not run: {tries[-1].detail}. Trying again at {format_time(again)}.")
-    group = (site.node.name,)
-    if wait := obstacle(turn, site) or (runs.slot_denied(turn, group) if turn.purpose.borrows else None):
+    stopped = turn.runs[-1] if turn.runs and turn.runs[-1].outcome is None else None
+    if stopped and turn.purpose is Purpose.PERIODIC:
+        return turn.end(CheckPhase.SKIPPED, stopped.detail)
+    if wait := obstacle(turn, site):
         return waiting(turn, wait)
     # Preemption shows a moment before the pod that caused it does.
-    if turn.runs and turn.runs[-1].outcome is None and (stopped := turn.runs[-1].ended_at):
-        if turn.purpose is Purpose.PERIODIC:
-            return turn.end(CheckPhase.SKIPPED, turn.runs[-1].detail)
-        if not turn.passed(stopped + settings.retry_after):
-            turn.slots.clear()
-            return waiting(turn, Wait(HeldBy.BUSY, turn.runs[-1].detail))
+    if stopped and stopped.ended_at and not turn.passed(stopped.ended_at + settings.retry_after):
+        return waiting(turn, Wait(HeldBy.BUSY, stopped.detail))
+    group = (site.node.name,)
+    if turn.purpose.borrows and (wait := runs.slot_denied(turn, group)):
+        return waiting(turn, wait)
     runs.begin(turn, group, left)
     return None
 

@@ -1321,6 +1321,9 @@ spec:
                           - could-not-run
                         type: string
                         description: Unset on an ended run that was stopped, and says nothing.
+                      reported:
+                        description: Every pod ended with a report, so no Job is left to stop.
+                        type: boolean
                       detail:
                         type: string
                       bandwidth:

@@ -32,6 +32,12 @@ class NodeSettings(Settings):
     selector: LabelSelector | None = None
     rack_label: str = Field(RACK_LABEL, min_length=1)
 
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.selector is None and "rack_label" not in self.model_fields_set:
+            raise ValueError("has an empty selector; name at least one label, or leave `nodes` out")
+        return self
+
 
 class KubernetesSettings(Settings):
     requests_per_second: float | None = Field(None, ge=5, allow_inf_nan=False)
@@ -71,7 +77,7 @@ class Config(PoolPolicy, CatalogSettings):
     alertmanager: Endpoint | None = None
     webhook: WebhookSettings
     kubernetes: KubernetesSettings = KubernetesSettings()
-    nodes: NodeSettings = NodeSettings()
+    nodes: NodeSettings = NodeSettings(rack_label=RACK_LABEL)
     detectors: DetectorSettings = DetectorSettings()
     api: ApiSettings = ApiSettings()
     consent: WrittenConsent = WrittenConsent()

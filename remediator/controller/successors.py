@@ -51,6 +51,10 @@ class Successors:
                 return False
         for other in self._state.history(node.name):
             own = other.spec.node_uid == node.uid
+            # Prometheus would show its faults to the heir too. A failed check or a request would be lost.
+            asked = other.spec.decisions or any(it.source in ("check", "detector") for it in other.spec.findings)
+            if own and asked and not other.status.phase.ended:
+                return False
             # A record that is older than its Node has followed it, and an open one of the same name is about to.
             if (other.created < node.created or other.status.attempts) if own else not other.status.phase.ended:
                 return False

@@ -104,7 +104,8 @@ class _Books:
         waiting = sorted((c.request.since, c.member.node.name) for c in claims if c.request.parked)
         aside = {name for _, name in waiting[: policy.limits.max_parked.of(len(members))]}
         self._joining = [holder for holder in fleet.control.status.joining if holder in self._slots]
-        aside |= {self._slots[holder] for holder in self._joining}
+        counted = {name for holder, name in self._slots.items() if holder not in self._joining}
+        aside |= {self._slots[holder] for holder in self._joining} - counted
         self._lent: set[str] = set()
         self._uncounted = members, out, aside
 

@@ -139,7 +139,9 @@ def _finish(turn: Turn, attempt: Attempt, outcome: Outcome, withdrawn_for: str, 
     else:
         rebooted = turn.node.boot_id != attempt.boot_id
         validation = Validation(since=turn.now, because=f"the {attempt.action}", attempt=attempt.number)
+        done = (it.action for it in turn.status.attempts if it.action.takes_node_out and it.outcome is Outcome.DONE)
+        was_parked = any(not turn.policy.actions[action].CURES for action in done)
         turn.set(
-            validation=validation.but(rebooted=rebooted, acted_at=attempt.acted_at),
+            validation=validation.but(rebooted=rebooted, acted_at=attempt.acted_at, thorough=was_parked),
             baseline=baseline and baseline.but(boot_id=turn.node.boot_id),
         )

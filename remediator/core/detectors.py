@@ -71,6 +71,10 @@ class Detector(Settings):
     def fault(self) -> str:
         return DETECTOR_PREFIX + self.name
 
+    def is_blind(self, node: Node) -> bool:
+        found = node.conditions.get(self.condition.type) if self.condition else None
+        return found is not None and found.status == "Unknown"
+
     def signal(self, node: Node, now: datetime) -> Signal | None:
         if self.label:
             return Signal(self.fault, f"the label {self.label}") if self.label.matches(node.labels) else None

@@ -145,6 +145,8 @@ def notice_reboot(turn: Turn) -> None:
         # We may have been away: the last entry is the last time at which the node provably had its old boot ID.
         up_at = turn.node.came_up(after=timeline[-1].at) if timeline else None
         validation.start(turn, "a reboot that was not ours", rebooted=True, attempt=attempt, at=up_at)
+        if ours and ours.thorough and turn.status.validation:
+            turn.set(validation=turn.status.validation.but(thorough=True))
 
 
 def _has_latched_fault(turn: Turn) -> bool:
@@ -184,9 +186,10 @@ def _unusable(turn: Turn, decision: Decision) -> str | None:
     if decision.action is None:
         return None
     critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    if turn.status.stuck and decision.gpus and {*decision.gpus} != {item.uuid for item in critical}:
+        return "while the repair needs attention, a reset is for the GPUs of its findings"
     if decision.verb == "request" and not turn.status.stuck:
-        # Which GPUs the node has is not known yet, and is no reason to refuse.
-        critical = [item.but(uuid=item.uuid or "GPU-any") for item in standins.requested(turn, decision)]
+        return standins.impossible(turn, decision.action, standins.requested(turn, decision))
     why = unsupported(decision.action, turn.node, critical or turn.status.confirmed, turn.policy)
     return f"{decision.action} is not possible: {why}" if why else None
 

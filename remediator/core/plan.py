@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from remediator.core.action import Scope
 from remediator.core.cluster import Node
 from remediator.core.companions import restates
+from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX
 from remediator.core.faults import ActionName, Remedy, Source
 from remediator.core.policy import Policy
 from remediator.core.record import (
@@ -21,6 +22,7 @@ from remediator.core.record import (
     short_hash,
 )
 
+_ONE_ACTION = (REQUEST_PREFIX, LABEL_PREFIX)
 _LOSES_THE_MACHINE = (ActionName.REPROVISION, ActionName.REPLACE)
 
 
@@ -43,6 +45,8 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
     wishes = [wish for wish in wishes if wish.action is None or wish.action.disrupts]
     if not wishes:
         return None
+    # A request that has been carried out does not end the ladders of the faults beside it.
+    wishes = [it for it in wishes if it.action or not it.remedy.fault.startswith(_ONE_ACTION)] or wishes
     ran = [attempt for attempt in history if _counts(attempt) and attempt.action.takes_node_out]
     skipped = tuple(dict.fromkeys(reason for wish in wishes for reason in wish.skipped))
     actions = [wish.action for wish in wishes if wish.action]

@@ -190,6 +190,8 @@ def _watching(turn: Turn, items: list[Evidence], ending: str) -> Hold:
 
 
 def _why_dismissed(turn: Turn) -> str:
+    if refused := [item for item in turn.status.evidence if item.verdict is Verdict.REFUTED and item.value]:
+        return f"Not done, although there was {refused[0].query}: {refused[0].value}."
     wording = {
         Verdict.REFUTED: "No evidence of {}: its check ran on fresh samples and passed.",
         Verdict.CLEARED: "{} cleared by itself.",

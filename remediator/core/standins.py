@@ -8,7 +8,8 @@ from datetime import datetime
 
 from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX, REQUESTABLE, DetectorSettings, Signal
 from remediator.core.faults import ActionName, FaultKind, Remedy, Source
-from remediator.core.record import Decision, Evidence, Spent, Validation, Verdict, clip
+from remediator.core.plan import unsupported
+from remediator.core.record import Decision, Evidence, Outcome, Spent, Validation, Verdict, clip
 from remediator.core.spent import OLD, unanswered
 from remediator.core.turn import Turn
 
@@ -36,6 +37,12 @@ def requested(turn: Turn, decision: Decision) -> list[Evidence]:
         return []
     item = _evidence(turn, remedy, f"a request by {decision.by}", decision.reason, turn.now)
     return [item.but(uuid=uuid) for uuid in decision.gpus] or [item]
+
+
+def impossible(turn: Turn, action: ActionName, evidence: Sequence[Evidence]) -> str | None:
+    """Why a requested action cannot be done. That the node's GPUs are not known yet is no reason."""
+    why = unsupported(action, turn.node, [item.but(uuid=item.uuid or "GPU-any") for item in evidence], turn.policy)
+    return f"{action} is not possible: {why}" if why else None
 
 
 def failed_check(turn: Turn, fault: str, uuid: str | None, record: str, detail: str, at: datetime) -> None:
@@ -73,6 +80,8 @@ def recheck(turn: Turn) -> None:
     for item in turn.status.confirmed:
         if item.source is not Source.DETECTOR:
             continue
+        if (detector := turn.policy.detectors.by_fault.get(item.fault)) and detector.is_blind(turn.node):
+            continue
         if (signal := signals.get(item.fault)) is None:
             turn.store(item.but(verdict=Verdict.CLEARED, observed_at=turn.now))
             turn.notes.append(f"{item.label} has cleared: {item.query} is gone.")
@@ -91,13 +100,24 @@ def name_gpus(turn: Turn, gpus: Sequence[str]) -> None:
             for uuid in gpus:
                 turn.store(item.but(uuid=uuid))
         elif item.uuid and item.uuid not in gpus:
-            turn.store(item.but(verdict=Verdict.REFUTED))
+            turn.store(item.but(verdict=Verdict.REFUTED, value=clip(f"this node has no GPU {item.uuid}", 300)))
             turn.notes.append(f"This node has no GPU {item.uuid}.")
 
 
 def is_back(item: Evidence, validation: Validation) -> bool:
     """A mark that has merely not been taken off is like a sticky gauge: it says nothing about the action."""
     return item.occurred_at is not None and item.occurred_at > (validation.acted_at or validation.since)
+
+
+def asks_for_more(turn: Turn, item: Evidence, validation: Validation) -> bool:
+    """What no attempt has answered is not served by something lighter than its first rung."""
+    attempts, remedy = turn.status.attempts, turn.policy.remedy(item.fault)
+    ran = [attempt for attempt in attempts if attempt.outcome is not Outcome.WITHDRAWN]
+    if remedy is None or any({item.key, item.fault} & {*attempt.answers} for attempt in ran):
+        return False
+    done = [attempt.action for attempt in ran if attempt.number == validation.attempt]
+    done += [ActionName.REBOOT] if validation.rebooted else []
+    return bool(done) and max(action.weight for action in done) < remedy.ladder[0].weight
 
 
 def unsettled(turn: Turn, validation: Validation) -> list[str]:
@@ -128,7 +148,11 @@ def _adopt(turn: Turn, signal: Signal) -> None:
     seen_gone = any(item.verdict in (Verdict.CLEARED, Verdict.REFUTED) for item in known)
     raised = signal.since or (turn.now if seen_gone else hint.since if hint else None)
     item = _evidence(turn, remedy, signal.described, signal.detail, raised or turn.now)
-    if not is_served(signal.fault, raised, turn.status.spent, enforcing=turn.policy.enforcing):
+    if signal.fault.startswith(LABEL_PREFIX) and (why := impossible(turn, remedy.ladder[0], [item])):
+        if not known:
+            turn.store(item.but(verdict=Verdict.REFUTED, confirmed_at=None, value=clip(why, 300)))
+            turn.notes.append(f"The Node has {signal.described}, but {why}.")
+    elif not is_served(signal.fault, raised, turn.status.spent, enforcing=turn.policy.enforcing):
         turn.set(evidence=tuple(other for other in turn.status.evidence if other not in known))
         if turn.store(item.but(old=turn.now - (raised or turn.now) > OLD)):
             turn.notes.append(f"The Node has {signal.described}{f' ({signal.detail})' if signal.detail else ''}.")

@@ -25,7 +25,7 @@ from remediator.core.detectors import LABEL_PREFIX
 from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, Effect
 from remediator.core.evidence import weigh
-from remediator.core.faults import FaultKind
+from remediator.core.faults import FaultKind, Source
 from remediator.core.marks import Marks, marked
 from remediator.core.observed import Grant, Observed
 from remediator.core.policy import Policy
@@ -40,6 +40,7 @@ from remediator.core.record import (
     RepairStatus,
     Request,
     Validation,
+    Verdict,
     clip,
     listed,
 )
@@ -76,7 +77,9 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         reason = (
             f"A burn-in has the node; see `kubectl get nodecheck {node.ledger.repair.removeprefix(HOLDER_PREFIX)}`."
         )
-        return Result(repair.status.but(held_by=HeldBy.BUSY, reason=reason, request=None))
+        # A repair whose successor is being burnt in keeps its slot, since it will cordon that node next.
+        request = repair.status.request if repair.status.running_attempt else None
+        return Result(repair.status.but(held_by=HeldBy.BUSY, reason=reason, request=request))
     if node.ledger and node.ledger.repair != repair.name:
         return Result(repair.status)  # the marks of a deleted record come off first
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)
@@ -120,6 +123,10 @@ def _open(turn: Turn) -> None:
         evidence = tuple(
             item.but(old=item.kind is FaultKind.EVENT, **afresh) if item in status.confirmed else item
             for item in status.evidence
+        )
+        # A person asked in the knowledge that nothing would be done.
+        evidence = tuple(
+            item.but(verdict=Verdict.SPENT) if item.source is Source.REQUEST else item for item in evidence
         )
         turn.set(evidence=evidence, approval=None)
         turn.notes.append("The mode changed from shadow to enforce.")

@@ -99,7 +99,7 @@ def _critical(turn: Turn) -> list[Evidence]:
 
 def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:
     if item.source is not Source.PROMETHEUS:
-        return standins.is_back(item, validation)
+        return standins.is_back(item, validation) or standins.asks_for_more(turn, item, validation)
     seen, remedy = turn.sightings.get(item.key), turn.policy.remedy(item.fault)
     if seen is None or remedy is None:
         return False

@@ -77,7 +77,7 @@ def test_an_xid_may_be_spelt(written, key):
         ("consent:\n  actions:\n    rebot: approve", 5, "reboot"),
         ("nodes:\n  selector: {}", 4, "empty selector"),
         ("nodes:\n  selector: ''", 4, "empty selector"),
-        ("nodes:\n  selector:", 4, "nodes.selector: is required"),
+        ("nodes:\n  selector:", 3, "empty selector"),
         ("drain:\n  gracePeriod: 0s", 4, "1s"),
         ("pools:\n  - name: a", 4, "selector"),
         ("pools:\n  - {name: a, selector: x=1}\n  - {name: a, selector: x=2}", 5, "already"),

@@ -44,8 +44,13 @@ def names_wanted_by(repair: Repair, validation: Validation | None) -> tuple[str,
 
 def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
     """A record's verdict counts at any time. One is started only once the node looks healthy."""
-    if not (turn.policy.enforcing and turn.settings.checks.enabled):
+    if not turn.settings.checks.enabled:
         return Proof()
+    if not turn.policy.enforcing:
+        if not (turn.node.isolated and _wanted(turn, validation)):
+            return Proof()
+        unchecked = f"{turn.command('cancel', '--lift-cordon')} returns the node unchecked"
+        return Proof(_waiting(validation, f"shadow mode runs no check; {unchecked}", HeldBy.STUCK))
     if turn.observed.checks is None:
         return Proof(_waiting(validation, "NodeChecks cannot be read", HeldBy.UNKNOWN))
     wanted, passed, finished = _wanted(turn, validation), list[str](), None
@@ -64,6 +69,8 @@ def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
 def _wanted(turn: Turn, validation: Validation) -> list[str]:
     settings, status = turn.settings.checks, turn.status
     faults = [item.fault for item in status.evidence if item.confirmed_at and wants_node(item, turn.policy)]
+    if status.successor and validation.attempt and not turn.node.isolated:
+        return []  # another machine failed those checks, and this one is in service
     checks = list(_failed_checks(turn))
     thorough = validation.thorough or turn.observed.owes_burn_in
     acted = any(one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN for one in status.attempts)

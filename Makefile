@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # The real-stack tests mostly wait, so a few workers pay off even on two cores.
 WORKERS ?= 3
 
-.PHONY: demo test test-long lint format generate pin
+.PHONY: demo test test-long soak fuzz lint format generate pin
 
 demo: $(INSTALLED)
 	$(BIN)/remediator demo
@@ -15,6 +15,14 @@ test: lint
 
 test-long: $(INSTALLED)
 	$(BIN)/pytest -q -m long
+
+# Both take options, as in: make soak ARGS="--seed 2 --nodes 100". ARGS=--help lists them.
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.soak $(ARGS)
+
+fuzz: $(INSTALLED)
+	$(BIN)/pip install --quiet atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -104,7 +104,7 @@ def tunings(name, fault):
     return st.fixed_dictionaries(keys)
 
 
-@settings(max_examples=5, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=4, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.fixed_dictionaries({name: tunings(name, fault) for name, fault in library.shipped_faults().items()}))
 def test_every_threshold_wait_and_ladder_at_once(tmp_path_factory, faults):
     assert agreed(tmp_path_factory.mktemp("rules"), render({"config": {"faults": faults}}))

@@ -46,7 +46,8 @@ class Notifier:
                         rest = max(rest, _RETRY_SECONDS)
                     self._look(settings)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._delivered.wait(), rest)
+                    async with asyncio.timeout(rest):
+                        await self._delivered.wait()
         finally:
             await self._finish()
 

@@ -13,7 +13,7 @@ from remediator.clients.network import excerpt
 from remediator.core.record import listed
 from remediator.core.values import parse_duration
 from remediator.doctor.operator import selector_advice
-from remediator.doctor.report import Finding, ok, problem, skipped, warning
+from remediator.doctor.report import Finding, Status, ok, problem, skipped, warning
 from remediator.doctor.site import Site, once
 
 _LONGEST_INTERVAL_SECONDS = 60
@@ -42,10 +42,12 @@ async def rules(site: Site) -> AsyncIterator[Finding]:
     loaded = [rule for group in groups for rule in group["rules"]]
     findings = [*_health(groups, loaded), *(_drift(expected, loaded) if groups else ())]
     checks = [rule["labels"]["check"] for rule in expected if rule.get("record") == CHECK]
-    if not findings and (idle := [check for check in checks if check not in evaluated]):
+    if all(finding.status is not Status.PROBLEM for finding in findings):
+        idle = [check for check in checks if check not in evaluated]
         fix = f"If they were loaded just now, wait a minute. `prometheus.url` must hold what they record. {_RENDER}"
-        findings.append(problem(f"The rules for {listed(idle)} record nothing here.", fix))
-    for finding in findings or [ok(f"All {len(checks)} checks are evaluated{', as configured' if groups else ''}.")]:
+        sound = ok(f"All {len(checks)} checks are evaluated{', as configured' if groups else ''}.")
+        yield problem(f"The rules for {listed(idle)} record nothing here.", fix) if idle else sound
+    for finding in findings:
         yield finding
     if not groups:
         fix = "For VictoriaMetrics, set -vmalert.proxyURL."

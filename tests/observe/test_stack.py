@@ -95,6 +95,17 @@ async def alerts_at(lab):
         return await reply.json()
 
 
+async def rules_run(lab, times):
+    """A job counts as killed only if the rules saw it on a healthy GPU, and on a busy machine they run late."""
+    seen = set()
+
+    async def often_enough():
+        seen.update(at for _, at in await lab.prometheus.query('min(gpu_remediator:check{fault=""})'))
+        return len(seen) > times
+
+    await lab.wait_until(often_enough, "the rules have run")
+
+
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def night(tmp_path_factory):
     directory = tmp_path_factory.mktemp("night")
@@ -116,6 +127,7 @@ async def night(tmp_path_factory):
                 run_job(lab, "shadowed", SHADOWED, gpus=8),
                 lab.wait_until(lambda: lab.prometheus.query("gpu_remediator_managed_nodes"), "the leader is scraped"),
             )
+            await rules_run(lab, 4)
             faults = ("xid-48", "xid-79", "xid-13", "xid-79", "remap-failed", "exporter-down")
             for node, fault in zip(lab.nodes[:-1], faults, strict=True):
                 lab.inject(node, fault)

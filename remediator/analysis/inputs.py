@@ -151,11 +151,12 @@ def duration_flag(flag: str, value: str) -> timedelta:
 
 
 def enforcing(config: Config) -> Config:
-    """As if it were in force everywhere. Reminders decide nothing, and would wake each waiting repair every hour."""
+    """As if it were in force everywhere. Reminders and captures decide nothing, and would only cost steps."""
 
     def in_force(policy: M) -> M:
         consent = vars(policy)["consent"].model_copy(update={"remind_after": LONGEST_DURATION})
-        return policy.model_copy(update={"mode": "enforce", "consent": consent})
+        diagnostics = vars(policy)["diagnostics"].model_copy(update={"enabled": False})
+        return policy.model_copy(update={"mode": "enforce", "consent": consent, "diagnostics": diagnostics})
 
     return in_force(config).model_copy(update={"pools": tuple(map(in_force, config.pools))})
 

@@ -1,13 +1,13 @@
 """What a set of rules would have recorded. Prometheus evaluates each rule in turn, a window at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
 
 from remediator.analysis.backtest.literals import substituted
 from remediator.analysis.backtest.reader import Gap, Reader, Reading
-from remediator.analysis.backtest.rulebook import Rule, Rulebook
+from remediator.analysis.backtest.rulebook import REPORTING, Rule, Rulebook
 from remediator.analysis.backtest.spans import Span, Spans, Window, joined, spliced, union
 from remediator.analysis.inputs import InputError
 from remediator.core.sightings import Labels
@@ -27,7 +27,7 @@ class Evaluation:
         self.gaps: dict[Rule, list[Gap]] = {rule: [] for rule in book.rules}
         self._current: dict[Rule, Reading] = {}
         self._readers = {rule: [other for other in book.rules if rule in book.reads[other]] for rule in book.rules}
-        self.strides = {rule: reader.stride(self._shortest(rule)) for rule in book.rules}
+        self._strides = {rule: reader.stride(self._shortest(rule)) for rule in book.rules}
 
     def _shortest(self, rule: Rule) -> int:
         """A brief result also matters to a state that reads it, by holding it back or by letting it fail."""
@@ -44,6 +44,7 @@ class Evaluation:
                 reading = self._evaluate(rule, window, shared)
                 due.update(self._readers[rule] if reading != self._current.get(rule, Reading()) else ())
                 self._current[rule] = reading
+        self._explain_endings(window)
         for rule, reading in self._current.items():
             self.gaps[rule] += reading.gaps
             for labels, spans in reading.spans.items():
@@ -57,17 +58,29 @@ class Evaluation:
                 f"{max(sizes, key=sizes.__getitem__).name}; backtest a shorter period, or with a longer --step"
             )
 
+    def _explain_endings(self, window: Window) -> None:
+        """A failure that ends has either cleared or lost its exporter, perhaps for less than a stride."""
+        series = (spans for rule, it in self._current.items() if rule.critical for spans in it.spans.values())
+        ends = [span.end for spans in series for span in joined(spans, exact=False)]
+        for rule in (rule for rule in self.book.rules if rule.metric == REPORTING):
+            doubts, reading = [(end, end + self._strides[rule]) for end in ends], self._current[rule]
+            closer = Reading({}, list(reading.gaps))
+            read = self._reader.look_closer(closer, self._query(rule), window, doubts, rule.exact)
+            self._current[rule] = Reading(spliced(reading.spans, read, _stamped(closer, rule), exact=True), closer.gaps)
+
+    def _query(self, rule: Rule) -> Callable[[Window], str]:
+        return partial(substituted, rule, self.book.reads[rule], self._results, step=self._step)
+
     def _evaluate(self, rule: Rule, window: Window, shared: Shared) -> Reading:
-        query = partial(substituted, rule, self.book.reads[rule], self._results, step=self._step)
-        stride, asked = self.strides[rule], query((window[0] - self._step, window[1]))
+        query = self._query(rule)
+        stride, asked = self._strides[rule], query((window[0] - self._step, window[1]))
         key = (sha256(asked.encode()).digest(), stride, rule.sustained, rule.exact)
         if key not in shared:
             shared[key] = self._reader.read(query, window, stride, rule.sustained, rule.exact)
         # What rests on an unknown result is unknown too.
         read = (self._current.get(other) for other in self.book.reads[rule] if other is not rule)
         gaps = list(dict.fromkeys([*shared[key].gaps, *(gap for one in read if one for gap in one.gaps)]))
-        found = shared[key].spans.items()
-        recorded = {tuple(sorted({**dict(labels), **rule.labels}.items())): spans for labels, spans in found}
+        recorded = _stamped(shared[key], rule)
         unknown = union((gap.start, gap.end) for gap in gaps)
         return Reading(spliced(recorded, unknown, {}, exact=rule.exact) if unknown else recorded, gaps)
 
@@ -78,3 +91,7 @@ class Evaluation:
             recent = kept[bisect_right(kept, since, key=lambda span: span.end) :]
             if spans := joined([*recent, *current.get(labels, ())], exact=rule.exact):
                 yield labels, spans
+
+
+def _stamped(reading: Reading, rule: Rule) -> Spans:
+    return {tuple(sorted({**dict(labels), **rule.labels}.items())): spans for labels, spans in reading.spans.items()}

@@ -51,12 +51,9 @@ class Reader:
         doubts = [(span.start - stride, span.start + proof) for span in spans if span.start >= first or sustained]
         doubts += [(span.end - stride, span.end) for span in spans if span.end < last]
         for looks in range(_MOST_CLOSER_LOOKS + 1):
-            windows = union(((max(start, first), min(end, last)) for start, end in doubts), STRIDES[-1] * step)
-            windows = [(start, end) for start, end in windows if start < end]
-            if len(windows) > _MOST_WINDOWS or (windows and looks == _MOST_CLOSER_LOOKS):
-                windows = [window]
-            for closer in windows:
-                self._fill(reading, query, closer, step, exact, _MOST_HALVINGS)
+            windows = self.look_closer(
+                reading, query, window, [window] if doubts and looks == _MOST_CLOSER_LOOKS else doubts, exact
+            )
             # What has broken off and begun again has to last its `for` anew.
             doubts = [
                 (end, span.start + proof)
@@ -67,6 +64,17 @@ class Reader:
             ]
         gaps = [Gap(max(gap.start, first), gap.end, gap.cause) for gap in reading.gaps if gap.end > first]
         return Reading(spliced(reading.spans, [(first - step, first), (last, last + stride)], {}, exact=exact), gaps)
+
+    def look_closer(
+        self, reading: Reading, query: Callable[[Window], str], window: Window, doubts: list[Window], exact: bool
+    ) -> list[Window]:
+        """Reads these parts of the window at every step, and says which it read."""
+        inside = [(max(start, window[0]), min(end, window[1])) for start, end in doubts]
+        windows = union(((start, end) for start, end in inside if start < end), STRIDES[-1] * self._step)
+        windows = [window] if len(windows) > _MOST_WINDOWS else windows
+        for closer in windows:
+            self._fill(reading, query, closer, self._step, exact, _MOST_HALVINGS)
+        return windows
 
     def _fill(
         self, reading: Reading, query: Callable[[Window], str], window: Window, step: int, exact: bool, halvings: int

@@ -11,7 +11,6 @@ from functools import partial
 
 from remediator.analysis.backtest.evaluation import Evaluation
 from remediator.analysis.backtest.past import Past, reporting
-from remediator.analysis.backtest.rulebook import REPORTING
 from remediator.analysis.backtest.spans import Span, covering, union
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.instant import InstantTelemetry
@@ -30,7 +29,6 @@ class _Node:
     tracker: Tracker
     ahead: deque[tuple[Span, Labels]] = field(default_factory=deque)
     showing: dict[Labels, Span] = field(default_factory=dict)
-    ended: dict[Labels, int] = field(default_factory=dict)
     cured_through: datetime | None = None
 
 
@@ -38,7 +36,6 @@ class Recorded(InstantTelemetry):
     def __init__(self, evaluation: Evaluation, past: Past, catalog: Catalog) -> None:
         super().__init__(catalog, moment(past.start))
         self._catalog, self._step, self.reporting = catalog, past.step, reporting(evaluation)
-        self._stride = max(stride for rule, stride in evaluation.strides.items() if rule.metric == REPORTING)
         self._unknown = {
             rule.check: [Span(*window) for window in union((gap.start, gap.end) for gap in gaps)]
             for rule, gaps in evaluation.gaps.items()
@@ -93,11 +90,7 @@ class Recorded(InstantTelemetry):
             span, labels = node.ahead.popleft()
             if before := node.showing.get(labels):
                 node.tracker.feed({labels: [(before.end - self._step, before.value)]}, {})
-            # A pause of the exporter that is shorter than a stride may have been missed.
-            brief = span.start - node.ended.get(labels, 0) < self._stride
-            readings = () if brief else self._readings(name, labels, span.start)
-            node.tracker.feed({labels: [(span.start, span.value)]}, {name: readings})
-            node.ended[labels] = span.end
+            node.tracker.feed({labels: [(span.start, span.value)]}, {name: self._readings(name, labels, span.start)})
             node.showing[labels] = span
         node.tracker.feed({key: [(min(at, it.end - self._step), it.value)] for key, it in node.showing.items()}, {})
         node.showing = {labels: span for labels, span in node.showing.items() if at < span.end}

@@ -36,7 +36,7 @@ class Rule:
     exact: bool = True  # whether a change of its value matters
     sustained: int = 0  # the longest `for` of its alerts, in seconds
     lasts: int | None = None  # no failure that raises an alert is shorter; None if it raises none
-    critical: bool = False
+    critical: bool = False  # may lead to a repair
 
     @property
     def check(self) -> str | None:
@@ -175,7 +175,8 @@ def _rule(written: _Written, settings: CatalogSettings, catalog: Catalog, sustai
         return rule
     if fault.kind is FaultKind.EVENT:
         remedy = catalog.remedy("xid-79" if rule.check == XID_CHECK else rule.name)
-        return replace(rule, lasts=min(rule.reach, int(remedy.lookback.total_seconds())) if remedy else 0)
+        lookback = int(remedy.lookback.total_seconds()) if remedy else 0
+        return replace(rule, lasts=min(rule.reach, lookback), critical=True)
     levels = {severity(variant) for variant in fault.variants}
     waits = [
         int(it.total_seconds())

@@ -1,5 +1,6 @@
 """Runs each policy with each seed, and sums the runs up."""
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -28,6 +29,7 @@ from remediator.core.values import format_duration
 _A_MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
 _NODES = 400
 _MOST_PROCESSES = 8
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 _FIGURES: Sequence[tuple[Column, Callable[[Outcome], float | None]]] = (
     (Column("goodput", "Goodput", Unit.SHARE), lambda run: run.useful_gpu_hours / run.planned_gpu_hours),
@@ -174,4 +176,10 @@ class Study:
 
 
 def _run(config: Config, assumed: Assumptions, trace: Trace, seed: int, failures: list[Failure]) -> Outcome:
-    return Simulation(config, assumed, trace, seed).run(failures)
+    # A run makes millions of short-lived objects and hardly a cycle.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        return Simulation(config, assumed, trace, seed).run(failures)
+    finally:
+        gc.set_threshold(*thresholds)

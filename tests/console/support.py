@@ -1,30 +1,8 @@
-"""People with the shipped roles, and one who talks to the console without a browser."""
+"""Someone who talks to the console without a browser."""
 
 import re
 
 import aiohttp
-
-
-async def token_for(lab, role):
-    """Of a service account that is named after its role."""
-    rbac, account = "rbac.authorization.k8s.io", {"name": role, "namespace": "default"}
-    await lab.kube.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": account})
-    binding = {
-        "metadata": {"name": f"console-{role}"},
-        "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": f"gpu-remediator-{role}"},
-        "subjects": [{"kind": "ServiceAccount", **account}],
-    }
-    await lab.kube.create(f"/apis/{rbac}/v1/clusterrolebindings", binding)
-    asked = {"verb": "list", "group": "gpu-remediator.io", "resource": "noderepairs"}
-    review = {"spec": {"user": f"system:serviceaccount:default:{role}", "resourceAttributes": asked}}
-
-    async def bound():
-        return (await lab.kube.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review))["status"][
-            "allowed"
-        ]
-
-    await lab.wait_until(bound, f"the {role}'s binding is in force")
-    return await lab.control_plane.service_account_token("default", role)
 
 
 class Visitor:

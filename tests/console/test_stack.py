@@ -14,8 +14,9 @@ from playwright.async_api import async_playwright, expect
 from remediator.lab import workloads
 from remediator.lab.lab import Lab
 from remediator.lab.playground import console_link, in_racks_of
+from tests.api.support import person
 from tests.console.chromium import find_chromium
-from tests.console.support import Visitor, token_for
+from tests.console.support import Visitor
 from tests.e2e.support import cordoned, operations
 from tests.safety.support import QUICK_BOOT, UNLIMITED, config, name_of, reaches, returns, run_job
 
@@ -40,7 +41,10 @@ async def lab(tmp_path_factory):
         profiles=[QUICK_BOOT],
         node_labels=in_racks_of(2),
     ) as lab:
-        lab.tokens = {role: await token_for(lab, role) for role in ("viewer", "approver", "admin")}
+        lab.tokens = {
+            role: (await person(lab.control_plane, lab.kube, lab.wait_until, role, role)).token
+            for role in ("viewer", "approver", "admin")
+        }
         await lab.run(workloads.job(workloads.pod("training", node=APPROVED, gpus=8)))
         await run_job(lab, "odd", WAITING, gpus=8, annotations={"training.kubeflow.org/job-name": MARKUP})
         for node in (APPROVED, WAITING):

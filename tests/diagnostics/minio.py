@@ -4,6 +4,8 @@ import asyncio
 import secrets
 from datetime import UTC, datetime, timedelta
 
+import tenacity
+
 from remediator.clients.s3 import Keys, presign, transfer
 from remediator.lab.process import Child
 from remediator.lab.programs import find_programs
@@ -37,4 +39,5 @@ class Minio(Server):
         child = self.children["minio"] = Child(command, self.directory / "minio.log", environment)
         await wait_ready("MinIO", child, f"http://{self._address}/minio/health/cluster")
         url = presign("PUT", self.bucket, REGION, self.keys, datetime.now(UTC), timedelta(hours=1))
-        await asyncio.to_thread(transfer, "PUT", url)
+        # It can answer 503 for a moment longer.
+        await asyncio.to_thread(transfer.retry_with(stop=tenacity.stop_after_delay(120)), "PUT", url)

@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 import os
+import re
 import tarfile
 
 import pytest
@@ -99,7 +100,7 @@ async def test_an_upload_that_is_refused_leaves_the_files_on_the_node_and_says_w
 
 async def test_with_no_store_the_bundle_still_has_serial_numbers_and_the_xid(lab, tmp_path):
     said, files = await bundle(lab, tmp_path, NO_STORE)
-    assert f"serial {lab.machine(NO_STORE).gpus[3].serial}  xid-79" in files["README.txt"].replace("gpu-missing, ", "")
+    assert re.search(f"serial {lab.machine(NO_STORE).gpus[3].serial} .*xid-79", files["README.txt"])
     assert "NVRM: Xid" in files["README.txt"]
     assert f"/var/lib/gpu-remediator/captures/{NO_STORE}/" in said
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from playwright.async_api import Page, async_playwright
 
-from benchmarks.memory import create_all, idle_node
+from benchmarks.stack import Stack, _ready_node, machine_line
 from remediator.clients.kubernetes import Json
 from remediator.core.cluster import HOLD_LABEL, RACK_LABEL
 from remediator.lab.lab import Lab
@@ -42,7 +42,7 @@ def labels(number: int, nodes: int) -> dict[str, str]:
 
 
 def placed(number: int, nodes: int) -> Json:
-    node = idle_node(f"idle-{number}")
+    node = _ready_node(f"idle-{number}")
     node["metadata"]["labels"] |= labels(number, nodes)
     return node
 
@@ -81,9 +81,10 @@ async def main(nodes: int, screenshot: Path | None) -> None:
     with tempfile.TemporaryDirectory() as directory:
         lab = Lab(Path(directory), nodes=FAULTY, config={"pools": pools}, node_labels=lambda _: labels(0, nodes))
         async with lab, async_playwright() as playwright:
-            for name in ("kube-controller-manager", "kube-scheduler"):
-                lab.control_plane.children.pop(name).kill()
-            await create_all(lab, (placed(number, nodes) for number in range(FAULTY, nodes)))
+            await lab.unattended()
+            stack = Stack([], [])
+            stack.lab = lab
+            await stack.create_all(placed(number, nodes) for number in range(FAULTY, nodes))
             for node in lab.nodes:
                 lab.inject(node, "xid-48")
             browser = await playwright.chromium.launch(executable_path=find_chromium())
@@ -92,6 +93,7 @@ async def main(nodes: int, screenshot: Path | None) -> None:
             await page.locator("#figures", has_text=f"{nodes:,}").wait_for(timeout=300_000)
             for name, values in (await measure(lab, page)).items():
                 print(f"{name}: median {statistics.median(values):.0f} ({min(values):.0f} to {max(values):.0f})")
+            print(f"Chromium {browser.version}, {machine_line()}")
             if screenshot:
                 await page.screenshot(path=screenshot)
 

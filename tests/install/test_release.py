@@ -205,7 +205,7 @@ async def uninstalling_keeps_only_the_records(lab):
         assert [name async for each in lab.kube.list(collection) if NAME in (name := each["metadata"]["name"])] == []
     with pytest.raises(NotFound):
         await lab.secret()
-    assert len(await lab.repairs()) == 3
+    assert "Succeeded" in [each.get("status", {}).get("phase") for each in await lab.repairs("gpu-1")]
 
     await lab.kube.delete(f"{CRDS}/noderepairs.{DOMAIN}")
 

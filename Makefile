@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # The real-stack tests mostly wait, so a few workers pay off even on two cores.
 WORKERS ?= 3
 
-.PHONY: demo test test-long soak fuzz lint format generate pin
+.PHONY: demo test test-long soak fuzz bench lint format generate pin
 
 demo: $(INSTALLED)
 	$(BIN)/remediator demo
@@ -23,6 +23,14 @@ soak: $(INSTALLED)
 fuzz: $(INSTALLED)
 	$(BIN)/pip install --quiet atheris==3.0.0
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+# About an hour, on an otherwise idle machine. docs/performance.md gives each part's own command.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.cordon
+	$(BIN)/python -m benchmarks.repair
+	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.memory --nodes 1000 --pods 5000 --open 100 --ended 1000
+	$(BIN)/python -m benchmarks.memory --nodes 10000 --open 1000 --ended 10000
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

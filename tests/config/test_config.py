@@ -17,6 +17,7 @@ from remediator.core.cluster import Node
 from remediator.core.faults import ActionName
 
 DOCS = Path(__file__).parents[2] / "docs"
+GENERATED = "config-keys.md"  # It lists every key, and explains none.
 REQUIRED = 'prometheus: {url: "http://prometheus:9090"}\nwebhook: {tokenFile: /etc/remediator/token}\n'
 
 
@@ -153,7 +154,7 @@ def keys_of(model, prefix=""):
 
 def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text()
-    page += "".join((DOCS / name).read_text() for name in set(re.findall(r"\]\(([\w-]+\.md)", page)))
+    page += "".join((DOCS / name).read_text() for name in set(re.findall(r"\]\(([\w-]+\.md)", page)) - {GENERATED})
     keys = set(keys_of(Config)) - set(keys_of(CatalogSettings))
     assert {key for key in keys if not re.search(rf"`{key}[`.]", page)} == set()
 

@@ -108,7 +108,8 @@ async def edit_node(lab, node, patch):
     plane = lab.control_plane
     headers = {"Authorization": f"Bearer {plane.token}", "Content-Type": "application/merge-patch+json"}
     async with aiohttp.ClientSession(headers=headers, raise_for_status=True) as session:
-        await session.patch(f"{plane.url}/api/v1/nodes/{node}?fieldManager=kubectl", json=patch, ssl=plane.tls)
+        reply = await session.patch(f"{plane.url}/api/v1/nodes/{node}?fieldManager=kubectl", json=patch, ssl=plane.tls)
+        await reply.read()
 
 
 async def uncordon(lab, node):

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -53,7 +54,7 @@ def read_text(path: Path, largest: int) -> str:
         text = raw.decode("cp1252", errors="replace")  # what Excel calls CSV
     if "\0" in text:
         raise InputError(f"{path}: is not a text file; unpack it, or save it as UTF-8 text")
-    return re.sub(r"\r\n?", "\n", text)
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
 
 
 def parse_time(text: str) -> datetime:

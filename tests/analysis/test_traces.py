@@ -90,6 +90,7 @@ def test_a_damaged_trace_is_read_whole_or_refused(data):
         CLEAN.replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("ü", "u\u0308").encode(),
         ("sep=;\nFaults in March\n\n" + CLEAN.replace(",", " ; ") + ";;;\n# the end\n").encode(),
         CLEAN.replace("xid-79", "Xid 79").replace("reset-gpu", "Reset GPU").replace(",3,", ",3.0,").encode(),
     ],

@@ -66,7 +66,7 @@ def known_faults(configs: Iterable[Config]) -> Catalog:
 
 def read_trace(path: Path, catalog: Catalog) -> Trace:
     content = read_text(path, LARGEST_TRACE)
-    if content.lstrip().startswith(("[", "{")):
+    if content.lstrip().startswith(("[", "{")) or path.suffix.lower() == ".json":
         return parse_events(content, str(path))
     return parse_csv(content, str(path), catalog)
 

@@ -55,5 +55,6 @@ class Hardware:
             if injection not in machine.injections:
                 self._ended_at.setdefault(injection, time.time())
         for operation in machine.record:
-            self._under_load.setdefault(operation, any(gpu.workload for gpu in machine.gpus))
+            hit = (gpu for gpu in machine.gpus if gpu.uuid in operation.gpus or not operation.gpus)
+            self._under_load.setdefault(operation, any(gpu.workload for gpu in hit))
         wake_kubelet()

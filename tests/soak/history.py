@@ -142,7 +142,7 @@ class _Reader:
                 self._decisions.append((at, name, body["spec"]["decisions"][-1]["verb"]))
             case "noderepairs", "status", _:
                 status = body["status"]
-                confirmed = frozenset(it["fault"] for it in status.get("evidence", ()) if it["verdict"] == "Confirmed")
+                confirmed = frozenset(it["fault"] for it in status.get("evidence", ()) if "confirmedAt" in it)
                 self._statuses.append((at, name, status["phase"], status["reason"], confirmed))
 
     def history(self, hardware):

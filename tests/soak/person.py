@@ -23,7 +23,7 @@ class Person:
         self.overruled = set()  # the nodes whose faults are now this person's business
         self._storm, self._lab, self._dice = storm, storm.lab, storm.dice("person")
         self._holds, self._cordons = {}, {}  # until when, by node
-        self._paused_until, self._serviced, self._approved = None, {}, {}
+        self._paused_until, self._serviced, self._answered = None, {}, {}
 
     async def attend(self):
         while True:
@@ -68,13 +68,8 @@ class Person:
         node = repair["node"]
         if repair["undecided"]:
             return
-        if repair["phase"] == "AwaitingApproval" and PASSING in self._storm.hardware.critical(node):
-            self._lab.clear(node, PASSING)
-        elif repair["phase"] == "AwaitingApproval" and self._storm.hardware.critical(node):
-            # The phase outlasts an approval for a moment, and spare approvals would blunt the checker.
-            if self._approved.get(asked := (repair["name"], repair["plan"]), 0) < time.monotonic():
-                await self._decide(repair, "approve", plan=repair["plan"])
-                self._approved[asked] = time.monotonic() + 60
+        if repair["phase"] == "AwaitingApproval":
+            await self._consider(repair)
         elif repair["phase"] == "NeedsAttention" and self._storm.hardware.critical(node):
             self._storm.tally["machines fixed by hand"] += 1
             self._lab.clear(node)
@@ -82,6 +77,19 @@ class Person:
             self._serviced[node] = self._in_a_while()
         elif repair["phase"] == "NeedsAttention" and self._serviced.get(node, 0) < time.monotonic():
             await self._decide(repair, "return")
+
+    async def _consider(self, repair):
+        """The phase outlasts an answer for a moment, and spare approvals would blunt the checker."""
+        node, question = repair["node"], (repair["name"], repair["plan"])
+        if self._answered.get(question, 0) > time.monotonic():
+            return
+        faults = self._storm.hardware.critical(node)
+        if PASSING in faults:
+            self._storm.tally["faults that passed"] += 1
+            self._lab.clear(node, PASSING)
+        if faults != [PASSING]:
+            await self._decide(repair, "approve", plan=repair["plan"])
+        self._answered[question] = time.monotonic() + 60
 
     async def _tidy_up(self):
         for node in _due(self._holds):

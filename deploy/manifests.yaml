@@ -40,6 +40,15 @@ spec:
     - expression: variables.controller || oldObject != null || object.spec.purpose == 'request'
       message: a person's NodeCheck has the purpose request
       reason: Forbidden
+    - expression: variables.controller || oldObject != null || !has(object.spec.repair)
+      message: a person's NodeCheck serves no repair
+      reason: Forbidden
+    - expression: "variables.controller || oldObject != null || object.spec.?because.orValue('') == '' || (object.spec.?because.orValue('') + ': ').startsWith('a request by ' + request.userInfo.username + ': ')"
+      message: spec.because must begin with `a request by` and your own user name
+      reason: Forbidden
+    - expression: variables.controller || oldObject == null || (object.spec.?because == oldObject.spec.?because && object.spec.?repair == oldObject.spec.?repair && object.spec.?gpus == oldObject.spec.?gpus)
+      message: only `again` and `cancel` can change
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -71,6 +71,11 @@ labels: {{- merge (dict "app.kubernetes.io/name" "gpu-remediator") .Values.monit
 {{- end -}}
 {{- end -}}
 
+{{/* A value as the controller reads it. Helm holds every number as a float, and would print 1000000 as 1e+06. */}}
+{{- define "remediator.word" -}}
+{{ if kindIs "float64" . }}{{ toJson . }}{{ else }}{{ . }}{{ end }}
+{{- end -}}
+
 {{/* Not empty if the fleet or any pool enforces. */}}
 {{- define "remediator.enforcing" -}}
 {{- range prepend (.Values.config.pools | default list) .Values.config }}{{ if eq (toString .mode) "enforce" }}yes{{ end }}{{ end -}}

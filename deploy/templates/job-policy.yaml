@@ -9,9 +9,12 @@
   {{- $own = append $own (.jobs).image -}}
   {{- $tools = (.checks).images | default dict | values | concat $tools -}}
   {{- range $name, $value := (.checks).ncclEnv -}}
-    {{- if not (kindIs "invalid" $value) }}{{ $tuning = append $tuning (printf "%s=%v" $name $value) }}{{ end -}}
+    {{- if not (kindIs "invalid" $value) }}{{ $tuning = append $tuning (printf "%s=%s" $name (include "remediator.word" $value)) }}{{ end -}}
   {{- end -}}
-  {{- range (.checks).custom }}{{ with . }}{{ $custom = append $custom (append .command .image | toStrings | toRawJson) }}{{ end }}{{ end -}}
+  {{- range (.checks).custom }}{{ with . -}}
+    {{- $words := list }}{{ range append .command .image }}{{ $words = append $words (include "remediator.word" .) }}{{ end -}}
+    {{- $custom = append $custom (toRawJson $words) -}}
+  {{- end }}{{ end -}}
 {{- end -}}
 {{- $pins := dict "customChecks" (uniq $custom | sortAlpha | join "," | printf "[%s]") -}}
 {{- range $name, $list := dict "ownImages" $own "toolImages" $tools "tuning" $tuning -}}

@@ -47,7 +47,9 @@ def redacted(value: Any) -> Any:
         return [redacted(item) for item in value]
     if not isinstance(value, dict):
         return value
-    kept = {key: redacted(item) for key, item in value.items() if key not in _MAY_HOLD_SECRETS}
+    # Elsewhere these are users' own names, such as the label `env`.
+    secret = _MAY_HOLD_SECRETS if value.keys() & {"url", "image"} else ()
+    kept = {key: redacted(item) for key, item in value.items() if key not in secret}
     if isinstance(kept.get("url"), str):
         # A webhook's path is often its password.
         address = urlsplit(kept["url"])

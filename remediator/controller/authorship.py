@@ -22,7 +22,7 @@ def authorship_policies(controller_user: str) -> list[Json]:
     return [
         *_policy("decisions", ["noderepairs"], who | _decision_lists(), _decision_rules()),
         *_policy("orders", ["fleetcontrols"], who, [_order_rule("paused"), _order_rule("breakerReset")]),
-        *_policy("checks", ["nodechecks"], who, [_order_rule("again"), _order_rule("cancel"), _only_requests()]),
+        *_policy("checks", ["nodechecks"], who, [_order_rule("again"), _order_rule("cancel"), *_check_rules()]),
         *_policy(
             "status",
             ["noderepairs/status", "nodechecks/status", "fleetcontrols/status"],
@@ -70,12 +70,19 @@ def _decision_rules() -> list[Json]:
     ]
 
 
-def _only_requests() -> Json:
-    """The other purposes are exempt from some of the limits."""
-    return deny_unless(
-        "variables.controller || oldObject != null || object.spec.purpose == 'request'",
-        "a person's NodeCheck has the purpose request",
-    )
+def _check_rules() -> list[Json]:
+    exempt, because = "variables.controller || oldObject != null", "object.spec.?because.orValue('')"
+    kept = " && ".join(f"object.spec.?{field} == oldObject.spec.?{field}" for field in ("because", "repair", "gpus"))
+    return [
+        # The other purposes are exempt from some of the limits.
+        deny_unless(f"{exempt} || object.spec.purpose == 'request'", "a person's NodeCheck has the purpose request"),
+        deny_unless(f"{exempt} || !has(object.spec.repair)", "a person's NodeCheck serves no repair"),
+        deny_unless(
+            f"{exempt} || {because} == '' || ({because} + ': ').startsWith('a request by ' + {_USER} + ': ')",
+            "spec.because must begin with `a request by` and your own user name",
+        ),
+        deny_unless(f"variables.controller || oldObject == null || ({kept})", "only `again` and `cancel` can change"),
+    ]
 
 
 def _order_rule(field: str) -> Json:

@@ -145,6 +145,7 @@ class Reconciler:
             external_labels={**view.external_labels, **state.policies.config.alerts.labels},
             silence=view.silence if view.silences is not None else None,
             previous=state.last_ended(repair.spec.node_name),
+            rival=state.rival(repair),
             earlier=state.earlier(repair),
             evictions=replies.evictions,
             jobs=state.jobs_of(repair),

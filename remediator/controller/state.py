@@ -93,6 +93,19 @@ class State:
         last = max(ended, key=lambda repair: repair.status.ended_at or repair.created, default=None)
         return last.status if last else None
 
+    def rival(self, repair: Repair) -> str | None:
+        """For a record that was written by hand, under a name of its own, beside the node's open one."""
+        if repair.status.mode is not None or repair.spec.findings:
+            return None
+        uid = repair.spec.node_uid
+        others = (it for it in self.history(repair.spec.node_name) if it.name in self.open and it.name != repair.name)
+        ahead = (
+            it
+            for it in others
+            if it.status.mode or it.spec.findings or (it.created, it.name) < (repair.created, repair.name)
+        )
+        return next((it.name for it in ahead if it.spec.node_uid == uid), None)
+
     def earlier(self, repair: Repair) -> tuple[RepairStatus, ...]:
         """The ended repairs of the same machine or GPUs."""
         names = {name for key in identities(repair.status.machine) for name in self._by_hardware.get(key, ())}

@@ -39,6 +39,7 @@ class Observed:
     snapshot: Snapshot | None = None
     blind: str = "Prometheus has not been asked yet"  # why there is no snapshot
     previous: RepairStatus | None = None  # the last repair of a node of this name
+    rival: str | None = None  # another open repair of this Node, which has the better claim to it
     earlier: tuple[RepairStatus, ...] = ()  # the ended repairs of this machine and its GPUs, under any name
     pods: tuple[Pod, ...] | None = None
     peers: Mapping[str, Peers] = field(default_factory=dict)  # by pod UID

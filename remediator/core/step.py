@@ -80,6 +80,9 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         # A repair whose successor is being burnt in keeps its slot, since it will cordon that node next.
         request = repair.status.request if repair.status.running_attempt else None
         return Result(repair.status.but(held_by=HeldBy.BUSY, reason=reason, request=request))
+    if observed.rival:
+        reason = f"A node has one open repair, and that is {observed.rival}. Give it your decisions instead."
+        return Result(RepairStatus(phase=Phase.CANCELLED, reason=reason, ended_at=now, mode=policy.settings.mode))
     if node.ledger and node.ledger.repair != repair.name:
         return Result(repair.status)  # the marks of a deleted record come off first
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)

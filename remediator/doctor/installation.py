@@ -1,6 +1,7 @@
 """What has to be in Kubernetes: the CRDs, the account's permissions, and what guards its Jobs."""
 
 import asyncio
+import json
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
@@ -104,7 +105,7 @@ async def _policies(site: Site, shipped: list[Json]) -> list[Finding]:
     for manifest in (it for it in shipped if it["kind"] in plurals):
         try:
             installed = await site.kube.get(f"{_POLICIES}/{plurals[manifest['kind']]}/{manifest['metadata']['name']}")
-            findings += _refused_images(site, installed)
+            findings += _refused_images(site, installed) or _other_pins(site, installed, manifest)
         except NotFound:
             missing.add(manifest["metadata"]["name"])
     summary = f"The admission policies {listed(sorted(missing))} are not in force, so nothing holds what they guard."
@@ -118,6 +119,17 @@ def _refused_images(site: Site, policy: Json) -> list[Finding]:
         return []
     summary = f"The admission policy {policy['metadata']['name']} would refuse Jobs with the image {listed(refused)}."
     return [problem(summary, _regrant(site))]
+
+
+def _other_pins(site: Site, installed: Json, wanted: Json) -> list[Finding]:
+    def pins(policy: Json, name: str) -> set[str]:
+        lists = (it["expression"] for it in policy["spec"].get("variables", ()) if it["name"] == name)
+        return {json.dumps(pin) for text in lists for pin in json.loads(text)}
+
+    keys = {"toolImages": "`checks.images`", "tuning": "`checks.ncclEnv`", "customChecks": "`checks.custom`"}
+    stale = [key for name, key in keys.items() if site.enforcing and pins(wanted, name) - pins(installed, name)]
+    summary = f"The admission policy {wanted['metadata']['name']} would refuse the checks that use {listed(stale)}."
+    return [problem(summary, _regrant(site))] if stale else []
 
 
 def _regrant(site: Site) -> str:

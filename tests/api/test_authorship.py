@@ -113,7 +113,14 @@ async def test_a_person_asks_for_and_cancels_a_check_only_as_themselves(cluster)
     )
     with pytest.raises(Forbidden, match="has the purpose request"):
         await cluster.root.create(checks, objects.new_object("NodeCheck", "mine", spec | {"purpose": "validation"}))
+    forgeries = ({"because": "a request by dana"}, {"repair": "gpu-1-0-1"})
+    for forged in forgeries:
+        with pytest.raises(Forbidden, match=r"your own user name|serves no repair"):
+            await cluster.root.create(checks, objects.new_object("NodeCheck", "mine", spec | forged))
     await cluster.root.create(checks, objects.new_object("NodeCheck", "mine", spec | {"purpose": "request"}))
+    for forged in (*forgeries, {"gpus": ["GPU-1"]}):
+        with pytest.raises(Forbidden, match="only `again` and `cancel`"):
+            await cluster.root.patch(f"{checks}/mine", {"spec": forged})
     with pytest.raises(Forbidden, match="your own user name"):
         await cluster.root.patch(f"{checks}/mine", {"spec": {"cancel": {"by": "dana", "at": AT}}})
     with pytest.raises(Forbidden, match="only the controller writes status"):

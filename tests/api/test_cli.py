@@ -238,6 +238,7 @@ async def test_watching_prints_each_change_and_the_end(cluster):
 
 
 async def test_the_shell_completes_node_names(cli, cluster, monkeypatch):
+    monkeypatch.setattr("remediator.cli.cluster._COMPLETION_SECONDS", 120)
     await cluster.repair("gpu-1")
     await cluster.repair("gpu-2", Phase.SUCCEEDED)
     await cluster.node("cpu-1")

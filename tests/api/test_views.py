@@ -212,6 +212,7 @@ def test_nothing_that_opens_a_door_is_published():
     prometheus = {"url": "http://127.0.0.1:9090", "headers": {"X-Key": "hunter2"}}
     assert "hunter2" not in publish(config(prometheus=prometheus), "gpu-remediator").model_dump_json()
     hook = {"pools": [{"url": "https://me:hunter2@hooks.example:8443/hunter2?key=hunter2", "env": {"A": "hunter2"}}]}
+    assert redacted({"labels": {"env": "prod"}}) == {"labels": {"env": "prod"}}
     assert redacted(hook) == {"pools": [{"url": "https://hooks.example:8443"}]}
 
 

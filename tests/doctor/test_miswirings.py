@@ -238,6 +238,8 @@ async def test_a_config_that_the_controller_refused(clinic):
 async def test_an_image_that_was_changed_only_in_the_config(clinic):
     newer = {"jobs": {"image": "images.invalid/remediator:next"}}
     await clinic.finds("permissions", "would refuse Jobs with the image .*:next", "remediator rbac", overlay=newer)
+    tuned = {"checks": {"ncclEnv": {"NCCL_BUFFSIZE": 8388608}}}
+    await clinic.finds("permissions", "would refuse the checks that use `checks.ncclEnv`", "rbac", overlay=tuned)
 
 
 async def test_roles_of_shadow_mode_and_a_namespace_that_refuses_the_jobs(clinic):

@@ -1,6 +1,7 @@
 """Repairs that no alert asks for, and the memory of earlier ones, on the real stack."""
 
 from remediator.clients.kubernetes import StrategicPatch
+from remediator.controller.objects import REPAIRS, new_object
 from tests.e2e.support import actions, cli, cordoned, label, operations
 from tests.safety.support import AUTO, DOMAIN, Stories, leader_runs_on, now, reaches, returns
 
@@ -77,6 +78,22 @@ async def repeat_offender_is_parked_and_returned(lab, node):
     assert (actions(status), await cordoned(lab, node)) == (["quarantine"], True)
     await cli(lab, "return", node)
     await returns(lab, node, "reset-gpu")
+
+
+@story()
+async def hand_written_record_is_no_second_repair(lab, node):
+    async def turned_away():
+        return (await lab.kube.get(f"{REPAIRS}/my-reboot")).get("status")
+
+    lab.inject(node, "xid-79")
+    await reaches(lab, node, "AwaitingApproval")
+    [first] = await lab.repairs(node)
+    request = {"verb": "request", "action": "reboot", "by": "lab-admin", "at": now().isoformat()}
+    spec = {"nodeName": node, "nodeUID": first["spec"]["nodeUID"], "decisions": [request]}
+    await lab.kube.create(REPAIRS, new_object("NodeRepair", "my-reboot", spec))
+    status = await lab.wait_until(turned_away, "the second record is answered")
+    assert (status["phase"], first["metadata"]["name"] in status["reason"]) == ("Cancelled", True)
+    assert operations(lab, node) == []
 
 
 running, test_requests = story.as_test()

@@ -12,7 +12,7 @@ from remediator.config import load_config
 from remediator.install import access
 from tests.install.chart import NAME, PLAIN, ROOT, Refused, chart, config_text, helm, one, parsed, render, template
 
-CUSTOM = {"image": "example.com/burn:1", "command": ["sh", "-c", 'a <b && "$C"', True]}
+CUSTOM = {"image": "example.com/burn:1", "command": ["sh", "-c", 'a <b && "$C"', True, 1_000_000]}
 EVERYTHING = {
     "image": {"repository": "example.com/remediator", "tag": "1.2"},
     "imagePullSecrets": ["registry"],
@@ -24,7 +24,10 @@ EVERYTHING = {
     "networkPolicy": {"from": [{"podSelector": {}}]},
     "controller": {"secrets": ["slack"], "nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]},
     "config": {
-        "checks": {"images": {"dcgm": "example.com/dcgm:1"}, "ncclEnv": {"NCCL_IB_HCA": "mlx5"}},
+        "checks": {
+            "images": {"dcgm": "example.com/dcgm:1"},
+            "ncclEnv": {"NCCL_IB_HCA": "mlx5", "NCCL_BUFFSIZE": 8388608},
+        },
         "providers": [
             {"name": "karpenter", "karpenter": {}},
             {"name": "here", "clusterApi": {"namespace": "machines", "cluster": "a"}},

@@ -89,6 +89,11 @@ def test_a_fault_that_hides_from_validation_hits_again_and_gets_the_next_rung():
     assert outcome.hours_to_return[0] > 2
 
 
+def test_people_end_the_reboot_loop_of_a_policy_without_a_memory():
+    outcome = after("always-reboot", "xid-79", cure=ActionName.REPLACE, takes=10 * HOUR, hides_for=HOUR)
+    assert (dict(outcome.actions), outcome.by_hand, outcome.still_out) == ({"reboot": 4}, 1, 0)
+
+
 @pytest.mark.parametrize(("reports", "least", "most", "pages"), [("false", 12, 14, 1), ("true", 0, 1.3, 0)])
 def test_a_job_that_lives_is_waited_for_until_its_checkpoint_or_the_deadline(reports, least, most, pages):
     outcome = after("default-auto", "remap-pending", f"jobs.reportsCheckpoints={reports}", cure=ActionName.RESET_GPU)

@@ -108,6 +108,7 @@ class PeopleAssumptions(Settings):
     spread: float = _about(1, "sigma of these lognormal times, and of failures.handsOn", ge=0, le=3)
     notices: Duration = _about(timedelta(minutes=30), "from a fault that raises no alert to its page")
     reboot: Duration = _about(timedelta(minutes=30), "to diagnose and drain a node by hand before rebooting it")
+    step_in_after: int = _about(3, "times that one node's fault shows again before they take it over", ge=1, le=20)
     one_page_within: Duration = _about(timedelta(minutes=5), "calls this soon after a page are part of it")
 
     @model_validator(mode="after")

@@ -37,6 +37,7 @@ class _Case:
 
     ailments: dict[str, tuple[Failure, Fault]] = field(default_factory=dict)
     struck: list[datetime] = field(default_factory=list)
+    relapses: int = 0
     paged: bool = False
     hands_on_since: datetime | None = None
     booting: bool = False  # the work by hand is done
@@ -91,9 +92,16 @@ class Simulation(Witness):
         machine.faults[fault.key], case.ailments[fault.key] = fault, (failure, fault)
         self._show(machine, failure, fault)
 
-    def _show(self, machine: Machine, failure: Failure, fault: Fault) -> None:
-        if not fault.active or machine.faults.get(fault.key) is not fault:
+    def _relapse(self, machine: Machine, case: _Case, failure: Failure, fault: Fault) -> None:
+        if not fault.active or machine.faults.get(fault.key) is not fault or case.hands_on_since:
             return
+        self._show(machine, failure, fault)
+        # A policy without a memory would reboot broken hardware for ever.
+        case.relapses += 1
+        if case.relapses >= self._assumed.people.step_in_after:
+            self._call_for_hands(machine)
+
+    def _show(self, machine: Machine, failure: Failure, fault: Fault) -> None:
         now, engine = self.world.now, self.engine
         fault.occur(now)
         if failure.real:
@@ -124,7 +132,9 @@ class Simulation(Witness):
         for failure, fault in case.ailments.values():
             if fault.recurs_in is not None and machine.node.ready and machine.reports:
                 fault.recurs_in = None
-                self.engine.at(now + (failure.hides_for or _SHOWS_AGAIN), partial(self._show, machine, failure, fault))
+                self.engine.at(
+                    now + (failure.hides_for or _SHOWS_AGAIN), partial(self._relapse, machine, case, failure, fault)
+                )
         if case.booting and machine.node.ready:
             self._hand_back(machine, case)
         elif case.hands_on_since:

@@ -16,8 +16,9 @@ from remediator.analysis.world.world import World
 from remediator.core.effects import Announce
 from remediator.core.record import HeldBy, Phase, Repair
 
-# What any step of a Job takes here: to get a pod, or to run.
-JOB_STEP = timedelta(seconds=10)
+_JOB_STARTS = timedelta(seconds=20)
+# A Job gets its pod and then runs; a kubelet starts and then is Ready. No decision falls in between.
+_STAGES = 2
 
 # Some waits end with the passing of samples, for which a step names no time.
 _POLL = timedelta(seconds=90)
@@ -111,7 +112,7 @@ class Engine(Driver):
         if machine:
             if self._advanced.get(name) != world.now:
                 self._advanced[name] = world.now
-                world.advance([machine])
+                world.advance([machine] * _STAGES)
             self._notice(machine)
         repairs, here = world.open_on(name), {name: machine} if machine else {}
         asked = [self._questions.get(repair.name, (name, frozenset())) for repair in repairs]
@@ -123,7 +124,7 @@ class Engine(Driver):
         times = [self._attend(repair) for repair in repairs]
         if machine:
             working = any(job.under_way for job in world.jobs_on(name))
-            times += [machine.due(), world.now + JOB_STEP if working else None]
+            times += [machine.due(), world.now + _JOB_STARTS if working else None]
             if self._narrowing:
                 self._narrowing.update(machine, [self._requests.get(repair.name) for repair in repairs])
         self._set_alarm(name, min(filter(None, times), default=None))

@@ -214,9 +214,9 @@ class Machine:
         self.uuids = tuple(f"GPU-{next(_serial)}-{at}" if old == uuid else old for at, old in enumerate(self.uuids))
 
     def due(self) -> datetime | None:
-        """When `advance` next has something to do."""
+        """When its next pod is gone, or its boot is complete."""
         times = [work.pod.gone_by for work in self.work.values() if self.node.ready and not work.stuck]
-        times.append(self._boot_due(self.booting_since) if self.booting_since and self.boots else None)
+        times.append(self.booting_since + self.boot_takes if self.booting_since and self.boots else None)
         return min(filter(None, times), default=None)
 
     def _boot_due(self, since: datetime) -> datetime:

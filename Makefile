@@ -31,6 +31,9 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.memory --nodes 1000 --pods 5000 --open 100 --ended 1000
 	$(BIN)/python -m benchmarks.memory --nodes 10000 --open 1000 --ended 10000
+	$(BIN)/python -m benchmarks.console
+	$(BIN)/python -m benchmarks.analysis year
+	$(BIN)/python -m benchmarks.analysis backtest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

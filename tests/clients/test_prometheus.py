@@ -270,7 +270,7 @@ JSON = st.recursive(
 @given(st.sampled_from(["vector", "matrix", "scalar", "string"]), JSON)
 def test_any_result_is_a_usable_answer_or_a_clear_error(kind, result):
     try:
-        answer = prometheus._answer({"status": "success", "data": {"resultType": kind, "result": result}})
+        answer = prometheus.answer_from({"status": "success", "data": {"resultType": kind, "result": result}})
     except EndpointError:
         return
     assert all(isinstance(series.value, float) for series in answer.series)

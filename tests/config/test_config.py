@@ -156,7 +156,9 @@ def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text()
     page += "".join((DOCS / name).read_text() for name in set(re.findall(r"\]\(([\w-]+\.md)", page)) - {GENERATED})
     keys = set(keys_of(Config)) - set(keys_of(CatalogSettings))
-    assert {key for key in keys if not re.search(rf"`{key}[`.]", page)} == set()
+    # These sections' own pages list their keys without the prefix.
+    short = {key: re.sub(r"^(checks|notifications)\.", "", key) for key in keys}
+    assert {key for key in keys if not re.search(rf"`({key}|{short[key]})[`.]", page)} == set()
 
 
 def test_the_documented_config_loads(written):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from remediator.core.cluster import HOLD_LABEL, Condition, Node
+from remediator.core.faults import Source
 from remediator.core.record import HeldBy, Phase, Repair
 
 CONDITION = "GpuRepair"
@@ -25,9 +26,10 @@ def wanted_condition(node: Node, newest: Repair | None, *, enforcing: bool) -> C
 
 
 def _is_under_repair(node: Node, repair: Repair) -> bool:
+    """A node that only waits its turn is left untouched, unless a detector waits to hear that its request is in."""
     status = repair.status
-    planned = status.plan is not None and status.plan.action.takes_node_out and status.phase is not Phase.WATCHING
-    return not status.phase.ended and (node.isolated or planned)
+    asked = status.phase is not Phase.WATCHING and any(item.source is Source.DETECTOR for item in status.confirmed)
+    return not status.phase.ended and (node.isolated or status.cordoned_at is not None or asked)
 
 
 def _reason(repair: Repair) -> str:

@@ -188,7 +188,8 @@ async def max_unavailable_holds_the_second_node_until_the_first_is_back(lab, fir
     await cli(lab, "approve", first)
     await wait_phase(lab, first, "Succeeded", number=1)
     await lab.wait_until(lambda: cordoned(lab, second), "the second is cordoned")
-    assert writes(lab, "nodes", name=first)[-1].at < writes(lab, "nodes", name=second)[0].at
+    released = [each for each in writes(lab, "nodes", name=first) if each.resource == "nodes"][-1]
+    assert released.at < writes(lab, "nodes", name=second)[0].at
 
 
 @stories.each()

@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 
 test: lint
 	$(BIN)/python -m tests.prefetch
-	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 test-long: $(INSTALLED)
 	$(BIN)/pytest -q -m long

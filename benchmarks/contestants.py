@@ -60,6 +60,7 @@ async def floor(stack: Stack) -> AsyncIterator[Running]:
 @asynccontextmanager
 async def robusta(stack: Stack) -> AsyncIterator[Running]:
     home, port = stack.lab.directory.controller / "robusta", Port()
+    await stack.lab.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "robusta"}})
     (home / "defaults/bench_actions").mkdir(parents=True)
     (home / "defaults/pyproject.toml").write_text('[tool.poetry]\nname = "bench_actions"\n')
     (home / "defaults/bench_actions/__init__.py").touch()

@@ -1,6 +1,32 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+# Labs with many busy nodes. Side by side on two cores, their scrapes time out, so one worker runs them in turn.
+CROWDED = (
+    "e2e/test_faults.py",
+    "safety/test_workloads.py",
+    "safety/test_people.py",
+    "providers/test_ladder.py",
+    "checks/test_stack.py",
+    "e2e/test_repair.py",
+    "soak/test_soak.py",
+)
+# These mostly wait. Started early, they leave quick files for the end, when one worker would otherwise wait alone.
+SLOW = ("safety/", "e2e/", "doctor/", "observe/", "console/", "install/", "lab/")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps each file on one worker and in its order, since its tests share a lab."""
+
+    def file_of(item):
+        return item.nodeid.partition("::")[0].removeprefix("tests/")
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("crowded" if file_of(item) in CROWDED else file_of(item)))
+    items.sort(key=lambda item: (file_of(item) not in CROWDED, not file_of(item).startswith(SLOW)))

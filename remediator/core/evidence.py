@@ -148,7 +148,10 @@ def _passes(turn: Turn, snapshot: Snapshot, subject: Subject, remedy: Remedy, af
 def _add_details(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
     turn.questions.add(Question(Topic.DETAILS, item.fault))
     details = snapshot.details.get((turn.node.name, item.fault))
-    if details is None:
+    # Read in the middle of an evaluation, they are from the one before, which had not seen the fault.
+    early = item.source is Source.PROMETHEUS and item.occurred_at is not None and snapshot.at < item.occurred_at
+    if details is None or early:
+        turn.wants_snapshot |= details is not None
         return
     since = (item.occurred_at or turn.now) - PIPELINE_LAG
     pods = {tenant.pod for tenant in details.tenants if item.uuid in (tenant.uuid, None) and tenant.last_seen >= since}

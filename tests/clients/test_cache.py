@@ -98,8 +98,8 @@ async def test_what_is_absorbed_during_a_list_outlives_it(kube, maps, monkeypatc
         await kube.create(maps, config_map(name, name))
     pages = kube.pages
 
-    async def pages_with_writes_between(*arguments):
-        async for page in pages(*arguments):
+    async def pages_with_writes_between(*arguments, **options):
+        async for page in pages(*arguments, **options):
             yield page
             if page["metadata"].get("continue"):
                 cache.absorb(await kube.patch(f"{maps}/b", {"data": {"value": "newer"}}))

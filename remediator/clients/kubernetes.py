@@ -15,6 +15,7 @@ from typing import Any
 
 import aiohttp
 import tenacity
+from pydantic_core import from_json
 
 from remediator.clients.kube_credentials import Access, Credentials
 from remediator.clients.kube_errors import (
@@ -260,7 +261,7 @@ def _delete_options(uid: str | None, grace_seconds: int | None) -> Json:
 
 def _decode(data: bytes | bytearray) -> Json:
     with suppress(ValueError, RecursionError):
-        if isinstance(decoded := json.loads(data), dict):
+        if isinstance(decoded := from_json(data, cache_strings="keys"), dict):
             return decoded
     raise Unavailable("the reply is not JSON; is this address a Kubernetes API server?")
 
@@ -301,7 +302,7 @@ def _session(limit: int) -> aiohttp.ClientSession:
 def _make_room_for_watches() -> None:
     """Each watch is a connection, and there may be a thousand."""
     # asyncio gives every TLS connection a 256 KiB buffer and has no setting for it. A TLS record is 16 KiB.
-    asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
+    asyncio.sslproto.SSLProtocol.max_size = 17 * 1024
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
     if 0 <= soft < wanted:

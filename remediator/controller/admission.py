@@ -15,7 +15,7 @@ from remediator.controller.feed import View
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
 from remediator.core.admit import Claim, Loan, admit
-from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
+from remediator.core.breaker import Fleet, Member, Onset, onsets, with_stand_ins
 from remediator.core.calls import departing
 from remediator.core.fleet import FLEET_NAME, FleetControl, FleetStatus
 from remediator.core.observed import Denial, Grant
@@ -40,6 +40,8 @@ class Admission:
         self._requests: dict[str, Request | None] = {}
         self._due = asyncio.Event()
         self._problem: str | None = None
+        self._onsets: dict[str, dict[str, Onset]] = {}
+        self._onsets_from: object = None
 
     def poke(self) -> None:
         self._due.set()
@@ -68,7 +70,8 @@ class Admission:
                 await self._decide(self._next_view)
             # A decision costs more as the fleet and the queue grow, and then more requests are gathered for the next.
             took = time.monotonic() - began
-            await asyncio.sleep(min(3 * took, _LONGEST_BATCHING_SECONDS) if took > _CHEAP_SECONDS else 0)
+            pause = min(3 * took, _LONGEST_BATCHING_SECONDS) if took > _CHEAP_SECONDS else 0
+            await asyncio.sleep(_LONGEST_BATCHING_SECONDS if self._state.rush.on else pause)
 
     async def _decide(self, view: View) -> None:
         burn_ins, loans, asked = self.slots.requests()
@@ -144,12 +147,18 @@ class Admission:
             for repair in state.open.values()
             if repair.status.running_attempt or (repair.status.validation and repair.status.validation.attempt)
         }
-        faults = {
-            name: onsets(sightings, state.policies.for_node(member.node), now, acting.get(name))
-            for name, sightings in (view.snapshot.sightings if view.snapshot else {}).items()
-            if (member := state.members.get(name))
-        }
-        casualties = with_stand_ins(self.slots.with_failures(faults), state.open.values())
+        # A burst asks for many decisions on one view, and dating every fault is most of a decision's cost.
+        inputs = view, state.policies, acting, len(state.members)
+        if inputs != self._onsets_from:
+            self._onsets_from, self._onsets = (
+                inputs,
+                {
+                    name: onsets(sightings, state.policies.for_node(member.node), now, acting.get(name))
+                    for name, sightings in (view.snapshot.sightings if view.snapshot else {}).items()
+                    if (member := state.members.get(name))
+                },
+            )
+        casualties = with_stand_ins(self.slots.with_failures(self._onsets), state.open.values())
         return Fleet(control, state.members, casualties, frozenset(acting))
 
 

@@ -7,7 +7,7 @@ from remediator.controller.objects import now
 from remediator.core.record import Repair
 
 _BURST = 32
-_QUIET = timedelta(seconds=1)
+_QUIET = timedelta(seconds=2)
 # No rush is longer than this, and as much time again passes before the next.
 _LONGEST = timedelta(seconds=30)
 RETRY_SECONDS = 0.5

@@ -1,6 +1,7 @@
 """The whole service in one process: the HTTP routes on every replica, the controller on the leader."""
 
 import asyncio
+import gc
 import secrets
 import signal
 import socket
@@ -43,6 +44,10 @@ async def serve(
     policies = Policies(load_config(config_file))
     read_token(policies.config.webhook.token_file)
     certificate = Certificate(policies.config.api.tls) if policies.config.api.tls else None
+
+    # The caches are large and hold no cycles. At Python's default pace, collecting is a quarter of a burst's work.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
     async with connect(kubeconfig, context) as kube:
         state = State(kube, policies)

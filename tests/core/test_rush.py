@@ -35,7 +35,7 @@ def test_only_what_follows_the_bursts_own_cordons_waits(clock):
     older = cordoned.but(status=cordoned.status.but(cordoned_at=START - timedelta(seconds=1)))
     cancelled = cordoned.but(spec=NEW.spec.but(decisions=(Decision(verb="cancel", by="ana", at=START),)))
     assert [rush.defers(repair) for repair in (cordoned, NEW, older, cancelled)] == [True, False, False, False]
-    clock[0] += timedelta(seconds=1)
+    clock[0] += timedelta(seconds=2)
     assert not rush.defers(cordoned)
 
 

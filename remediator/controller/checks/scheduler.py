@@ -49,6 +49,7 @@ class Scheduler:
     async def follow_nodes(self) -> None:
         while True:
             await self._due.wait()
+            await self._state.rush.over()
             self._due.clear()
             names, self._changed = self._changed, set()
             try:

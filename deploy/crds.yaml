@@ -743,6 +743,36 @@ spec:
                         type: string
                       blockedBy:
                         type: string
+                      leftAt:
+                        format: date-time
+                        type: string
+                    required:
+                      - pod
+                      - standing
+                    type: object
+                  type: array
+                lost:
+                  description: Dead pods that ended by themselves, before any drain.
+                  items:
+                    properties:
+                      pod:
+                        type: string
+                      gpus:
+                        type: integer
+                      standing:
+                        type: string
+                      gang:
+                        type: string
+                      gangGpus:
+                        type: integer
+                      checkpointAt:
+                        format: date-time
+                        type: string
+                      blockedBy:
+                        type: string
+                      leftAt:
+                        format: date-time
+                        type: string
                     required:
                       - pod
                       - standing

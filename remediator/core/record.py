@@ -364,6 +364,7 @@ class Workload(Stored):
     gang_gpus: int | None = None
     checkpoint_at: datetime | None = None
     blocked_by: str | None = None
+    left_at: datetime | None = None
 
 
 class CaptureReport(Stored):
@@ -424,6 +425,7 @@ class RepairStatus(Stored):
     captures: tuple[Capture, ...] = ()
     validation: Validation | None = None
     workloads: tuple[Workload, ...] = ()
+    lost: tuple[Workload, ...] = Field((), description="Dead pods that ended by themselves, before any drain.")
     tenants: tuple[Tenant, ...] = ()
     successor: Successor | None = None
     baseline: Baseline | None = None

@@ -51,6 +51,7 @@ from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.validation import validate
 from remediator.core.workloads import DEADLINE_ANNOTATION, MOVE_ANNOTATION
 
+NODE_DELETED = "The Node was deleted."
 AVOID_TAINT = {"key": f"{DOMAIN}/degraded", "effect": "PreferNoSchedule"}
 OUT_OF_SERVICE_TAINT = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}
 
@@ -204,7 +205,7 @@ def _abandon(turn: Turn) -> None:
     spent = [entry.but(overruled=False) for entry in overruled(turn.repair, turn.now)]
     turn.set(spent=merged(turn.status.spent, spent), closing=None, validation=None, last_disrupted_at=None)
     turn.set(ended_at=turn.now)
-    _hold(turn, Hold(Phase.CANCELLED, None, "The Node was deleted."))
+    _hold(turn, Hold(Phase.CANCELLED, None, NODE_DELETED))
 
 
 def _hold(turn: Turn, hold: Hold) -> None:

@@ -156,6 +156,9 @@ def record_workloads(turn: Turn, plan: Plan) -> None:
         )
     ranked = sorted(seen.values(), key=lambda workload: (not workload.blocked_by, -workload.gpus, workload.pod))
     if ranked or not turn.status.attempts:
+        ended = (it for it in turn.status.workloads if it.standing == Standing.DEAD and it.pod not in seen)
+        lost = (it.but(left_at=turn.now) for it in ended if not turn.status.attempts)
+        turn.set(lost=(*turn.status.lost, *lost)[:MAX_WORKLOADS])
         turn.set(workloads=tuple(ranked[:MAX_WORKLOADS]))
 
 

@@ -56,6 +56,7 @@ class ControlPlane(Server):
         """`audit` holds audit policy rules that come before the lab's own, which log the metadata of every write."""
         super().__init__(directory)
         self._audit_policy = _AUDIT_POLICY | {"rules": [*audit, *_AUDIT_POLICY["rules"]]}
+        self._audited, self._writes = 0, list[Write]()
         self._workload_programs = _WORKLOAD_PROGRAMS if workloads else ()
         self._tokens = {user: secrets.token_hex(16) for user in (ADMIN, KUBELET, *_WORKLOAD_PROGRAMS)}
         self._key, self.ca_file = self.directory / "server.key", self.directory / "server.crt"
@@ -94,9 +95,14 @@ class ControlPlane(Server):
 
     def writes(self, user: str | None = None) -> list[Write]:
         """Every write that was asked of the API server, refused ones and dry runs included."""
-        lines = (self.directory / "audit.log").read_text().split("\n")[:-1]  # the last may be half written
-        writes = (_read_write(line) for line in lines if user is None or user in line)
-        return [write for write in writes if user in (None, write.user) and write.verb not in ("get", "list", "watch")]
+        # Each line is read once: this is polled on the loop that also has to answer the scrapes in time.
+        with (self.directory / "audit.log").open("rb") as log:
+            log.seek(self._audited)
+            *lines, half_written = log.read().split(b"\n")
+            self._audited = log.tell() - len(half_written)
+        entries = (_read_write(line.decode()) for line in lines)
+        self._writes += (entry for entry in entries if entry.verb not in ("get", "list", "watch"))
+        return [write for write in self._writes if user in (None, write.user)]
 
     @property
     def _authorization(self) -> dict[str, str]:

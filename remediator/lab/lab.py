@@ -168,7 +168,7 @@ class Lab:
 
     async def repairs(self, node: str | None = None) -> list[Json]:
         """The NodeRepairs, oldest first."""
-        repairs = [each async for each in self.kube.list(REPAIRS) if node in (None, each["spec"]["nodeName"])]
+        repairs = [each async for each in self.kube.list(REPAIRS, field_selector=node and f"spec.nodeName={node}")]
         return sorted(repairs, key=lambda each: each["metadata"]["creationTimestamp"])
 
     def controller_writes(self) -> list[Write]:

@@ -129,6 +129,30 @@ def test_a_stalled_gang_is_counted_once_and_under_its_namespace(tmp_path):
     assert dict(picked(report["phases"], "phase", "medianHours"))["AwaitingApproval"] == pytest.approx(2, rel=0.01)
 
 
+def test_a_gang_whose_dead_pod_ends_by_itself_stalled_until_then(tmp_path):
+    world = World()
+    machine, gang = world.fleet[0], {"pod": {"labels": {"jobset.sigs.k8s.io/jobset-name": "llm"}}, "gang_gpus": 1024}
+    work = machine.start_pod("llm", START, gpus=range(4), **gang)
+    world.inject(machine, "xid-79", cured_by="reboot")
+    world.run("1m")
+    world.run("59m", step="1m")
+    machine.finish(work)
+    repair(world, machine, "xid-79", wait="2h", cured_by="reboot")
+    report = result_of("report", "--file", dump(world, tmp_path / "gang.json"), *MARCH)
+    assert picked(report["gpuHours"], "namespace", "gang") == [("team", pytest.approx(1020, rel=0.02))]
+
+
+def test_a_deleted_node_is_nobody_overruling(tmp_path):
+    world = World()
+    repair(world, world.fleet[0], "xid-79", cured_by="reboot")
+    world.inject(world.fleet[1], "xid-79")
+    world.reach(world.fleet[1], Phase.AWAITING_APPROVAL)
+    world.delete(world.fleet[1])
+    world.run("1m")
+    report = result_of("report", "--file", dump(world, tmp_path / "gone.json"), *MARCH)
+    assert picked(report["auto"], "approved", "overruled") == [(1, 0)]
+
+
 def test_yaml_with_nodes_holes_and_a_bad_record(month, tmp_path):
     items = [item for item in json.loads(month.read_text())["items"] if item["spec"]["nodeName"] == "n5"]
     metadata = {"name": "n5", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z", "labels": {MODEL: "H100"}}
@@ -156,3 +180,40 @@ def test_yaml_with_nodes_holes_and_a_bad_record(month, tmp_path):
 def test_bad_input_is_named(tmp_path, content, arguments, cause):
     (tmp_path / "records").write_text(content)
     assert cause in refusal_of("report", "--file", tmp_path / "records", *arguments)
+
+
+def test_a_file_lasts_until_its_nodes_last_heartbeat(month, tmp_path):
+    ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-04-02T00:00:00Z"}
+    metadata = {"name": "n7", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z"}
+    node = {"kind": "Node", "metadata": metadata, "status": {"conditions": [ready]}}
+    (tmp_path / "r.json").write_text(json.dumps([*json.loads(month.read_text())["items"], node]))
+    report = result_of("report", "--file", tmp_path / "r.json", *MARCH)
+    assert report["coverage"] == pytest.approx(29.5 / 30, rel=0.001)
+    assert dict(picked(report["phases"], "phase", "hours"))["NeedsAttention"] > 25 * 24
+
+
+INSTALLED = {"kind": "FleetControl", "metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}}
+
+
+def numbered(month, uid, number, day):
+    record = json.loads(json.dumps(json.loads(month.read_text())["items"][0]).replace("2026-03-01", day))
+    record["metadata"]["name"], record["spec"]["nodeUID"] = f"{uid}-{number}", uid
+    return record
+
+
+def test_a_record_that_followed_a_successor_leaves_no_hole(month, tmp_path):
+    moved = numbered(month, "old", 2, "2026-03-25")
+    moved["spec"]["nodeUID"] = "new"
+    call = {"provider": "p", "kind": "clusterApi", "timeLimitSeconds": 1, "nodeName": "n0", "nodeUID": "old"}
+    moved["status"]["attempts"][0]["call"] = call
+    items = [INSTALLED, numbered(month, "old", 1, "2026-03-20"), moved, numbered(month, "new", 3, "2026-04-02")]
+    (tmp_path / "r.json").write_text(json.dumps(items))
+    report = result_of("report", "--file", tmp_path / "r.json", *MARCH, "--gpus", 8)
+    assert (report["coverage"], report["records"], len(report["notes"])) == (1, 2, 1)
+
+
+def test_an_old_record_that_is_kept_as_its_nodes_newest_does_not_cover_what_was_deleted(month, tmp_path):
+    kept = [("a", 1, "2026-03-02"), ("b", 40, "2026-03-28"), ("b", 41, "2026-04-02")]
+    (tmp_path / "r.json").write_text(json.dumps([INSTALLED, *(numbered(month, *one) for one in kept)]))
+    report = result_of("report", "--file", tmp_path / "r.json", *MARCH)
+    assert (report["coverage"], report["failures"]) == (pytest.approx(2.5 / 30, rel=0.001), 1)

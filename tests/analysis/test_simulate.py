@@ -188,3 +188,17 @@ def test_a_trace_is_replayed(tmp_path):
 )
 def test_bad_input_is_named(arguments, cause):
     assert cause in refusal_of("simulate", *arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("config", "note"),
+    [
+        ("nodes: {selector: pool=train}", "manages none of the simulated nodes"),
+        ("pools: [{name: train, selector: pool=train}]", "No pool of"),
+    ],
+)
+def test_a_config_that_does_not_reach_the_simulated_nodes_is_named(tmp_path, config, note):
+    (tmp_path / "mine.yaml").write_text(config)
+    arguments = ("simulate", "--config", tmp_path / "mine.yaml", "--nodes", 2, "--days", 1)
+    assert note in result_of(*arguments)["notes"][0]
+    assert note not in str(result_of(*arguments, "--set", "fleet.labels=pool:train")["notes"])

@@ -51,11 +51,19 @@ async def has_weighed(lab, node, *faults):
 
 
 async def stays_closed(lab, node):
-    """Neither the alert's repeat nor the sweep opens another repair."""
-    alerts = await firing(lab, node)
-    assert (await post(lab, payload(*alerts)))[1] == {"repeat": len(alerts)}
+    """Neither the alert's repeat nor the sweep brings the fault back.
+
+    One failed scrape makes the alert begin anew, and that gets a record, which must find the fault answered.
+    """
+
+    async def later_records():
+        later = [each.get("status", {}) for each in (await lab.repairs(node))[1:]]
+        return all(each.get("phase", "Verifying") != "Verifying" for each in later) and {"all": later}
+
+    assert (await post(lab, payload(*await firing(lab, node))))[0] == 200
     await leader_runs_on(lab)
-    assert len(await lab.repairs(node)) == 1
+    later = (await lab.wait_until(later_records, "every later record has its verdict"))["all"]
+    assert [each["reason"] for each in later if "plan" in each or "cordonedAt" in each] == []
 
 
 @story({"consent": {"remindAfter": "2s"}})

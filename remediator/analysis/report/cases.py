@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from remediator.core.faults import Source
 from remediator.core.record import MAX_TIMELINE, Attempt, Decision, MachineFacts, Outcome, Phase, Repair, Workload
+from remediator.core.step import NODE_DELETED
 
 # A fault that returns this soon was not fixed.
 COMES_BACK_WITHIN = timedelta(days=7)
@@ -96,9 +97,9 @@ def case_of(repair: Repair) -> Case:
         ],
         stays=stays,
         attempts=attempts,
-        workloads=status.workloads,
+        workloads=(*status.workloads, *status.lost),
         approved=any(attempt.consent.startswith("approved by") for attempt in attempts),
-        overruled=status.phase is Phase.CANCELLED
+        overruled=(status.phase is Phase.CANCELLED and status.reason != NODE_DELETED)
         or any(decision.verb in ("reject", "cancel") or _chose_otherwise(decision) for decision in decisions),
         needed_a_person=any(stay.phase is Phase.NEEDS_ATTENTION for stay in stays),
         parked=status.parked_at is not None and not status.phase.ended,

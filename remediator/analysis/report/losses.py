@@ -60,14 +60,14 @@ def _hours_out(case: Case, period: Period) -> float:
 
 
 def _stalls(case: Case, period: Period) -> dict[tuple[str, str], tuple[datetime, datetime, int]]:
-    """From the fault until its dead pod was evicted, for the gang's GPUs on other nodes."""
+    """From the fault until its dead pod ended or was evicted, for the gang's GPUs on other nodes."""
     start = min((symptom.at for symptom in case.symptoms), default=case.began)
     end = next((stay.start for stay in case.stays if stay.phase in _EVICTED_BY), case.ended or period.end)
     here: Counter[tuple[str, str]] = Counter()
     for workload in case.workloads:
         here[_namespace(workload.pod), workload.gang or ""] += workload.gpus
     return {
-        gang: (start, end, max(0, workload.gang_gpus - here[gang]))
+        gang: (start, min(end, workload.left_at or end), max(0, workload.gang_gpus - here[gang]))
         for workload in case.workloads
         if workload.standing == Standing.DEAD and workload.gang_gpus
         for gang in [(_namespace(workload.pod), workload.gang or "")]

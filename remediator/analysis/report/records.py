@@ -32,21 +32,44 @@ class Records:
         self.gpus: Counter[str | None] = Counter()  # of today's fleet, by model
         self.installed: datetime | None = None
         self.read_at: datetime | None = None  # unknown for a file
+        self.heartbeat: datetime | None = None  # the Nodes' latest, which dates a file
         self.unreadable: list[str] = []
         self._nodes: set[str] = set()
-        self._sequences: dict[str, set[int]] = defaultdict(set)
+        self._numbered: dict[str, dict[int, Case]] = defaultdict(dict)  # by the Node's UID
+        self._inherited: dict[str, int] = {}  # a successor's records go on from the number of the one that it took over
 
     @property
     def collected(self) -> int:
         """A node's records are numbered, so those that have been deleted show as holes."""
-        return sum(max(numbers) - len(numbers) for numbers in self._sequences.values() if 0 not in numbers)
+        return sum(missing for missing, _ in self._holes())
+
+    @property
+    def complete_since(self) -> datetime | None:
+        """None if nothing has been deleted. The oldest go first, but a node's newest stays however old it is."""
+        if not (after_holes := [case.began for _, case in self._holes()]):
+            return None
+        superseded = (case for cases in self._numbered.values() for _, case in sorted(cases.items())[:-1])
+        return min([max(after_holes), *(case.began for case in superseded)])
+
+    def _holes(self) -> Iterator[tuple[int, Case]]:
+        """How many records are missing just before each of these."""
+        for uid, cases in self._numbered.items():
+            before = self._inherited.get(uid, 0)
+            for number in sorted(cases) if 0 not in cases else ():
+                if number > before + 1:
+                    yield number - before - 1, cases[number]
+                before = max(before, number)
 
     def add(self, kind: object, raw: Json) -> None:
         try:
             if kind == "NodeRepair":
                 repair = objects.repair_from(raw)
-                self.cases[repair.name] = case_of(repair)
-                self._sequences[repair.spec.node_uid].add(repair.sequence)
+                self.cases[repair.name] = case = case_of(repair)
+                uid, calls = repair.spec.node_uid, (attempt.call for attempt in repair.status.attempts)
+                first_uid = next((call.node_uid for call in calls if call), uid)
+                self._numbered[first_uid][repair.sequence] = case
+                if first_uid != uid:
+                    self._inherited[uid] = repair.sequence
             elif kind == "Node":
                 self._add_node(raw)
             elif kind == "FleetControl":
@@ -58,6 +81,10 @@ class Records:
 
     def _add_node(self, raw: Json) -> None:
         node = objects.node_from(raw)
+        for condition in raw.get("status", {}).get("conditions") or ():
+            if written := condition.get("lastHeartbeatTime"):
+                beat = datetime.fromisoformat(str(written)).astimezone(UTC)
+                self.heartbeat = max(beat, self.heartbeat or beat)
         # Capacity counts MIG and time slices, and the label counts cards.
         count = node.labels.get(_GPU_COUNT_LABEL, "")
         gpus = int(count) if count.isdecimal() and int(count) else sum(node.capacity.values())

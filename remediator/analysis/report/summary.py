@@ -22,7 +22,7 @@ def summarise(records: Records, period: Period, gpus: int | None, jobs: Sequence
     every = sorted(records.cases.values(), key=lambda case: (case.began, case.name))
     mark_comebacks(every)
     covered, gpus = _covered(records, every, period), gpus or records.gpus.total()
-    cases = [case for case in every if period.start <= case.began < period.end]
+    cases = [case for case in every if covered.start <= case.began < covered.end]
     failures = sum(case.failed for case in cases)
     rate = yearly_rate(failures, gpus, covered.length)
     lost, by_namespace = losses(every, covered)
@@ -54,8 +54,10 @@ def summarise(records: Records, period: Period, gpus: int | None, jobs: Sequence
 def _covered(records: Records, every: Sequence[Case], period: Period) -> Period:
     """From the installation, unless records have been deleted since; until they were read."""
     starts = [case.began for case in every[:1]]
-    starts += [records.installed] if records.installed and not records.collected else []
-    last = records.read_at or max((case.stays[-1].start for case in every), default=period.start)
+    starts += [records.installed] if records.installed else []
+    starts = [since] if (since := records.complete_since) else starts
+    entries = [records.heartbeat or period.start, *(case.stays[-1].start for case in every)]
+    last = records.read_at or max(entries)
     start = min(period.end, max(period.start, min(starts, default=period.end)))
     # The very last record still falls inside.
     return Period(start, max(start, min(period.end, last + timedelta(seconds=1))))
@@ -68,7 +70,7 @@ def _notes(records: Records, cases: Sequence[Case], period: Period, covered: Per
     elif covered != period:
         notes.append(
             f"The records cover only {format_time(covered.start)} to {format_time(covered.end)}, and rates are for "
-            f"that time.{'' if records.read_at else ' A file is taken to end with its last entry.'}"
+            f"that time.{'' if records.read_at else ' A file is taken to end with its last entry or heartbeat.'}"
         )
     if records.collected:
         notes.append(f"At least {records.collected} records, of whatever age, have been deleted or left out.")

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -20,10 +20,12 @@ from remediator.analysis.simulate.failures import Failure, Fate
 from remediator.analysis.simulate.outcome import Outcome
 from remediator.analysis.simulate.run import Simulation
 from remediator.analysis.simulate.trace import LARGEST_TRACE, MOST_FAULTS, Trace
+from remediator.analysis.world.hardware import Machine
 from remediator.catalog import Catalog, CatalogSettings
 from remediator.catalog.fault import Scope
 from remediator.catalog.template import unknown
 from remediator.config import Config
+from remediator.config.policies import Policies
 from remediator.core.values import format_duration
 
 _A_MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
@@ -102,7 +104,19 @@ class Study:
             for done, ((name, _), outcome) in enumerate(zip(runs, results, strict=True), 1):
                 outcomes[name].append(outcome)
                 progress(done, len(runs))
-        return self._document(outcomes, seeds)
+        return self._document(outcomes, seeds, list(self._unused(policies)))
+
+    def _unused(self, configs: Mapping[str, Config]) -> Iterator[str]:
+        """What the user gave, and that has no part in the result."""
+        trace, fleet, hint = self._trace, self._assumed.fleet, "Give them labels with --set fleet.labels=KEY:VALUE."
+        node = Machine.new("node", trace.start, fleet.labels, fleet.gpus_per_node).node
+        for name, config in configs.items():
+            if not (policies := Policies(config)).manages(node):
+                yield f"{name} manages none of the simulated nodes, so people do everything. {hint}"
+            elif config.pools and not any(pool.name == policies.pool_of(node) for pool in config.pools):
+                yield f"No pool of {name} matches the simulated nodes. {hint}"
+        if later := sum(outage.start > trace.end for outage in trace.outages):
+            yield f"{later} of the trace's faults come after fleet.days, and were left out."
 
     def _check(self) -> None:
         assumed, trace, catalog = self._assumed, self._trace, self._catalog
@@ -124,7 +138,7 @@ class Study:
         if (expected := per_node * trace.nodes * ((trace.end - trace.start) / YEAR)) > MOST_FAULTS:
             raise InputError(f"that would be about {expected:,.0f} faults; a run takes at most {MOST_FAULTS:,}")
 
-    def _document(self, outcomes: Mapping[str, list[Outcome]], seeds: range) -> Document:
+    def _document(self, outcomes: Mapping[str, list[Outcome]], seeds: range, unused: list[str]) -> Document:
         first = next(iter(outcomes.values()))
         rows: list[Row] = [
             {"policy": name, **{column.key: Spread.of(list(map(figure, runs))) for column, figure in _FIGURES}}
@@ -146,7 +160,7 @@ class Study:
                 self._jobs(first, next(iter(outcomes))),
                 Table("assumptions", "Assumptions (--set NAME=VALUE)", assumptions, list(self._assumed.rows())),
             ],
-            notes=self._notes(seeds),
+            notes=[*unused, *self._notes(seeds)],
         )
 
     def _jobs(self, runs: list[Outcome], policy: str) -> Table:

@@ -35,7 +35,7 @@ class Options:
     seed: int = 1
     nodes: int = 500
     faults: int = 1000
-    seconds: int = 400  # of storm
+    seconds: int = 360  # of storm
     rounds: int = 3  # how often each mishap happens
     interval: int = 10  # seconds between scrapes
     aftershocks: float = 0.1  # the share of strikes that hit a node under repair

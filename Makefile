@@ -11,6 +11,8 @@ demo: $(INSTALLED)
 
 test: lint
 	$(BIN)/python -m tests.prefetch
+	@# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the source anew.
+	$(BIN)/python -m compileall -q remediator
 	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 test-long: $(INSTALLED)

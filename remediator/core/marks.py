@@ -20,8 +20,13 @@ class Marks:
     taints: tuple[Mapping[str, str], ...] = ()
 
 
+_NO_MARKS = Marks()
+
+
 def marked(node: Node, repair: str, wanted: Marks) -> Node:
     """The Node as it should be. Equal to `node` when there is nothing to do."""
+    if node.ledger is None and wanted == _NO_MARKS and LEDGER_ANNOTATION not in node.annotations:
+        return node
     before = node.ledger or Ledger(repair=repair)
     labels, label_changes = _set_values(node.labels, before.labels, wanted.labels)
     annotations, annotation_changes = _set_values(node.annotations, before.annotations, wanted.annotations)
@@ -43,6 +48,9 @@ def marked(node: Node, repair: str, wanted: Marks) -> Node:
         annotations=annotation_changes,
         taints=our_taints,
     )
+    held = ledger.isolated and ledger == node.ledger and unschedulable == node.unschedulable
+    if held and (labels, annotations, taints) == (node.labels, node.annotations, node.taints):
+        return node
     annotations.pop(LEDGER_ANNOTATION, None)
     node = replace(node, unschedulable=unschedulable, labels=labels, taints=taints)
     if ledger == Ledger(repair=repair):

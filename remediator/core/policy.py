@@ -38,7 +38,7 @@ class ConsentSettings(Settings):
         """The consent, and the key that gave it."""
         if fault.startswith(REQUEST_PREFIX):
             return Consent.APPROVE, "a person's request"
-        xid = re.fullmatch(r"xid-(\d+)(?:-.*)?", fault)
+        xid = re.fullmatch(r"xid-(\d+)(?:-.*)?", fault) if self.xids else None
         if xid and int(xid[1]) in self.xids:
             return self.xids[int(xid[1])], f"consent.xids.{xid[1]}"
         if fault in self.faults:

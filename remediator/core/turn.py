@@ -78,7 +78,9 @@ class Turn:
         return list(self.policy.detectors.signals(self.node, self.now))
 
     def set(self, **changes: object) -> None:
-        self.status = self.status.but(**changes)
+        # Most of a step sets what is set already, and a copy of the status is not cheap.
+        if any(getattr(self.status, name) is not value for name, value in changes.items()):
+            self.status = self.status.but(**changes)
 
     def store(self, item: Evidence) -> bool:
         """When the record is full, what matters least makes room."""

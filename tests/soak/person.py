@@ -39,7 +39,7 @@ class Person:
             await asyncio.sleep(options.seconds / turns)
             busy = sorted(repair["node"] for repair in self._storm.open_repairs() if repair["phase"] != "Watching")
             await self._try(whims[number % len(whims)](self._dice.choice(busy or self._lab.nodes)))
-            if number % 25 == 2:
+            if number % max(3, turns // max(1, options.rounds)) == 2:  # once a round
                 await self._try(self._pause())
 
     async def hold(self, node):

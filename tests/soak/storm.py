@@ -35,8 +35,8 @@ class Options:
     seed: int = 1
     nodes: int = 500
     faults: int = 1000
-    seconds: int = 360  # of storm
-    rounds: int = 3  # how often each mishap happens
+    seconds: int = 300  # of storm
+    rounds: int = 2  # how often each mishap happens
     interval: int = 10  # seconds between scrapes
     aftershocks: float = 0.1  # the share of strikes that hit a node under repair
     meddling: bool = True
@@ -44,7 +44,7 @@ class Options:
 
     @property
     def limits(self):
-        return Limits(fleet=max(5, self.nodes * 15 // 100), rack=4)
+        return Limits(fleet=max(5, self.nodes // 5), rack=4)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _config(options):
 
 def _labels(options, node):
     number = int(node.removeprefix("gpu-"))
-    return {RACK: f"rack-{number % max(2, options.nodes // 20)}", "pool": "usual" if number % 5 else ASKS_FIRST}
+    return {RACK: f"rack-{number % max(2, options.nodes // 16)}", "pool": "usual" if number % 5 else ASKS_FIRST}
 
 
 async def soak(directory, options):

@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from hashlib import sha256
 
 from remediator.analysis.backtest.literals import substituted
 from remediator.analysis.backtest.reader import Gap, Reader, Reading
 from remediator.analysis.backtest.rulebook import REPORTING, Rule, Rulebook
+from remediator.analysis.backtest.source import QUERIES_AT_ONCE
 from remediator.analysis.backtest.spans import Span, Spans, Window, joined, spliced, union
 from remediator.analysis.inputs import InputError
 from remediator.core.sightings import Labels
@@ -37,13 +39,15 @@ class Evaluation:
         return min([rule.lasts, *(other.lasts or 0 for other in states if other.critical and not rule.exact)])
 
     def advance(self, window: Window, shared: Shared) -> None:
-        due = set(self.book.rules)
+        due, independent = set(self.book.rules), list[Rule]()
         for rule in [*self.book.rules] * _PASSES:
+            if any(other is rule or other in self.book.reads[rule] for other in independent):
+                due |= self._evaluate_together(independent, window, shared)
+                independent = []
             if rule in due:
                 due.remove(rule)
-                reading = self._evaluate(rule, window, shared)
-                due.update(self._readers[rule] if reading != self._current.get(rule, Reading()) else ())
-                self._current[rule] = reading
+                independent.append(rule)
+        self._evaluate_together(independent, window, shared)
         self._explain_endings(window)
         for rule, reading in self._current.items():
             self.gaps[rule] += reading.gaps
@@ -57,6 +61,16 @@ class Evaluation:
                 f"the rules' results change more than {MOST_SPANS:,} times, most of all those of "
                 f"{max(sizes, key=sizes.__getitem__).name}; backtest a shorter period, or with a longer --step"
             )
+
+    def _evaluate_together(self, rules: list[Rule], window: Window, shared: Shared) -> set[Rule]:
+        """None of these reads an earlier one of them. Returns the rules whose inputs have changed."""
+        with ThreadPoolExecutor(QUERIES_AT_ONCE) as threads:
+            readings = dict(
+                zip(rules, threads.map(lambda rule: self._evaluate(rule, window, shared), rules), strict=True)
+            )
+        changed = [rule for rule, reading in readings.items() if reading != self._current.get(rule, Reading())]
+        self._current |= readings
+        return {reader for rule in changed for reader in self._readers[rule]}
 
     def _explain_endings(self, window: Window) -> None:
         """A failure that ends has either cleared or lost its exporter, perhaps for less than a stride."""

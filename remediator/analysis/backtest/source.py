@@ -1,4 +1,4 @@
-"""Prometheus' history, read by prometheus-api-client, one query at a time.
+"""Prometheus' history, read by prometheus-api-client, two queries at a time.
 
 That client has no timeout or size limit, puts a query in the URL, and drops the warnings of a partial reply. So its
 session sends through the controller's own transport, which also brings the config's credentials and TLS.
@@ -6,7 +6,10 @@ session sends through the controller's own transport, which also brings the conf
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
+from queue import SimpleQueue
 from typing import Any
 
 import requests
@@ -16,6 +19,8 @@ from remediator.analysis.backtest.spans import Window
 from remediator.clients.endpoint import Endpoint, EndpointError, JsonClient, steady
 from remediator.clients.prometheus import STRICT, PrometheusError, Series, answer_from
 from remediator.core.sightings import moment
+
+QUERIES_AT_ONCE = 2
 
 _SHORTEST_TIMEOUT = timedelta(minutes=2)
 _MOST_FAILURES_IN_A_ROW = 40
@@ -63,20 +68,30 @@ class _Session(requests.Session):  # type: ignore[misc]
 class Source:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint.model_copy(update={"timeout": max(endpoint.timeout, _SHORTEST_TIMEOUT)})
-        self._session = _Session(self._endpoint)
-        self._client = PrometheusConnect(endpoint.url, session=self._session, method="POST")
+        self._sessions = [_Session(self._endpoint) for _ in range(QUERIES_AT_ONCE)]
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for session in self._sessions:
+            self._idle.put(PrometheusConnect(endpoint.url, session=session, method="POST"))
         self._failures = 0
         self.queries = 0
 
     def close(self) -> None:
-        self._session.close()
+        for session in self._sessions:
+            session.close()
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        client = self._idle.get()
+        try:
+            yield client
+        finally:
+            self._idle.put(client)
 
     def metric_names(self, window: Window) -> set[str]:
         """Asked first, so that a wrong address or credential is an error rather than a long gap."""
         try:
-            return set(
-                map(str, self._client.get_label_values("__name__", {"start": window[0], "end": window[1]}) or ())
-            )
+            with self._client() as client:
+                return set(map(str, client.get_label_values("__name__", {"start": window[0], "end": window[1]}) or ()))
         except (EndpointError, TypeError) as error:
             raise PrometheusError(f"Prometheus at {self._endpoint.url} {error}") from error
 
@@ -85,7 +100,8 @@ class Source:
         self.queries += 1
         limit = {"timeout": f"{self._endpoint.timeout.total_seconds():g}"}
         try:
-            result = self._client.custom_query_range(query, moment(window[0]), moment(window[1] - 1), step, limit)
+            with self._client() as client:
+                result = client.custom_query_range(query, moment(window[0]), moment(window[1] - 1), step, limit)
             answer = answer_from({"status": "success", "data": {"resultType": "matrix", "result": result}})
         except (EndpointError, LookupError, TypeError) as error:
             cause = error if isinstance(error, EndpointError) else "sent JSON that is not a query result"

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -16,17 +18,24 @@ CROWDED = (
     "e2e/test_repair.py",
     "soak/test_soak.py",
 )
+NICENESS = 6
 # These mostly wait. Started early, they leave quick files for the end, when one worker would otherwise wait alone.
 SLOW = ("safety/", "e2e/", "doctor/", "observe/", "console/", "install/", "lab/")
+
+
+def file_of(item):
+    return item.nodeid.partition("::")[0].removeprefix("tests/")
+
+
+def pytest_runtest_setup(item):
+    """The crowded labs come first, and get the cores whenever they need them. All that follows is on equal terms."""
+    if file_of(item) not in CROWDED and "PYTEST_XDIST_WORKER" in os.environ:
+        os.nice(max(0, NICENESS - os.nice(0)))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keeps each file on one worker and in its order, since its tests share a lab."""
-
-    def file_of(item):
-        return item.nodeid.partition("::")[0].removeprefix("tests/")
-
     for item in items:
         item.add_marker(pytest.mark.xdist_group("crowded" if file_of(item) in CROWDED else file_of(item)))
     items.sort(key=lambda item: (file_of(item) not in CROWDED, not file_of(item).startswith(SLOW)))

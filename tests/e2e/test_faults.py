@@ -26,12 +26,16 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 CONFIG = merged(
     impatient("4s"),
     {
-        "consent": {"default": "auto"},
+        # Four seconds without a scrape can pass as the lab starts, and would open a record before a story's own.
+        "consent": {"default": "auto", "faults": {"telemetry-missing": "ignore"}},
         "limits": NO_LIMITS,
         "evidence": {"sweep": "2s"},
         # In this fleet, many nodes are rebooting at once.
         "faults": {"gpu-hot": {"avoid": True}, "node-gone": {"parameters": {"othersDown": 0.9}}},
-        "pools": [{"name": "ask", "selector": "pool=ask", "consent": {"default": "approve"}}],
+        "pools": [
+            {"name": "ask", "selector": "pool=ask", "consent": {"default": "approve"}},
+            {"name": "blind", "selector": "pool=blind", "consent": {"faults": {"telemetry-missing": "auto"}}},
+        ],
     },
 )
 SMALL = Profile(gpus=2)
@@ -181,7 +185,7 @@ async def a_lost_gpu_needs_the_device_plugin_to_agree(lab, node):
     assert operations(lab, node) == ["reboot"]
 
 
-@stories.add(profile=SMALL)
+@stories.add(profile=SMALL, pool="blind")
 async def an_exporter_that_is_down_alerts_and_repairs_nothing(lab, node):
     lab.inject(node, "exporter-down")
 

@@ -267,13 +267,17 @@ async def cancelled_job_never_starts_late(lab, node):
 @story(AUTO)
 async def deleted_record_strands_nothing(lab, node):
     async def unmarked():
-        return not await marks(lab, node)
+        # The next record has the deleted one's name. If it opens first, it takes over the cordon and its marks.
+        left = await marks(lab, node)
+        if [each for each in await lab.repairs(node) if each["metadata"]["uid"] != repair["metadata"]["uid"]]:
+            return set(left) <= {f"{DOMAIN}/state", f"{DOMAIN}/changes"}
+        return not left
 
     async def job_is_gone():
         return not await lab.pods(JOBS, f"{DOMAIN}/repair={name_of(repair)}")
 
     repair = await job_is_stuck(lab, node, "xid-48")
-    await silence(lab, node)  # or the fault, which still stands, opens the next repair
+    await silence(lab, node)  # or the next repair of the fault, which still stands, would act
     await lab.kube.delete(f"/apis/{DOMAIN}/v1alpha1/noderepairs/{name_of(repair)}")
     await lab.wait_until(job_is_gone, "the Job goes with its record")
     await lab.wait_until(unmarked, "the operands are back and our marks are gone")

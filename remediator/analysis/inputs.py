@@ -1,6 +1,5 @@
 """What the three commands read: files as people save them, times, periods and configs."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -9,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
 from remediator.clients.endpoint import Endpoint, checked_url
 from remediator.config import Config
+from remediator.config.files import Unreadable, read_unicode
 from remediator.config.yamlfile import read_model
 from remediator.core.values import LONGEST_DURATION, format_duration, format_time, parse_duration
 
@@ -22,7 +22,6 @@ YEAR = timedelta(days=365)
 
 _NO_PROMETHEUS = "http://prometheus.invalid"
 
-_MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)", re.ASCII)
 _DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})(?!\d)", re.ASCII)
 _CLOCK = re.compile(r"[T ,]+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?", re.ASCII)
@@ -39,22 +38,12 @@ def shown(value: object) -> str:
 
 def read_text(path: Path, largest: int) -> str:
     try:
-        with path.open("rb") as file:
-            raw = file.read(largest + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(raw) > largest:
-        raise InputError(f"{path}: is larger than the limit of {largest // 2**20} MiB")
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in raw[:2]:
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")  # what Excel calls CSV
+        text = read_unicode(path, largest, fallback="cp1252")  # what Excel calls CSV
+    except Unreadable as error:
+        raise InputError(str(error)) from None
     if "\0" in text:
         raise InputError(f"{path}: is not a text file; unpack it, or save it as UTF-8 text")
-    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
+    return unicodedata.normalize("NFC", text)
 
 
 def parse_time(text: str) -> datetime:
@@ -160,10 +149,3 @@ def enforcing(config: Config) -> Config:
         return policy.model_copy(update={"mode": "enforce", "consent": consent, "diagnostics": diagnostics})
 
     return in_force(config).model_copy(update={"pools": tuple(map(in_force, config.pools))})
-
-
-def causes(error: ValidationError) -> str:
-    return "; ".join(
-        f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}".removeprefix(": ")
-        for each in error.errors()[:5]
-    )

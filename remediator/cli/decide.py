@@ -116,10 +116,11 @@ def repair(
     """Ask for a repair. Your request stands in for evidence and is its own approval; limits still hold."""
     from pydantic import ValidationError
 
+    from remediator.config.causes import causes
     from remediator.config.published import policies_from
     from remediator.controller import orders
     from remediator.core.record import Permission
-    from remediator.oncall.requests import Ask, causes
+    from remediator.oncall.requests import Ask
 
     flags = {Permission.INTERRUPT: now, Permission.OUTSIDE_WINDOW: outside_window}
     try:

@@ -71,8 +71,9 @@ def repairs(
     """List open repairs, newest first."""
     from pydantic import ValidationError
 
+    from remediator.config.causes import causes
     from remediator.core.record import Phase
-    from remediator.oncall.requests import RepairFilter, causes
+    from remediator.oncall.requests import RepairFilter
 
     spelt = {known.lower(): known for known in Phase}
     filters = {

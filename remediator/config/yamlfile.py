@@ -1,6 +1,5 @@
 """Reading a YAML file that a person wrote into a pydantic model, with errors that name file, line, key and cause."""
 
-import codecs
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
+from remediator.config.files import Unreadable, read_unicode
 from remediator.config.keys import Location, has_key, unknown_key
 from remediator.core.values import format_duration
 
@@ -25,12 +25,6 @@ MOST_VALUES = 50_000  # Counted with aliases expanded.
 MOST_ERRORS = 20
 
 _TAG = "tag:yaml.org,2002:"
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CAUSES = {
     "missing": "is required",
     "model_type": "must be a map of keys and values",
@@ -57,9 +51,9 @@ class _Problem(Exception):
 
 def read_text(path: Path) -> str:
     try:
-        return _decode(_read(path))
-    except _Problem as problem:
-        raise ConfigError(f"{path}:{problem}") from None
+        return read_unicode(path, LARGEST_FILE)
+    except Unreadable as error:
+        raise ConfigError(str(error)) from None
 
 
 def read_model(path: Path, model: type[M]) -> M:
@@ -81,28 +75,6 @@ def read_model(path: Path, model: type[M]) -> M:
     if len(problems) > MOST_ERRORS:
         lines.append(f"{path}: and {len(problems) - MOST_ERRORS} more problems")
     raise ConfigError("\n".join(lines))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(raw) > LARGEST_FILE:
-        raise ConfigError(f"{path}: is larger than the limit of {LARGEST_FILE // 2**20} MiB")
-    return raw
-
-
-def _decode(raw: bytes) -> str:
-    encoding = next((name for mark, name in _ENCODINGS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in raw[:2]:  # Without a mark, YAML tells UTF-16 by its first character.
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
-    try:
-        return re.sub(r"\r\n?", "\n", raw.decode(encoding))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise _Problem(line, "is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
 
 
 def _compose(text: str) -> nodes.Node | None:

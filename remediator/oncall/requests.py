@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field
 
 from remediator.core.detectors import REQUESTABLE
 from remediator.core.faults import ActionName
-from remediator.core.record import MAX_NAME, Permission, Phase, clip
+from remediator.core.record import MAX_NAME, Permission, Phase
 from remediator.core.values import Settings
 from remediator.oncall.models import NodeState
 
@@ -15,21 +15,12 @@ LARGEST_PAGE = 1000
 OBJECT_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 GPU_UUID = r"^GPU-[0-9a-f-]{8,60}$"
 
-_MOST_CAUSES = 5
 _JOINERS = "\u200c\u200d"  # part of words in Persian, and of some emoji
 
 
 def one_line(text: str) -> str:
     kept = (character if character.isprintable() or character in _JOINERS else " " for character in text)
     return " ".join("".join(kept).split())
-
-
-def causes(error: ValidationError) -> str:
-    found = error.errors()[:_MOST_CAUSES]
-    places = (clip(".".join(map(str, each["loc"])), 80) or "body" for each in found)
-    return "; ".join(
-        f"{at}: {each['msg'].removeprefix('Value error, ')}" for at, each in zip(places, found, strict=True)
-    )
 
 
 def _requestable(action: ActionName) -> ActionName:

@@ -8,9 +8,9 @@ from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 
 from remediator.clients.kubernetes import Conflict, Forbidden, Invalid, KubeError
+from remediator.config.causes import causes
 from remediator.controller.orders import Missing, Refused
 from remediator.core.record import clip
-from remediator.oncall.requests import causes
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -59,4 +59,4 @@ def as_problems() -> Iterator[None]:
 
 
 def invalid(error: ValidationError) -> Problem:
-    return Problem(400 if error.errors()[0]["type"] == "json_invalid" else 422, causes(error))
+    return Problem(400 if error.errors()[0]["type"] == "json_invalid" else 422, causes(error, whole="body"))

@@ -12,12 +12,13 @@ from remediator.analysis.backtest.episodes import Episode
 from remediator.analysis.backtest.evaluation import Evaluation
 from remediator.analysis.backtest.past import Past, reporting
 from remediator.analysis.backtest.spans import Span, covering, joined
-from remediator.analysis.inputs import InputError, causes, shown
+from remediator.analysis.inputs import InputError, shown
 from remediator.analysis.output.document import Column, Row, Table, Unit, text
 from remediator.catalog import Catalog, CatalogSettings
 from remediator.catalog.fault import Fault
 from remediator.catalog.template import unknown
 from remediator.catalog.xids import fault_name
+from remediator.config.causes import causes
 from remediator.core.faults import FaultKind
 
 MOST_VALUES = 12

@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from remediator.analysis.inputs import InputError, causes, read_text, shown
+from remediator.analysis.inputs import InputError, read_text, shown
 from remediator.analysis.report.cases import Case, case_of
 from remediator.clients.kubernetes import Forbidden, Json, Kube, NotFound
+from remediator.config.causes import causes
 from remediator.controller import objects
 from remediator.core.cluster import MODEL_LABEL
 from remediator.core.fleet import FLEET_NAME

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
-from remediator.analysis.inputs import InputError, causes, shown
+from remediator.analysis.inputs import InputError, shown
 from remediator.analysis.output.document import Row
 from remediator.catalog.template import unknown
+from remediator.config.causes import causes
 from remediator.config.yamlfile import read_model
 from remediator.core.values import Duration, Settings, format_duration
 

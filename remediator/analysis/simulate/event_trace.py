@@ -9,9 +9,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from remediator.analysis.inputs import InputError, causes
+from remediator.analysis.inputs import InputError
 from remediator.analysis.simulate.assumptions import MOST_DAYS, UNDETECTED
 from remediator.analysis.simulate.trace import Outage, Trace
+from remediator.config.causes import causes
 
 # The file holds neither. They are the publishers' figures.
 ORIGIN = datetime(2024, 3, 30, tzinfo=UTC)

@@ -1,6 +1,6 @@
 """What `backtest`, `simulate` and `report` share: the forms of a result, progress, and errors in their input."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -62,6 +62,12 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
+def check_table(table: str | None, names: Sequence[str]) -> None:
+    """Before the work, which may take minutes."""
+    if table is not None and table not in names:
+        fail(f"there is no table {table[:60]!r}; there are: {', '.join(names)}", BAD_INPUT)
+
+
 def show(document: "Document", form: Form, table: str | None) -> None:
     from dataclasses import replace
 
@@ -70,10 +76,7 @@ def show(document: "Document", form: Form, table: str | None) -> None:
     from remediator.analysis.output import formats
 
     if table:
-        if not (chosen := [one for one in document.tables if one.key == table]):
-            names = ", ".join(one.key for one in document.tables)
-            fail(f"there is no table {table[:60]!r}; there are: {names}", BAD_INPUT)
-        document = replace(document, tables=chosen)
+        document = replace(document, tables=[one for one in document.tables if one.key == table])
     if form is Form.TABLE:
         formats.print_tables(document, Console(width=None if Console().is_terminal else _WIDTH_IN_A_PIPE))
     elif form is Form.JSON:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from remediator.cli.analysis import Form, From, Output, Since, TableName, To, checked_input, progress, show
+from remediator.cli.analysis import Form, From, Output, Since, TableName, To, check_table, checked_input, progress, show
 from remediator.cli.cluster import printable
 from remediator.cli.common import BAD_INPUT, fail
 
@@ -29,7 +29,7 @@ def backtest(
     from datetime import UTC, datetime
 
     from remediator.analysis.backtest.source import Source
-    from remediator.analysis.backtest.study import Backtest
+    from remediator.analysis.backtest.study import DIFFERENCE_TABLES, REPLAY_TABLES, SWEEP_TABLES, Backtest
     from remediator.analysis.backtest.sweep import Sweep
     from remediator.analysis.inputs import Period, duration_flag, prometheus_of, read_config
     from remediator.catalog import Catalog
@@ -37,6 +37,7 @@ def backtest(
 
     if sweep and (against or rules):
         fail("--sweep varies the config's own rules, so it takes neither --against nor --rules", BAD_INPUT)
+    check_table(table, SWEEP_TABLES if sweep else DIFFERENCE_TABLES if against else REPLAY_TABLES)
     with checked_input():
         period, new = Period.from_flags(since, start, end, datetime.now(UTC)), read_config(config)
         old, varied = read_config(against) if against else None, Sweep.parse(sweep, Catalog(new)) if sweep else None

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from remediator.cli.analysis import Form, From, Output, Since, TableName, To, checked_input, show
+from remediator.cli.analysis import Form, From, Output, Since, TableName, To, check_table, checked_input, show
 from remediator.cli.cluster import on_cluster
 from remediator.cli.common import Kubeconfig, KubeContext
 
@@ -36,8 +36,9 @@ def report(
 
     from remediator.analysis.inputs import Period, duration_flag
     from remediator.analysis.report.records import from_cluster, from_file
-    from remediator.analysis.report.summary import summarise
+    from remediator.analysis.report.summary import TABLES, summarise
 
+    check_table(table, TABLES)
     with checked_input():
         period = Period.from_flags(since, start, end, datetime.now(UTC))
         length = duration_flag("--job-length", job_length)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from remediator.cli.analysis import Form, Output, TableName, checked_input, progress, show
+from remediator.cli.analysis import Form, Output, TableName, check_table, checked_input, progress, show
 from remediator.cli.common import BAD_INPUT, fail
 
 _SEEDS_TO_COMPARE = 5
@@ -33,10 +33,11 @@ def simulate(
     from remediator.analysis.inputs import read_config
     from remediator.analysis.simulate.assumptions import read_assumptions
     from remediator.analysis.simulate.presets import DEFAULT, presets
-    from remediator.analysis.simulate.study import Study, known_faults, read_trace
+    from remediator.analysis.simulate.study import TABLES, Study, known_faults, read_trace
 
     if trace and rate:
         fail("give --trace or --rate, not both", BAD_INPUT)
+    check_table(table, TABLES)
     flags = {"failures.rate": rate, "fleet.nodes": nodes, "fleet.days": days}
     with checked_input():
         given = [f"{name}={value}" for name, value in flags.items() if value is not None]

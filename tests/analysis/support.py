@@ -12,7 +12,11 @@ def run(*arguments):
 def result_of(*arguments):
     done = run(*arguments, "-o", "json")
     assert done.exit_code == 0, done.stderr
-    return json.loads(done.stdout)
+    result = json.loads(done.stdout)
+    # --table is checked before the work, against names that must be those of the result.
+    tables = [key for key, value in result.items() if isinstance(value, list) and key != "notes"]
+    assert refusal_of(*arguments, "--table", "nope").endswith(f"there are: {', '.join(tables)}\n")
+    return result
 
 
 def refusal_of(*arguments, code=2):

@@ -172,6 +172,7 @@ def test_yaml_with_nodes_holes_and_a_bad_record(month, tmp_path):
         ("a: &a [1]\nb: *a", (), "has YAML aliases"),
         pytest.param("[" * 100_000, (), "nested too deeply", id="deep"),
         ("", (), "is empty"),
+        ("", ("--table", "autos"), "there is no table 'autos'"),  # before anything is read
         ("[]", ("--since", "1d", "--from", "2026-01-01"), "not both"),
         ("[]", ("--from", "2026-02-01", "--to", "2026-01-01"), "is empty"),
         ("[]", ("--since", "30"), "is not a duration"),

@@ -25,6 +25,10 @@ from remediator.core.record import listed
 from remediator.core.sightings import moment
 from remediator.core.values import format_duration
 
+REPLAY_TABLES = ("repairs", "approvals", "evictions", "breakerTrips", "byFault", "findings", "totals", "gaps")
+DIFFERENCE_TABLES = ("repairs", "breakerTrips", "totals", "gaps")
+SWEEP_TABLES = ("sweep", "gaps")
+
 
 @dataclass(frozen=True, slots=True)
 class Backtest:

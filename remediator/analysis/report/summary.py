@@ -15,6 +15,8 @@ from remediator.analysis.report.reliability import job_risk, offenders, yearly_r
 from remediator.core.record import Phase, listed
 from remediator.core.values import format_time
 
+TABLES = ("byFault", "byModel", "byRack", "phases", "actions", "offenders", "gpuHours", "jobRisk", "auto", "shadow")
+
 _UNKNOWN = "(unknown)"
 
 

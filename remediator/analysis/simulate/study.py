@@ -28,6 +28,8 @@ from remediator.config import Config
 from remediator.config.policies import Policies
 from remediator.core.values import format_duration
 
+TABLES = ("policies", "jobs", "assumptions")
+
 _A_MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
 _NODES = 400
 _MOST_PROCESSES = 8

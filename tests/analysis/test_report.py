@@ -79,13 +79,41 @@ def test_an_action_whose_fault_comes_back_did_not_succeed(report):
     assert rows == [("reset-gpu", 2, 1, 0.5), ("reboot", 5, 0, 1), ("quarantine", 1, 0, None)]
 
 
-def test_only_a_fault_that_was_always_approved_and_fixed_has_earned_auto(report):
+def lasting_until(heartbeat, records, path):
+    """The same records, beside a Node that shows how long nothing more happened."""
+    ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": heartbeat}
+    metadata = {"name": "n7", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z"}
+    node = {"kind": "Node", "metadata": metadata, "status": {"conditions": [ready]}}
+    path.write_text(json.dumps([*json.loads(records.read_text())["items"], node]))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("heartbeat", "advice"),
+    [
+        ("2026-03-08T11:00:00Z", "not yet: 0 of 5 repairs have held for 7d"),
+        ("2026-03-09T00:00:00Z", "yes: consent.xids.79: auto"),
+    ],
+)
+def test_only_a_fault_that_was_always_approved_and_stayed_fixed_has_earned_auto(month, tmp_path, heartbeat, advice):
+    report = result_of("report", "--file", lasting_until(heartbeat, month, tmp_path / "r.json"), *MARCH)
     assert dict(picked(report["auto"], "fault", "advice")) == {
-        "xid-79": "yes: consent.xids.79: auto",
+        "xid-79": advice,
         "xid-48": "no: not always fixed",
         "xid-119": "no: not always approved",
         "remap-failed": "no: not always fixed",
     }
+
+
+def test_a_warning_that_comes_back_was_not_fixed_either(tmp_path):
+    world = World(consent={"xids": {94: "approve"}})
+    for number in range(2):
+        world.fleet[0].start_pod(f"web-{number}", world.now, gpus=range(4))
+        repair(world, world.fleet[0], "xid-94", cured_by="restart-workload")
+        world.run("1d", step="1d")
+    report = result_of("report", "--file", dump(world, tmp_path / "twice.json"), *MARCH)
+    assert picked(report["actions"], "action", "tried", "cameBack") == [("restart-workload", 2, 1)]
+    assert picked(report["auto"], "fault", "advice") == [("xid-94", "no: not always fixed")]
 
 
 def test_offenders_and_what_shadow_mode_would_have_done(report):
@@ -184,11 +212,7 @@ def test_bad_input_is_named(tmp_path, content, arguments, cause):
 
 
 def test_a_file_lasts_until_its_nodes_last_heartbeat(month, tmp_path):
-    ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-04-02T00:00:00Z"}
-    metadata = {"name": "n7", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z"}
-    node = {"kind": "Node", "metadata": metadata, "status": {"conditions": [ready]}}
-    (tmp_path / "r.json").write_text(json.dumps([*json.loads(month.read_text())["items"], node]))
-    report = result_of("report", "--file", tmp_path / "r.json", *MARCH)
+    report = result_of("report", "--file", lasting_until("2026-04-02T00:00:00Z", month, tmp_path / "r.json"), *MARCH)
     assert report["coverage"] == pytest.approx(29.5 / 30, rel=0.001)
     assert dict(picked(report["phases"], "phase", "hours"))["NeedsAttention"] > 25 * 24
 

@@ -62,6 +62,11 @@ class Case:
     def faults(self) -> list[str]:
         return sorted({symptom.fault for symptom in self.symptoms})
 
+    @property
+    def treated(self) -> list[Symptom]:
+        """What its actions were for. A warning beside a critical fault only came along."""
+        return [symptom for symptom in self.symptoms if symptom.critical or not self.failed]
+
     def hardware(self, symptom: Symptom) -> str:
         return symptom.uuid or self.machine.id
 
@@ -111,7 +116,7 @@ def case_of(repair: Repair) -> Case:
 def mark_comebacks(cases: Iterable[Case]) -> None:
     last: dict[tuple[str, str], Case] = {}
     for case in sorted(cases, key=lambda case: case.began):
-        for key in {(case.hardware(symptom), symptom.fault) for symptom in case.symptoms if symptom.critical}:
+        for key in {(case.hardware(symptom), symptom.fault) for symptom in case.treated}:
             if (before := last.get(key)) and before.ended and case.began - before.ended <= COMES_BACK_WITHIN:
                 before.came_back = True
             last[key] = case

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from statistics import median
 
 from remediator.analysis.inputs import Period
@@ -37,7 +37,7 @@ def summarise(records: Records, period: Period, gpus: int | None, jobs: Sequence
         offenders(cases, [case for case in every if case.parked and case.began < period.end]),
         by_namespace,
         job_risk(rate, jobs, length),
-        trust.earned_auto(cases),
+        trust.earned_auto(cases, _known_until(records, every, period)),
         trust.shadow(cases),
     ]
     facts: list[Fact] = [
@@ -58,11 +58,14 @@ def _covered(records: Records, every: Sequence[Case], period: Period) -> Period:
     starts = [case.began for case in every[:1]]
     starts += [records.installed] if records.installed else []
     starts = [since] if (since := records.complete_since) else starts
-    entries = [records.heartbeat or period.start, *(case.stays[-1].start for case in every)]
-    last = records.read_at or max(entries)
+    last = _known_until(records, every, period)
     start = min(period.end, max(period.start, min(starts, default=period.end)))
     # The very last record still falls inside.
     return Period(start, max(start, min(period.end, last + timedelta(seconds=1))))
+
+
+def _known_until(records: Records, every: Sequence[Case], period: Period) -> datetime:
+    return records.read_at or max([records.heartbeat or period.start, *(case.stays[-1].start for case in every)])
 
 
 def _notes(records: Records, cases: Sequence[Case], period: Period, covered: Period, gpus: int) -> list[str]:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 
 from remediator.analysis.output.document import Column, Row, Table, Unit, text
-from remediator.analysis.report.cases import Case
+from remediator.analysis.report.cases import COMES_BACK_WITHIN, Case
 from remediator.catalog import Catalog
 from remediator.catalog.xids import code_of
 from remediator.core.faults import ActionName
 from remediator.core.record import Outcome, Phase
+from remediator.core.values import format_duration
 
 APPROVALS_TO_EARN_AUTO = 5
 
@@ -35,38 +37,48 @@ def actions(cases: Sequence[Case]) -> Table:
     return Table("actions", "Success by action", columns, rows)
 
 
-def earned_auto(cases: Sequence[Case]) -> Table:
+def earned_auto(cases: Sequence[Case], known_until: datetime) -> Table:
     by_fault: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         if (case.ended or case.needed_a_person) and (case.attempts or (case.overruled and not case.shadow_plan)):
-            for fault in {symptom.fault for symptom in case.symptoms if symptom.critical or not case.failed}:
+            for fault in {symptom.fault for symptom in case.treated}:
                 by_fault[fault].append(case)
     rows: list[Row] = []
     for fault, own in sorted(by_fault.items(), key=lambda item: (-len(item[1]), item[0])):
         approved, overruled = sum(case.approved for case in own), sum(case.overruled for case in own)
         unfixed = sum(not case.overruled and not _fixed(case) for case in own)
+        recent = sum(case.approved and _fixed(case) and _may_come_back(case, known_until) for case in own)
         if approved or overruled:
-            advice = _advice(fault, approved, overruled, unfixed)
-            rows.append(
-                {"fault": fault, "approved": approved, "overruled": overruled, "unfixed": unfixed, "advice": advice}
-            )
-    counts = [Column("approved", "Approved"), Column("overruled", "Overruled"), Column("unfixed", "Not fixed")]
-    return Table(
-        "auto", "Faults that have earned auto", [text("fault", "Fault"), *counts, text("advice", "Advice")], rows
-    )
+            counts = {"approved": approved, "overruled": overruled, "unfixed": unfixed, "recent": recent}
+            rows.append({"fault": fault, **counts, "advice": _advice(fault, **counts)})
+    columns = [
+        text("fault", "Fault"),
+        Column("approved", "Approved"),
+        Column("overruled", "Overruled"),
+        Column("unfixed", "Not fixed"),
+        Column("recent", "Too recent to tell"),
+        text("advice", "Advice"),
+    ]
+    return Table("auto", "Faults that have earned auto", columns, rows)
 
 
 def _fixed(case: Case) -> bool:
     return case.phase is Phase.SUCCEEDED and not case.needed_a_person and not case.came_back
 
 
-def _advice(fault: str, approved: int, overruled: int, unfixed: int) -> str:
+def _may_come_back(case: Case, known_until: datetime) -> bool:
+    return case.ended is None or known_until - case.ended < COMES_BACK_WITHIN
+
+
+def _advice(fault: str, approved: int, overruled: int, unfixed: int, recent: int) -> str:
     if (entry := Catalog().entry(fault)) and entry.always_ask:
         return "no: it always needs a person"
     if overruled or unfixed:
         return f"no: not always {'approved' if overruled else 'fixed'}"
     if approved < APPROVALS_TO_EARN_AUTO:
         return f"not yet: {approved} of {APPROVALS_TO_EARN_AUTO} approvals"
+    if (held := approved - recent) < APPROVALS_TO_EARN_AUTO:
+        return f"not yet: {held} of {APPROVALS_TO_EARN_AUTO} repairs have held for {format_duration(COMES_BACK_WITHIN)}"
     return f"yes: consent.xids.{code}: auto" if (code := code_of(fault)) else f"yes: consent.faults.{fault}: auto"
 
 

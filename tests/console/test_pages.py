@@ -17,7 +17,7 @@ from remediator.core.record import Phase
 from remediator.oncall.details import node_detail, repair_detail
 from remediator.oncall.picture import Picture
 from remediator.web.auth import Identity
-from remediator.web.console import pages, sessions
+from remediator.web.console import orders, pages, sessions
 from remediator.web.console.charts import HEIGHT, chart
 from remediator.web.console.fleet_map import MOST_TILES, MapFilter, fleet_map
 from remediator.web.console.rendering import prose, render
@@ -52,6 +52,9 @@ class WorldService:
         picture = picture_of(self._world)
         return node_detail(picture, name, picture.nodes.get(name), None, self._world.history(name))
 
+    async def decide(self, _, node, verb, order):
+        self._world.decide(self._world.machines[node], verb, **order.choice())
+
 
 async def shown(world, view, name="n0", **instead):
     request, who = make_mocked_request("GET", "/", match_info={"name": name}), Identity("dana")
@@ -85,6 +88,40 @@ async def test_the_pages_show_a_repair_at_every_step_and_after_its_node_is_gone(
     world.delete(machine)
     world.run("20s")
     assert "Deleted" in await shown(world, pages.node)
+
+
+async def press(world, verb, **entered):
+    """Sends the button's form as a browser would: its hidden fields, and those of its others that were filled in."""
+    [form] = re.findall(rf'id="choice-{verb}".*?</form>', await shown(world, pages.repair), re.DOTALL)
+    assert all(f'name="{name}"' in form for name in entered)
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form))
+    request = make_mocked_request("POST", "/", match_info={"name": "n0"})
+    visit = Visit(Console(WorldService(world), None), request, Identity("dana"), hidden | entered)
+    assert await orders.decide(visit) == f"/repairs/n0?done={verb}"
+
+
+@pytest.mark.parametrize("verb", ["reject", "cancel"])
+@pytest.mark.parametrize("ticked", [{}, {"lift_cordon": "true"}])
+async def test_rejecting_or_cancelling_ends_the_repair_and_lifts_the_cordon_only_if_ticked(verb, ticked):
+    world = World()
+    world.inject(machine := world.fleet[0], "xid-79")
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    await press(world, verb, reason="the vendor is coming", **ticked)
+    assert "the vendor is coming" in world.reach(machine, Phase.CANCELLED).reason
+    assert (machine.cordoned, machine.deeds) == (not ticked, [])
+
+
+@pytest.mark.parametrize(("verb", "acts_again"), [("retry", True), ("return", False)])
+async def test_retrying_or_returning_brings_back_a_node_that_needs_attention(verb, acts_again):
+    world = World(consent=AUTO)
+    fault = world.inject(machine := world.fleet[0], "xid-79", cured_by=None)
+    world.reach(machine, Phase.NEEDS_ATTENTION, within="6h")
+    before = len(machine.deeds)
+    if verb == "return":
+        world.clear(fault)
+    await press(world, verb, reason="reseated")
+    world.until(lambda: len(machine.deeds) > before or not machine.cordoned, within="6h")
+    assert (len(machine.deeds) > before, machine.cordoned) == (acts_again, acts_again)
 
 
 async def test_going_ahead_without_waiting_says_so_and_allows_just_that():

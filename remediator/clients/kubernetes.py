@@ -261,7 +261,7 @@ def _delete_options(uid: str | None, grace_seconds: int | None) -> Json:
 
 def _decode(data: bytes | bytearray) -> Json:
     with suppress(ValueError, RecursionError):
-        if isinstance(decoded := from_json(data, cache_strings="keys"), dict):
+        if isinstance(decoded := from_json(data), dict):
             return decoded
     raise Unavailable("the reply is not JSON; is this address a Kubernetes API server?")
 

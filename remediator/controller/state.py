@@ -1,7 +1,6 @@
 """Every replica's watched copy of the Nodes, the repairs, the FleetControl and our Jobs."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -10,6 +9,7 @@ from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, Kube, NotFound
 from remediator.config.policies import Policies
 from remediator.controller import objects
+from remediator.controller.abridged import abridged
 from remediator.controller.checks.store import CheckStore
 from remediator.controller.rush import Rush
 from remediator.core.breaker import Member
@@ -35,8 +35,7 @@ class State:
         # Told "node", "repair", "fleet" or "all", and the name, on every replica.
         self.listeners: list[Callable[[str, str], None]] = []
         self.rush = Rush()
-        self._by_node: dict[str, set[str]] = defaultdict(set)
-        self._by_hardware: dict[str, set[str]] = defaultdict(set)
+        self._by_node, self._by_hardware = _Index(), _Index()
         self.unsubscribe()
 
         self.nodes: Cache[Node] = Cache(
@@ -80,7 +79,7 @@ class State:
 
     def history(self, node_name: str) -> list[Repair]:
         """The repairs of every node that has had this name, oldest first."""
-        repairs = (self.repairs.items[name] for name in self._by_node.get(node_name, ()))
+        repairs = (self.repairs.items[name] for name in self._by_node[node_name])
         return sorted(repairs, key=lambda repair: (repair.created, repair.sequence))
 
     def newest(self, node: Node) -> Repair | None:
@@ -108,7 +107,7 @@ class State:
 
     def earlier(self, repair: Repair) -> tuple[RepairStatus, ...]:
         """The ended repairs of the same machine or GPUs."""
-        names = {name for key in identities(repair.status.machine) for name in self._by_hardware.get(key, ())}
+        names = {name for key in identities(repair.status.machine) for name in self._by_hardware[key]}
         return tuple(self.repairs.items[name].status for name in sorted(names))
 
     def jobs_of(self, repair: Repair) -> dict[str, Job] | None:
@@ -118,7 +117,7 @@ class State:
 
     def wake_node(self, node_name: str) -> None:
         self.checks.wake_node(node_name)
-        for name in self._by_node.get(node_name, set()) & self.open.keys():
+        for name in self.open.keys() & self._by_node[node_name]:
             self._wake_repair(name)
 
     async def refresh(self, cache: Cache[Any], collection: str, name: str) -> Json | None:
@@ -152,15 +151,14 @@ class State:
     def _repair_changed(self, old: Repair | None, new: Repair | None) -> None:
         if old:
             self.open.pop(old.name, None)
-            _unlist(self._by_node, [old.spec.node_name], old.name)
-            _unlist(self._by_hardware, identities(old.status.machine), old.name)
+            self._by_node.remove([old.spec.node_name], old.name)
+            self._by_hardware.remove(identities(old.status.machine), old.name)
         if new:
-            self._by_node[new.spec.node_name].add(new.name)
+            self._by_node.add([new.spec.node_name], new.name)
             if not new.status.phase.ended:
                 self.open[new.name] = new
             elif new.status.attempts:
-                for key in identities(new.status.machine):
-                    self._by_hardware[key].add(new.name)
+                self._by_hardware.add(identities(new.status.machine), new.name)
         for repair in filter(None, [new or old]):
             self.rush.follow(repair.name, new)
             self._wake_repair(repair.name)
@@ -192,33 +190,28 @@ class State:
             self._wake_repair(name)
 
 
-def _unlist(index: dict[str, set[str]], keys: list[str], name: str) -> None:
-    for key in keys:
-        index[key].discard(name)
-        if not index[key]:
-            del index[key]
+class _Index:
+    """Names by key, in tuples: nearly every key has one name, and a set is four times the size."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, tuple[str, ...]] = {}
+
+    def __getitem__(self, key: str) -> tuple[str, ...]:
+        return self._names.get(key, ())
+
+    def add(self, keys: Iterable[str], name: str) -> None:
+        alone = (name,)
+        for key in set(keys):
+            self._names[key] = self[key] + alone
+
+    def remove(self, keys: Iterable[str], name: str) -> None:
+        for key in keys:
+            if others := tuple(other for other in self[key] if other != name):
+                self._names[key] = others
+            else:
+                self._names.pop(key, None)
 
 
 def _slim_repair(raw: Json) -> Repair:
-    """Of an ended repair, only what the next one, the webhook's filter for repeats and a list need."""
     repair = objects.repair_from(raw)
-    status = repair.status
-    if not status.phase.ended:
-        return repair
-    return repair.but(
-        spec=repair.spec.but(findings=tuple(item.but(labels={}) for item in repair.spec.findings), decisions=()),
-        status=RepairStatus(
-            phase=status.phase,
-            reason=status.reason,
-            summary=status.summary,
-            evidence=tuple(item.but(readings=(), query="") for item in status.evidence),
-            attempts=tuple(
-                item.but(detail="", call=item.call and item.call.but(labels={})) for item in status.attempts
-            ),
-            cordoned_at=status.cordoned_at,
-            machine=status.machine,
-            spent=status.spent,
-            last_disrupted_at=status.last_disrupted_at,
-            ended_at=status.ended_at,
-        ),
-    )
+    return abridged(repair) if repair.status.phase.ended else repair

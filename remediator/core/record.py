@@ -24,12 +24,17 @@ MAX_TEXT = 1024
 Name = Annotated[str, Field(max_length=MAX_NAME)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 
+_UNTRACKED: set[str] = set()
+
 
 class Stored(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
 
     def but(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
+        # Unlike model_copy, this does not track which fields were set, and that is most of its time and memory.
+        copy = object.__new__(type(self))
+        copy.__setstate__({"__dict__": self.__dict__ | changes, "__pydantic_fields_set__": _UNTRACKED})
+        return copy
 
     def to_json(self) -> dict[str, object]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,0 +1,45 @@
+"""What stays in memory of an ended repair. There may be ten thousand, and the whole record is one GET away."""
+
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+from remediator.core.record import Repair, RepairStatus, Stored
+
+
+def abridged(repair: Repair) -> Repair:
+    """Only what the next repair, the webhook's filter for repeats and a list need."""
+    status = repair.status
+    kept = repair.but(
+        spec=repair.spec.but(findings=tuple(item.but(labels={}) for item in repair.spec.findings), decisions=()),
+        status=RepairStatus(
+            phase=status.phase,
+            reason=sys.intern(status.reason),
+            summary=status.summary,
+            evidence=tuple(
+                item.but(title=sys.intern(item.title), readings=(), ruled_out=(), query="") for item in status.evidence
+            ),
+            attempts=tuple(
+                item.but(detail="", call=item.call and item.call.but(labels={})) for item in status.attempts
+            ),
+            cordoned_at=status.cordoned_at,
+            machine=status.machine,
+            spent=status.spent,
+            last_disrupted_at=status.last_disrupted_at,
+            ended_at=status.ended_at,
+        ),
+    )
+    return kept.but(**_compact_fields(kept))
+
+
+def _compact_fields(model: Stored) -> dict[str, object]:
+    return {name: _compact(value) for name, value in vars(model).items() if value}
+
+
+def _compact(value: Any) -> object:
+    """An equal value, without the set that pydantic gives each model and the time zone that it gives each time."""
+    if isinstance(value, datetime):
+        return value.astimezone(UTC)
+    if isinstance(value, tuple):
+        return tuple(map(_compact, value))
+    return value.but(**_compact_fields(value)) if isinstance(value, Stored) else value

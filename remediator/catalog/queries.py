@@ -56,6 +56,10 @@ class Queries:
         needs = "".join(f" and on (node) {scraped([needed], Scope.NODE)}" for needed in entry.also_needs)
         return self._compiler.finish(self._compiler.unless_held_back(query + needs, entry))
 
+    def evaluated(self, check: str) -> str:
+        """Empty unless the check's rule was evaluated at the very time for which this is asked."""
+        return self._compiler.finish(f'{CHECK}{{check={quote(check)}, fault=""}} > time() - 0.1')
+
     def pods(self, nodes: Iterable[str]) -> str:
         """Per node, uuid, namespace and pod, when the GPU's latest workload was last seen on it."""
         seen = self._on(sorted(nodes), Scope.GPU, self._compiler.expand("$pods_seen"), "namespace", "pod")

@@ -1,7 +1,7 @@
 """Reads the checks' recorded series from Prometheus, and keeps the Tracker up to date with them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -10,11 +10,12 @@ from statistics import median
 
 from remediator.catalog import Catalog
 from remediator.clients.prometheus import Prometheus, PrometheusError, Series
+from remediator.controller.hindsight import Hindsight
 from remediator.core.evidence import ALERT_LAG, HISTORY
 from remediator.core.faults import FaultKind
 from remediator.core.policy import EvidenceSettings
 from remediator.core.record import MAX_NAME
-from remediator.core.sightings import Labels, Tracker
+from remediator.core.sightings import Comeback, Labels, Samples, Tracker
 from remediator.core.snapshot import Sighting
 
 NODES_PER_QUERY = 500
@@ -102,7 +103,9 @@ class History:
             proof = max(filter(_is_proof, answer.series), key=lambda series: len(series.samples), default=None)
             if proof and len(proof.samples) > 2:
                 self._interval = median(after[0] - before[0] for before, after in pairwise(proof.samples))
-            tracker.feed(history, await self._reporting(tracker.gaps(history, self._interval), end))
+            reporting = await self._reporting(tracker.gaps(history, self._interval), end)
+            doubted = _doubted(tracker, history, reporting)
+            tracker.feed(history, reporting, await Hindsight(self._prometheus, self._catalog, doubted).unproven())
             start = end
 
     async def _reporting(self, gaps: dict[str, float], end: float) -> dict[str, list[float]]:
@@ -114,6 +117,20 @@ class History:
             for series in sorted(answer.series, key=lambda series: len(series.samples)):
                 times[series.labels["node"]] = [at for at, gpus in series.samples if gpus > 0]
         return times
+
+
+def _doubted(
+    tracker: Tracker, history: Mapping[Labels, Samples], reporting: Mapping[str, Sequence[float]]
+) -> list[Comeback]:
+    """All but a GPU's fault that is seen for the first time, long after our history began: that one must be quick."""
+    long_after = tracker.covers_from + _BEFORE_RETURN_SECONDS
+    return [
+        comeback
+        for labels, samples in history.items()
+        if (reported := reporting.get(dict(labels)["node"]))
+        for comeback in tracker.comebacks(labels, samples, reported)
+        if not (comeback.first and comeback.at > long_after and "uuid" in dict(labels))
+    ]
 
 
 def _is_proof(series: Series) -> bool:

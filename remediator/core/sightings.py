@@ -2,12 +2,15 @@
 
 A series that is present proves little about when its fault happened: the Xid gauge is sticky, and comes back unchanged
 after a gap in the scrapes. So a fault has happened *anew* only if its count rose, or if it came back after its node
-was seen reporting without it. Everything here can be rebuilt from Prometheus, so a restart loses nothing.
+was seen reporting without it. That a node reported does not show that this check had its inputs, so whoever can look
+that up passes on the `comebacks` that it could not prove.
+
+Everything here can be rebuilt from Prometheus, so a restart loses nothing.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -35,6 +38,16 @@ class _Run:
     returned: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Comeback:
+    """A series that appears after its node has reported without it."""
+
+    labels: Labels
+    at: float
+    readings: Sequence[float]  # when the node did
+    first: bool  # the series was never seen before
+
+
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
@@ -57,34 +70,51 @@ class Tracker:
                     appeared[node] = min(after, appeared.get(node, after))
         return appeared
 
-    def feed(self, history: Mapping[Labels, Samples], reporting: Mapping[str, Sequence[float]]) -> None:
+    def comebacks(self, labels: Labels, samples: Samples, reported: Sequence[float]) -> Iterator[Comeback]:
+        """Those that `feed` would take as a new occurrence, oldest first."""
+        run, event = self._runs.get(labels), self._is_event(dict(labels)["fault"])
+        since, first = run.sampled if run else self.covers_from, run is None
+        for at, value in samples:
+            if at > since:
+                readings = _clean_readings(reported, since, at)
+                if readings and not (event and value >= _TIMESTAMPS_FROM):
+                    yield Comeback(labels, at, readings, first)
+                since, first = at, False
+
+    def feed(
+        self,
+        history: Mapping[Labels, Samples],
+        reporting: Mapping[str, Sequence[float]],
+        unproven: Container[tuple[Labels, float]] = (),
+    ) -> None:
         """Take in samples, which may overlap earlier ones. `reporting` holds sorted times at which a node reported."""
         for labels, samples in history.items():
             named = dict(labels)
             event, reported = self._is_event(named["fault"]), reporting.get(named["node"], ())
             for at, value in samples:
                 if isfinite(value):
-                    self._take(labels, at, value, event, reported)
+                    self._take(labels, at, value, event, () if (labels, at) in unproven else reported)
+                elif run := self._runs.get(labels):
+                    run.sampled = max(run.sampled, at)  # NaN is no clean reading
 
     def _take(self, labels: Labels, at: float, value: float, event: bool, reported: Sequence[float]) -> None:
         run = self._runs.get(labels)
         if run and at <= run.sampled:
             return
         since = run.sampled if run else self.covers_from
-        between = reported[bisect_right(reported, since) : bisect_left(reported, at)]
-        was_clean = _proves_clean(between, since, at)
+        clean = _clean_readings(reported, since, at)
         if run is None:
             run = self._runs[labels] = _Run(began=at, sampled=at, value=value)
         if event and value >= _TIMESTAMPS_FROM:
             if run.moved is None or value > run.value:
                 run.moved = run.quiet_until = min(value, at)
                 run.began = min(run.began, run.moved)
-        elif was_clean:
+        elif clean:
             run.began = run.moved = run.returned = at
-            run.quiet_until = between[-1]
+            run.quiet_until = clean[-1]
         elif event and value > run.value:
             run.moved, run.quiet_until = at, since
-        if value > 0 or not event or was_clean:
+        if value > 0 or not event or clean:
             run.showed = run.moved if event and value >= _TIMESTAMPS_FROM else at
         run.sampled, run.value = at, value
 
@@ -109,10 +139,12 @@ class Tracker:
         return {node: tuple(found) for node, found in by_node.items()}
 
 
-def _proves_clean(readings: Sequence[float], last_sample: float, back_at: float) -> bool:
+def _clean_readings(reported: Sequence[float], last_sample: float, back_at: float) -> Sequence[float]:
+    """When the node reported between two samples of a series. Nothing, if that was too seldom to count."""
+    readings = reported[bisect_right(reported, last_sample) : bisect_left(reported, back_at)]
     # The straddle happens as the node goes down, so one reading is enough if it follows a gap, as after a reboot.
     after_a_gap = len(readings) == 1 and readings[0] - last_sample > 1.5 * (back_at - readings[0])
-    return after_a_gap or len(readings) >= _CLEAN_READINGS
+    return readings if after_a_gap or len(readings) >= _CLEAN_READINGS else ()
 
 
 def _merge(fault: str, uuid: str, group: list[tuple[Labels, _Run]], failing: list[_Run]) -> Sighting:

@@ -49,13 +49,17 @@ def _happened_after(seen: Sighting, entry: Spent) -> bool:
     return entry.clear_at is not None and seen.last_seen > entry.clear_at
 
 
-def spend(turn: Turn, subjects: Iterable[Subject], at: datetime, *, seen_clear: bool = False) -> None:
-    """`seen_clear` says that the node is known to be reporting, so that a check which does not fail has passed."""
+def spend(turn: Turn, subjects: Iterable[Subject], at: datetime, *, watched_since: datetime | None = None) -> None:
+    """The node is known to have been reporting from `watched_since`, so a check that has not failed since has passed.
+
+    That it does not fail just now proves nothing: the last scrape may have been lost.
+    """
     snapshot, sightings = turn.observed.snapshot, turn.sightings
     entries, marked = [], {signal.fault for signal in turn.signals}
     for subject in subjects:
-        lingers = subject.fault in marked or (subject.key in sightings and sightings[subject.key].failing)
-        clear_at = turn.now if snapshot and seen_clear and not lingers else None
+        seen = sightings.get(subject.key)
+        passed = watched_since and (seen is None or not (seen.failing or seen.last_seen >= watched_since))
+        clear_at = turn.now if snapshot and passed and subject.fault not in marked else None
         entries.append(Spent(fault=subject.fault, uuid=subject.uuid, at=at, clear_at=clear_at))
     keys = {entry.key for entry in entries}
     evidence = (item.but(verdict=Verdict.SPENT) if item.key in keys else item for item in turn.status.evidence)

@@ -188,7 +188,8 @@ def _close(turn: Turn, closing: Closing) -> Hold:
     if validation and validation.attempt:
         turn.update_attempt(validated=True)
     if closing.phase is not Phase.CANCELLED:
-        spend(turn, events, validation.since if validation else turn.now, seen_clear=validation is not None)
+        at, watched_since = (validation.since, validation.clean_since) if validation else (turn.now, None)
+        spend(turn, events, at, watched_since=watched_since)
     if any(item.action.takes_node_out and item.outcome is not Outcome.WITHDRAWN for item in turn.status.attempts):
         turn.set(last_disrupted_at=turn.now)
     theirs = validation is not None and turn.node.unschedulable

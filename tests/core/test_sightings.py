@@ -11,7 +11,7 @@ from remediator.core.findings import is_repeat, left_over, missed
 from remediator.core.record import Finding, Phase, Repair, RepairSpec, RepairStatus, Spent
 from remediator.core.sightings import Tracker, moment
 from remediator.core.snapshot import Sighting
-from tests.core.world import START, policies
+from tests.core.world import AUTO, START, World, policies
 
 T0 = START.timestamp()
 LABELS = (("fault", "xid-79"), ("node", "n"))
@@ -42,7 +42,7 @@ def sighting(readings, event=True, cuts=()):
         ([1, CLEAN, CLEAN, 1], 3),
         ([1, 2, 2], 1),
         ([5, 1, 1], None),
-        ([1, float("nan"), 1], None),
+        ([1, float("nan"), float("nan"), 1], None),
         ([SILENT, SILENT, T0 + 10, T0 + 10], 1),
         ([T0, T0 + 9999], 1),
     ],
@@ -79,6 +79,33 @@ def test_a_look_back_dates_an_event_only_if_it_was_seen_to_start():
 @given(st.lists(st.sampled_from([CLEAN, SILENT, 0, 1, 2]), min_size=1), st.lists(st.integers(0, 20)), st.booleans())
 def test_history_read_in_overlapping_pieces_says_the_same_as_read_at_once(readings, cuts, event):
     assert sighting(readings, event, cuts) == sighting(readings, event)
+
+
+@given(st.lists(st.sampled_from([CLEAN, SILENT, 1]), min_size=1))
+def test_a_sticky_gauge_returns_at_its_last_comeback_and_never_if_none_is_proven(readings):
+    timed = [(T0 + 10 * at, reading) for at, reading in enumerate([*readings, 1])]
+    samples, reported = [each for each in timed if each[1] == 1], [at for at, it in timed if it != SILENT]
+    tracker = Tracker(T0 - 1, lambda _: True)
+    times = [comeback.at for comeback in tracker.comebacks(LABELS, samples, reported)]
+    assert sighting([*readings, 1]).returned == (moment(times[-1]) if times else None)
+    tracker.feed({LABELS: samples}, {"n": reported}, {(LABELS, at) for at in times})
+    assert tracker.sightings([LABELS])["n"][0].moved is None
+
+
+def test_a_scrape_that_is_lost_as_the_repair_ends_does_not_bring_a_sticky_gauge_back():
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    world.inject(machine, "xid-79", signal="sticky")
+    world.until(lambda: machine.actions and not machine.cordoned, rounds=1)
+    assert not world.status(machine).phase.ended
+    machine.exporter_up = False
+    world.reach(machine, Phase.SUCCEEDED)
+    machine.exporter_up = True
+    world.run("30m")
+    assert (machine.actions, machine.cordoned) == (["reboot"], False)
+
+    world.inject(machine, "xid-48", gpu=1)
+    world.until(lambda: machine.cordoned)
 
 
 def swept(fault="xid-79", age=5, failing=True, spent=(), up_for=1000):

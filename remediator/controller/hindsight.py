@@ -1,0 +1,70 @@
+"""Asks the raw samples whether a check that was empty for a while had anything to read.
+
+A node counts as reporting while any of its GPUs has readings. A check can still be empty for want of data: its own
+exporter was down, its GPU or its field was missing, its rule failed, or a failed scrape was stored between the
+evaluation of the two rules. None of these is a clean reading.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from remediator.catalog import Catalog
+from remediator.clients.prometheus import Prometheus
+from remediator.core.sightings import Comeback, Labels
+
+
+class Hindsight:
+    """All nodes are evaluated at the same instants, so a fleet that flaps costs few more queries than a node."""
+
+    def __init__(self, prometheus: Prometheus, catalog: Catalog, comebacks: Sequence[Comeback]) -> None:
+        self._prometheus, self._catalog = prometheus, catalog
+        self._comebacks = sorted(comebacks, key=lambda comeback: comeback.at, reverse=True)
+        self._nodes: dict[tuple[str, float], set[str]] = defaultdict(set)
+        self._answers: dict[tuple[str, float], set[tuple[str, str]]] = {}
+        for comeback in comebacks:
+            named = dict(comeback.labels)
+            for at in _sampled(comeback.readings):
+                self._nodes[named["fault"], at].add(named["node"])
+
+    async def unproven(self) -> set[tuple[Labels, float]]:
+        """Only the last true comeback of a series dates it, so earlier ones are not looked up."""
+        dated, unproven = set(), set()
+        for comeback in self._comebacks:
+            if comeback.labels not in dated and await self._was_clean(comeback):
+                dated.add(comeback.labels)
+            else:
+                unproven.add((comeback.labels, comeback.at))
+        return unproven
+
+    async def _was_clean(self, comeback: Comeback) -> bool:
+        named = dict(comeback.labels)
+        node, uuid = named["node"], named.get("uuid")
+        # A scrape is dated by its start, so an evaluation can have missed one that we now find before it. That the
+        # node was reporting rules this out, but only for the GPUs' exporter.
+        missing = 1 if uuid else 2
+        for at in _sampled(comeback.readings):
+            read = await self._inputs(named["fault"], at)
+            missing -= (node, "") in read or (node, uuid or "any") in read
+            if not missing:
+                return True
+        return False
+
+    async def _inputs(self, fault: str, at: float) -> set[tuple[str, str]]:
+        """The nodes and GPUs whose samples this fault's check read at that time."""
+        if (fault, at) not in self._answers:
+            found = self._answers[fault, at] = set()
+            if remedy := self._catalog.remedy(fault):
+                queries = self._catalog.queries
+                query = (
+                    f"({queries.inputs(fault, self._nodes[fault, at])}) and on () ({queries.evaluated(remedy.check)})"
+                )
+                for series in (await self._prometheus.query(query, at)).series:
+                    node = series.labels.get("node", "")
+                    found |= {(node, series.labels.get("uuid", "")), (node, "any")}
+        return self._answers[fault, at]
+
+
+def _sampled(readings: Sequence[float]) -> list[float]:
+    """Two each from the end, the middle and the start, so that an outage at either end hides no real recovery."""
+    middle = len(readings) // 2
+    return sorted({*readings[-2:], *readings[middle : middle + 2], *readings[:2]}, reverse=True)

@@ -1,6 +1,6 @@
 """The `remediator` command. Each module is thin, and imports what it needs only when it runs, so that help is quick."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -34,6 +34,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("gpu-remediator"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass
+
 
 _PANELS: dict[str, list[Any]] = {
     "On call": [

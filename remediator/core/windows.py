@@ -36,15 +36,15 @@ def _clock_time(value: object) -> time:
     return time(int(match[1] or 0), int(match[2] or 0))
 
 
-def _not_a_number(value: object) -> object:
-    if isinstance(value, int | float):
-        raise ValueError(f"{value} is not a date; write it like 2027-01-04 or 2027-01-04T08:00")
+def _year_first(value: object) -> object:
+    if not isinstance(value, date) and not re.match(r"\d{4}-\d\d-\d\d", str(value), re.ASCII):
+        raise ValueError(f"{str(value)[:40]!r} is not a date; write it like 2027-01-04 or 2027-01-04T08:00")
     return value
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 ClockTime = Annotated[time, BeforeValidator(_clock_time), PlainSerializer(lambda at: f"{at:%H:%M}")]
-Moment = Annotated[datetime, BeforeValidator(_not_a_number)]
+Moment = Annotated[datetime, BeforeValidator(_year_first)]
 
 
 class Window(Settings):

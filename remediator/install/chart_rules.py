@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
@@ -119,8 +119,18 @@ def _defaults(fault: Fault) -> Json:
     return {"parameters": dict(fault.parameters), "ladder": list(map(str, fault.ladder)), "labels": list(fault.labels)}
 
 
+_CONFIG_ONLY = Config.model_fields.keys() - {"webhook"}
+
+
 class _Values(BaseModel):
     config: Config = Field({}, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_config_file(cls, values: object) -> object:
+        if isinstance(values, Mapping) and (misplaced := sorted(_CONFIG_ONLY & values.keys())):
+            raise ValueError(f"in Helm values, these keys belong under `config`: {', '.join(misplaced)}")
+        return values
 
     @field_validator("config", mode="before")
     @classmethod

@@ -1,5 +1,7 @@
 """The JSON Schema of the chart's values. deploy/values.yaml has their defaults and says what they mean."""
 
+import re
+
 from remediator.config.schema import DIALECT, Schema, config_schema
 from remediator.controller.roles import Role
 
@@ -62,7 +64,18 @@ def values_schema() -> Schema:
         # A parent chart sets these two.
         **{"global": _MAP, "enabled": _FLAG},
     )
+    # Helm takes a key with nothing after it as an order to delete the default, which would turn a flag off unseen.
+    sections = {key: each for key, each in values["properties"].items() if key not in ("config", "compiledRules")}
+    values["required"] = [key for key, each in sections.items() if "properties" in each]
+    for key in values["required"]:
+        sections[key]["required"] = [name for name, each in sections[key]["properties"].items() if _never_empty(each)]
     return {"$schema": DIALECT, **values, "definitions": definitions}
+
+
+def _never_empty(schema: Schema) -> bool:
+    if "pattern" in schema:
+        return not re.match(schema["pattern"], "")
+    return "enum" in schema or schema["type"] in ("boolean", "integer")
 
 
 def _keys(**properties: Schema) -> Schema:

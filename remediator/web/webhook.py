@@ -43,6 +43,8 @@ def read_token(path: Path) -> bytes:
         raise TokenError(f"webhook.tokenFile: {path} cannot be read: {error.strerror}") from None
     if not token:
         raise TokenError(f"webhook.tokenFile: {path} is empty")
+    if any(byte in token for byte in b"\0\r\n"):  # No sender could put it in a header.
+        raise TokenError(f"webhook.tokenFile: {path} must hold the token on one line, and not as UTF-16")
     return token
 
 

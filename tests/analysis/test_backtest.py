@@ -196,9 +196,10 @@ async def test_a_period_without_data_is_an_error(prometheus):
         ("--step 500ms", "whole number of seconds"),
         ("--step 1s --since 30d", "more than 1,100,000 steps"),
         ("--rules RULES", "rules:1: groups.0.rules.0.expr: not PromQL"),
+        ("--rules RULES", "groups.0.rules.0.fro: unknown key"),
     ],
 )
 async def test_bad_input_is_named(prometheus, tmp_path, arguments, cause):
-    rules = written(tmp_path, "rules", groups=[{"rules": [{"record": "a", "expr": "up{"}]}])
+    rules = written(tmp_path, "rules", groups=[{"rules": [{"record": "a", "expr": "up{", "fro": "5m"}]}])
     words = [rules if word == "RULES" else word for word in arguments.split()]
     assert cause in await asyncio.to_thread(refusal_of, "backtest", "--prometheus", prometheus.url, *words)

@@ -126,6 +126,8 @@ def test_a_freeze_beats_an_open_window(now, frozen):
         ({"windows": [NIGHTS | {"from": 1320}]}, "not a time of day"),
         ({"freezes": [{"from": "2027-03-07", "to": "2027-03-07"}]}, "must be later"),
         ({"freezes": [{"from": 2027, "to": "2028-01-01"}]}, "not a date"),
+        ({"freezes": [{"from": "20270307", "to": "2028-01-01"}]}, "not a date"),
+        ({"freezes": [{"from": "07.03.2027", "to": "2028-01-01"}]}, "write it like 2027-01-04"),
     ],
 )
 def test_a_bad_window_or_freeze_names_its_cause(written, cause):

@@ -68,6 +68,7 @@ def test_helm_finds_nothing_to_say():
 def test_the_charts_version_is_the_projects():
     version = re.search(r'^version = "(.+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[1]
     assert parsed((ROOT / "deploy/Chart.yaml").read_text())[0]["appVersion"] == version
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"{version}\n"
 
 
 def test_with_an_existing_secret_every_rendering_is_the_same():
@@ -173,6 +174,8 @@ def test_a_config_means_the_same_after_its_way_through_helm(tmp_path):
     ("values", "cause"),
     [
         ({"imgae": {}}, "imgae"),
+        ({"webhook": None}, "missing property 'webhook'"),
+        ({"networkPolicy": {"enabled": None}}, "missing property 'enabled'"),
         ({"config": {"mode": "enforced"}}, "mode"),
         ({"config": {"jobs": {"start_deadline": "1m"}}}, "start_deadline"),
         ({"config": {"pools": [{"name": "a", "selector": "a=b", "idle": {"deadline": "soon"}}]}}, "deadline"),

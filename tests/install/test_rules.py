@@ -157,3 +157,10 @@ def test_the_compiler_names_a_mistakes_line_in_the_values_file(tmp_path):
     ran = CliRunner().invoke(app, ["chart-rules", str(values)])
     assert ran.exit_code == 2
     assert "values.yaml:8: config.faults.gpu-hot.avodi: unknown key; did you mean avoid?" in ran.stderr
+
+
+def test_the_compiler_does_not_take_a_config_file_for_values_without_tuning(tmp_path):
+    (values := tmp_path / "config.yaml").write_text("faults: {gpu-hot: {for: 1m}}")
+    ran = CliRunner().invoke(app, ["chart-rules", str(values)])
+    assert ran.exit_code == 2
+    assert "belong under `config`: faults" in ran.stderr

@@ -120,12 +120,14 @@ def _readable(expr: str) -> str:
     return expr
 
 
-class _Written(BaseModel):
+class _Written(BaseModel, extra="forbid"):
     record: str | None = None
     alert: str | None = None
     expr: Annotated[Text, Field(max_length=_LONGEST_QUERY), AfterValidator(_readable)]
     labels: dict[str, Text] = {}
     sustained: Duration = Field(timedelta(), alias="for")
+    annotations: dict[str, object] = {}
+    keep_firing_for: object = None
 
 
 class _Group(BaseModel):

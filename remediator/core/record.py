@@ -24,7 +24,7 @@ MAX_TEXT = 1024
 Name = Annotated[str, Field(max_length=MAX_NAME)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 
-_UNTRACKED: set[str] = set()
+_UNTRACKED = {"__pydantic_fields_set__": set[str](), "__pydantic_extra__": None, "__pydantic_private__": None}
 
 
 class Stored(BaseModel):
@@ -33,7 +33,7 @@ class Stored(BaseModel):
     def but(self, **changes: object) -> Self:
         # Unlike model_copy, this does not track which fields were set, and that is most of its time and memory.
         copy = object.__new__(type(self))
-        copy.__setstate__({"__dict__": self.__dict__ | changes, "__pydantic_fields_set__": _UNTRACKED})
+        copy.__setstate__({"__dict__": self.__dict__ | changes, **_UNTRACKED})
         return copy
 
     def to_json(self) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """Keeps the record readable: its timeline, its summary, and reminders for whatever waits."""
 
 from remediator.core.effects import Announce
-from remediator.core.record import MAX_TIMELINE, Entry, Phase, clip, listed
+from remediator.core.record import MAX_TIMELINE, Entry, HeldBy, Phase, clip, listed
 from remediator.core.turn import Turn
 
 # When the timeline is full its middle goes: how it began and how it stands matter most.
@@ -35,7 +35,7 @@ def tell(turn: Turn) -> None:
 def _remind(turn: Turn) -> None:
     """Only an attempt or a person's decision starts the clock anew: going back and forth between holds does not."""
     before, status, period = turn.repair.status, turn.status, turn.settings.consent.remind_after
-    parked = status.parked_at is not None and status.phase is Phase.NEEDS_ATTENTION
+    parked = status.parked_at is not None and status.phase is Phase.NEEDS_ATTENTION and status.held_by is HeldBy.STUCK
     if status.phase.ended or parked or (status.phase is Phase.WATCHING and not turn.node.isolated):
         turn.set(waiting_since=None, reminded_at=None)
         return

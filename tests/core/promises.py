@@ -158,7 +158,7 @@ class Promises(Witness):
             status, result = repair.status, world.driver.results[repair.name]
             keep(8, status.reason and status.reason != A_MOMENT.reason, "a repair waits without a reason")
             keep(8, not result.wants_grant, "a repair waits for a grant that never comes")
-            if status.parked_at and status.phase is Phase.NEEDS_ATTENTION:
+            if status.parked_at and status.phase is Phase.NEEDS_ATTENTION and not status.closing:
                 keep(8, "remediator return" in status.reason, "a parked node does not say how it comes back")
             elif status.phase is not Phase.WATCHING or world.machine_of(repair).node.isolated:
                 node = (machine := world.machine_of(repair)) and machine.node

@@ -113,6 +113,15 @@ def test_a_parked_node_stops_reminding_and_returns_after_a_burn_in():
     assert not machine.cordoned
 
 
+def test_a_parked_node_reminds_again_if_its_cancel_cannot_be_carried_out():
+    world, machine = fleet()
+    repaired(world, machine, "remap-failed", phase=Phase.NEEDS_ATTENTION)
+    world.node_writes_fail = True
+    world.decide(machine, "cancel")
+    world.run("5h", SLOW)
+    assert "is being retried" in world.reminders()[-1].message
+
+
 def test_a_return_that_fails_parks_the_node_again():
     world, machine = fleet()
     parked_at = repaired(world, machine, "remap-failed", phase=Phase.NEEDS_ATTENTION).parked_at

@@ -2,11 +2,14 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of whichever modules have been imported, so the tests' order would be its seed.
+providers._get_local_constants = lambda: providers._local_constants
 
 # Labs with many busy nodes. Side by side on two cores, their scrapes time out, so one worker runs them in turn.
 CROWDED = (

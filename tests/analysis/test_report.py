@@ -109,7 +109,7 @@ def test_a_warning_that_comes_back_was_not_fixed_either(tmp_path):
     world = World(consent={"xids": {94: "approve"}})
     for number in range(2):
         world.fleet[0].start_pod(f"web-{number}", world.now, gpus=range(4))
-        repair(world, world.fleet[0], "xid-94", cured_by="restart-workload")
+        repair(world, world.fleet[0], "xid-94", signal="agent", cured_by="restart-workload")
         world.run("1d", step="1d")
     report = result_of("report", "--file", dump(world, tmp_path / "twice.json"), *MARCH)
     assert picked(report["actions"], "action", "tried", "cameBack") == [("restart-workload", 2, 1)]

@@ -70,8 +70,8 @@ def _in_band(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datet
         return job.before_start(attempt, run, observed, now)
     deadline = max(attempt.started_at + jobs.reboot_deadline, attempt.start_by + job.CLOCK_MARGIN)
     if now < deadline:
-        waiting = "waiting for the node to come back"
-        return Progress(waiting, begun=booted or run.begun, look_again=deadline, acted_at=now if booted else None)
+        waiting = Progress("waiting for the node to come back", look_again=deadline, routine=True)
+        return replace(waiting, begun=booted or run.begun, acted_at=now if booted else None)
     if node.ready:
         return Progress("the node never went down: its boot ID is unchanged", Outcome.FAILED)
     return Progress(f"the node did not come back{' Ready' if booted else ''} in time", Outcome.FAILED)

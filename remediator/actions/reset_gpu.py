@@ -79,7 +79,7 @@ class ResetGpu:
             )
         deadline = attempt.start_by + jobs.reset_deadline
         if now < deadline:
-            return Progress("its Job is running", begun=True, look_again=deadline)
+            return Progress("its Job is running", begun=True, look_again=deadline, routine=True)
         return Progress("its Job did not finish in time", Outcome.FAILED)
 
     def _holders(self, attempt: Attempt, observed: Observed) -> list[str]:

@@ -57,7 +57,7 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
             loops.append(reconciler.announcer.run())
             loops.append(Contracts(state, writer, intake).run())
             loops.append(run_checks(state, writer, intake, feed, admission, pods))
-            loops.append(report(state, pods, lease))
+            loops.append(report(state, pods, reconciler.drafts, lease))
             for loop in (feed.run(), admission.run(), Housekeeping(state, writer, intake, admission).run(), *loops):
                 tasks.create_task(loop)
     finally:

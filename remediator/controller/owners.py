@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -16,6 +16,7 @@ from remediator.controller.pods import Pods
 from remediator.controller.state import State
 from remediator.core.blame import Blame, Hit, blame_of, hits, message
 from remediator.core.cluster import Pod
+from remediator.core.draft import Draft
 from remediator.core.faults import Source
 from remediator.core.record import Evidence, Repair, RepairStatus, short_hash
 from remediator.core.sightings import moment
@@ -30,9 +31,11 @@ log = structlog.get_logger()
 
 
 class Owners:
-    def __init__(self, state: State, pods: Pods, leading: Callable[[], bool]) -> None:
-        self._state, self._pods, self._leading = state, pods, leading
-        self._served: dict[str, Repair] = {}
+    def __init__(
+        self, state: State, pods: Pods, drafts: Mapping[str, Draft | None], leading: Callable[[], bool]
+    ) -> None:
+        self._state, self._pods, self._drafts, self._leading = state, pods, drafts, leading
+        self._served: dict[str, RepairStatus] = {}
         self._told: dict[str, set[tuple[str, Blame]]] = {}
 
     async def run(self) -> None:
@@ -48,14 +51,16 @@ class Owners:
     async def _serve(self, name: str) -> None:
         state = self._state
         repair = state.repairs.items.get(name)
-        if repair and self._served.get(name) is not repair:
+        if repair and (draft := self._drafts.get(name)) and draft.due and draft.continues(repair):
+            repair = repair.but(status=draft.status)  # the pods that were hit may not be written yet
+        if repair and self._served.get(name) is not repair.status:
             if state.policies.for_node(state.nodes.items.get(repair.spec.node_name)).enforcing:
                 told = self._told.setdefault(name, set())
                 for hit in hits(await self._with_last_tenants(repair), objects.now() - _NEWS_FOR):
                     if (hit.pod, hit.blame) not in told:
                         await self._tell(repair, hit)
                         told.add((hit.pod, hit.blame))
-            self._served[name] = repair
+            self._served[name] = repair.status
         if repair is None or repair.status.phase.ended:
             self._served.pop(name, None)
             self._told.pop(name, None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from remediator.clients.kubernetes import BudgetRefused, Conflict, KubeError, NotFound
-from remediator.controller import metrics, objects, rush
+from remediator.controller import metrics, objects
 from remediator.controller.admission import Admission
 from remediator.controller.announcer import Announcer
 from remediator.controller.calls import Calls
@@ -21,6 +21,7 @@ from remediator.controller.writer import Writer
 from remediator.core.calls import AskProvider, FollowSuccessor, departing
 from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Node
+from remediator.core.draft import Draft
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over
 from remediator.core.observed import EvictionAnswer, Observed, Trouble
@@ -51,11 +52,13 @@ class Reconciler:
         self._feed, self._admission, self._pods = feed, admission, pods
         self.announcer = Announcer(writer, state.rush)
         self._replies: dict[str, _Replies] = defaultdict(_Replies)
+        self.drafts: dict[str, Draft | None] = {}
 
     async def reconcile(self, name: str) -> float | None:
         """Returns the seconds until the next pass is due."""
         if name not in self._state.open:
             self._replies.pop(name, None)
+            self.drafts.pop(name, None)
             for holder in (self._feed, self._admission, self._pods, self._calls):
                 holder.forget(name)
             return None
@@ -73,7 +76,7 @@ class Reconciler:
         state = self._state
         node = state.nodes.items.get(state.open[name].spec.node_name)
         if node and node.isolated and state.rush.defers(state.open[name]):
-            return rush.RETRY_SECONDS
+            return state.rush.seconds_left
         looked_up = await self._look_up(state.open[name])
         # Nothing is awaited from here to the write, so the step sees one moment.
         repair, view = state.open.get(name), self._admission.view
@@ -93,8 +96,9 @@ class Reconciler:
         self._admission.ask(name, result.status.request)
         if result.wants_grant or (awaits_first_evidence and not repair.spec.decisions):
             return _RETRY_SECONDS  # The answer is a moment away, and then one write tells the whole story.
-        if result.status != repair.status and not await self._store(repair, version, result.status):
+        if result.record != repair.status and not await self._store(repair, version, result.record):
             return _AT_ONCE
+        self.drafts[name] = result.draft
         delay = await self._perform_all(result.effects, repair, observed.node, node_version, policy)
         if result.status.phase.ended and observed.node:
             await self._intake.record(observed.node, left_over(repair.but(status=result.status), objects.now()))
@@ -153,6 +157,7 @@ class Reconciler:
             owes_burn_in=owes_burn_in(state, node),
             errors=errors,
             provider=self._calls.hearsay(repair),
+            draft=self.drafts.get(repair.name),
         )
 
     async def _store(self, repair: Repair, version: str | None, status: RepairStatus) -> bool:

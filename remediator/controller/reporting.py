@@ -1,7 +1,7 @@
 """The leader's loops that only tell people things. None of them may stop a repair, even by crashing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 import structlog
 
@@ -11,15 +11,16 @@ from remediator.controller.notifier import Notifier
 from remediator.controller.owners import Owners
 from remediator.controller.pods import Pods
 from remediator.controller.state import State
+from remediator.core.draft import Draft
 
 _RESTART_SECONDS = 30
 
 log = structlog.get_logger()
 
 
-async def report(state: State, pods: Pods, lease: Lease) -> None:
+async def report(state: State, pods: Pods, drafts: Mapping[str, Draft | None], lease: Lease) -> None:
     notifier = Notifier(state, lease.namespace, lambda: lease.held)
-    owners = Owners(state, pods, lambda: lease.held)
+    owners = Owners(state, pods, drafts, lambda: lease.held)
     async with asyncio.TaskGroup() as tasks:
         for loop in (notifier.run, owners.run, lambda: watch_coverage(state)):
             tasks.create_task(_kept_running(loop))

@@ -10,7 +10,6 @@ _BURST = 32
 _QUIET = timedelta(seconds=2)
 # No rush is longer than this, and as much time again passes before the next.
 _LONGEST = timedelta(seconds=30)
-RETRY_SECONDS = 0.5
 
 
 class Rush:
@@ -21,6 +20,10 @@ class Rush:
     @property
     def on(self) -> bool:
         return now() < self._until
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, (self._until - now()).total_seconds())
 
     def follow(self, name: str, repair: Repair | None) -> None:
         is_new = repair is not None and repair.status.mode is None and not repair.status.phase.ended
@@ -41,4 +44,4 @@ class Rush:
 
     async def over(self) -> None:
         while self.on:  # noqa: ASYNC110 - its end is a time, and moves
-            await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(self.seconds_left)

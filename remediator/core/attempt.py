@@ -69,7 +69,8 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
         if attempt.withdrawing and attempt.call
         else ""
     )
-    return Hold(Phase.REPAIRING, None, f"{attempt.action}: {progress.detail}{deadline}.{too_late}")
+    reason = f"{attempt.action}: {progress.detail}{deadline}.{too_late}"
+    return Hold(Phase.REPAIRING, None, reason, routine=progress.routine)
 
 
 def _start(turn: Turn, attempt: Attempt, progress: Progress) -> Hold | None:

@@ -22,6 +22,9 @@ KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", 
 # The Node cache drops every other annotation.
 NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, MACHINE_ANNOTATION, NO_SCALE_DOWN_ANNOTATION)
 
+# What a container that is merely waiting for its turn or its image says.
+_ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
+
 
 class Change(BaseModel, frozen=True):
     old: str | None
@@ -131,6 +134,10 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def cannot_start(self) -> bool:
+        return bool(self.waiting) and not self.waiting.startswith(_ON_ITS_WAY)
 
     @property
     def belongs_to_node(self) -> bool:

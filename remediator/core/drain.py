@@ -84,7 +84,9 @@ def _with_refusals(turn: Turn, plan: Plan, running: list[Pod], phase: Phase, rea
     ):
         reason += f" {listed(dead, 2)} lost its GPU: {turn.command('approve', '--delete-dead-pods')} deletes it anyway."
         return Hold(phase, HeldBy.DRAIN, reason, asks=(Permission.DELETE_DEAD_PODS,))
-    return Hold(phase, HeldBy.DRAIN if refusals or phase is Phase.NEEDS_ATTENTION else None, reason)
+    if refusals or phase is Phase.NEEDS_ATTENTION:
+        return Hold(phase, HeldBy.DRAIN, reason)
+    return Hold(phase, None, reason, routine=True)
 
 
 def _due(turn: Turn, pods: list[Pod]) -> datetime:
@@ -94,7 +96,8 @@ def _due(turn: Turn, pods: list[Pod]) -> datetime:
 def _wait_until_stopped(turn: Turn, pods: list[Pod]) -> Hold | None:
     names, due = listed([pod.key for pod in pods]), _due(turn, pods)
     if turn.node.ready or not turn.passed(due + turn.settings.drain.unreachable.after):
-        return Hold(Phase.DRAINING, None, f"Waiting for {names} to stop; the grace period ends at {format_time(due)}.")
+        reason = f"Waiting for {names} to stop; the grace period ends at {format_time(due)}."
+        return Hold(Phase.DRAINING, None, reason, routine=turn.node.ready)
     return _unreachable(turn, pods, names)
 
 

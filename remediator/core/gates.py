@@ -155,6 +155,7 @@ def settle(turn: Turn, plan: Plan) -> Hold | None:
         Phase.QUEUED,
         HeldBy.SETTLE,
         f"Waiting for a view of the fleet newer than {format_time(until)}, to be sure that this is not a storm.",
+        routine=True,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from remediator.core.calls import Hearsay
 from remediator.core.checks.record import NodeCheck
 from remediator.core.cluster import Job, Node, Pod
+from remediator.core.draft import Draft
 from remediator.core.fleet import FleetControl
 from remediator.core.record import HeldBy, RepairStatus, Request
 from remediator.core.snapshot import Snapshot
@@ -52,6 +53,7 @@ class Observed:
     external_labels: Mapping[str, str] = field(default_factory=dict)  # what Prometheus adds to every alert
     provider: Hearsay = field(default_factory=Hearsay)
     stranded: frozenset[str] = frozenset()  # UIDs of our own pods that no other node could run
+    draft: Draft | None = None  # from the last step whose result was carried out
 
 
 @dataclass(frozen=True, slots=True)

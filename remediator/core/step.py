@@ -1,6 +1,7 @@
 """One step of one repair: from its record and what is observed, to the next record and the effects.
 
-The caller stores the record first, by a conditional write, and performs the effects only if that succeeds.
+The caller stores `record` first, by a conditional write, and only if that succeeds keeps the draft and performs the
+effects.
 """
 
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from remediator.core.cluster import (
 )
 from remediator.core.companions import restrained
 from remediator.core.detectors import LABEL_PREFIX
+from remediator.core.draft import Draft, drafted
 from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, Effect
 from remediator.core.evidence import weigh
@@ -68,6 +70,12 @@ class Result:
     wants_pods: bool = False
     wants_snapshot: bool = False
     wants_grant: bool = False
+    draft: Draft | None = None
+
+    @property
+    def record(self) -> RepairStatus:
+        """What has to be stored. `status` may be ahead of it."""
+        return self.draft.stored if self.draft else self.status
 
 
 def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy, now: datetime) -> Result:
@@ -86,9 +94,12 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         return Result(RepairStatus(phase=Phase.CANCELLED, reason=reason, ended_at=now, mode=policy.settings.mode))
     if node.ledger and node.ledger.repair != repair.name:
         return Result(repair.status)  # the marks of a deleted record come off first
+    if earlier := observed.draft if observed.draft and observed.draft.continues(repair) else None:
+        repair = repair.but(status=earlier.status)
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)
     turn.policy = restrained(policy, [*repair.status.confirmed, *(s for s in turn.sightings.values() if s.failing)])
     _open(turn)
+    draft, routine = None, False
     if observed.node_gone:
         people.apply_decisions(turn)
         if hold := succession.await_successor(turn):
@@ -99,10 +110,13 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         succession.give_way(turn)
         people.apply_decisions(turn)
         people.notice_uncordon(turn)
-        _hold(turn, _advance(turn))
+        hold = _hold(turn, _advance(turn))
+        routine = hold.routine or (hold is A_MOMENT and earlier is not None)
         follow_capture(turn)
         _mark(turn)
     tell(turn)
+    if routine and (draft := drafted(earlier, turn.status, turn.effects, now)).due:
+        turn.passed(draft.due)
     return Result(
         turn.status,
         tuple(effect for effect in turn.effects if policy.enforcing or not isinstance(effect, Announce)),
@@ -111,6 +125,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         turn.wants_pods,
         turn.wants_snapshot,
         turn.wants_grant,
+        draft,
     )
 
 
@@ -209,7 +224,7 @@ def _abandon(turn: Turn) -> None:
     _hold(turn, Hold(Phase.CANCELLED, None, NODE_DELETED))
 
 
-def _hold(turn: Turn, hold: Hold) -> None:
+def _hold(turn: Turn, hold: Hold) -> Hold:
     if hold is A_MOMENT and (error := turn.observed.errors.get("node")):
         # Other effects wait for the change to the Node, so the answer is not on its way after all.
         hold = Hold(turn.status.phase, HeldBy.UNKNOWN, f"A change to the node is being retried: {error}.")
@@ -218,13 +233,14 @@ def _hold(turn: Turn, hold: Hold) -> None:
         asks_more = turn.wants_grant or (turn.request is not None and turn.request.action is not None)
         request = turn.request if asks_more else turn.status.request or turn.request
         turn.set(request=request, reason=turn.status.reason or hold.reason)
-        return
+        return hold
     request = turn.request
     if request is None and turn.node.isolated and not hold.phase.ended:
         request = Request(cordon=True, since=turn.repair.created)
     if request and turn.status.parked_at:
         request = request.but(parked=True)
     turn.set(phase=hold.phase, held_by=hold.by, reason=clip(hold.reason), asks=hold.asks, request=request)
+    return hold
 
 
 def _mark(turn: Turn) -> None:

@@ -35,6 +35,7 @@ class Hold:
     by: HeldBy | None
     reason: str
     asks: tuple[Permission, ...] = ()
+    routine: bool = False  # all goes as it should, so going from one such wait to the next is no news
 
 
 # For an answer that is already on its way. The record stays as it is, since it will move in a moment.

@@ -75,7 +75,8 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
         return proof.hold
     if sampled < until or turn.wants_snapshot:
         turn.passed(until)
-        return Hold(Phase.VALIDATING, None, f"The node looks healthy; watching it until {format_time(until)}.")
+        reason = f"The node looks healthy; watching it until {format_time(until)}."
+        return Hold(Phase.VALIDATING, None, reason, routine=True)
     # What the load has provoked shows only in later samples.
     if proof.hold or (proof.finished and sampled < proof.finished):
         return A_MOMENT
@@ -171,7 +172,7 @@ def _waiting(turn: Turn, validation: Validation, what: str, *, overdue: bool = F
     reason = f"Validating after {validation.because}: waiting for {what}"
     if overdue:
         return Hold(Phase.VALIDATING, HeldBy.STUCK, f"{reason}, overdue since {deadline}. Not knowing starts nothing.")
-    return Hold(Phase.VALIDATING, None, f"{reason} (deadline {deadline}).")
+    return Hold(Phase.VALIDATING, None, f"{reason} (deadline {deadline}).", routine=True)
 
 
 def _fail(turn: Turn, validation: Validation, why: str) -> Hold | None:

@@ -211,7 +211,7 @@ def test_validation_without_data_waits_and_calls_for_a_person_instead_of_escalat
 def test_one_lingering_sample_is_no_proof_of_health():
     world, machine, _ = failing()
     world.monitoring.lingers = timedelta(minutes=5)
-    world.until(lambda: world.repairs and (seen := world.status(machine).validation) and seen.clean_since)
+    world.until(lambda: any("looks healthy" in result.status.reason for result in world.driver.results.values()))
     machine.exporter_up = False
     world.run("10m")
     assert machine.cordoned

@@ -15,6 +15,7 @@ from remediator.core.breaker import Fleet, Member, onsets, with_stand_ins
 from remediator.core.calls import EXTERNAL_ATTEMPT_LABEL, AskProvider, FollowSuccessor, Verb, departing
 from remediator.core.checks.record import StartCheck
 from remediator.core.cluster import Job
+from remediator.core.draft import Draft
 from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod, Effect, Evict, RunJob
 from remediator.core.findings import left_over, missed
 from remediator.core.observed import EvictionAnswer, Grant, Observed, Peers, Trouble
@@ -31,6 +32,7 @@ class Driver:
         self._grants: dict[str, Grant] = {}
         self._requests: dict[str, Request | None] = {}
         self._questions: dict[str, Asked] = {}
+        self._drafts: dict[str, Draft | None] = {}
         self._watching: set[str] = set()
         self._evictions: dict[str, dict[str, EvictionAnswer]] = defaultdict(dict)
         self._errors: dict[str, dict[Trouble, str]] = defaultdict(dict)
@@ -95,11 +97,12 @@ class Driver:
             self._watching.add(name)
         if result.wants_grant:
             return
-        if result.status != repair.status:
+        if result.record != repair.status:
             world.write()
-            repair = repair.but(status=result.status)
+            repair = repair.but(status=result.record)
             world.store(repair)
             world.witness.stored(repair)
+        self._drafts[name] = result.draft
         self._errors[name].clear()
         for effect in result.effects:
             if isinstance(effect, Announce):
@@ -130,6 +133,7 @@ class Driver:
             silence=world.silence if world.alertmanager_up else None,
             provider=world.providers.hearsay(repair, world.machines.get(repair.spec.node_name)),
             node=machine.node if machine else None,
+            draft=self._drafts.get(repair.name),
         )
         if machine is None or repair.name not in self._watching:
             return observed

@@ -156,7 +156,7 @@ class Engine(Driver):
 
     def _forget(self, repair: str) -> None:
         self._watching.discard(repair)
-        for kept in (self._grants, self._requests, self._evictions, self._errors):
+        for kept in (self._grants, self._requests, self._evictions, self._errors, self._drafts):
             kept.pop(repair, None)
 
     def _set_alarm(self, name: str, when: datetime | None) -> None:

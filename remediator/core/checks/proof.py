@@ -140,4 +140,4 @@ def _passed(record: NodeCheck) -> list[str]:
 
 
 def _waiting(validation: Validation, what: str, by: HeldBy | None = None) -> Hold:
-    return Hold(Phase.VALIDATING, by, f"Validating after {validation.because}: {what}.")
+    return Hold(Phase.VALIDATING, by, f"Validating after {validation.because}: {what}.", routine=by is None)

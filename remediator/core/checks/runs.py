@@ -10,9 +10,6 @@ from remediator.core.checks.turn import A_MOMENT, Group, Pass, Site, StartRun, W
 from remediator.core.cluster import JOBS_NAMESPACE, Pod
 from remediator.core.record import HeldBy, clip
 
-# What a container that is merely waiting for its turn or its image says.
-_ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
-
 
 def slot_denied(turn: Pass, group: Group) -> Wait | None:
     """Asks for the slots, or keeps them."""
@@ -86,7 +83,7 @@ def trouble(turn: Pass, run: Run) -> str:
         if turn.check.job_name(run, name) not in turn.seen.jobs and turn.seen.error:
             return f"its Job could not be created: {turn.seen.error}"
         pod = _pod(turn, run, site)
-        if pod and not pod.finished and pod.waiting and not pod.waiting.startswith(_ON_ITS_WAY):
+        if pod and not pod.finished and pod.cannot_start:
             return f"its pod on {name} cannot start: {pod.waiting}"
     return ""
 

@@ -68,7 +68,7 @@ class Pods:
         for pod in pods:
             replica_set = pod.owner.name if pod.owner and pod.owner.kind == "ReplicaSet" else None
             key = pod.namespace, replica_set, gang_of(pod)
-            if pod.gpus and not pod.finished and any(key[1:]):
+            if pod.gpus and not pod.finished and any(key[1:]) and pod.namespace != objects.JOBS_NAMESPACE:
                 if key not in self._peers or time.monotonic() > self._peers[key][0]:
                     peers = await self._look_up(*key)
                     self._peers = {old: kept for old, kept in self._peers.items() if kept[0] > time.monotonic()}

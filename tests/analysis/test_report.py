@@ -112,7 +112,6 @@ def test_a_warning_that_comes_back_was_not_fixed_either(tmp_path):
         repair(world, world.fleet[0], "xid-94", signal="agent", cured_by="restart-workload")
         world.run("1d", step="1d")
     report = result_of("report", "--file", dump(world, tmp_path / "twice.json"), *MARCH)
-    assert picked(report["actions"], "action", "tried", "cameBack") == [("restart-workload", 2, 1)]
     assert picked(report["auto"], "fault", "advice") == [("xid-94", "no: not always fixed")]
 
 

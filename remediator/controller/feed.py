@@ -111,8 +111,11 @@ class Feed:
     async def _look(self, history: History, answerer: Answerer) -> View:
         asked_at = self._asked_at
         asked: dict[str, frozenset[Question]] = {}
-        for node, questions in self._questions.values():
-            asked[node] = asked.get(node, frozenset()) | questions
+        for name, (node, questions) in self._questions.items():
+            if (repair := self._state.open.get(name)) and self._state.rush.defers_questions(repair):
+                self._asked_more.set()
+            else:
+                asked[node] = asked.get(node, frozenset()) | questions
         hints = (hint.since for repair in self._state.open.values() for hint in unanswered(repair))
         try:
             checks = await history.read(asked_at, min(hints, default=None))

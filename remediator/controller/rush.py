@@ -42,6 +42,10 @@ class Rush:
         just_cordoned = status.cordoned_at is not None and status.cordoned_at >= self._began
         return self.on and just_cordoned and not status.attempts and not repair.spec.decisions
 
+    def defers_questions(self, repair: Repair) -> bool:
+        """Confirming a fault takes none: they are for its details, and for refuting it."""
+        return self.defers(repair) or (self.on and repair.name in self._unjudged)
+
     async def over(self) -> None:
         while self.on:  # noqa: ASYNC110 - its end is a time, and moves
             await asyncio.sleep(self.seconds_left)

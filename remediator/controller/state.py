@@ -75,7 +75,7 @@ class State:
 
     @property
     def fleet(self) -> FleetControl | None:
-        return self.fleets.items.get(FLEET_NAME, FleetControl()) if self.fleets.synced else None
+        return (self.fleets.items.get(FLEET_NAME) or FleetControl()) if self.fleets.synced else None
 
     def history(self, node_name: str) -> list[Repair]:
         """The repairs of every node that has had this name, oldest first."""

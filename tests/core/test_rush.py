@@ -30,6 +30,13 @@ def test_a_few_findings_are_no_rush(clock):
     assert not burst(31).on
 
 
+def test_the_questions_of_new_records_wait_only_until_the_rush_is_over(clock):
+    rush, new = burst(32), NEW.but(name="r0")
+    assert [rush.defers_questions(repair) for repair in (new, NEW.but(name="older"))] == [True, False]
+    clock[0] += timedelta(seconds=rush.seconds_left)
+    assert not rush.defers_questions(new)
+
+
 def test_only_what_follows_the_bursts_own_cordons_waits(clock):
     rush, cordoned = burst(32), NEW.but(status=RepairStatus(mode="enforce", cordoned_at=START))
     older = cordoned.but(status=cordoned.status.but(cordoned_at=START - timedelta(seconds=1)))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -25,6 +25,8 @@ _RETRY_SECONDS = 2
 _AFTER_CONFLICT_SECONDS = 0.05
 _CHEAP_SECONDS = 0.005
 _LONGEST_BATCHING_SECONDS = 0.4
+# Time for a new finding to get its cordon, before every other repair looks at the same view.
+_HEAD_START_SECONDS = 0.1
 
 log = structlog.get_logger()
 
@@ -100,11 +102,17 @@ class Admission:
                 self._state.checks.wake(check.name)
         # A request that was withdrawn meanwhile, even if it has been made again, may have lost its slot.
         grants = {name: grant for name, grant in grants.items() if self._requests.get(name) is grant.request}
-        woken = [
-            name for name in self._state.open if view is not self.view or grants.get(name) != self.grants.get(name)
-        ]
-        self.view, self.grants = view, grants
-        for name in woken:
+        answered = [name for name in self._state.open if grants.get(name) != self.grants.get(name)]
+        is_new, self.view, self.grants = view is not self.view, view, grants
+        self._wake_each(answered)
+        if is_new:
+            unjudged = [name for name, repair in self._state.open.items() if repair.status.mode is None]
+            self._wake_each(unjudged)
+            head_start = _HEAD_START_SECONDS if unjudged else 0
+            asyncio.get_running_loop().call_later(head_start, self._wake_each, self._state.open)
+
+    def _wake_each(self, names: Iterable[str]) -> None:
+        for name in names:
             self._wake(name)
 
     def _claims(self) -> list[Claim]:

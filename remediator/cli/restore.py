@@ -18,21 +18,23 @@ def restore(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """After an uninstall, undo the labels, annotations and taints that repairs left on nodes."""
-    from remediator.controller import objects, orders
+    """After an uninstall, undo the labels, annotations, taints and condition that repairs left on nodes."""
+    from remediator.controller import objects, orders, restoring
 
     if bool(nodes) == everywhere:
         fail("name some nodes, or give --all", BAD_INPUT)
     named = [checked_node_name(name) for name in nodes or ()]
 
     async def undo(kube: "Kube") -> list[str]:
-        marked = (raw["metadata"]["name"] async for raw in kube.list(objects.NODES) if objects.node_from(raw).ledger)
+        marked = (
+            node.name async for raw in kube.list(objects.NODES) if restoring.has_traces(node := objects.node_from(raw))
+        )
         names, refusals = named or [name async for name in marked], []
         if not names:
             say("No node carries changes of ours.")
         for name in names:
             try:
-                node = await orders.restore(kube, name, lift_cordon=lift_cordon)
+                node = await restoring.restore(kube, name, lift_cordon=lift_cordon)
             except orders.Refused as refusal:
                 refusals.append(str(refusal))
                 continue

@@ -1,11 +1,8 @@
 """The Kubernetes API as raw JSON. The library's typed models would cost more memory than the whole controller."""
 
 import asyncio
-import asyncio.sslproto
 import json
 import random
-import resource
-import socket
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -17,6 +14,7 @@ import aiohttp
 import tenacity
 from pydantic_core import from_json
 
+from remediator.clients import kube_connections
 from remediator.clients.kube_credentials import Access, Credentials
 from remediator.clients.kube_errors import (
     BudgetRefused,
@@ -231,7 +229,9 @@ class Kube:
             server_hostname=access.tls_server_name,
             proxy=access.proxy,
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10, sock_read=max(WATCH_SECONDS) + WATCH_GRACE_SECONDS),
+            timeout=aiohttp.ClientTimeout(
+                total=seconds, sock_connect=10, sock_read=max(WATCH_SECONDS) + WATCH_GRACE_SECONDS
+            ),
         )
         if reply.status < HTTPStatus.MULTIPLE_CHOICES:
             return reply
@@ -289,41 +289,16 @@ async def _events(stream: aiohttp.StreamReader) -> AsyncIterator[Json]:
             raise Unavailable(f"a watch event is larger than {LARGEST_EVENT // 2**20} MiB")
 
 
-def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A socket that fails within about 25 s of its peer vanishing, even while it is idle."""
-    sock = socket.socket(*address[:3])
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in (("TCP_KEEPIDLE", 10), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
-        if hasattr(socket, option):
-            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-    return sock
-
-
-def _session(limit: int) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=limit, socket_factory=_probed_socket),
-        headers={"Accept": "application/json", "User-Agent": MANAGER},
-        cookie_jar=aiohttp.DummyCookieJar(),
-    )
-
-
-def _make_room_for_watches() -> None:
-    """Each watch is a connection, and there may be a thousand."""
-    # asyncio gives every TLS connection a 256 KiB buffer and has no setting for it. A TLS record is 16 KiB.
-    asyncio.sslproto.SSLProtocol.max_size = 17 * 1024
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
 @asynccontextmanager
 async def connect(kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Kube]:
     """Uses the first of: `kubeconfig`, $KUBECONFIG, the pod's service account, ~/.kube/config. Sends nothing yet."""
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
-    _make_room_for_watches()
-    async with _session(CONCURRENT_REQUESTS) as queued, _session(0) as unlimited:
+    kube_connections.make_room_for_watches()
+    async with (
+        kube_connections.session(CONCURRENT_REQUESTS, MANAGER) as queued,
+        kube_connections.session(0, MANAGER) as unlimited,
+    ):
         refresher = asyncio.create_task(credentials.keep_fresh())
         try:
             yield Kube(credentials, queued, unlimited)

@@ -11,9 +11,7 @@ from pydantic import ValidationError
 from remediator.clients.kubernetes import Conflict, Invalid, Json, Kube, NotFound
 from remediator.controller import objects
 from remediator.core.cluster import DOMAIN, HOLD_LABEL, Node
-from remediator.core.effects import ChangeNode
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
-from remediator.core.marks import Marks, marked
 from remediator.core.people import refusal_of
 from remediator.core.record import MAX_DECISIONS, MAX_NAME, Decision, Phase, Repair, RepairSpec, clip, derived_name
 
@@ -173,27 +171,6 @@ async def order_fleet(kube: Kube, key: str, order: Order | None) -> Json:
     with suppress(Conflict):
         await kube.create(objects.FLEETS, objects.new_object("FleetControl", FLEET_NAME, {}))
     return await kube.patch(f"{objects.FLEETS}/{FLEET_NAME}", {"spec": spec})
-
-
-async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | None:
-    """Undoes what we changed on a node. None if there was nothing."""
-    path = f"{objects.NODES}/{node_name}"
-    for _ in range(_TRIES):
-        raw = await kube.get(path)
-        node = objects.node_from(raw)
-        if node.ledger is None:
-            return None
-        with suppress(NotFound):
-            if not objects.repair_from(await kube.get(f"{objects.REPAIRS}/{node.ledger.repair}")).status.phase.ended:
-                raise Refused(
-                    f"{node_name} has the open repair {node.ledger.repair}: cancel it or, if no controller runs any "
-                    f"more, `kubectl delete noderepair {node.ledger.repair}` first"
-                )
-        change = ChangeNode(node, marked(node, node.ledger.repair, Marks(hand_over=not lift_cordon)))
-        with suppress(Conflict):
-            await kube.patch(path, objects.node_patch(change, raw["metadata"]["resourceVersion"]))
-            return change.after
-    raise Refused(f"{node_name} kept changing; try again")
 
 
 def _hold_value(order: Order) -> str:

@@ -4,34 +4,24 @@ The caller stores `record` first, by a conditional write, and only if that succe
 effects.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from remediator.core import attempt, people, standins, succession
 from remediator.core.capture import follow_capture
 from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import (
-    DOMAIN,
-    HOLD_LABEL,
-    NO_SCALE_DOWN_ANNOTATION,
-    REQUEST_LABEL,
-    STATE_LABEL,
-    Change,
-    Ledger,
     Node,
 )
 from remediator.core.companions import restrained
-from remediator.core.detectors import LABEL_PREFIX
 from remediator.core.draft import Draft, drafted
-from remediator.core.drain import POWERED_OFF_TAINT
-from remediator.core.effects import AnnotatePod, Announce, ChangeNode, Effect
+from remediator.core.effects import AnnotatePod, Announce, Effect
 from remediator.core.evidence import weigh
 from remediator.core.faults import FaultKind, Source
-from remediator.core.marks import Marks, marked
+from remediator.core.marking import mark, request_is_served
 from remediator.core.observed import Grant, Observed
 from remediator.core.policy import Policy
-from remediator.core.pursuit import avoided, pursue
+from remediator.core.pursuit import pursue
 from remediator.core.record import (
     Baseline,
     Closing,
@@ -54,10 +44,6 @@ from remediator.core.validation import validate
 from remediator.core.workloads import DEADLINE_ANNOTATION, MOVE_ANNOTATION
 
 NODE_DELETED = "The Node was deleted."
-AVOID_TAINT = {"key": f"{DOMAIN}/degraded", "effect": "PreferNoSchedule"}
-OUT_OF_SERVICE_TAINT = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}
-
-_AT_WORK = (Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +99,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         hold = _hold(turn, _advance(turn))
         routine = hold.routine or (hold is A_MOMENT and earlier is not None)
         follow_capture(turn)
-        _mark(turn)
+        mark(turn)
     tell(turn)
     if routine and (draft := drafted(earlier, turn.status, turn.effects, now)).due:
         turn.passed(draft.due)
@@ -192,7 +178,7 @@ def _close(turn: Turn, closing: Closing) -> Hold:
         turn.effects += ours
         # The annotations are harmless, so a pod that refuses the patch must not keep the repair open.
         turn.set(annotated_pods=bool(ours) and "pods" not in turn.observed.errors)
-    if turn.node.ledger or turn.status.annotated_pods or _request_is_served(turn):
+    if turn.node.ledger or turn.status.annotated_pods or request_is_served(turn):
         error = turn.observed.errors.get("node") or turn.observed.errors.get("pods")
         undoing = f"Undoing our changes to the node{f' is being retried: {error}' if error else ''}."
         phase = Phase.VALIDATING if turn.status.validation else turn.status.phase
@@ -241,72 +227,3 @@ def _hold(turn: Turn, hold: Hold) -> Hold:
         request = request.but(parked=True)
     turn.set(phase=hold.phase, held_by=hold.by, reason=clip(hold.reason), asks=hold.asks, request=request)
     return hold
-
-
-def _mark(turn: Turn) -> None:
-    wanted = _wanted_marks(turn)
-    if _hands_off(turn):
-        wanted = _only_what_is_there(wanted, turn.node.ledger or Ledger(repair=turn.repair.name))
-    after = marked(turn.node, turn.repair.name, wanted)
-    if _request_is_served(turn):
-        after = replace(after, labels={key: value for key, value in after.labels.items() if key != REQUEST_LABEL})
-    if after != turn.node:
-        turn.effects.insert(0, ChangeNode(turn.node, after))
-    if turn.cordon and turn.status.cordoned_at is None:
-        turn.set(cordoned_at=turn.now)
-
-
-def _request_is_served(turn: Turn) -> bool:
-    """The label comes off in the patch that ends the repair, so that whoever sets it next asks anew."""
-    asked = f"{LABEL_PREFIX}{turn.node.labels.get(REQUEST_LABEL)}"
-    known = any(subject.fault == asked for subject in (*turn.status.evidence, *turn.repair.spec.findings))
-    return known and turn.policy.enforcing and turn.status.closing is not None and not turn.status.running_attempt
-
-
-def _wanted_marks(turn: Turn) -> Marks:
-    status, node, running = turn.status, turn.node, turn.status.running_attempt
-    if status.phase.ended or (status.closing and not running):
-        return Marks(hand_over=status.closing is not None and status.closing.keep_cordon)
-    taints = [AVOID_TAINT] if avoided(turn) else []
-    fenced = turn.fence or (node.ledger is not None and OUT_OF_SERVICE_TAINT["key"] in node.ledger.taints)
-    if fenced and node.has_taint(POWERED_OFF_TAINT) and not node.ready:
-        taints.append(OUT_OF_SERVICE_TAINT)
-    if not (turn.cordon or node.isolated):
-        return Marks(taints=tuple(taints))
-    at_work = status.phase in _AT_WORK
-    state = "repairing" if at_work else "needs-attention" if status.phase is Phase.NEEDS_ATTENTION else "cordoned"
-    if status.parked_at and not at_work:
-        state = "parked"
-    return Marks(
-        cordon=True,
-        recordon_in=turn.recordon_in,
-        labels={STATE_LABEL: state, **(turn.policy.actions[running.action].labels(node, running) if running else {})},
-        # To an autoscaler, a drained node looks unneeded.
-        annotations={NO_SCALE_DOWN_ANNOTATION: "true"} if at_work else {},
-        taints=tuple(taints),
-    )
-
-
-def _hands_off(turn: Turn) -> bool:
-    running, fleet = turn.status.running_attempt, turn.observed.fleet
-    return (
-        not turn.policy.enforcing
-        or HOLD_LABEL in turn.node.labels
-        or turn.node.other_operation is not None
-        or (fleet is not None and fleet.spec.paused is not None)
-        or (running is not None and (running.withdrawing is not None or turn.status.held_by is not None))
-    )
-
-
-def _only_what_is_there(wanted: Marks, ledger: Ledger) -> Marks:
-    """Nothing new, while what is no longer wanted still comes off."""
-
-    def kept(keys: Mapping[str, str], changes: Mapping[str, Change]) -> dict[str, str]:
-        return {key: changes[key].ours for key in keys if key in changes}
-
-    return replace(
-        wanted,
-        labels=kept(wanted.labels, ledger.labels),
-        annotations=kept(wanted.annotations, ledger.annotations),
-        taints=tuple(taint for taint in wanted.taints if taint["key"] in ledger.taints),
-    )

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from remediator.core.drain import POWERED_OFF_TAINT
+from remediator.core.marking import OUT_OF_SERVICE_TAINT
 from remediator.core.record import Permission, Phase
-from remediator.core.step import OUT_OF_SERVICE_TAINT
 from tests.core.world import AUTO, World
 
 BUDGET = "the budget team/training allows no disruption"

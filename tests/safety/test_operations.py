@@ -169,5 +169,8 @@ async def test_restore_gives_a_node_back_after_an_uninstall(lab):
     await cli(lab, "restore", "--all", "--lift-cordon")
     assert await marks(lab, "gpu-7") == []
     assert not await cordoned(lab, "gpu-7")
+    kinds = {each["type"] async for node in lab.kube.list("/api/v1/nodes") for each in node["status"]["conditions"]}
+    assert "Ready" in kinds
+    assert "GpuRepair" not in kinds
     await lab.wait_until(job_is_gone, "no Job is left that could reset a GPU of the returned node")
     await lab.wait_until(lambda: lab.fleet.in_service("gpu-7"), "its operands run again")

@@ -3,7 +3,7 @@
 import sys
 
 from remediator.cli import main
-from remediator.core import admit, attempt, gates, marks, pursuit, step
+from remediator.core import admit, attempt, gates, marking, marks, pursuit
 
 
 def _without(gate):
@@ -25,7 +25,7 @@ def _ownership():
         after = marks.marked(node, repair, wanted)
         return marks.replace(after, unschedulable=False) if node.isolated and not wanted.cordon else after
 
-    step.marked = marked
+    marking.marked = marked
 
 
 GATES = {

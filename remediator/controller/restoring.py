@@ -1,0 +1,46 @@
+"""Takes what we left on a Node off it again, with no controller running."""
+
+from contextlib import suppress
+
+from remediator.clients.kubernetes import Conflict, Kube, NotFound, StrategicPatch
+from remediator.controller import objects
+from remediator.controller.orders import Refused
+from remediator.core.cluster import Node
+from remediator.core.effects import ChangeNode
+from remediator.core.marks import Marks, marked
+from remediator.core.node_condition import CONDITION
+
+_TRIES = 8
+
+
+def has_traces(node: Node) -> bool:
+    return node.ledger is not None or CONDITION in node.conditions
+
+
+async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | None:
+    """The node as it is afterwards. None if there was nothing to undo."""
+    path = f"{objects.NODES}/{node_name}"
+    for _ in range(_TRIES):
+        raw = await kube.get(path)
+        node = after = objects.node_from(raw)
+        if not has_traces(node):
+            return None
+        with suppress(Conflict):
+            if node.ledger:
+                await _refuse_if_open(kube, node_name, node.ledger.repair)
+                after = marked(node, node.ledger.repair, Marks(hand_over=not lift_cordon))
+                await kube.patch(path, objects.node_patch(ChangeNode(node, after), raw["metadata"]["resourceVersion"]))
+            if CONDITION in node.conditions:
+                removal = StrategicPatch(status={"conditions": [{"type": CONDITION, "$patch": "delete"}]})
+                await kube.patch(f"{path}/status", removal)
+            return after
+    raise Refused(f"{node_name} kept changing; try again")
+
+
+async def _refuse_if_open(kube: Kube, node_name: str, repair: str) -> None:
+    with suppress(NotFound):
+        if not objects.repair_from(await kube.get(f"{objects.REPAIRS}/{repair}")).status.phase.ended:
+            raise Refused(
+                f"{node_name} has the open repair {repair}: cancel it or, if no controller runs any more, "
+                f"`kubectl delete noderepair {repair}` first"
+            )

@@ -74,7 +74,7 @@ async def phase_is(lab: Lab, node: str, phase: str) -> None:
 
 async def one_repair(lab: Lab, node: str) -> None:
     await lab.run(workloads.job(workloads.pod("train", node=node, gpus=8)))
-    await lab.wait_scraped(node, times=13)  # as in a controller that has run for a minute, and has seen a bookmark
+    await lab.wait_scraped(node, times=3)
     since = datetime.now(UTC)
     lab.inject(node, "xid-79")
     await phase_is(lab, node, "Succeeded")

@@ -26,9 +26,8 @@ def restore(
     named = [checked_node_name(name) for name in nodes or ()]
 
     async def undo(kube: "Kube") -> list[str]:
-        marked = (
-            node.name async for raw in kube.list(objects.NODES) if restoring.has_traces(node := objects.node_from(raw))
-        )
+        every = (objects.node_from(raw) async for raw in kube.list(objects.NODES))
+        marked = (node.name async for node in every if restoring.has_traces(node))
         names, refusals = named or [name async for name in marked], []
         if not names:
             say("No node carries changes of ours.")

@@ -56,8 +56,6 @@ PAGE_SIZE = 200  # About 3 MB of Nodes, which parse in a few tens of millisecond
 # The server ends each watch after this long, so a longer silence means that the server or the path to it is dead.
 WATCH_SECONDS = (45, 75)
 WATCH_GRACE_SECONDS = 10
-# A server that sends bookmarks breaks the silence every minute, so its watches may last this many times longer.
-_WITH_BOOKMARKS = 6
 _LONGEST_TURN_SECONDS = 5
 LARGEST_EVENT = 16 * 2**20
 
@@ -81,7 +79,6 @@ class Kube:
         self._opening = asyncio.Semaphore(CONCURRENT_REQUESTS)  # A thousand TLS handshakes at once stall the loop.
         self.requests_per_second: float | None = None  # `unqueued` requests are never held back
         self._next_turn = 0.0
-        self._sends_bookmarks = False
 
     @property
     def access(self) -> Access:
@@ -160,7 +157,7 @@ class Kube:
         self, path: str, version: str, label_selector: str | None = None, field_selector: str | None = None
     ) -> AsyncIterator[AsyncIterator[Json]]:
         """Entered once the server has accepted the watch. The events run out when it ends the watch in good order."""
-        seconds = random.randint(*WATCH_SECONDS) * (_WITH_BOOKMARKS if self._sends_bookmarks else 1)
+        seconds = random.randint(*WATCH_SECONDS)
         params = _selectors(label_selector, field_selector) | {
             "watch": "true",
             "resourceVersion": version,
@@ -172,12 +169,7 @@ class Kube:
             async with asyncio.timeout(REQUEST_SECONDS), self._opening:
                 reply = await self._send(self._unlimited, "GET", path, params, None, seconds + WATCH_GRACE_SECONDS)
             async with reply:
-                yield self._noting_bookmarks(_events(reply.content))
-
-    async def _noting_bookmarks(self, events: AsyncIterator[Json]) -> AsyncIterator[Json]:
-        async for event in events:
-            self._sends_bookmarks |= event.get("type") == "BOOKMARK"
-            yield event
+                yield _events(reply.content)
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(Throttled),
@@ -229,9 +221,7 @@ class Kube:
             server_hostname=access.tls_server_name,
             proxy=access.proxy,
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(
-                total=seconds, sock_connect=10, sock_read=max(WATCH_SECONDS) + WATCH_GRACE_SECONDS
-            ),
+            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
         )
         if reply.status < HTTPStatus.MULTIPLE_CHOICES:
             return reply

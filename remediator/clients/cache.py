@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, Protocol, TypeVar
 
 import structlog
 import tenacity
 
-from remediator.clients.kubernetes import Expired, Json, Kube, KubeError
+from remediator.clients.kubernetes import Expired, Json, KubeError
 from remediator.core.values import Selector
 
 T = TypeVar("T")
@@ -29,12 +30,24 @@ def _version_of(raw: Json) -> int:
     return int(raw["metadata"]["resourceVersion"])
 
 
+class Source(Protocol):
+    """What a cache needs of `Kube`."""
+
+    def pages(
+        self, path: str, labels: str | None, fields: str | None, /, *, cached_since: str | None
+    ) -> AsyncIterator[Json]: ...
+
+    def watch(
+        self, path: str, version: str, labels: str | None, fields: str | None, /
+    ) -> AbstractAsyncContextManager[AsyncIterator[Json]]: ...
+
+
 class Cache(Generic[T]):
     """Keeps `slim(object)` for each object, or nothing where that is None. Trust `items` only while `synced`."""
 
     def __init__(
         self,
-        kube: Kube,
+        kube: Source,
         path: str,
         slim: Callable[[Json], T | None],
         on_change: Callable[[T | None, T | None], None],
@@ -103,7 +116,7 @@ class Cache(Generic[T]):
 
     async def _list(self) -> None:
         self._unconfirmed = set(self._versions)
-        async for page in self._kube.pages(self._path, *self._selectors, cached=self._may_lag()):
+        async for page in self._kube.pages(self._path, *self._selectors, cached_since="0" if self._may_lag() else None):
             position = _version_of(page)
             for raw in page.pop("items", None) or ():
                 self._store(raw, listed=True)

@@ -9,12 +9,16 @@ import structlog
 
 from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, KubeError
+from remediator.clients.shared_watch import Share, SharedWatch
 from remediator.controller import objects
 from remediator.controller.state import State
 from remediator.core.cluster import Node, Pod
 from remediator.core.observed import Peers
 from remediator.core.workloads import Gang, gang_of, is_controller
 
+# Up to this many nodes, the API server sends us only their pods. Each costs 70 kB, so the rest share one watch of all.
+OWN_WATCHES = 32
+_PODS = "/api/v1/pods"
 # A watch outlasts short holds, so that it is not opened and closed with every step.
 _KEPT_UNUSED_SECONDS = 120
 _PEERS_KEPT_SECONDS = 600
@@ -33,6 +37,7 @@ class Pods:
     def __init__(self, state: State, tasks: asyncio.TaskGroup) -> None:
         self._state, self._tasks = state, tasks
         self._watches: dict[str, _Watch] = {}
+        self._shared = SharedWatch(state.kube, _PODS, lambda raw: raw["spec"].get("nodeName", ""))
         self._peers: dict[tuple[str, str | None, Gang | None], tuple[float, Peers]] = {}
 
     def cache(self, repair: str) -> Cache[Pod] | None:
@@ -42,22 +47,28 @@ class Pods:
     def want(self, repair: str, node: str, wanted: bool) -> None:
         watch = self._watches.get(repair)
         if watch is None and wanted:
-
-            def wake(*_: object) -> None:
-                self._state.wake_node(node)
-
-            def may_lag() -> bool:
-                """Whether an attempt's Job has started must be known at once. Before that, the watch catches up."""
-                known = self._state.open.get(repair)
-                return known is not None and not known.status.attempts
-
-            kube, on_node = self._state.kube, f"spec.nodeName={node}"
-            cache = Cache(kube, "/api/v1/pods", objects.pod_from, wake, None, on_node, wake, may_lag=may_lag)
-            self._watches[repair] = _Watch(cache, self._tasks.create_task(cache.run()), time.monotonic())
+            self._watches[repair] = self._watch(repair, node)
         elif watch and wanted:
             watch.used = time.monotonic()
         elif watch and time.monotonic() > watch.used + _KEPT_UNUSED_SECONDS:
             self.forget(repair)
+
+    def _watch(self, repair: str, node: str) -> _Watch:
+        def wake(*_: object) -> None:
+            self._state.wake_node(node)
+
+        def may_lag() -> bool:
+            """Whether an attempt's Job has started must be known at once. Before that, the watch catches up."""
+            known = self._state.open.get(repair)
+            return known is not None and not known.status.attempts
+
+        share = Share(self._shared, node) if len(self._watches) >= OWN_WATCHES else None
+        source, on_node = share or self._state.kube, f"spec.nodeName={node}"
+        cache = Cache(source, _PODS, objects.pod_from, wake, None, on_node, wake, may_lag=may_lag)
+        task = self._tasks.create_task(cache.run())
+        if share:
+            task.add_done_callback(lambda _: share.close())
+        return _Watch(cache, task, time.monotonic())
 
     def forget(self, repair: str) -> None:
         if watch := self._watches.pop(repair, None):

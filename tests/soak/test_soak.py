@@ -12,7 +12,6 @@ from tests.soak.storm import Options, soak
 SMALL = Options(nodes=12, faults=16, seconds=15, rounds=1, interval=2, aftershocks=0)
 
 
-@pytest.mark.long
 @pytest.mark.timeout(900)
 async def test_the_promises_hold_through_one_of_each_mishap(tmp_path):
     outcome = await soak(tmp_path, SMALL)
@@ -21,7 +20,6 @@ async def test_the_promises_hold_through_one_of_each_mishap(tmp_path):
     assert most_out(outcome.history)
 
 
-@pytest.mark.long
 @pytest.mark.timeout(900)
 async def test_the_checker_notices_each_gate_that_is_removed(tmp_path):
     outcome = await soak(tmp_path, replace(SMALL, faults=1, rounds=0, meddling=False, without=tuple(GATES)))

@@ -88,7 +88,7 @@ def before_start(attempt: Attempt, run: Run, observed: Observed, now: datetime, 
         obstacle = f"its pod has not started{f': {run.pod.waiting}' if run.pod.waiting else ''}"
     deadline = attempt.start_by + CLOCK_MARGIN
     if now < deadline:
-        troubled = "job" in observed.errors or (run.pod is not None and run.pod.cannot_start)
+        troubled = bool(blocker) or "job" in observed.errors or (run.pod is not None and run.pod.cannot_start)
         return Progress(obstacle or "running it as a Job", look_again=deadline, routine=not troubled)
     if obstacle and not attempt.withdrawing:
         # On a working node the trouble is ours: an image, a quota, a policy.

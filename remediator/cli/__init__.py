@@ -1,5 +1,6 @@
 """The `remediator` command. Each module is thin, and imports what it needs only when it runs, so that help is quick."""
 
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -97,4 +98,6 @@ app.add_typer(lab.app, name="lab", rich_help_panel="Try")
 
 
 def main() -> None:
+    # At Python's default pace, collecting cycles slows the imports, and is a quarter of a burst's work.
+    gc.set_threshold(50_000, 20, 20)
     app(prog_name="remediator")

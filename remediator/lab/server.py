@@ -63,7 +63,7 @@ class Server(ABC):
             if ended := self.children.pop(name, None):
                 ended.kill()
             # Memory is plentiful and CPU is not: collect garbage less often.
-            environment = {"GOGC": "200"}
+            environment = {"GOGC": "400"}
             command = [str(find_programs(name)[name]), *flags]
             self.children[name] = Child(command, self.directory / f"{name}.log", environment, directory)
         return self.children[name]

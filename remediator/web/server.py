@@ -45,9 +45,8 @@ async def serve(
     read_token(policies.config.webhook.token_file)
     certificate = Certificate(policies.config.api.tls) if policies.config.api.tls else None
 
-    # The caches are large and hold no cycles. At Python's default pace, collecting is a quarter of a burst's work.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+    gc.collect()
+    gc.freeze()  # What exists by now lives as long as the process.
 
     async with connect(kubeconfig, context) as kube:
         state = State(kube, policies)

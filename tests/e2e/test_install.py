@@ -3,15 +3,19 @@
 import os
 import re
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
+
+import pytest
 
 from tests.e2e.support import run
 
 ROOT = Path(__file__).parents[2]
 
 
-async def test_the_demo_runs_from_an_installed_wheel(tmp_path):
+@pytest.mark.parametrize("dependencies", ["borrowed", pytest.param("installed", marks=pytest.mark.long)])
+async def test_the_demo_runs_from_an_installed_wheel(tmp_path, dependencies):
     environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
 
     async def succeed(*command):
@@ -25,8 +29,13 @@ async def test_the_demo_runs_from_an_installed_wheel(tmp_path):
     assert {str(path.relative_to(ROOT)) for path in pages} <= set(zipfile.ZipFile(wheel).namelist())
     await succeed(sys.executable, "-m", "venv", "--without-pip", "venv")
     pip = (sys.executable, "-m", "pip", "--python", "venv/bin/python")
-    # Compiling all of the Kubernetes client takes longer than the demo, which imports little of it.
-    await succeed(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", f"{wheel}[lab]")
+    if dependencies == "installed":
+        await succeed(*pip, "install", "--constraint", ROOT / "constraints.txt", f"{wheel}[lab]")
+    else:
+        await succeed(*pip, "install", "--no-deps", wheel)
+        # Python does not follow .pth files in a borrowed directory, so the checkout stays out of reach.
+        [packages] = tmp_path.glob("venv/lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     imported = await succeed("venv/bin/python", "-c", "import remediator; print(remediator.__file__)")
     assert Path(imported.out.strip()).is_relative_to(tmp_path)
 

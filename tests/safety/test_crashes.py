@@ -80,22 +80,28 @@ async def repair_under_fire(lab, proxy, node, fault, action, choose):
     return proxy.kills
 
 
-async def test_one_action_although_killed_before_and_after_every_write(tmp_path):
+REBOOT, RESET = ("gpu-1", "xid-79", "reboot"), ("gpu-2", "xid-48", "reset-gpu")
+
+
+@pytest.mark.parametrize(
+    "repairs", [[REBOOT], pytest.param([REBOOT, RESET], marks=pytest.mark.long)], ids=["reboot", "then a reset"]
+)
+async def test_one_action_although_killed_before_and_after_every_write(tmp_path, repairs):
     async with (
-        Lab(tmp_path, nodes=2, config=SETTINGS, replicas=0, profiles=[QUICK_BOOT]) as lab,
+        Lab(tmp_path, nodes=len(repairs), config=SETTINGS, replicas=0, profiles=[QUICK_BOOT]) as lab,
         proxied_controller(lab) as proxy,
     ):
-        for node, fault, action in (("gpu-1", "xid-79", "reboot"), ("gpu-2", "xid-48", "reset-gpu")):
+        for node, fault, action in repairs:
             await occupy(lab, node)
             kills = await repair_under_fire(lab, proxy, node, fault, action, before_then_after_each())
             print(f"{action}: {len(kills)} kills")
             assert set(itertools.product((BEFORE, AFTER), EVERY_REPAIR_WRITES)) <= set(kills)
-        # Nor did the restarts that the second repair cost bring the first one back.
+        # Nor did the restarts that a second repair cost bring the first one back.
         await returns(lab, "gpu-1", "reboot")
 
-        # What keeps memory independent of the number of pods: they are only ever read node by node.
+        # What keeps memory independent of the number of pods: they are only ever listed node by node.
         lists = [url for url in proxy.reads if url.path == "/api/v1/pods"]
-        assert {url.query.get("fieldSelector") for url in lists} == {"spec.nodeName=gpu-1", "spec.nodeName=gpu-2"}
+        assert {url.query.get("fieldSelector") for url in lists} == {f"spec.nodeName={node}" for node, *_ in repairs}
 
 
 @pytest.mark.long

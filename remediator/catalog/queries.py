@@ -56,6 +56,13 @@ class Queries:
         needs = "".join(f" and on (node) {scraped([needed], Scope.NODE)}" for needed in entry.also_needs)
         return self._compiler.finish(self._compiler.unless_held_back(query + needs, entry))
 
+    def oldest_inputs(self, fault: str, nodes: Iterable[str]) -> str:
+        """Like `inputs`, but the oldest: a series that ended while Prometheus was down is read for five minutes."""
+        entry = self._entry(fault)
+        times = _sample_times(self._compiler.expand(each, entry.parameters) for each in entry.inputs or [entry.check])
+        negated = self._on(sorted(nodes), entry.scope, f"(0 - ({times}))")
+        return self._compiler.finish(f"0 - {highest(negated, ('node', 'uuid'))}")
+
     def evaluated(self, check: str) -> str:
         """Empty unless the check's rule was evaluated at the very time for which this is asked."""
         return self._compiler.finish(f'{CHECK}{{check={quote(check)}, fault=""}} > time() - 0.1')

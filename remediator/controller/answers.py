@@ -30,6 +30,7 @@ log = structlog.get_logger()
 class Answers:
     census: dict[str, Census] = field(default_factory=dict)
     inputs: dict[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
+    oldest_inputs: dict[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
     details: dict[tuple[str, str], Details] = field(default_factory=dict)
     activity: dict[str, Mapping[str, float]] = field(default_factory=dict)
     checkpoints: dict[str, datetime] = field(default_factory=dict)
@@ -70,6 +71,9 @@ class Answerer:
         elif question.topic is Topic.INPUTS:
             scraped = await self._by_node(queries.inputs(question.fault, nodes), at)
             answers.inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}
+        elif question.topic is Topic.OLDEST_INPUTS:
+            scraped = await self._by_node(queries.oldest_inputs(question.fault, nodes), at)
+            answers.oldest_inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}
         elif question.topic is Topic.ACTIVITY:
             levels = await self._by_node(queries.active(nodes, question.window), at)
             answers.activity |= {

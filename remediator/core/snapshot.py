@@ -39,6 +39,7 @@ class Sighting:
 class Topic(StrEnum):
     GPUS = "gpus"
     INPUTS = "inputs"
+    OLDEST_INPUTS = "oldest-inputs"
     DETAILS = "details"
     ACTIVITY = "activity"
 
@@ -85,6 +86,7 @@ class Snapshot:
     sightings: Mapping[str, tuple[Sighting, ...]] = field(default_factory=dict)
     census: Mapping[str, Census] = field(default_factory=dict)
     inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)  # by UUID, or by ""
+    oldest_inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
     details: Mapping[tuple[str, str], Details] = field(default_factory=dict)
     activity: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     checkpoints: Mapping[str, datetime] = field(default_factory=dict)  # by namespace/pod

@@ -107,13 +107,23 @@ def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evide
     if item.kind is FaultKind.STATE:
         # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
         patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
-        return seen.failing and snapshot.at > max(validation.since, seen.began) + patience
+        persists = seen.failing and snapshot.at > max(validation.since, seen.began) + patience
+        return persists and _reads_nothing_older(turn, snapshot, item, validation.acted_at or validation.since)
     acted_at = validation.acted_at or validation.since
     if seen.moved and seen.moved > acted_at:
         return True
     # An event that nobody had seen when the action was chosen is cured by nothing short of a reboot after it.
     unplanned = item.confirmed_at is not None and item.confirmed_at >= validation.since
     return unplanned and not (validation.rebooted and seen.occurred <= acted_at)
+
+
+def _reads_nothing_older(turn: Turn, snapshot: Snapshot, item: Evidence, acted_at: datetime) -> bool:
+    """A series from before the action can linger beside the new one, and keep the check failing on a cured GPU."""
+    turn.questions |= {Question(Topic.OLDEST_INPUTS, item.fault)}
+    oldest = snapshot.oldest_inputs.get((turn.node.name, item.fault))
+    return oldest is not None and all(
+        at > acted_at for uuid, at in oldest.items() if item.uuid in (uuid, None) or not uuid
+    )
 
 
 def _suspects(turn: Turn) -> list[Evidence]:

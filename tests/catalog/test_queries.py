@@ -37,6 +37,7 @@ FLEET = [
     gpu("PROF_SM_ACTIVE", steps(None, m25=0), 1),
     gpu("PROF_SM_ACTIVE", steps(0, m16=None, m28=0), 2),
     gpu("ROW_REMAP_PENDING", 0, 1),
+    gpu("ROW_REMAP_PENDING", steps(1, m30=None), 1, **EXPORTER),
     host("node_nvme_info", 1, state="live"),
     series("last_checkpoint", START, namespace="ml", pod="slice-1"),
     series("gpu_remediator:gpus_reporting", 2, node="a"),
@@ -61,8 +62,8 @@ async def ask(tmp_path_factory):
     async with Prometheus(directory, flags=["--query.lookback-delta=61s"]) as prometheus:
         with httpx.Client(base_url=prometheus.url, trust_env=False, timeout=60) as client:
 
-            def answer(query):
-                reply = client.post("/api/v1/query", data={"query": query, "time": NOW}).json()
+            def answer(query, at=NOW):
+                reply = client.post("/api/v1/query", data={"query": query, "time": at}).json()
                 assert reply["status"] == "success", reply
                 return {" ".join(one["metric"].values()): float(one["value"][1]) for one in reply["data"]["result"]}
 
@@ -80,6 +81,11 @@ class TestAnswers:
         assert ask(QUERIES.inputs("disk-failed", nodes)) == {"a": NEWEST}
         assert ask(QUERIES.inputs("xid-79", nodes)).keys() >= {"a GPU-a0", "a GPU-a1", "a GPU-a2"}
         assert ask(QUERIES.inputs("remap-failed", nodes)) == ask(QUERIES.inputs("gpu-lost", nodes)) == {}
+
+    def test_the_oldest_input_is_a_series_that_has_ended_for_as_long_as_prometheus_reads_it(self, ask, others):
+        query = QUERIES.oldest_inputs("remap-pending", ["a", *others])
+        assert (ask(query, NEWEST), ask(query)) == ({"a GPU-a1": NEWEST - 60}, {"a GPU-a1": NEWEST})
+        assert ask(QUERIES.oldest_inputs("disk-failed", ["a", *others])) == {"a": NEWEST}
 
     def test_a_check_that_is_held_back_has_no_inputs_so_it_cannot_pass(self, ask, others):
         assert ask(QUERIES.inputs("gpu-thermal-trip", ["b.c", "bxc", *others])).keys() == {"b.c GPU-b"}
@@ -118,6 +124,7 @@ def test_every_faults_queries_run(ask, telemetry):
     for fault in catalog.names():
         queries |= {
             catalog.queries.inputs(fault, nodes),
+            catalog.queries.oldest_inputs(fault, nodes),
             *(one.query for one in catalog.queries.supporting(fault, nodes)),
         }
     assert [query for query in queries if ask(query)] == []

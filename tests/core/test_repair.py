@@ -1,5 +1,6 @@
 """From evidence through the ladder to validation, also when data, Jobs or the controller itself fail."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -206,6 +207,23 @@ def test_validation_without_data_waits_and_calls_for_a_person_instead_of_escalat
     assert (status.phase, status.waits_on_person, machine.actions) == (Phase.VALIDATING, True, ["reset-gpu"])
     machine.exporter_up = True
     world.reach(machine, Phase.SUCCEEDED)
+
+
+@pytest.mark.parametrize(("lingers", "actions"), [(True, ["reset-gpu"]), (False, ["reset-gpu", "reboot"])])
+def test_a_state_fails_validation_only_on_samples_newer_than_the_action(monkeypatch, lingers, actions):
+    world, machine, fault = failing("remap-pending", cured_by=None)
+    answer, before = world.monitoring.snapshot, {machine.uuids[0]: world.now}
+
+    def with_an_old_series(*arguments):
+        return replace(answer(*arguments), oldest_inputs={(machine.name, fault.name): before})
+
+    if lingers:
+        monkeypatch.setattr(world.monitoring, "snapshot", with_an_old_series)
+    world.reach(machine, Phase.VALIDATING)
+    world.run("4m")
+    world.clear(fault)
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.actions == actions
 
 
 def test_one_lingering_sample_is_no_proof_of_health():

@@ -50,6 +50,7 @@ class InstantTelemetry(ABC):
             sightings=sightings,
             census=census,
             inputs=inputs,
+            oldest_inputs=inputs,
             details=details,
             checkpoints=checkpoints,
         )

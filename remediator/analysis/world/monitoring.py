@@ -73,7 +73,7 @@ class Monitoring:
         """Like the controller's, it answers only what was asked."""
         if not self.up:
             return None
-        census, inputs, details, activity = {}, {}, {}, {}
+        census, inputs, oldest_inputs, details, activity = {}, {}, {}, {}, {}
         for name, asked in questions:
             machine = machines.get(name)
             running = machine.work.values() if machine else ()
@@ -83,6 +83,8 @@ class Monitoring:
                     census[name] = Census(scraped, len(machine.uuids) if machine else 0)
                 elif question.topic is Topic.INPUTS:
                     inputs[name, question.fault] = scraped
+                elif question.topic is Topic.OLDEST_INPUTS:
+                    oldest_inputs[name, question.fault] = scraped
                 elif question.topic is Topic.DETAILS:
                     tenants = tuple(Tenancy(uuid, pod, at) for (uuid, pod), at in self._tenants[name].items())
                     details[name, question.fault] = Details(tenants=tenants)
@@ -100,6 +102,7 @@ class Monitoring:
             sightings=self._tracker.sightings(self._present),
             census=census,
             inputs=inputs,
+            oldest_inputs=oldest_inputs,
             details=details,
             activity=activity,
             checkpoints={work.pod.key: work.checkpoint for work in working if work.checkpoint},

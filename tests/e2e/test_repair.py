@@ -25,6 +25,7 @@ from tests.e2e.support import (
     operations,
     payload,
     post,
+    real_repairs,
     wait_phase,
     wait_status,
     writes,
@@ -92,7 +93,7 @@ async def xid_79_reboots_once(lab, node):
     await lab.wait_until(lambda: all(gpu.workload for gpu in lab.machine(node).gpus), "the job runs there again")
 
     # As from an Alertmanager that restarted, or its twin: the alert outlasts the repair.
-    [repair] = await lab.repairs(node)
+    [repair] = await real_repairs(lab, node)
     [finding] = repair["spec"]["findings"]
     late = payload(alert(node, "xid-79", uuid=uuid, starts_at=datetime.fromisoformat(finding["since"])))
     written = writes(lab, "noderepairs", name=repair["metadata"]["name"])
@@ -145,7 +146,7 @@ async def a_rejected_plan_never_runs(lab, node):
     assert operations(lab, node) == []
     assert await cordoned(lab, node)
     assert own_marks(await lab.node(node)) == set()
-    assert len(await lab.repairs(node)) == 1
+    assert len(await real_repairs(lab, node)) == 1
 
 
 @stories.add(pool="auto", nodes=4)

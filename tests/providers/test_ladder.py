@@ -9,7 +9,7 @@ from remediator.clients.kubernetes import Invalid
 from remediator.lab.lab import REPAIRS, Lab
 from remediator.providers.cluster_api import ClusterApi
 from remediator.providers.karpenter import Karpenter
-from tests.e2e.support import cli, cordoned, operations, wait_phase
+from tests.e2e.support import cli, cordoned, operations, real_repairs, wait_phase
 from tests.providers import clusters
 from tests.providers.orders import order
 from tests.safety.support import (
@@ -59,7 +59,7 @@ async def climbs_to(lab, node, *rungs):
     lab.inject(node, WHOLE_LADDER, fixed_by=rungs[-1])
     status = await returns(lab, node, *rungs, timeout=360)
     assert [attempt["action"] for attempt in ran(status)] == list(rungs)
-    assert len(await lab.repairs(node)) == 1
+    assert len(await real_repairs(lab, node)) == 1
     return status
 
 

@@ -33,9 +33,7 @@ def _version_of(raw: Json) -> int:
 class Source(Protocol):
     """What a cache needs of `Kube`."""
 
-    def pages(
-        self, path: str, labels: str | None, fields: str | None, /, *, cached_since: str | None
-    ) -> AsyncIterator[Json]: ...
+    def pages(self, path: str, labels: str | None, fields: str | None, /, *, cached: bool) -> AsyncIterator[Json]: ...
 
     def watch(
         self, path: str, version: str, labels: str | None, fields: str | None, /
@@ -116,7 +114,7 @@ class Cache(Generic[T]):
 
     async def _list(self) -> None:
         self._unconfirmed = set(self._versions)
-        async for page in self._kube.pages(self._path, *self._selectors, cached_since="0" if self._may_lag() else None):
+        async for page in self._kube.pages(self._path, *self._selectors, cached=self._may_lag()):
             position = _version_of(page)
             for raw in page.pop("items", None) or ():
                 self._store(raw, listed=True)

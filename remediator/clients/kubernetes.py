@@ -129,19 +129,14 @@ class Kube:
         return str(reply["status"]["userInfo"]["username"])
 
     async def pages(
-        self,
-        path: str,
-        label_selector: str | None = None,
-        field_selector: str | None = None,
-        *,
-        cached_since: str | None = None,
+        self, path: str, label_selector: str | None = None, field_selector: str | None = None, *, cached: bool = False
     ) -> AsyncIterator[Json]:
         """One consistent snapshot, a page at a time.
 
-        `cached_since` takes it from the API server's own cache, whole, and at that version or later ("0" is any). That
-        is for small selections of large collections, each of which would otherwise be a scan of the collection in etcd.
+        `cached` takes it from the API server's own cache, whole, and as far behind as a watch may be. That is for small
+        selections of large collections, each of which would otherwise be a scan of the whole collection in etcd.
         """
-        paging = {"resourceVersion": cached_since} if cached_since else {"limit": str(PAGE_SIZE)}
+        paging = {"resourceVersion": "0"} if cached else {"limit": str(PAGE_SIZE)}
         params = _selectors(label_selector, field_selector) | paging
         while True:
             page = await self._request("GET", path, params)

@@ -38,7 +38,8 @@ class SharedWatch:
 
     async def _run(self) -> None:
         try:
-            version = (await self.kube.get(f"{self._path}?limit=1"))["metadata"]["resourceVersion"]
+            [nothing] = [page async for page in self.kube.pages(self._path, None, "metadata.name=-", cached=True)]
+            version = nothing["metadata"]["resourceVersion"]
             while True:
                 began = time.monotonic()
                 await self._watch(self._position or version)
@@ -75,14 +76,19 @@ class Share:
         self._shared.leave(self._key, self._inbox)
 
     async def pages(
-        self, path: str, label_selector: str | None, field_selector: str | None, *, cached_since: str | None
+        self, path: str, label_selector: str | None, field_selector: str | None, *, cached: bool
     ) -> AsyncIterator[Json]:
         """Joins first, and lists nothing older than that, so that no change falls between the list and the events."""
         earlier, self._inbox = self._inbox, self._shared.join(self._key)
         self._shared.leave(self._key, earlier)
-        joined_at = str(await self._next())
-        since = cached_since and joined_at
-        async for page in self._shared.kube.pages(path, label_selector, field_selector, cached_since=since):
+        joined_at, kube = int(str(await self._next())), self._shared.kube
+        if cached:
+            # Asking the cache for that version would time out on a quiet collection, where etcd reports no progress.
+            [page] = [page async for page in kube.pages(path, label_selector, field_selector, cached=True)]
+            if int(page["metadata"]["resourceVersion"]) >= joined_at:
+                yield page
+                return
+        async for page in kube.pages(path, label_selector, field_selector):
             yield page
 
     @asynccontextmanager

@@ -54,6 +54,14 @@ async def test_members_that_join_amid_changes_miss_none_and_never_go_back(kube, 
     assert len(watches) == 1
 
 
+async def test_a_quiet_collection_is_listed_although_others_have_moved_on(kube, namespace, maps):
+    await kube.create(maps, config_map("a", "a"))
+    await kube.create(f"/api/v1/namespaces/{namespace}/secrets", {"metadata": {"name": "newer"}})
+    async with member(by_name(kube, maps), maps, "a", may_lag=lambda: True) as cache:
+        await until(cache.values)
+    assert len(cache.syncs) == 1
+
+
 async def test_a_dead_watch_is_noticed_by_every_member_and_what_was_missed_is_listed(
     kube, relay, relayed, maps, monkeypatch
 ):

@@ -98,7 +98,7 @@ async def xid_79_reboots_once(lab, node):
     late = payload(alert(node, "xid-79", uuid=uuid, starts_at=datetime.fromisoformat(finding["since"])))
     written = writes(lab, "noderepairs", name=repair["metadata"]["name"])
     assert await asyncio.gather(*(post(lab, late) for _ in range(20))) == [(200, {"repeat": 1})] * 20
-    assert await lab.repairs(node) == [repair]
+    assert await real_repairs(lab, node) == [repair]
     assert writes(lab, "noderepairs", name=repair["metadata"]["name"]) == written
 
 

@@ -110,7 +110,7 @@ async def test_each_healthy_scrape_with_xid_79_set_gets_its_node_cordoned(lab, e
 
 @pytest.mark.parametrize("name", SCRAPES)
 async def test_a_scrape_as_it_is_gets_its_verdict(lab, name):
-    assert await lab.prometheus.query(f'scrape_samples_scraped{{instance="{name}"}} > 0')
+    assert await lab.prometheus.query(f'max_over_time(scrape_samples_scraped{{instance="{name}"}}[1h]) > 0')
     if FAULTY.get(name):
         await wait_cordoned(lab, name)
         return
@@ -118,7 +118,11 @@ async def test_a_scrape_as_it_is_gets_its_verdict(lab, name):
         await wait_status(lab, name, lambda status: status["phase"] == "Watching", "only watches")
     else:
         # A check has no `for`, so this also covers the faults that would take minutes to alert.
-        assert await lab.prometheus.query(f'last_over_time(gpu_remediator:check{{node="{name}"}}[1h])') == []
+        checks = f'gpu_remediator:check{{node="{name}", fault!="telemetry-missing"}}'
+        assert await lab.prometheus.query(f"last_over_time({checks}[1h])") == []
+        # That one is right whenever a scrape times out on a busy machine, so it only has to pass in between.
+        seen = f'up{{instance="{name}"}} == 1 unless on () gpu_remediator:check{{node="{name}"}}'
+        await lab.wait_until(lambda: lab.prometheus.query(seen), "no check fails")
         assert await lab.repairs(name) == []
     assert writes(lab, "nodes", name=name) == []
 

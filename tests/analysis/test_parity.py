@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+import pytest
+
 from remediator.catalog import Catalog
 from remediator.lab.lab import MIXED, Lab
 from tests.analysis.support import picked, result_of, run
@@ -14,6 +16,7 @@ WAITS = {name: {"for": "3s" if name == "gpu-hot" else "1h"} for name, it in Cata
 SETTINGS = {"consent": {"faults": {"remap-failed": "auto"}}, "faults": WAITS, "checks": {"enabled": False}}
 
 
+@pytest.mark.long
 async def test_a_backtest_finds_and_first_decides_what_the_controller_did(tmp_path):
     profiles = [MIXED[0], QUICK_BOOT, *MIXED[1:]]
     async with Lab(tmp_path, nodes=6, config=config(UNLIMITED, SETTINGS), profiles=profiles) as lab:

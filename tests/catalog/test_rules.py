@@ -79,6 +79,7 @@ def test_verdict(name):
 
 
 @pytest.mark.parametrize("dialect", [newest_exporter, repeated])
+@pytest.mark.long
 def test_every_verdict_is_the_same_with(dialect):
     assert misjudged(SCENARIOS, dialect=dialect) == {}
 

@@ -36,6 +36,7 @@ def read_until(process, pattern):
     pytest.fail(f"the output ended without {pattern!r}:\n{text}")
 
 
+@pytest.mark.long
 def test_lab_up_takes_faults_follows_its_config_and_stops_cleanly(tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text("consent: {default: approve}\n")

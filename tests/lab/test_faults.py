@@ -22,6 +22,7 @@ def test_every_family_can_be_injected():
     assert {catalog.entry(name).family for name in IN_CATALOG} == {fault.family for fault in catalog.faults.values()}
 
 
+@pytest.mark.long
 async def test_each_fault_raises_its_alert(tmp_path):
     injected = [*IN_CATALOG, *SHARED_BY_THREE_NODES * 2]
     faults = {f"gpu-{number + 1}": fault for number, fault in enumerate(injected)}

@@ -18,6 +18,7 @@ from remediator.lab.objects import GPU, OPERANDS
 JOBS = "gpu-remediator-jobs"
 
 
+@pytest.mark.long
 async def test_fleet_behaves_like_real_nodes(tmp_path):
     """One stack, with each story on a node of its own, side by side: starting a stack is what costs."""
     stories = (

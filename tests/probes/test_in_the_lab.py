@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 from remediator.checks.pods import check_jobs
@@ -17,6 +18,7 @@ TOOLS = CheckTools.model_validate({"custom": {"mine": {"image": "images.invalid/
 ON_ONE_NODE = [name for name in TOOLS.check_names if name != "nccl-group"]
 
 
+@pytest.mark.long
 async def test_checks_run_on_simulated_nodes(tmp_path):
     stories = (
         a_cordoned_and_tainted_node_passes_everything,

@@ -4,6 +4,8 @@ import asyncio
 from collections import Counter
 from contextlib import asynccontextmanager
 
+import pytest
+
 from remediator.clients.cache import Cache
 from remediator.lab.lab import Lab
 from remediator.lab.replica import REMEDIATOR
@@ -43,6 +45,7 @@ async def counting_cordons(lab):
         yield most
 
 
+@pytest.mark.long
 async def test_limits_hold_and_no_node_gets_two_repairs(tmp_path):
     settings = config(AUTO, {"limits": LIMITS})
     lab = Lab(

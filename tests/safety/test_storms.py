@@ -1,5 +1,7 @@
 """40% of a fleet fails at once. Consent is automatic and the limits are wide, so only the breaker is in the way."""
 
+import pytest
+
 from remediator.lab import workloads
 from remediator.lab.lab import Lab
 from tests.e2e.support import cli, cordoned, metric, operations
@@ -75,6 +77,7 @@ async def test_mass_faults_evict_nothing_and_a_storm_that_has_passed_repairs_not
         assert [node for node in lab.nodes if operations(lab, node)] == [lasting]
 
 
+@pytest.mark.long
 async def test_mass_not_ready_evicts_nothing_and_closes_by_itself(tmp_path):
     async with fleet(tmp_path, {"faults": {"node-gone": {"for": "3s"}}, "limits": {"breaker": {"calm": "2s"}}}) as lab:
         await fill(lab)

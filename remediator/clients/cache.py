@@ -25,7 +25,7 @@ def key_of(raw: Json) -> str:
     return f"{metadata['namespace']}/{metadata['name']}" if metadata.get("namespace") else str(metadata["name"])
 
 
-def _version_of(raw: Json) -> int:
+def version_of(raw: Json) -> int:
     # Within one resource type, versions are increasing integers.
     return int(raw["metadata"]["resourceVersion"])
 
@@ -81,7 +81,7 @@ class Cache(Generic[T]):
 
     def absorb(self, raw: Json) -> None:
         """Take the reply to a write or a GET now, so that the next read does not have to wait for the watch."""
-        if _version_of(raw) > self._position and self._selects(raw):
+        if version_of(raw) > self._position and self._selects(raw):
             self._store(raw)
 
     async def run(self) -> None:
@@ -115,7 +115,7 @@ class Cache(Generic[T]):
     async def _list(self) -> None:
         self._unconfirmed = set(self._versions)
         async for page in self._kube.pages(self._path, *self._selectors, cached=self._may_lag()):
-            position = _version_of(page)
+            position = version_of(page)
             for raw in page.pop("items", None) or ():
                 self._store(raw, listed=True)
         vanished, self._unconfirmed = self._unconfirmed, set()
@@ -137,7 +137,7 @@ class Cache(Generic[T]):
         await asyncio.sleep(began + SHORTEST_WATCH_SECONDS - time.monotonic())
 
     def _apply(self, kind: str, raw: Json) -> None:
-        self._position = _version_of(raw)
+        self._position = version_of(raw)
         if kind == "DELETED":
             if self._versions.get(key_of(raw), 0) <= self._position:
                 self._drop(key_of(raw))
@@ -145,7 +145,7 @@ class Cache(Generic[T]):
             self._store(raw)
 
     def _store(self, raw: Json, listed: bool = False) -> None:
-        key, version = key_of(raw), _version_of(raw)
+        key, version = key_of(raw), version_of(raw)
         known = self._versions.get(key, 0)
         # A list outranks all that we knew before it began, even if versions went backwards because etcd was restored.
         outranks = listed and key in self._unconfirmed

@@ -26,7 +26,7 @@ def session(limit: int, agent: str) -> aiohttp.ClientSession:
 
 
 def make_room_for_watches() -> None:
-    """Each watch is a connection, and there may be a thousand."""
+    """Each watch is a connection, with a buffer and a file descriptor."""
     # asyncio gives every TLS connection a 256 KiB buffer and has no setting for it. A TLS record is 16 KiB.
     asyncio.sslproto.SSLProtocol.max_size = 17 * 1024
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

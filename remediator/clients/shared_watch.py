@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from remediator.clients.cache import SHORTEST_WATCH_SECONDS
+from remediator.clients.cache import SHORTEST_WATCH_SECONDS, version_of
 from remediator.clients.kubernetes import Expired, Json, Kube, Unavailable
 
 # First the version up to which the watch has come, then the events after it, and last whatever broke it.
@@ -85,7 +85,7 @@ class Share:
         if cached:
             # Asking the cache for that version would time out on a quiet collection, where etcd reports no progress.
             [page] = [page async for page in kube.pages(path, label_selector, field_selector, cached=True)]
-            if int(page["metadata"]["resourceVersion"]) >= joined_at:
+            if version_of(page) >= joined_at:
                 yield page
                 return
         async for page in kube.pages(path, label_selector, field_selector):
@@ -97,7 +97,7 @@ class Share:
 
     async def _events_after(self, listed: int) -> AsyncIterator[Json]:
         while isinstance(event := await self._next(), dict):
-            if int(event["object"]["metadata"]["resourceVersion"]) > listed:
+            if version_of(event["object"]) > listed:
                 yield event
 
     async def _next(self) -> str | Json:

@@ -17,9 +17,7 @@ from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.effects import ChangeNode
 from remediator.core.marks import Marks, marked
 from remediator.core.pursuit import avoided
-from remediator.core.record import (
-    Phase,
-)
+from remediator.core.record import Phase
 from remediator.core.turn import Turn
 
 AVOID_TAINT = {"key": f"{DOMAIN}/degraded", "effect": "PreferNoSchedule"}

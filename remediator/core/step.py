@@ -10,9 +10,7 @@ from datetime import datetime
 from remediator.core import attempt, people, standins, succession
 from remediator.core.capture import follow_capture
 from remediator.core.checks.record import HOLDER_PREFIX
-from remediator.core.cluster import (
-    Node,
-)
+from remediator.core.cluster import Node
 from remediator.core.companions import restrained
 from remediator.core.draft import Draft, drafted
 from remediator.core.effects import AnnotatePod, Announce, Effect

@@ -215,7 +215,12 @@ async def test_with_kubernetes_unreachable_the_webhook_says_503_and_alertmanager
     [repair] = await lab.repairs(node)
     [finding] = repair["spec"]["findings"]
     assert (finding["source"], finding["labels"]["xid"]) == ("alert", "79")
-    assert await get(lab.controller, "/readyz") == (200, "ok\n")
+
+    # Each watch, and the Lease, comes back on its own next try.
+    async def ready():
+        return await get(lab.controller, "/readyz") == (200, "ok\n")
+
+    await lab.wait_until(ready, "the controller is ready again")
 
 
 async def test_with_prometheus_down_it_waits_and_says_so(lab):

@@ -8,7 +8,8 @@ from remediator.core.action import Progress
 from remediator.core.cluster import Job, Pod
 from remediator.core.effects import RunJob
 from remediator.core.observed import Observed
-from remediator.core.record import Attempt, Outcome, clip
+from remediator.core.record import Attempt, Outcome
+from remediator.core.text import clip
 from remediator.core.values import format_time
 from remediator.core.workloads import REPAIR_LABEL
 

@@ -20,7 +20,8 @@ from remediator.core.effects import Effect
 from remediator.core.faults import ActionName
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
-from remediator.core.record import Attempt, Call, CallState, Evidence, Outcome, ProviderKind, clip
+from remediator.core.record import Attempt, Call, CallState, Evidence, Outcome, ProviderKind
+from remediator.core.text import clip
 
 TIME_LIMIT = timedelta(hours=1)
 

@@ -10,8 +10,9 @@ from remediator.core.cluster import Node
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
-from remediator.core.record import Attempt, Call, Evidence, Outcome, listed
+from remediator.core.record import Attempt, Call, Evidence, Outcome
 from remediator.core.resets import ResetSettings, is_partitioned, resets_together
+from remediator.core.text import listed
 
 # The node label that lets each operand run, and the `app` label of its pods.
 _OPERANDS = {

@@ -12,7 +12,7 @@ from remediator.catalog.rules import RuleBuilder, to_yaml
 from remediator.catalog.service import service_group
 from remediator.catalog.settings import CatalogSettings
 from remediator.catalog.xids import XID_CHECK, code_of
-from remediator.core.faults import Remedy
+from remediator.core.faults import FaultKind, Remedy
 
 _HEADER = "# Rendered by `remediator rules`. Tune it in the config file and render it again.\n"
 
@@ -46,6 +46,10 @@ class Catalog:
             self._remedies[fault] = entry, variants
         entry, remedies = self._remedies[fault]
         return remedies[next((at for at, override in enumerate(entry.overrides) if override.covers(node_labels)), -1)]
+
+    def is_event(self, fault: str) -> bool:
+        remedy = self.remedy(fault)
+        return remedy is not None and remedy.kind is FaultKind.EVENT
 
     def check(self, fault: str) -> str:
         """The PromQL that records a fault, laid out for reading."""

@@ -47,20 +47,16 @@ class Queries:
     def inputs(self, fault: str, nodes: Iterable[str]) -> str:
         """Per node, and uuid for a GPU's fault, the time of the newest sample that the fault's check reads."""
         entry, names = self._entry(fault), sorted(nodes)
-
-        def scraped(templates: Iterable[str], scope: Scope) -> str:
-            times = _sample_times(self._compiler.expand(template, entry.parameters) for template in templates)
-            return self._on(names, scope, times)
-
-        query = highest(scraped(entry.inputs or [entry.check], entry.scope), ("node", "uuid"))
-        needs = "".join(f" and on (node) {scraped([needed], Scope.NODE)}" for needed in entry.also_needs)
+        query = highest(self._on(names, entry.scope, self._scraped(entry)), ("node", "uuid"))
+        needs = "".join(
+            f" and on (node) {self._on(names, Scope.NODE, self._scraped(entry, needed))}" for needed in entry.also_needs
+        )
         return self._compiler.finish(self._compiler.unless_held_back(query + needs, entry))
 
     def oldest_inputs(self, fault: str, nodes: Iterable[str]) -> str:
         """Like `inputs`, but the oldest: a series that ended while Prometheus was down is read for five minutes."""
         entry = self._entry(fault)
-        times = _sample_times(self._compiler.expand(each, entry.parameters) for each in entry.inputs or [entry.check])
-        negated = self._on(sorted(nodes), entry.scope, f"(0 - ({times}))")
+        negated = self._on(sorted(nodes), entry.scope, f"(0 - ({self._scraped(entry)}))")
         return self._compiler.finish(f"0 - {highest(negated, ('node', 'uuid'))}")
 
     def evaluated(self, check: str) -> str:
@@ -118,6 +114,11 @@ class Queries:
         else:
             query = self._on(nodes, supporting.scope, query, *supporting.labels)
         return SupportingQuery(supporting.name, self._compiler.finish(query), supporting.rules_out)
+
+    def _scraped(self, entry: Fault, template: str | None = None) -> str:
+        """The times of the samples that `template` reads, or by default the entry's check."""
+        templates = [template] if template else entry.inputs or [entry.check]
+        return _sample_times(self._compiler.expand(each, entry.parameters) for each in templates)
 
     def _on(self, nodes: Sequence[str], scope: Scope, query: str, *labels: str) -> str:
         """Attributes a query over raw series, selecting only these nodes' series where their labels allow it."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remediator.core.check_results import CheckName, CheckResult
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.node.host import Run
 
 _MOST_STARTS = 50

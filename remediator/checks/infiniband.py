@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from remediator.core.check_results import CheckName, CheckResult
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.node.host import Host
 
 _DEVICES = "/sys/class/infiniband"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from remediator.core.check_results import CheckOutcome, CheckResult, Measurement
-from remediator.core.record import listed
+from remediator.core.text import listed
 
 FULL_BOARD = 8
 _OF_DATASHEET = 0.85  # a little under the 90% that an H100 was seen to reach

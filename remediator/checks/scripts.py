@@ -129,6 +129,3 @@ CUSTOM = _RECORD + 'record "$@"\n'
 def escaped(text: str) -> str:
     """The kubelet expands $(NAME) in a container's command and arguments, and turns $$ into $."""
     return text.replace("$", "$$")
-
-
-SCRIPTS = tuple(map(escaped, (DCGM, NCCL, NCCL_GROUP, CUSTOM)))

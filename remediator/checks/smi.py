@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from remediator.checks.models import FULL_BOARD, model_named
 from remediator.core.check_results import MAX_GPUS, CheckName, CheckResult, GpuIdentity
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.node.host import Run
 from remediator.node.messages import UUID
 

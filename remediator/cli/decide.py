@@ -153,7 +153,7 @@ def _show(node: str, verb: str, yes: bool, kubeconfig: Path | None, context: str
 
 def _decide(repair: "Repair", kubeconfig: Path | None, context: str | None, **choice: Any) -> None:
     from remediator.controller import orders
-    from remediator.core.record import MAX_NAME, clip
+    from remediator.core.text import MAX_NAME, clip
 
     choice["plan"] = clip(choice.get("plan") or (repair.status.plan.id if repair.status.plan else ""), MAX_NAME)
 

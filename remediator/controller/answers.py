@@ -13,9 +13,10 @@ from remediator.catalog import Queries, SupportingQuery
 from remediator.clients.prometheus import Prometheus, PrometheusError, Series
 from remediator.controller.history import batches
 from remediator.core.evidence import HISTORY
-from remediator.core.record import Reading, clip
+from remediator.core.record import Reading
 from remediator.core.sightings import moment
 from remediator.core.snapshot import Census, Details, Question, Tenancy, Topic
+from remediator.core.text import clip
 from remediator.core.values import format_duration
 
 # Rendering a query is slow, so the text that goes into a record is rendered once, for this stand-in name.

@@ -22,7 +22,8 @@ from remediator.controller.state import State
 from remediator.controller.successors import Successors
 from remediator.controller.writer import Writer
 from remediator.core.calls import SEND_WITHIN, Answer, AskProvider, Hearsay, Verb
-from remediator.core.record import CallState, ProviderKind, Repair, clip
+from remediator.core.record import CallState, ProviderKind, Repair
+from remediator.core.text import clip
 from remediator.providers.cluster_api import ClusterApi
 from remediator.providers.karpenter import Karpenter
 from remediator.providers.provider import Order, Provider, TooLate

@@ -2,7 +2,7 @@
 
 from remediator.clients.kubernetes import Json, Kube
 from remediator.controller import objects
-from remediator.core.record import clip
+from remediator.core.text import clip
 from remediator.core.values import format_time
 
 # Where the Events of Nodes, and of all else that has no namespace, live.

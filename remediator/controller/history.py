@@ -12,11 +12,10 @@ from remediator.catalog import Catalog
 from remediator.clients.prometheus import Prometheus, PrometheusError, Series
 from remediator.controller.hindsight import Hindsight
 from remediator.core.evidence import ALERT_LAG, HISTORY
-from remediator.core.faults import FaultKind
 from remediator.core.policy import EvidenceSettings
-from remediator.core.record import MAX_NAME
 from remediator.core.sightings import Comeback, Labels, Samples, Tracker
 from remediator.core.snapshot import Sighting
+from remediator.core.text import MAX_NAME
 
 NODES_PER_QUERY = 500
 
@@ -83,12 +82,8 @@ class History:
         needed = max((oldest_alert - ALERT_LAG).timestamp(), furthest + ALERT_LAG.seconds) if oldest_alert else at
         if self._tracker is None or needed < self._tracker.covers_from:
             self._read_until = at - _FIRST_READ_SECONDS if needed >= at - _FIRST_READ_SECONDS else furthest
-            self._tracker = Tracker(self._read_until, self._is_event)
+            self._tracker = Tracker(self._read_until, self._catalog.is_event)
         return self._tracker
-
-    def _is_event(self, fault: str) -> bool:
-        remedy = self._catalog.remedy(fault)
-        return remedy is not None and remedy.kind is FaultKind.EVENT
 
     async def _catch_up(self, tracker: Tracker, until: float, series_count: int, external: set[str]) -> None:
         start = max(self._read_until - _OVERLAP_SECONDS, until - HISTORY.total_seconds(), tracker.covers_from)

@@ -11,7 +11,8 @@ from remediator.controller import objects
 from remediator.controller.state import State
 from remediator.core.calls import departing
 from remediator.core.cluster import Node
-from remediator.core.record import MAX_FINDINGS, Finding, RepairSpec, derived_name
+from remediator.core.record import MAX_FINDINGS, Finding, RepairSpec
+from remediator.core.text import derived_name
 
 _TRIES = 8
 

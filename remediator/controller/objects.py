@@ -22,7 +22,8 @@ from remediator.core.cluster import (
 )
 from remediator.core.effects import ChangeNode
 from remediator.core.fleet import FleetControl
-from remediator.core.record import Repair, clip
+from remediator.core.record import Repair
+from remediator.core.text import clip
 from remediator.core.workloads import POD_ANNOTATIONS, REPAIR_LABEL
 
 API_VERSION = f"{DOMAIN}/v1alpha1"

@@ -13,7 +13,8 @@ from remediator.controller import objects
 from remediator.core.cluster import DOMAIN, HOLD_LABEL, Node
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
 from remediator.core.people import refusal_of
-from remediator.core.record import MAX_DECISIONS, MAX_NAME, Decision, Phase, Repair, RepairSpec, clip, derived_name
+from remediator.core.record import MAX_DECISIONS, Decision, Phase, Repair, RepairSpec
+from remediator.core.text import MAX_NAME, clip, derived_name
 
 HELD_BY_ANNOTATION = f"{DOMAIN}/held-by"
 

@@ -18,8 +18,9 @@ from remediator.core.blame import Blame, Hit, blame_of, hits, message
 from remediator.core.cluster import Pod
 from remediator.core.draft import Draft
 from remediator.core.faults import Source
-from remediator.core.record import Evidence, Repair, RepairStatus, short_hash
+from remediator.core.record import Evidence, Repair, RepairStatus
 from remediator.core.sightings import moment
+from remediator.core.text import short_hash
 from remediator.core.workloads import annotated_checkpoint
 
 # Less than the hour for which Kubernetes keeps an Event: until then, its name stops a new leader from repeating it.

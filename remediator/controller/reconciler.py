@@ -26,8 +26,9 @@ from remediator.core.effects import AnnotatePod, Announce, ChangeNode, DeletePod
 from remediator.core.findings import left_over
 from remediator.core.observed import EvictionAnswer, Observed, Trouble
 from remediator.core.policy import Policy
-from remediator.core.record import Repair, RepairStatus, clip
+from remediator.core.record import Repair, RepairStatus
 from remediator.core.step import step
+from remediator.core.text import clip
 
 _RETRY_SECONDS = 2.0
 _AT_ONCE = 0.02

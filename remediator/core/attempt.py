@@ -7,8 +7,9 @@ from remediator.core.drain import drain
 from remediator.core.evidence import recheck
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, pause, request_for
 from remediator.core.plan import covers, in_force
-from remediator.core.record import Attempt, HeldBy, Outcome, Phase, Plan, Validation, clip, derived_name
+from remediator.core.record import Attempt, HeldBy, Outcome, Phase, Plan, Validation
 from remediator.core.spent import spend
+from remediator.core.text import clip, derived_name
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_time
 

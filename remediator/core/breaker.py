@@ -14,8 +14,9 @@ from remediator.core.cluster import Node
 from remediator.core.faults import FaultKind
 from remediator.core.fleet import FleetControl, FleetStatus, Trip
 from remediator.core.policy import BreakerSettings, FleetPolicy, LimitSettings, Policy
-from remediator.core.record import Repair, listed
+from remediator.core.record import Repair
 from remediator.core.snapshot import Sighting
+from remediator.core.text import listed
 from remediator.core.values import format_duration
 
 MAX_TRIPS = 100

@@ -10,17 +10,8 @@ from pydantic import ValidationError
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import RunJob
-from remediator.core.record import (
-    MAX_CAPTURES,
-    Capture,
-    CaptureReport,
-    HeldBy,
-    Outcome,
-    Phase,
-    Plan,
-    clip,
-    derived_name,
-)
+from remediator.core.record import MAX_CAPTURES, Capture, CaptureReport, HeldBy, Outcome, Phase, Plan
+from remediator.core.text import clip, derived_name
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
 from remediator.core.workloads import REPAIR_LABEL

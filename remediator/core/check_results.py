@@ -7,7 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from remediator.core.record import Stored, clip
+from remediator.core.record import Stored
+from remediator.core.text import clip
 
 MAX_GPUS = 32
 MAX_RESULTS = 16

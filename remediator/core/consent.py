@@ -3,7 +3,8 @@
 from remediator.core.cluster import Pod
 from remediator.core.drain import probe_budgets
 from remediator.core.plan import covers
-from remediator.core.record import Consent, HeldBy, Permission, Phase, Plan, Workload, listed
+from remediator.core.record import Consent, HeldBy, Permission, Phase, Plan, Workload
+from remediator.core.text import listed
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
 from remediator.core.workloads import Standing, displaced, is_dead, standing

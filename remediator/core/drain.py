@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import DeletePod, Evict
-from remediator.core.record import HeldBy, Permission, Phase, Plan, listed
+from remediator.core.record import HeldBy, Permission, Phase, Plan
+from remediator.core.text import listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_time
 from remediator.core.workloads import displaced, is_controller, is_dead

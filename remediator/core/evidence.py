@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from remediator.core import recurrence, standins
 from remediator.core.cluster import MODEL_LABEL, Node
 from remediator.core.faults import FaultKind, Remedy, Source
-from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict, clip
+from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
 from remediator.core.spent import OLD, follows_overruled, is_new, merged, unanswered
+from remediator.core.text import clip
 from remediator.core.turn import Turn
 
 # An event's alert outlasts the event, so the event may have ended this long before the alert that we got began.

@@ -17,7 +17,8 @@ from remediator.core.faults import FaultKind
 from remediator.core.idle import idle
 from remediator.core.observed import Denial
 from remediator.core.plan import plan as plan_for
-from remediator.core.record import Evidence, HeldBy, Permission, Phase, Plan, Request, listed
+from remediator.core.record import Evidence, HeldBy, Permission, Phase, Plan, Request
+from remediator.core.text import listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_time
 from remediator.core.workloads import displaced, movable, record_workloads

@@ -2,7 +2,8 @@
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import AnnotatePod
-from remediator.core.record import HeldBy, IdleWait, Permission, Phase, Plan, listed
+from remediator.core.record import HeldBy, IdleWait, Permission, Phase, Plan
+from remediator.core.text import listed
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
 from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, is_dead, standing

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from remediator.core.fleet import FleetControl, Trip
-from remediator.core.record import Evidence, HeldBy, Outcome, Phase, Repair, RepairStatus, listed, short_hash
+from remediator.core.record import Evidence, HeldBy, Outcome, Phase, Repair, RepairStatus
+from remediator.core.text import listed, short_hash
 from remediator.core.values import format_duration, format_time
 from remediator.core.workloads import Standing
 

@@ -19,8 +19,8 @@ from remediator.core.record import (
     Plan,
     Recurrence,
     RepairStatus,
-    short_hash,
 )
+from remediator.core.text import short_hash
 
 _ONE_ACTION = (REQUEST_PREFIX, LABEL_PREFIX)
 _LOSES_THE_MACHINE = (ActionName.REPROVISION, ActionName.REPLACE)

@@ -10,8 +10,9 @@ from remediator.core.evidence import is_failing
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, workloads_known
 from remediator.core.plan import dead_end, in_force, wants_node
-from remediator.core.record import MAX_EVIDENCE, Evidence, HeldBy, Outcome, Phase, Plan, Verdict, clip, listed
+from remediator.core.record import MAX_EVIDENCE, Evidence, HeldBy, Outcome, Phase, Plan, Verdict
 from remediator.core.spent import spend, unanswered
+from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_duration, format_time
 from remediator.core.workloads import MOVE_ANNOTATION, displaced, movable

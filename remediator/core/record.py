@@ -1,6 +1,5 @@
 """The NodeRepair: one node's story. These models are also the source of the CRD's schema."""
 
-import hashlib
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Literal, Self
@@ -9,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from remediator.core.faults import ActionName, FaultKind, Source
+from remediator.core.text import MAX_NAME, MAX_TEXT
 
 MAX_FINDINGS = 64
 MAX_DECISIONS = 32
@@ -18,8 +18,6 @@ MAX_CAPTURES = 4
 MAX_TIMELINE = 48
 MAX_WORKLOADS = 32
 MAX_SPENT = 128
-MAX_NAME = 253
-MAX_TEXT = 1024
 
 Name = Annotated[str, Field(max_length=MAX_NAME)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -479,21 +477,3 @@ class Repair(Stored):
     def sequence(self) -> int:
         last = self.name.rpartition("-")[2]
         return int(last) if last.isdecimal() else 0
-
-
-def short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
-
-
-def derived_name(node_name: str, identity: str, number: int) -> str:
-    """The name of a node's nth repair, or of a repair's nth attempt. It fits a label, as a node's name may not."""
-    return f"{node_name[:40].replace('.', '-').rstrip('-')}-{short_hash(identity)}-{number}"
-
-
-def clip(text: str, limit: int = MAX_TEXT) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def listed(names: list[str], most: int = 3) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

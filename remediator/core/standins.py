@@ -9,8 +9,9 @@ from datetime import datetime
 from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX, REQUESTABLE, DetectorSettings, Signal
 from remediator.core.faults import ActionName, FaultKind, Remedy, Source
 from remediator.core.plan import unsupported
-from remediator.core.record import Decision, Evidence, Outcome, Spent, Validation, Verdict, clip
+from remediator.core.record import Decision, Evidence, Outcome, Spent, Validation, Verdict
 from remediator.core.spent import OLD, unanswered
+from remediator.core.text import clip
 from remediator.core.turn import Turn
 
 

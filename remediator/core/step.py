@@ -31,12 +31,11 @@ from remediator.core.record import (
     Request,
     Validation,
     Verdict,
-    clip,
-    listed,
 )
 from remediator.core.snapshot import Question
 from remediator.core.spent import inherited, merged, overruled, spend
 from remediator.core.story import tell
+from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.validation import validate
 from remediator.core.workloads import DEADLINE_ANNOTATION, MOVE_ANNOTATION

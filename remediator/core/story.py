@@ -1,7 +1,8 @@
 """Keeps the record readable: its timeline, its summary, and reminders for whatever waits."""
 
 from remediator.core.effects import Announce
-from remediator.core.record import MAX_TIMELINE, Entry, HeldBy, Phase, clip, listed
+from remediator.core.record import MAX_TIMELINE, Entry, HeldBy, Phase
+from remediator.core.text import clip, listed
 from remediator.core.turn import Turn
 
 # When the timeline is full its middle goes: how it began and how it stands matter most.

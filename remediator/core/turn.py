@@ -22,9 +22,9 @@ from remediator.core.record import (
     RepairStatus,
     Request,
     Verdict,
-    clip,
 )
 from remediator.core.snapshot import Question, Sighting
+from remediator.core.text import clip
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,10 @@ from remediator.core.evidence import fresh, is_failing
 from remediator.core.faults import FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.plan import wants_node
-from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, clip, listed
+from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation
 from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
 from remediator.core.spent import spend
+from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_duration, format_time
 

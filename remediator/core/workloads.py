@@ -8,9 +8,10 @@ from remediator.core.action import Scope
 from remediator.core.cluster import DOMAIN, Pod
 from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
-from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload, clip
+from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload
 from remediator.core.snapshot import PIPELINE_LAG, Question, Topic
 from remediator.core.tenancy import spared
+from remediator.core.text import clip
 from remediator.core.turn import Turn
 from remediator.core.values import parse_duration
 

@@ -12,7 +12,7 @@ from remediator.catalog.promql import selections
 from remediator.catalog.telemetry import EXPORTER_PREFIXES
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.breaker import Member
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.doctor.exporters import counters_file, nodes_with, reporting
 from remediator.doctor.report import Finding, ok, problem, warning
 from remediator.doctor.site import Site

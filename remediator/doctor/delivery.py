@@ -16,7 +16,7 @@ from remediator.clients.endpoint import EndpointError, JsonClient
 from remediator.clients.kubernetes import NotFound
 from remediator.controller.events import CLUSTER_EVENTS
 from remediator.controller.objects import now
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.core.values import format_time
 from remediator.doctor.reach import OutOfReach
 from remediator.doctor.report import Finding, ok, problem, skipped, warning

@@ -12,7 +12,7 @@ from remediator.catalog.telemetry import Telemetry
 from remediator.clients.kubernetes import Forbidden
 from remediator.clients.network import excerpt
 from remediator.controller.coverage import blind
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.doctor.report import Finding, counted, ok, problem, warning
 from remediator.doctor.site import Site, Version, once
 

@@ -11,7 +11,7 @@ from itertools import product
 from remediator.clients.kubernetes import Forbidden, Json, NotFound
 from remediator.controller import manifests
 from remediator.controller.objects import API_VERSION, JOBS_NAMESPACE
-from remediator.core.record import listed
+from remediator.core.text import listed
 from remediator.doctor.report import Finding, ok, problem, skipped, warning
 from remediator.doctor.site import Site
 from remediator.install import access

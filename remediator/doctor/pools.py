@@ -8,7 +8,8 @@ from remediator.controller.objects import now
 from remediator.core.cluster import Node, Pod
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.plan import unsupported
-from remediator.core.record import Evidence, Verdict, listed
+from remediator.core.record import Evidence, Verdict
+from remediator.core.text import listed
 from remediator.core.values import Selector
 from remediator.core.workloads import REPAIR_LABEL, gang_of
 from remediator.doctor.report import Finding, counted, ok, warning

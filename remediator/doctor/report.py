@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Self
 
-from remediator.core.record import Stored, listed
+from remediator.core.record import Stored
+from remediator.core.text import listed
 
 
 class Status(StrEnum):

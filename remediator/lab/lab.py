@@ -10,9 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from aiohttp import web
 from ruamel.yaml import YAML
-from yarl import URL
 
 from remediator.catalog import Catalog, alertmanager_yaml
 from remediator.clients.kubernetes import Json, KubeError, connect
@@ -31,9 +29,9 @@ from remediator.lab.fleet import Fleet
 from remediator.lab.machine import EXPORTER, Injection, Machine, Profile
 from remediator.lab.monitoring import Alertmanager, Prometheus, ScrapeJob
 from remediator.lab.objects import OPERATOR_NAMESPACE, collection_path
-from remediator.lab.ports import LOOPBACK, Port
 from remediator.lab.programs import find_programs
-from remediator.lab.replica import Replica, deliver
+from remediator.lab.reception import Reception
+from remediator.lab.replica import Replica
 from remediator.lab.tasks import Tasks
 
 MOST_NODES = 5000
@@ -88,7 +86,6 @@ class Lab:
         self._rules_file = self.directory.prometheus / "gpu-rules.yaml"
         self._token_file = self.directory.controller / "webhook-token"
         self._tasks = Tasks()
-        self._delivering = True
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -249,7 +246,7 @@ class Lab:
 
     async def unattended(self) -> None:
         """For benchmarks: stops whatever else would watch every Node and Pod, and Alertmanager's deliveries."""
-        self._delivering = False
+        self._reception.delivering = False
         await self._tasks.cancel()
         for name in ("kube-controller-manager", "kube-scheduler"):
             self.control_plane.children.pop(name).kill()
@@ -275,25 +272,15 @@ class Lab:
         await self._install()
         await asyncio.gather(*(self._tasks.spawn(self.new_replica().start()) for _ in range(self._first_replicas)))
         await self._wait_in_service(self.nodes)
-        write_private(self.directory.control, str(self._url / "inject"))
+        write_private(self.directory.control, self._reception.inject_url)
 
     async def _prepare(self, stack: AsyncExitStack) -> None:
-        directory, port = self.directory, Port()
-        stack.callback(port.release)
-        # The path is a secret, because other users of this machine can reach the port.
-        self._url = URL.build(scheme="http", host=LOOPBACK, port=port.number, path=f"/{secrets.token_hex(12)}")
-        self.fleet = Fleet(directory.fleet, self._url, self._tasks, operand_pods=self._operand_pods)
+        directory, self._reception = self.directory, Reception(self.replicas, self.deliveries, stack)
+        self.fleet = Fleet(directory.fleet, self._reception.url, self._tasks, operand_pods=self._operand_pods)
         self.fleet.plan(self._profiles)
         self.datacenter = Datacenter(directory.fleet, self.fleet, self._tasks)
         await self.datacenter.start(stack)
-        app = web.Application(client_max_size=2**26)
-        app.add_routes(self.fleet.routes())
-        app.router.add_post(f"{self._url.path}/webhook", self._serve_webhook)
-        app.router.add_post(f"{self._url.path}/inject", self._serve_inject)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, LOOPBACK, port.number, backlog=4096).start()
+        await self._reception.open(self.fleet)
 
         write_private(self._token_file, self.token)
         self.control_plane = ControlPlane(directory.kubernetes, audit=self._audit)
@@ -309,7 +296,7 @@ class Lab:
         )
         stack.callback(self.prometheus.close)
         token_file = self._write_config(self._overlay)["webhook"]["tokenFile"]
-        self.alertmanager.config = alertmanager_yaml(str(self._url / "webhook"), str(Path.cwd() / token_file))
+        self.alertmanager.config = alertmanager_yaml(self._reception.webhook_url, str(Path.cwd() / token_file))
 
     def _write_config(self, overlay: Overlay) -> Overlay:
         defaults = configuration.defaults(self.prometheus.url, self.alertmanager.url, self._token_file)
@@ -341,19 +328,3 @@ class Lab:
     def _close_replicas(self) -> None:
         for replica in self.replicas:
             replica.close()
-
-    async def _serve_webhook(self, request: web.Request) -> web.Response:
-        if not self._delivering:
-            return web.Response()
-        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type") if name in request.headers}
-        status, body = await deliver(self.replicas, await request.read(), headers)
-        self.deliveries.append(status)
-        return web.Response(status=status, body=body)
-
-    async def _serve_inject(self, request: web.Request) -> web.Response:
-        order = await request.json()
-        try:
-            injection = self.inject(order["node"], order["fault"], gpu=order["gpu"], fixed_by=order["fixedBy"])
-        except BadRequest as error:
-            return web.Response(status=400, text=str(error))
-        return web.Response(text=injection.describe())

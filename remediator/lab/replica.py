@@ -4,10 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-
-import aiohttp
 
 from remediator.lab.errors import LabError
 from remediator.lab.ports import Port
@@ -15,7 +12,6 @@ from remediator.lab.process import Child
 from remediator.lab.server import wait_ready
 
 REMEDIATOR = (sys.executable, "-m", "remediator")
-_FORWARD_TIMEOUT = aiohttp.ClientTimeout(total=30)
 
 
 class Replica:
@@ -81,14 +77,3 @@ class Replica:
         if not self.child:
             raise LabError("this replica was never started")
         return self.child
-
-
-async def deliver(replicas: Sequence[Replica], body: bytes, headers: Mapping[str, str]) -> tuple[int, bytes]:
-    """As the controller's Service would: hands a webhook call to the first replica that answers."""
-    for replica in replicas:
-        if replica.alive and not replica.frozen:
-            with suppress(aiohttp.ClientError, TimeoutError):
-                url = f"{replica.url}/webhook"
-                async with aiohttp.request("POST", url, data=body, headers=headers, timeout=_FORWARD_TIMEOUT) as reply:
-                    return reply.status, await reply.read()
-    return 503, b"no replica of the controller is running"

@@ -10,7 +10,8 @@ from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import HOLD_LABEL, Node
 from remediator.core.detectors import unusable_request
 from remediator.core.faults import ActionName, Source
-from remediator.core.record import Consent, HeldBy, Permission, Phase, Repair, listed
+from remediator.core.record import Consent, HeldBy, Permission, Phase, Repair
+from remediator.core.text import listed
 from remediator.core.values import format_duration
 from remediator.oncall.models import Guidance, Move, PolicyLine
 from remediator.oncall.picture import Picture

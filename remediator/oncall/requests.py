@@ -6,7 +6,8 @@ from pydantic import AfterValidator, Field
 
 from remediator.core.detectors import REQUESTABLE
 from remediator.core.faults import ActionName
-from remediator.core.record import MAX_NAME, Permission, Phase
+from remediator.core.record import Permission, Phase
+from remediator.core.text import MAX_NAME
 from remediator.core.values import Settings
 from remediator.oncall.models import NodeState
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from remediator.core.record import MAX_NAME, Finding
+from remediator.core.record import Finding
+from remediator.core.text import MAX_NAME
 
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _MOST_LABELS = 32

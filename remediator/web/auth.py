@@ -22,7 +22,7 @@ from remediator.config.api import ProxySettings
 from remediator.controller.roles import Role
 from remediator.controller.state import State
 from remediator.core.cluster import DOMAIN
-from remediator.core.record import MAX_NAME, clip
+from remediator.core.text import MAX_NAME, clip
 from remediator.web.problems import Problem, as_problems, unavailable
 from remediator.web.webhook import TokenError, read_token
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from remediator.analysis.world.monitoring import Monitoring
 from remediator.core.record import HeldBy, Permission, Phase
 from remediator.core.values import format_time
 from remediator.core.workloads import CHECKPOINT_ANNOTATION, DEADLINE_ANNOTATION, SAFE_ANNOTATION
+from tests.core.monitoring import Monitoring
 from tests.core.world import AUTO, World
 
 SLINKY = {"nodeset.slinky.slurm.net/name": "workers"}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remediator.core.record import derived_name
+from remediator.core.text import derived_name
 from remediator.core.values import Selector, Share, format_duration, format_time, parse_duration
 from remediator.core.windows import Maintenance
 

@@ -10,13 +10,13 @@ from functools import cache
 from remediator.analysis.world import world
 from remediator.analysis.world.driver import Driver
 from remediator.analysis.world.hardware import Fault, Machine
-from remediator.analysis.world.monitoring import Monitoring
 from remediator.config.model import Config
 from remediator.config.policies import Policies
 from remediator.core.evidence import HISTORY
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.spent import unanswered
 from remediator.core.values import parse_duration
+from tests.core.monitoring import Monitoring
 from tests.core.promises import Promises
 
 START = datetime(2027, 3, 1, 12, tzinfo=UTC)  # a Monday

@@ -7,14 +7,12 @@ worked, and hide the rest of that incident.
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 
 from remediator.analysis.backtest.evaluation import Evaluation
 from remediator.analysis.backtest.past import Past, reporting
 from remediator.analysis.backtest.spans import Span, covering, union
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.instant import InstantTelemetry
-from remediator.analysis.world.monitoring import is_event
 from remediator.catalog import Catalog
 from remediator.core.evidence import HISTORY
 from remediator.core.sightings import Labels, Tracker, moment
@@ -48,7 +46,7 @@ class Recorded(InstantTelemetry):
                 if node := dict(labels).get("node"):
                     self.spans[node] += [(span, labels) for span in spans]
         self._nodes = {
-            name: _Node(Tracker(past.start, partial(is_event, catalog)), deque(sorted(spans)))
+            name: _Node(Tracker(past.start, catalog.is_event), deque(sorted(spans)))
             for name, spans in self.spans.items()
         }
 

@@ -21,8 +21,8 @@ from remediator.catalog import Catalog, CatalogSettings
 from remediator.clients.prometheus import PrometheusError
 from remediator.config import Config
 from remediator.config.policies import Policies
-from remediator.core.record import listed
 from remediator.core.sightings import moment
+from remediator.core.text import listed
 from remediator.core.values import format_duration
 
 REPLAY_TABLES = ("repairs", "approvals", "evictions", "breakerTrips", "byFault", "findings", "totals", "gaps")

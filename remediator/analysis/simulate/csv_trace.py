@@ -15,7 +15,7 @@ from remediator.catalog import Catalog
 from remediator.catalog.template import unknown
 from remediator.catalog.xids import fault_name
 from remediator.core.faults import ActionName
-from remediator.core.record import MAX_NAME
+from remediator.core.text import MAX_NAME
 from remediator.core.values import parse_duration
 
 T = TypeVar("T")

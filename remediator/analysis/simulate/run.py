@@ -15,7 +15,6 @@ from remediator.analysis.simulate.symptoms import Symptoms
 from remediator.analysis.simulate.trace import Trace
 from remediator.analysis.world.engine import Engine
 from remediator.analysis.world.hardware import Fault, Machine
-from remediator.analysis.world.monitoring import is_event
 from remediator.analysis.world.witness import Witness
 from remediator.analysis.world.world import World
 from remediator.config import Config
@@ -83,7 +82,7 @@ class Simulation(Witness):
         case.struck += [now] if failure.real else []
         name = f"{UNDETECTED}-{len(case.ailments)}" if failure.fault == UNDETECTED else failure.fault
         uuid = None if failure.gpu is None else machine.uuids[failure.gpu]
-        signal = "gauge" if is_event(self.world.policies.catalog, name) else "state"
+        signal = "gauge" if self.world.policies.catalog.is_event(name) else "state"
         fault = Fault(name, uuid, signal, failure.cure, real=failure.real)
         if (known := case.ailments.get(fault.key)) and known[1].active and _gravity(known[0]) >= _gravity(failure):
             failure, fault = known

@@ -5,13 +5,20 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from remediator.analysis.world.hardware import Machine
-from remediator.analysis.world.monitoring import checks_of, describe
 from remediator.analysis.world.world import Asked
 from remediator.catalog import Catalog
 from remediator.core.snapshot import Census, Details, Sighting, Snapshot, Tenancy
 
 # The core wants samples that are newer than what it has just done.
 _JUST_AFTER = timedelta(microseconds=1)
+
+
+def checks_of(catalog: Catalog) -> frozenset[str]:
+    return frozenset(remedy.check for name in catalog.names() if (remedy := catalog.remedy(name)))
+
+
+def describe(node: str, fault: str) -> str:
+    return f'gpu_remediator:check{{fault="{fault}", node="{node}"}}'
 
 
 class InstantTelemetry(ABC):

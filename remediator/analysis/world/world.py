@@ -16,9 +16,10 @@ from remediator.core.effects import Announce
 from remediator.core.findings import is_repeat
 from remediator.core.fleet import FleetControl, Order
 from remediator.core.policy import Policy
-from remediator.core.record import Decision, Finding, Permission, Repair, RepairSpec, RepairStatus, derived_name
+from remediator.core.record import Decision, Finding, Permission, Repair, RepairSpec, RepairStatus
 from remediator.core.recurrence import identities
 from remediator.core.snapshot import Question, Snapshot
+from remediator.core.text import derived_name
 
 Asked = tuple[str, frozenset[Question]]  # a node, and what its repair wants to know
 

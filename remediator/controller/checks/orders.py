@@ -13,7 +13,7 @@ from remediator.controller.orders import Refused
 from remediator.core.check_results import CheckName
 from remediator.core.checks.record import CheckSpec, NodeCheck, Purpose, Target, check_name
 from remediator.core.fleet import Order
-from remediator.core.record import clip
+from remediator.core.text import clip
 
 
 async def request(kube: Kube, nodes: Sequence[str], checks: Sequence[str], reason: str) -> list[str]:

@@ -24,7 +24,7 @@ from remediator.core.checks.turn import CheckEffect, FileFindings, Seen, Site, S
 from remediator.core.cluster import Node
 from remediator.core.effects import Announce, ChangeNode
 from remediator.core.fleet import FleetControl
-from remediator.core.record import clip
+from remediator.core.text import clip
 
 _RETRY_SECONDS = 2.0
 _AT_ONCE = 0.02

@@ -11,7 +11,7 @@ from remediator.controller.writer import Writer
 from remediator.core.check_results import CheckName
 from remediator.core.checks.record import CheckSpec, StartCheck, Target
 from remediator.core.checks.triggers import fabric_of, is_free
-from remediator.core.record import short_hash
+from remediator.core.text import short_hash
 
 # Some of them may turn out to be busy, and two healthy ones are needed.
 _PARTNERS = 7

@@ -13,7 +13,8 @@ from remediator.core.checks.turn import A_MOMENT, Pass, Site, Wait
 from remediator.core.cluster import HOLD_LABEL, NO_SCALE_DOWN_ANNOTATION, STATE_LABEL
 from remediator.core.effects import ChangeNode
 from remediator.core.marks import Marks, marked
-from remediator.core.record import HeldBy, Repair, listed
+from remediator.core.record import HeldBy, Repair
+from remediator.core.text import listed
 
 PAUSE_UPGRADE = (
     "kubectl patch clusterpolicy cluster-policy --type merge "

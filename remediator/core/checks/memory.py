@@ -7,7 +7,7 @@ from remediator.core.check_results import CheckOutcome, CheckResult, Report
 from remediator.core.checks.record import CheckPhase, Memory, NodeOutcome, Purpose
 from remediator.core.checks.settings import CheckSettings
 from remediator.core.cluster import MODEL_LABEL, Node
-from remediator.core.record import clip
+from remediator.core.text import clip
 
 # Fewer nodes than this make no median worth judging by.
 FEWEST_PEERS = 3

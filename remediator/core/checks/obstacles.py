@@ -3,7 +3,8 @@
 from remediator.core.checks.record import Purpose
 from remediator.core.checks.turn import A_MOMENT, Pass, Site, Wait, gpu_work
 from remediator.core.cluster import HOLD_LABEL
-from remediator.core.record import HeldBy, Phase, Repair, listed
+from remediator.core.record import HeldBy, Phase, Repair
+from remediator.core.text import listed
 
 _AT_WORK = (Phase.WAITING_FOR_IDLE, Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING)
 

@@ -10,7 +10,8 @@ from remediator.core.checks.record import CheckPhase, CheckSpec, NodeCheck, Purp
 from remediator.core.checks.remedies import check_of, fault_of
 from remediator.core.checks.turn import counting, gpu_work
 from remediator.core.plan import wants_node
-from remediator.core.record import HeldBy, Outcome, Phase, Repair, Validation, clip
+from remediator.core.record import HeldBy, Outcome, Phase, Repair, Validation
+from remediator.core.text import clip
 from remediator.core.turn import A_MOMENT, Hold, Turn
 
 # These load no GPU but the ones that they are told to.

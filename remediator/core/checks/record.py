@@ -9,7 +9,8 @@ from pydantic import Field
 from remediator.core.check_results import MAX_GPUS, MAX_RESULTS, CheckName, CheckOutcome, CheckResult, Word
 from remediator.core.cluster import DOMAIN
 from remediator.core.fleet import Order
-from remediator.core.record import HeldBy, Name, Stored, Text, short_hash
+from remediator.core.record import HeldBy, Name, Stored, Text
+from remediator.core.text import short_hash
 
 CHECK_LABEL = f"{DOMAIN}/check"
 MAX_NODES = 32

@@ -8,7 +8,8 @@ from remediator.core.checks.obstacles import obstacle
 from remediator.core.checks.record import CHECK_LABEL, MAX_RUNS, Purpose, Reach, Run
 from remediator.core.checks.turn import A_MOMENT, Group, Pass, Site, StartRun, Wait
 from remediator.core.cluster import JOBS_NAMESPACE, Pod
-from remediator.core.record import HeldBy, clip
+from remediator.core.record import HeldBy
+from remediator.core.text import clip
 
 
 def slot_denied(turn: Pass, group: Group) -> Wait | None:

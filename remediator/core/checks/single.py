@@ -7,7 +7,8 @@ from remediator.core.checks import runs
 from remediator.core.checks.obstacles import obstacle
 from remediator.core.checks.record import CheckPhase, Purpose
 from remediator.core.checks.turn import A_MOMENT, Pass, Wait
-from remediator.core.record import HeldBy, listed
+from remediator.core.record import HeldBy
+from remediator.core.text import listed
 from remediator.core.values import format_time
 
 # How long a check waits for its node and its slot. A burn-in's and a validation's waits come from the config.

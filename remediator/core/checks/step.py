@@ -13,7 +13,8 @@ from remediator.core.checks.record import CheckPhase, CheckStatus, Ending, NodeC
 from remediator.core.checks.remedies import fault_of
 from remediator.core.checks.turn import A_MOMENT, CheckEffect, FileFindings, Group, Pass, Seen, Site, StopJob, Wait
 from remediator.core.effects import Announce
-from remediator.core.record import Finding, clip, listed
+from remediator.core.record import Finding
+from remediator.core.text import clip, listed
 from remediator.core.values import format_time
 
 _MOST_FINDINGS = 16

@@ -8,7 +8,8 @@ from remediator.core.checks.record import MAX_RUNS, CheckPhase, Purpose, Run
 from remediator.core.checks.regroup import Standing, next_groups, standing
 from remediator.core.checks.single import give_up, waiting
 from remediator.core.checks.turn import A_MOMENT, Pass, Wait
-from remediator.core.record import HeldBy, clip, listed
+from remediator.core.record import HeldBy
+from remediator.core.text import clip, listed
 
 _CHECK = CheckName.NCCL_GROUP
 

@@ -9,7 +9,8 @@ from remediator.core.checks.obstacles import hands_off, not_up, taken
 from remediator.core.checks.record import CheckSpec, Purpose, StartCheck, Target, check_name
 from remediator.core.checks.settings import CheckSettings
 from remediator.core.checks.turn import Site
-from remediator.core.record import Verdict, clip, listed
+from remediator.core.record import Verdict
+from remediator.core.text import clip, listed
 
 # After a check that had to be skipped, or a look that found the node busy.
 BACK_OFF = timedelta(minutes=30)

@@ -23,7 +23,8 @@ from remediator.core.effects import Announce, ChangeNode
 from remediator.core.fleet import FleetControl
 from remediator.core.observed import Denial
 from remediator.core.policy import ConsentSettings, Policy
-from remediator.core.record import Finding, HeldBy, Repair, clip
+from remediator.core.record import Finding, HeldBy, Repair
+from remediator.core.text import clip
 
 Group = tuple[str, ...]
 

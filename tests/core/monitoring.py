@@ -3,27 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from functools import partial
 
 from remediator.analysis.world.hardware import Machine
+from remediator.analysis.world.instant import checks_of, describe
 from remediator.analysis.world.world import Asked
 from remediator.catalog import Catalog
-from remediator.core.faults import FaultKind
 from remediator.core.sightings import Labels, Tracker, moment
 from remediator.core.snapshot import Census, Details, Snapshot, Tenancy, Topic
-
-
-def checks_of(catalog: Catalog) -> frozenset[str]:
-    return frozenset(remedy.check for name in catalog.names() if (remedy := catalog.remedy(name)))
-
-
-def is_event(catalog: Catalog, fault: str) -> bool:
-    remedy = catalog.remedy(fault)
-    return remedy is not None and remedy.kind is FaultKind.EVENT
-
-
-def describe(node: str, fault: str) -> str:
-    return f'gpu_remediator:check{{fault="{fault}", node="{node}"}}'
 
 
 class Monitoring:
@@ -44,7 +30,7 @@ class Monitoring:
     def forget(self, now: datetime, reach: timedelta = timedelta(hours=1)) -> None:
         """A new controller process rebuilds its Tracker from the recent past."""
         start = (now - reach).timestamp()
-        self._tracker = Tracker(start, partial(is_event, self._catalog))
+        self._tracker = Tracker(start, self._catalog.is_event)
         recent = {labels: [one for one in samples if one[0] >= start] for labels, samples in self._history.items()}
         self._tracker.feed(recent, self._reporting)
 

@@ -10,7 +10,7 @@ from remediator.clients.kubernetes import KubeError
 from remediator.controller.checks.store import CHECKS
 from remediator.lab import workloads
 from remediator.lab.lab import Lab
-from tests.e2e.support import JOBS, cli, cordoned, label, metric, operations, writes
+from tests.e2e.support import JOBS, cli, cordoned, label, metric, operations, wait_metric, writes
 from tests.safety.support import (
     AUTO,
     QUICK_BOOT,
@@ -121,7 +121,7 @@ async def wrong_answers_with_clean_metrics_are_caught_and_diagnosed_for_rma(lab,
     diagnosed = await check_reaches(lab, node, "rma", "Passed")
     assert [result["check"] for result in diagnosed["nodes"][0]["results"]] == ["dcgm-diag-3"]
     assert await cordoned(lab, node)
-    assert await metric(lab.controller, "check_results_total", check="known-answer", outcome="failed") == 1
+    await wait_metric(lab, 1, "check_results_total", check="known-answer", outcome="failed")
 
 
 @story({"checks": {"periodic": {"every": "5s"}}})
@@ -151,7 +151,7 @@ async def a_new_node_is_burned_in_and_a_bad_driver_is_not_repaired(lab, old):
     await label(lab, "newcomer", {DRIVER: "590.1.1"})
     status = await check_reaches(lab, "newcomer", "upgrade", "NeedsAttention")
     assert '"autoUpgrade":false' in status["reason"]
-    assert await metric(lab.controller, "check_stuck", repair_node="newcomer", cause="upgrade") == 1
+    await wait_metric(lab, 1, "check_stuck", repair_node="newcomer", cause="upgrade")
     assert await cordoned(lab, "newcomer")
 
     lab.clear("newcomer")

@@ -148,6 +148,15 @@ async def metric(replica, name, **labels):
     )
 
 
+async def wait_metric(lab, value, name, **labels):
+    """The API server can show a write before the controller has heard the reply and counted it."""
+
+    async def reached():
+        return await metric(lab.controller, name, **labels) == value
+
+    await lab.wait_until(reached, f"{name}{labels or ''} is {value}")
+
+
 def logs(replica):
     """Fails on a line that is not JSON."""
     return [json.loads(line) for line in replica.log.read_text().split("\n")[:-1]]

@@ -16,6 +16,7 @@ from tests.e2e.support import (
     cli,
     cordoned,
     operations,
+    real_repairs,
     wait_phase,
     wait_status,
     writes,
@@ -66,7 +67,7 @@ async def confirmed(lab, node, fault):
 async def assert_nothing_follows(lab, node, repairs, done):
     """Waits out Alertmanager's group interval, the sweep and the settle time."""
     await lab.wait_scraped(node, times=10)
-    stories = [[entry["message"] for entry in each["status"]["timeline"]] for each in await lab.repairs(node)]
+    stories = [[entry["message"] for entry in each["status"]["timeline"]] for each in await real_repairs(lab, node)]
     assert len(stories) == repairs, stories
     assert operations(lab, node) == done, stories
     assert not await cordoned(lab, node)
@@ -110,7 +111,8 @@ async def a_sticky_gauge_is_one_repair_and_a_recurrence_another(lab, node):
     assert await lab.prometheus.query(f'DCGM_FI_DEV_XID_ERRORS{{node="{node}"}} == 48')
 
     lab.inject(node, "xid-48")
-    await wait_status(lab, node, actions, "acts again", number=2)
+    await lab.wait_until(lambda: len(operations(lab, node)) > 1, "it acts again")
+    assert len(await real_repairs(lab, node)) == 2
 
 
 @stories.add(profiles={"exported_pod": SMALL, "pod": replace(SMALL, exporter="4.8.4", agent=False, honor_labels=True)})

@@ -13,6 +13,7 @@ from remediator.lab.monitoring import NO_RECEIVER
 from remediator.lab.objects import OPERANDS
 from tests.e2e.stories import Stories
 from tests.e2e.support import (
+    ENDED,
     NO_LIMITS,
     actions,
     alert,
@@ -188,14 +189,20 @@ async def max_unavailable_holds_the_second_node_until_the_first_is_back(lab, fir
     await wait_phase(lab, first, "AwaitingApproval")
     await cli(lab, "approve", first)
     await wait_phase(lab, first, "Succeeded", number=1)
-    await lab.wait_until(lambda: cordoned(lab, second), "the second is cordoned")
+    [cordon, *_] = await lab.wait_until(lambda: writes(lab, "nodes", name=second), "the second is cordoned")
     released = [each for each in writes(lab, "nodes", name=first) if each.resource == "nodes"][-1]
-    assert released.at < writes(lab, "nodes", name=second)[0].at
+    assert released.at < cordon.at
+    await lab.wait_until(lambda: cordoned(lab, second), "the cordon shows")
 
 
 @stories.each()
 async def test_story(running, story):
     await running[1][story]
+
+
+async def test_the_shipped_roles_allow_every_write(lab):
+    """Before the outage: an API server that is starting refuses everything until it has read the roles."""
+    assert [each for each in lab.controller_writes() if each.code == 403] == []
 
 
 async def test_with_kubernetes_unreachable_the_webhook_says_503_and_alertmanager_retries(lab):
@@ -228,6 +235,7 @@ async def test_with_prometheus_down_it_waits_and_says_so(lab):
     await lab.prometheus.stop()
     uuid = lab.inject(node, "xid-48").gpu.uuid
     assert await post(lab, payload(alert(node, "xid-48", uuid=uuid))) == (200, {"recorded": 1})
+    await wait_status(lab, node, lambda status: "connection refused" in status["reason"], "names the cause")
     status = await wait_phase(lab, node, "Verifying", held_by="evidence")
     assert "Prometheus" in status["reason"]
     assert status["reason"] in " ".join((await cli(lab, "explain", node)).out.split())
@@ -242,26 +250,30 @@ async def test_with_prometheus_down_it_waits_and_says_so(lab):
 
 async def test_the_sweep_makes_good_a_lost_notification(lab):
     node = "gpu-3"
+
+    async def swept():
+        findings = ((each["spec"]["nodeName"], it) for each in await lab.repairs() for it in each["spec"]["findings"])
+        return [(name, finding["fault"]) for name, finding in findings if finding["source"] == "sweep"]
+
     await lab.alertmanager.stop()
     lab.alertmanager.config = NO_RECEIVER
     await lab.alertmanager.start()
     await lab.configure(merged(CONFIG, {"evidence": {"sweep": "1s"}}))
-    before = len(await lab.repairs())
     lab.inject(node, "xid-48")
     await lab.wait_until(lambda: cordoned(lab, node), "the node is cordoned")
-    [repair] = await lab.repairs(node)
-    assert [(each["fault"], each["source"]) for each in repair["spec"]["findings"]] == [("xid-48", "sweep")]
     # What was repaired or rejected earlier still shows in Prometheus, and is not swept up again.
-    assert len(await lab.repairs()) == before + 1
+    assert await swept() == [(node, "xid-48")]
 
 
 async def test_it_counts_what_it_did_logs_json_and_stops_cleanly(lab):
-    phases = [repair["status"]["phase"] for repair in await lab.repairs()]
-    for phase in ("Succeeded", "Dismissed", "Cancelled"):
-        assert await metric(lab.controller, "repairs_ended_total", phase=phase) == phases.count(phase)
+    async def counted():
+        phases = [repair.get("status", {}).get("phase") for repair in await lab.repairs()]
+        counts = [await metric(lab.controller, "repairs_ended_total", phase=phase) for phase in ENDED]
+        return all(counts) and counts == [phases.count(phase) for phase in ENDED]
+
+    await lab.wait_until(counted, "each ended repair is counted")
     assert await metric(lab.controller, "managed_nodes") == len(lab.nodes)
     assert await metric(lab.controller, "leader") == 1
-    assert [each for each in lab.controller_writes() if each.code == 403] == []
 
     assert await lab.controller.terminate() == 0
     lines = logs(lab.controller)

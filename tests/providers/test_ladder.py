@@ -89,7 +89,7 @@ async def a_fault_that_a_reprovision_cures_keeps_its_machine(lab, node):
 async def a_replaced_machine_is_validated_in_the_same_record(lab, node):
     old = (await lab.node(node))["metadata"]["uid"]
     status = await climbs_to(lab, node, "reset-gpu", "reboot", "reprovision", "replace")
-    (repair,), new = await lab.repairs(node), (await lab.node(node))["metadata"]["uid"]
+    (repair,), new = await real_repairs(lab, node), (await lab.node(node))["metadata"]["uid"]
     assert (status["attempts"][-1]["call"]["nodeUID"], repair["spec"]["nodeUID"]) == (old, new)
     assert (posts(lab, node), status["attempts"][-1]["validated"]) == (["reprovision", "replace"], True)
     with pytest.raises(Invalid, match="stays with its node"):
@@ -103,7 +103,7 @@ async def a_fault_that_follows_to_the_successor_is_not_replaced_again(lab, node)
     await lab.wait_scraped(node, times=5)
     assert operations(lab, node) == ["reset-gpu", "reboot", "reprovision", "replace"], timeline(status)
     assert await cordoned(lab, node)
-    assert len(await lab.repairs(node)) == 1
+    assert len(await real_repairs(lab, node)) == 1
 
 
 @story(jobs={"rebootDeadline": "2m"})

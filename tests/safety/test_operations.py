@@ -6,7 +6,19 @@ import pytest
 import pytest_asyncio
 
 from remediator.lab.lab import Lab
-from tests.e2e.support import JOBS, alert, assert_untouched, cli, cordoned, logs, metric, operations, payload, post
+from tests.e2e.support import (
+    JOBS,
+    alert,
+    assert_untouched,
+    cli,
+    cordoned,
+    logs,
+    metric,
+    operations,
+    payload,
+    post,
+    wait_metric,
+)
 from tests.safety.support import (
     AUTO,
     DOMAIN,
@@ -54,18 +66,14 @@ async def test_shadow_then_a_bad_file_then_enforce_asks_about_what_was_latched(l
     await reaches(lab, "gpu-1", "Watching", held_by="shadow")
 
     lab.config_file.write_text(lab.config_file.read_text().replace("mode: shadow", "mode: enforce\nlimitz: {}"))
-
-    async def refused():
-        return await metric(lab.controller, "config_valid") == 0
-
-    await lab.wait_until(refused, "the file is refused")
+    await wait_metric(lab, 0, "config_valid")
     await leader_runs_on(lab, 2)
     assert any(line["level"] == "error" and "limitz" in line.get("cause", "") for line in logs(lab.controller))
     assert {each.resource.partition("/")[0] for each in changes(lab, since=since)} <= {"noderepairs", "fleetcontrols"}
 
     await configure(lab)
     await reaches(lab, "gpu-1", "AwaitingApproval", saying="old finding")
-    assert await metric(lab.controller, "config_valid") == 1
+    await wait_metric(lab, 1, "config_valid")
     await cli(lab, "approve", "gpu-1")
     await returns(lab, "gpu-1", "reboot")
     assert lab.controller.child is process

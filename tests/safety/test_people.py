@@ -196,7 +196,7 @@ async def hold_label_keeps_hands_off(lab, node):
 async def freeze_allows_the_cordon_and_nothing_more(lab, node):
     lab.inject(node, "xid-79")
     await reaches(lab, node, "Queued", held_by="window", saying="launch")
-    assert await cordoned(lab, node)
+    await lab.wait_until(lambda: cordoned(lab, node), "the node is cordoned")
     assert operations(lab, node) == []
     await decide(lab, node, "approve", "--outside-window")
     await returns(lab, node, "reboot")

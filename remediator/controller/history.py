@@ -69,10 +69,13 @@ class History:
         await self._catch_up(tracker, answer.time, len(answer.series), set(external))
         self._read_until = min(evaluated.values())
         tracker.forget_before(answer.time - HISTORY.total_seconds())
+        # A series that ended while Prometheus was down is read for five minutes more, though no rule records it.
+        lag = max(1.5 * self._interval, _OVERLAP_SECONDS)
         present = [
-            _key(series, set(external))
+            key
             for series in answer.series
             if _is_fault(series) and series.labels.get("check") in evaluated and isfinite(series.value)
+            if tracker.last_sample(key := _key(series, set(external))) >= evaluated[series.labels["check"]] - lag
         ]
         external.pop("__name__", None)
         return Checks(self._read_until, frozenset(evaluated), tracker.covers_from, tracker.sightings(present), external)

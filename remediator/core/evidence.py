@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from remediator.core import recurrence, standins
 from remediator.core.cluster import MODEL_LABEL, Node
-from remediator.core.faults import FaultKind, Remedy, Source
-from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict
+from remediator.core.faults import ActionName, FaultKind, Remedy, Source
+from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Outcome, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
 from remediator.core.spent import OLD, follows_overruled, is_new, merged, unanswered
 from remediator.core.text import clip
@@ -78,7 +78,7 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
     if follows_overruled(seen, turn.status.spent, turn.policy):
         entry = Spent(fault=seen.fault, uuid=seen.uuid, at=turn.now, overruled=True)
         turn.set(spent=merged(turn.status.spent, [entry]))
-    if is_new(seen, turn.status.spent) and not restarted_since(turn.node, seen):
+    if is_new(seen, turn.status.spent) and (not restarted_since(turn.node, seen) or _needs_more(turn, seen, remedy)):
         old = remedy.kind is FaultKind.EVENT and turn.now - seen.occurred > OLD
         if turn.store(item.but(confirmed_at=turn.now, old=old)):
             turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.")
@@ -97,6 +97,16 @@ def _may_be_starting_up(turn: Turn, snapshot: Snapshot, remedy: Remedy) -> bool:
 def restarted_since(node: Node, seen: Sighting) -> bool:
     """The event is over, and the node came up after it: someone else has dealt with it."""
     return not seen.failing and node.ready and seen.last_seen < max(node.created, node.ready_changed or node.created)
+
+
+def _needs_more(turn: Turn, seen: Sighting, remedy: Remedy) -> bool:
+    """It showed during our own reboot, which was for another fault and too light for this one."""
+    return remedy.critical and any(
+        ours.started_at <= seen.last_seen <= (ours.finished_at or turn.now)
+        for ours in turn.status.attempts[-1:]
+        if ours.action is ActionName.REBOOT and ours.outcome is Outcome.DONE
+        if remedy.ladder[0].weight > ours.action.weight
+    )
 
 
 def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:

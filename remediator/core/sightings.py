@@ -62,8 +62,7 @@ class Tracker:
         """The nodes on which a series (re)appears, with the earliest time at which one does."""
         appeared: dict[str, float] = {}
         for labels, samples in history.items():
-            run = self._runs.get(labels)
-            last = run.sampled if run else self.covers_from
+            last = self.last_sample(labels)
             for before, after in pairwise([last, *(at for at, _ in samples if at > last)]):
                 if after - before > _CLEAN_READINGS * interval:
                     node = dict(labels)["node"]
@@ -72,8 +71,8 @@ class Tracker:
 
     def comebacks(self, labels: Labels, samples: Samples, reported: Sequence[float]) -> Iterator[Comeback]:
         """Those that `feed` would take as a new occurrence, oldest first."""
-        run, event = self._runs.get(labels), self._is_event(dict(labels)["fault"])
-        since, first = run.sampled if run else self.covers_from, run is None
+        event = self._is_event(dict(labels)["fault"])
+        since, first = self.last_sample(labels), labels not in self._runs
         for at, value in samples:
             if at > since:
                 readings = _clean_readings(reported, since, at)
@@ -101,7 +100,7 @@ class Tracker:
         run = self._runs.get(labels)
         if run and at <= run.sampled:
             return
-        since = run.sampled if run else self.covers_from
+        since = self.last_sample(labels)
         clean = _clean_readings(reported, since, at)
         if run is None:
             run = self._runs[labels] = _Run(began=at, sampled=at, value=value)
@@ -117,6 +116,9 @@ class Tracker:
         if value > 0 or not event or clean:
             run.showed = run.moved if event and value >= _TIMESTAMPS_FROM else at
         run.sampled, run.value = at, value
+
+    def last_sample(self, labels: Labels) -> float:
+        return run.sampled if (run := self._runs.get(labels)) else self.covers_from
 
     def forget_before(self, cutoff: float) -> None:
         self._runs = {labels: run for labels, run in self._runs.items() if run.sampled >= cutoff}

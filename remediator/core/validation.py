@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
 from remediator.core.evidence import fresh, is_failing
-from remediator.core.faults import FaultKind, Source
+from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation
@@ -108,14 +108,21 @@ def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evide
     if item.kind is FaultKind.STATE:
         # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
         patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
-        persists = seen.failing and snapshot.at > max(validation.since, seen.began) + patience
+        persists = seen.failing and seen.last_seen > max(validation.since, seen.began) + patience
         return persists and _reads_nothing_older(turn, snapshot, item, validation.acted_at or validation.since)
     acted_at = validation.acted_at or validation.since
     if seen.moved and seen.moved > acted_at:
         return True
-    # An event that nobody had seen when the action was chosen is cured by nothing short of a reboot after it.
     unplanned = item.confirmed_at is not None and item.confirmed_at >= validation.since
-    return unplanned and not (validation.rebooted and seen.occurred <= acted_at)
+    return unplanned and not (seen.occurred <= acted_at and _was_enough(turn, validation, item, remedy.ladder[0]))
+
+
+def _was_enough(turn: Turn, validation: Validation, item: Evidence, first_rung: ActionName) -> bool:
+    """For an event that nobody had seen when the action was chosen: whether that did what it would have asked for."""
+    if validation.rebooted and first_rung.weight <= ActionName.REBOOT.weight:
+        return True
+    done = turn.status.attempts[-1] if validation.attempt else None
+    return done is not None and first_rung.weight <= done.action.weight and (not done.gpus or item.uuid in done.gpus)
 
 
 def _reads_nothing_older(turn: Turn, snapshot: Snapshot, item: Evidence, acted_at: datetime) -> bool:

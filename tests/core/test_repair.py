@@ -226,6 +226,40 @@ def test_a_state_fails_validation_only_on_samples_newer_than_the_action(monkeypa
     assert machine.actions == actions
 
 
+def test_a_state_that_was_last_recorded_before_the_action_does_not_fail_validation(monkeypatch):
+    world, machine, _ = failing("remap-pending")
+    world.until(lambda: world.jobs)
+    answer = world.monitoring.snapshot
+    before = answer(world.machines, (), world.now).sightings
+
+    with monkeypatch.context() as patched:
+        patched.setattr(world.monitoring, "snapshot", lambda *asked: replace(answer(*asked), sightings=before))
+        world.run("5m")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.actions == ["reset-gpu"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "gpu", "actions"),
+    [
+        ("xid-48", "xid-119", 0, ["reset-gpu"]),
+        ("xid-48", "xid-119", 1, ["reset-gpu", "reset-gpu"]),
+        ("xid-48", "xid-79", 0, ["reset-gpu", "reboot"]),
+        ("xid-79", "xid-119", 1, ["reboot"]),
+        ("xid-79", "host-memory-failed", None, ["reboot", "quarantine"]),
+    ],
+)
+def test_an_event_just_before_the_action_needs_no_other_only_if_that_was_enough(first, second, gpu, actions):
+    world, machine, _ = failing(first)
+    machine.starts_jobs = False
+    world.until(lambda: world.jobs)
+    world.inject(machine, second, gpu=gpu, signal="agent")
+    world.run("30s")
+    machine.starts_jobs = True
+    world.until(lambda: world.status(machine).phase in (Phase.SUCCEEDED, Phase.NEEDS_ATTENTION))
+    assert [attempt.action for attempt in world.status(machine).attempts] == actions
+
+
 def test_one_lingering_sample_is_no_proof_of_health():
     world, machine, _ = failing()
     world.monitoring.lingers = timedelta(minutes=5)

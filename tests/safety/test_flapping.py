@@ -44,6 +44,8 @@ STORIES = {
     "host-scrape-stored-late": ("disk-failed", "F???.F", None),
     "host-exporter-long-down": ("disk-failed", "?" * 30 + "F", None),
 }
+# Prometheus marks no series as ended across its own restart, and then reads the last sample for five minutes.
+LAST_SEEN = {"still-failing": ("...FF", True), "a-replica-lags": ("..FF.", True), "ended-unmarked": ("FF ..", False)}
 INPUTS = {
     "xid-79": "DCGM_FI_DEV_GPU_TEMP",
     "driver-asks-reboot": "DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION",
@@ -53,7 +55,8 @@ INPUTS = {
 
 
 def samples(catalog):
-    for node, (fault, story, _) in STORIES.items():
+    states = {node: ("driver-asks-reboot", *rest) for node, rest in LAST_SEEN.items()}
+    for node, (fault, story, _) in (STORIES | states).items():
         gpu = {} if fault == "disk-failed" else {"uuid": f"GPU-{node}"}
         check = {"check": catalog.remedy(fault).check}
         for ago, letter in enumerate(reversed(story)):
@@ -75,8 +78,8 @@ class Then(Prometheus):
         return await super().query(expr, at or NOW)
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def sightings(tmp_path_factory):
+@pytest.fixture(scope="module")
+def directory(tmp_path_factory):
     directory, catalog = tmp_path_factory.mktemp("prometheus"), Catalog()
     lines = (
         f"{Series(metric, (), labels).name} {value} {NOW - ago * STEP}\n"
@@ -84,13 +87,22 @@ async def sightings(tmp_path_factory):
     )
     (directory / "history").write_text("".join(lines) + "# EOF\n")
     backfill = ["tsdb", "create-blocks-from", "openmetrics", directory / "history", directory / "data"]
-    subprocess.run([find_programs("promtool")["promtool"], *backfill], check=True, capture_output=True)  # noqa: ASYNC221
-    # A backfill has no staleness markers, so a short look-back ends the series instead.
-    async with monitoring.Prometheus(directory, flags=["--query.lookback-delta=30s"]) as server:
+    subprocess.run([find_programs("promtool")["promtool"], *backfill], check=True, capture_output=True)
+    return directory
+
+
+async def read(directory, lookback):
+    async with monitoring.Prometheus(directory, flags=[f"--query.lookback-delta={lookback}"]) as server:
         client = Then(Endpoint(url=server.url, timeout="2m"))
-        checks = await History(client, catalog, EvidenceSettings()).read(moment(NOW), None)
+        checks = await History(client, Catalog(), EvidenceSettings()).read(moment(NOW), None)
         await client.aclose()
     return checks.sightings
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def sightings(directory):
+    # A backfill has no staleness markers, so a short look-back ends the series instead.
+    return await read(directory, "30s")
 
 
 @pytest.mark.parametrize("node", STORIES)
@@ -98,3 +110,8 @@ def test_a_fault_is_back_only_if_its_check_read_clean_samples_in_between(sightin
     [seen], ago = sightings[node], STORIES[node][2]
     assert seen.failing
     assert seen.moved == seen.returned == (None if ago is None else moment(NOW - ago * STEP))
+
+
+async def test_a_check_that_its_rule_no_longer_records_is_not_failing(directory):
+    sightings = await read(directory, "5m")
+    assert {node: sightings[node][0].failing for node in LAST_SEEN} == {node: it[1] for node, it in LAST_SEEN.items()}

@@ -9,6 +9,7 @@ from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, hig
 from remediator.catalog.fault import Fault, Scope, Supporting
 from remediator.catalog.promql import either, escape_regex, narrow, one_of, quote, selections, with_label
 from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.core.cluster import JOBS_NAMESPACE
 from remediator.core.values import format_duration
 
 _COVERAGE_STEPS = 30
@@ -68,7 +69,9 @@ class Queries:
         seen = self._on(sorted(nodes), Scope.GPU, self._compiler.expand("$pods_seen"), "namespace", "pod")
         # The exporter's own pod is also the one that Prometheus scrapes.
         exporters = self._compiler.expand('last_over_time(up{pod!="", $dcgm_job}[10m])')
-        pods = f"({highest(seen, ('node', 'uuid', 'namespace', 'pod'))} unless on (namespace, pod) {exporters})"
+        our_checks = with_label("vector(1)", "namespace", JOBS_NAMESPACE)
+        named = highest(seen, ("node", "uuid", "namespace", "pod"))
+        pods = f"({named} unless on (namespace, pod) {exporters} unless on (namespace) {our_checks})"
         return self._compiler.finish(f"{pods} >= on (node, uuid) group_left () {highest(pods, ('node', 'uuid'))}")
 
     def active(self, nodes: Iterable[str], window: timedelta) -> str:

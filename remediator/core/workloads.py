@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from remediator.core.action import Scope
-from remediator.core.cluster import DOMAIN, Pod
+from remediator.core.cluster import DOMAIN, JOBS_NAMESPACE, Pod
 from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
 from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload
@@ -101,6 +101,8 @@ def displaced(turn: Turn, plan: Plan) -> list[Pod]:
 
 
 def standing(turn: Turn, plan: Plan, pod: Pod) -> Standing:
+    if pod.namespace == JOBS_NAMESPACE:  # a check of ours, which gives way
+        return Standing.STOPPING if pod.gpus else Standing.NO_GPU
     if any(match.matches(pod) for match in turn.settings.idle.never_evict):
         return Standing.NEVER_EVICT
     if pod.gone_by:
@@ -143,7 +145,7 @@ def record_workloads(turn: Turn, plan: Plan) -> None:
     """Keep in the record what an approver, and later a reader, must know. Pods that have left stay listed."""
     seen = {workload.pod: workload for workload in turn.status.workloads} if turn.status.drain_since else {}
     for pod in displaced(turn, plan):
-        if pod.gone_by and pod.key in seen:
+        if pod.namespace == JOBS_NAMESPACE or (pod.gone_by and pod.key in seen):
             continue
         gang, answer = gang_of(pod), turn.observed.evictions.get(pod.uid)
         seen[pod.key] = Workload(

@@ -29,6 +29,7 @@ FLEET = [
     gpu("FB_USED", 0, 1, **EXPORTER),
     series("up", 1, job="dcgm", **EXPORTER),
     used_by("on-lost-gpu", 2, steps(1, m22=None)),
+    gpu("FB_USED", steps(None, m24=1, m26=None), 2, exported_namespace="gpu-remediator-jobs", exported_pod="check"),
     gpu("XID_ERRORS", 79, 2),
     gpu("GPU_TEMP", 9223372036854775794, 3),
     series("DCGM_FI_DEV_GPU_TEMP_CELSIUS", 88, hostname="b.c", UUID="GPU-b", namespace="ml", pod="honoured"),
@@ -90,7 +91,7 @@ class TestAnswers:
     def test_a_check_that_is_held_back_has_no_inputs_so_it_cannot_pass(self, ask, others):
         assert ask(QUERIES.inputs("gpu-thermal-trip", ["b.c", "bxc", *others])).keys() == {"b.c GPU-b"}
 
-    def test_pods_are_each_gpus_last_workloads_and_never_the_exporter(self, ask, others):
+    def test_pods_are_each_gpus_last_workloads_and_never_the_exporter_or_our_check(self, ask, others):
         assert ask(QUERIES.pods(["a", "b.c", *others])) == {
             "ml a slice-1 GPU-a0": NEWEST,
             "ml a slice-2 GPU-a0": NEWEST,

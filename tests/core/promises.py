@@ -8,7 +8,7 @@ from remediator.analysis.world.hardware import Fault
 from remediator.analysis.world.witness import Witness
 from remediator.core import record
 from remediator.core.calls import AskProvider, Verb, departing
-from remediator.core.cluster import HOLD_LABEL, REQUEST_LABEL
+from remediator.core.cluster import HOLD_LABEL, JOBS_NAMESPACE, REQUEST_LABEL
 from remediator.core.effects import AnnotatePod, ChangeNode, DeletePod, Evict, RunJob
 from remediator.core.faults import ActionName
 from remediator.core.record import Consent, Permission, Phase, RepairStatus
@@ -321,7 +321,7 @@ class Promises(Witness):
             keep(4, allowed and work.hit, "a disruption budget was bypassed")
         if pod.owner is None and not work.hit and settings.drain.unmanaged == "ask":
             keep(4, leave(Permission.EVICT_UNMANAGED, pod), "an unmanaged pod that nobody was shown was evicted")
-        if self._would_lose_work(work, settings, repair):
+        if pod.namespace != JOBS_NAMESPACE and self._would_lose_work(work, settings, repair):
             keep(4, leave(Permission.INTERRUPT), "running work was interrupted without leave")
 
     def _would_lose_work(self, work, settings, repair):

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from remediator.core.cluster import JOBS_NAMESPACE
 from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.marking import OUT_OF_SERVICE_TAINT
 from remediator.core.record import Permission, Phase
@@ -32,6 +33,17 @@ def test_daemonset_mirror_and_finished_pods_stay_and_do_not_block():
     world, machine, *_ = failing(pods)
     world.reach(machine, Phase.SUCCEEDED)
     assert machine.evicted == ["web"]
+
+
+@pytest.mark.parametrize("consent", ["auto", "approve"])
+def test_our_own_checks_pod_leaves_first_but_is_nobodys_work(consent):
+    world, machine, check = failing({"check": {"gpus": (1,)}}, consent={"default": consent})
+    check.change(namespace=JOBS_NAMESPACE)
+    if consent == "approve":
+        assert "displaces" not in world.reach(machine, Phase.AWAITING_APPROVAL).reason
+        world.decide(machine, "approve")
+    status = world.reach(machine, Phase.SUCCEEDED)
+    assert (machine.evicted, status.workloads, status.idle) == (["check"], (), None)
 
 
 def test_a_reset_moves_every_gpu_pod_and_no_other():

@@ -8,6 +8,7 @@ Each service gets a fresh stack for each measurement.
 import argparse
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
@@ -101,13 +102,14 @@ async def main(names: Sequence[str], measures: Sequence[str], nodes: int, rounds
     print(f"{machine_line()}; {nodes} Nodes", flush=True)
     for name in names if "latency" in measures else ():
         print(f"one alert, {name}: {await latency(name, nodes)}", flush=True)
-    for name in names if "burst" in measures else ():
-        times = []
-        for _ in range(rounds):
-            took, facts = await burst_once(name, nodes)
-            times.append(took)
-            print(f"  {took:.1f} s ({facts})", flush=True)
-        print(f"{nodes} alerts at once, {name}: median {median(times):.1f} s to the last cordon", flush=True)
+    times: dict[str, list[float]] = defaultdict(list)
+    # In turns, so that a machine whose speed drifts favours none of them.
+    for name in [*names] * rounds if "burst" in measures else ():
+        took, facts = await burst_once(name, nodes)
+        times[name].append(took)
+        print(f"  {name}: {took:.1f} s ({facts})", flush=True)
+    for name, each in times.items():
+        print(f"{nodes} alerts at once, {name}: median {median(each):.1f} s to the last cordon", flush=True)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,10 @@ async def burst_once(name: str, nodes: int) -> tuple[float, str]:
     async with large_fleet(nodes) as stack, CONTESTANTS[name](stack) as running, aiohttp.ClientSession() as session:
         sender, body = Sender(session, stack, running), payload(stack.nodes)
         await stack.break_gpus(stack.nodes)
-        queries, cpu, answers = await stack.prometheus_queries(), cpu_seconds(running.pid), list[float]()
+        servers = stack.lab.control_plane.children | stack.lab.prometheus.children
+        pids = {"service": running.pid} | {server: child.pid for server, child in servers.items()}
+        cpu = {process: cpu_seconds(pid) for process, pid in pids.items()}
+        queries, answers = await stack.prometheus_queries(), list[float]()
         repeats = sender.keep_repeating(payload(stack.nodes[:1]), answers) if name == "remediator" else asyncio.sleep(0)
         began = time.perf_counter()
         repeating = asyncio.create_task(repeats)
@@ -76,7 +79,7 @@ async def burst_once(name: str, nodes: int) -> tuple[float, str]:
         facts = [
             f"{lost} lost",
             f"answered in {answered:.1f} s",
-            f"{cpu_seconds(running.pid) - cpu:.1f} s of CPU",
+            "CPU " + " + ".join(f"{cpu_seconds(pid) - cpu[process]:.1f} s {process}" for process, pid in pids.items()),
             f"{await stack.prometheus_queries() - queries} queries",
         ]
         if name == "remediator":

@@ -248,6 +248,7 @@ spec:
                           - Confirmed
                           - Refuted
                           - Cleared
+                          - Unseen
                           - Spent
                         type: string
                       title:

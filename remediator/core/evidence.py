@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from remediator.core import recurrence, standins
 from remediator.core.cluster import MODEL_LABEL, Node
 from remediator.core.faults import ActionName, FaultKind, Remedy, Source
+from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Outcome, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
 from remediator.core.spent import OLD, follows_overruled, is_new, merged, unanswered
@@ -60,12 +61,31 @@ def is_failing(turn: Turn, item: Subject | Sighting) -> bool:
     return (seen is not None and seen.failing) or any(signal.fault == item.fault for signal in turn.signals)
 
 
+def set_aside_unseen(turn: Turn) -> bool:
+    """One fault can silence another's check, as a hung GPU does. The one that stands must not wait for ever.
+
+    Validation still wants fresh samples for what is set aside, and it counts again as soon as it shows.
+    """
+    snapshot, sightings = turn.observed.snapshot, turn.sightings
+    critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    doubtful = [item for item in critical if item.kind is FaultKind.STATE and not is_failing(turn, item)]
+    if snapshot is None or len(doubtful) in (0, len(critical)):
+        return False
+    last_seen = max(seen.last_seen if (seen := sightings.get(item.key)) else item.observed_at for item in doubtful)
+    if snapshot.at <= last_seen + turn.policy.evidence.stale_after:
+        return False
+    for item in doubtful:
+        turn.store(item.but(verdict=Verdict.UNSEEN))
+        turn.notes.append(f"There is no data on {item.label} any more, so the plan goes by the other faults.")
+    return True
+
+
 def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint: Finding | None) -> None:
     known = next((item for item in turn.status.evidence if item.key == seen.key), None)
     if known and known.verdict is Verdict.CONFIRMED:
         return
     if remedy.kind is FaultKind.STATE:
-        relapsed = known is not None and known.verdict is Verdict.CLEARED
+        relapsed = known is not None and known.verdict in (Verdict.CLEARED, Verdict.UNSEEN)
         if not seen.failing or not (hint or relapsed or snapshot.at - seen.began >= remedy.sustained):
             return
         if _may_be_starting_up(turn, snapshot, remedy):

@@ -6,7 +6,7 @@ from remediator.core import attempt, validation
 from remediator.core.breaker import Member, applies
 from remediator.core.drain import drain
 from remediator.core.effects import AnnotatePod
-from remediator.core.evidence import is_failing
+from remediator.core.evidence import is_failing, set_aside_unseen
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import BEFORE_CORDON, BEFORE_DISRUPTION, first_hold, hold_label, workloads_known
 from remediator.core.plan import dead_end, in_force, wants_node
@@ -44,7 +44,7 @@ def pursue(turn: Turn) -> Hold | None:
     if hold := first_hold(turn, proposed, (*BEFORE_CORDON, *BEFORE_DISRUPTION)) or drain(turn, proposed):
         if hold.by in _INTERRUPTIONS:
             turn.set(drain_since=None)
-        return hold
+        return None if hold.by is HeldBy.EVIDENCE and set_aside_unseen(turn) else hold
     attempt.begin(turn, proposed)
     return None
 
@@ -196,6 +196,7 @@ def _why_dismissed(turn: Turn) -> str:
     wording = {
         Verdict.REFUTED: "No evidence of {}: its check ran on fresh samples and passed.",
         Verdict.CLEARED: "{} cleared by itself.",
+        Verdict.UNSEEN: "There is no data on {} any more.",
         Verdict.SPENT: "{} needs no more: it has been answered, and has not happened since.",
     }
     sentences = [

@@ -142,6 +142,7 @@ class Verdict(StrEnum):
     CONFIRMED = "Confirmed"
     REFUTED = "Refuted"  # the check ran on fresh data and found nothing
     CLEARED = "Cleared"  # a state that has ended
+    UNSEEN = "Unseen"  # a state whose data has stopped, set aside so that the node's other faults can be repaired
     SPENT = "Spent"  # an event that a repair, a reboot or a person has already answered
 
 

@@ -260,6 +260,22 @@ def test_an_event_just_before_the_action_needs_no_other_only_if_that_was_enough(
     assert [attempt.action for attempt in world.status(machine).attempts] == actions
 
 
+@pytest.mark.parametrize(("cured_by", "actions"), [("reset-gpu", ["reset-gpu"]), ("reboot", ["reset-gpu", "reboot"])])
+def test_a_state_that_another_fault_has_silenced_does_not_hold_up_that_faults_repair(cured_by, actions):
+    world, machine, _ = failing("driver-asks-reboot", cured_by=cured_by)
+    world.inject(machine, "xid-119")
+    world.until(lambda: world.repairs and len(world.status(machine).confirmed) == 2)
+    machine.exporter_up = False
+    world.run("2m")
+    assert (world.status(machine).plan.action, machine.actions) == ("reboot", [])
+    world.until(lambda: machine.actions)
+    world.run("10m")
+    assert (machine.actions, machine.cordoned) == (["reset-gpu"], True)
+    machine.exporter_up = True
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.actions == actions
+
+
 def test_one_lingering_sample_is_no_proof_of_health():
     world, machine, _ = failing()
     world.monitoring.lingers = timedelta(minutes=5)

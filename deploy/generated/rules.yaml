@@ -617,9 +617,21 @@ groups:
                 gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!=""@@and recorded@@}[@@eventHold@@]
               )
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-              last_over_time(
-                gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"@@and recorded@@}[@@eventHold@@]
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"@@and recorded@@}[@@eventHold@@]
+                )
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"@@and recorded@@}[@@eventHold@@]
+                )
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!=""@@and recorded@@}[2h]
+                )
               )
             )
           )
@@ -638,9 +650,21 @@ groups:
                 gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[@@eventHold@@]
               )
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-              last_over_time(
-                gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
+                )
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
+                )
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[2h]
+                )
               )
             )
           )
@@ -659,9 +683,21 @@ groups:
                 gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[@@eventHold@@]
               )
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-              last_over_time(
-                gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
+                )
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
+                )
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+                last_over_time(
+                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[2h]
+                )
               )
             )
           )
@@ -795,8 +831,16 @@ groups:
             max by (fault, node, gpu, uuid, xid) (
               last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""@@and recorded@@}[@@eventHold@@])
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-              last_over_time(gpu_remediator:check{fault="log-asks-reset"@@and recorded@@}[@@eventHold@@])
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reset"@@and recorded@@}[@@eventHold@@])
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reset"@@and recorded@@}[@@eventHold@@])
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""@@and recorded@@}[2h])
+              )
             )
           )
         labels:
@@ -836,8 +880,16 @@ groups:
             max by (fault, node, gpu, uuid, xid) (
               last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""@@and recorded@@}[@@eventHold@@])
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-              last_over_time(gpu_remediator:check{fault="log-asks-reboot"@@and recorded@@}[@@eventHold@@])
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reboot"@@and recorded@@}[@@eventHold@@])
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reboot"@@and recorded@@}[@@eventHold@@])
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""@@and recorded@@}[2h])
+              )
             )
           )
         labels:
@@ -977,8 +1029,16 @@ groups:
             max by (fault, node, gpu, uuid) (
               last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""@@and recorded@@}[@@eventHold@@])
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid) (
-              last_over_time(gpu_remediator:check{fault="ecc-double-bit"@@and recorded@@}[@@eventHold@@])
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="ecc-double-bit"@@and recorded@@}[@@eventHold@@])
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="ecc-double-bit"@@and recorded@@}[@@eventHold@@])
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""@@and recorded@@}[2h])
+              )
             )
           )
         labels:
@@ -1953,8 +2013,16 @@ groups:
             max by (fault, node, gpu, uuid) (
               last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""@@and recorded@@}[@@eventHold@@])
             )
-            or ignoring (gpu) max by (fault, node, gpu, uuid) (
-              last_over_time(gpu_remediator:check{fault="nvlink-down"@@and recorded@@}[@@eventHold@@])
+            or ignoring (gpu) (
+              max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="nvlink-down"@@and recorded@@}[@@eventHold@@])
+              ) > time() - 300
+              or max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="nvlink-down"@@and recorded@@}[@@eventHold@@])
+              )
+              unless ignoring (gpu) max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""@@and recorded@@}[2h])
+              )
             )
           )
         labels:

@@ -24,6 +24,9 @@ from remediator.core.values import format_duration
 
 Rule = dict[str, Any]
 
+_AGENT_OUTLASTS = "2h"
+_NEWS_SECONDS = 300
+
 _WHERE = "{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}"
 
 
@@ -144,15 +147,16 @@ class RuleBuilder:
         if fault.kind is FaultKind.STATE:
             return highest(f"{CHECK}{{{matchers}}}", labels)
 
-        def held(more: str) -> str:
-            hold = format_duration(self._settings.alerts.event_hold)
+        def held(more: str, hold: str = format_duration(self._settings.alerts.event_hold)) -> str:
             return highest(f"last_over_time({CHECK}{{{matchers}{more}}}[{hold}])", labels)
 
         if fault.scope is not Scope.GPU:
             return held("")
         # The agent knows no GPU index. Its series must not make a second alert beside the exporter's.
-        with_index = held(', gpu!=""')
-        return f"({with_index} or ignoring (gpu) {held('')})"
+        # Nor after it: a reset restarts the exporter, while the agent goes on showing that Xid's time.
+        with_index, earlier = held(', gpu!=""'), held(', gpu!=""', _AGENT_OUTLASTS)
+        news = f"{held('')} > time() - {_NEWS_SECONDS} or {held('')} unless ignoring (gpu) {earlier}"
+        return f"({with_index} or ignoring (gpu) ({news}))"
 
     def _alert(
         self, name: str, query: str, fault: Fault, labels: dict[str, str], title: str, anchor: str

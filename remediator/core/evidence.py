@@ -1,6 +1,6 @@
 """Turns the fleet's snapshot into one node's evidence. Whatever cannot be proven either way is left as it was."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from remediator.core import recurrence, standins
@@ -61,6 +61,10 @@ def is_failing(turn: Turn, item: Subject | Sighting) -> bool:
     return (seen is not None and seen.failing) or any(signal.fault == item.fault for signal in turn.signals)
 
 
+def states_not_showing(turn: Turn, items: Iterable[Evidence]) -> list[Evidence]:
+    return [item for item in items if item.kind is FaultKind.STATE and not is_failing(turn, item)]
+
+
 def set_aside_unseen(turn: Turn) -> bool:
     """One fault can silence another's check, as a hung GPU does. The one that stands must not wait for ever.
 
@@ -68,7 +72,7 @@ def set_aside_unseen(turn: Turn) -> bool:
     """
     snapshot, sightings = turn.observed.snapshot, turn.sightings
     critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
-    doubtful = [item for item in critical if item.kind is FaultKind.STATE and not is_failing(turn, item)]
+    doubtful = states_not_showing(turn, critical)
     if snapshot is None or len(doubtful) in (0, len(critical)):
         return False
     last_seen = max(seen.last_seen if (seen := sightings.get(item.key)) else item.observed_at for item in doubtful)
@@ -121,12 +125,11 @@ def restarted_since(node: Node, seen: Sighting) -> bool:
 
 def _needs_more(turn: Turn, seen: Sighting, remedy: Remedy) -> bool:
     """It showed during our own reboot, which was for another fault and too light for this one."""
-    return remedy.critical and any(
-        ours.started_at <= seen.last_seen <= (ours.finished_at or turn.now)
-        for ours in turn.status.attempts[-1:]
-        if ours.action is ActionName.REBOOT and ours.outcome is Outcome.DONE
-        if remedy.ladder[0].weight > ours.action.weight
-    )
+    ours = turn.status.attempts[-1] if turn.status.attempts else None
+    if ours is None or ours.action is not ActionName.REBOOT or ours.outcome is not Outcome.DONE:
+        return False
+    during = ours.started_at <= seen.last_seen <= (ours.finished_at or turn.now)
+    return during and remedy.critical and remedy.ladder[0].weight > ours.action.weight
 
 
 def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:

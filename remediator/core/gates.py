@@ -12,7 +12,7 @@ from remediator.core.capture import capture_finished, start_capture
 from remediator.core.cluster import HOLD_LABEL
 from remediator.core.consent import consent, describe, unprotected_pods
 from remediator.core.drain import stalled
-from remediator.core.evidence import is_failing
+from remediator.core.evidence import states_not_showing
 from remediator.core.faults import FaultKind
 from remediator.core.idle import idle
 from remediator.core.observed import Denial
@@ -85,7 +85,7 @@ def evidence(turn: Turn, plan: Plan) -> Hold | None:
     if turn.observed.snapshot is None:
         return Hold(Phase.QUEUED, HeldBy.EVIDENCE, f"Waiting for evidence: {turn.observed.blind}.")
     answered = turn.answered_by(plan)
-    doubtful = [item for item in answered if item.kind is FaultKind.STATE and not is_failing(turn, item)]
+    doubtful = states_not_showing(turn, answered)
     # A reset pauses the exporter, so the silence that follows is of our own making.
     running = turn.status.running_attempt
     blinded = running and turn.policy.actions[plan.action].labels(turn.node, running)

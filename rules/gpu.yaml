@@ -527,9 +527,9 @@ groups:
                           delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m]) > 0 < 1e6
                           or delta(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m]) > 0 < 1e6
                         )
-                        and (DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL) > (
-                          min_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m])
-                          or min_over_time(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m])
+                        and (
+                          stddev_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m]) > 0
+                          or stddev_over_time(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m]) > 0
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1569,7 +1569,7 @@ groups:
                   label_join(
                     (
                       DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
-                    ) % 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1690,19 +1690,7 @@ groups:
                   or (floor(gpu_remediator:fabric_flags / 64) % 4 == 1)
                   or gpu_remediator:fabric_summary == 3
                   or gpu_remediator:fabric_status < 3
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          label_join(
-                            (
-                              DCGM_FI_DEV_FABRIC_HEALTH_MASK >= 512 < 2147483632
-                            ) % 4096 >= 512, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                    )
-                  )
+                  or gpu_remediator:fabric_flags >= 512
                 )
                 unless on (node) max by (node) (
                   group by (node) (
@@ -1826,15 +1814,11 @@ groups:
                           label_join(
                             (
                               floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3
-                              and max_over_time(
-                                node_infiniband_link_downed_total{node!=""}[10m]
-                              ) > min_over_time(node_infiniband_link_downed_total{node!=""}[10m])
+                              and stddev_over_time(node_infiniband_link_downed_total{node!=""}[10m]) > 0
                             )
                             or (
                               floor(increase(node_infiniband_link_downed_total{node=""}[10m])) >= 3
-                              and max_over_time(
-                                node_infiniband_link_downed_total{node=""}[10m]
-                              ) > min_over_time(node_infiniband_link_downed_total{node=""}[10m])
+                              and stddev_over_time(node_infiniband_link_downed_total{node=""}[10m]) > 0
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )

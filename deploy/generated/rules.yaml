@@ -1100,13 +1100,13 @@ groups:
                             DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@[@@rows-remapped.window@@]
                           ) > 0 < 1e6
                         )
-                        and (DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@ or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@) > (
-                          min_over_time(
+                        and (
+                          stddev_over_time(
                             DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@[@@rows-remapped.window@@]
-                          )
-                          or min_over_time(
+                          ) > 0
+                          or stddev_over_time(
                             DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@[@@rows-remapped.window@@]
-                          )
+                          ) > 0
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2289,7 +2289,7 @@ groups:
                   label_join(
                     (
                       DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ != 426 < 2147483632
-                    ) % 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -2418,19 +2418,7 @@ groups:
                   or (floor(gpu_remediator:fabric_flags@@only recorded@@ / 64) % 4 == 1)
                   or gpu_remediator:fabric_summary@@only recorded@@ == 3
                   or gpu_remediator:fabric_status@@only recorded@@ < 3
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          label_join(
-                            (
-                              DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ >= 512 < 2147483632
-                            ) % 4096 >= 512, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                    )
-                  )
+                  or gpu_remediator:fabric_flags@@only recorded@@ >= 512
                 )
                 unless on (node) max by (node) (
                   group by (node) (
@@ -2566,9 +2554,9 @@ groups:
                                   node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@]
                                 )
                               ) >= @@ib-flapping.times@@
-                              and max_over_time(
+                              and stddev_over_time(
                                 node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@]
-                              ) > min_over_time(node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@])
+                              ) > 0
                             )
                             or (
                               floor(
@@ -2576,9 +2564,9 @@ groups:
                                   node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@]
                                 )
                               ) >= @@ib-flapping.times@@
-                              and max_over_time(
+                              and stddev_over_time(
                                 node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@]
-                              ) > min_over_time(node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@])
+                              ) > 0
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
                               node_uname_info{node=""@@and nodeExporter@@}
                             )), "any_node", ";", "node", "nodename"

@@ -106,8 +106,8 @@ recordings:
       or on (node) gpu_remediator:gpus_expected))
   # Clock event bits without the normal ones: idle, application clocks, power cap, sync boost and display.
   clock_events: $per_gpu(floor((DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6) % 256 / 8) * 8 != 0 != 16)
-  # The low byte of the fabric's health mask, unless it says "all fine" in one of the known ways.
-  fabric_flags: $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < $blank) % 256 != 170 != 128 != 0)
+  # The low 12 bits of the fabric's health mask, unless they say "all fine" in one of the known ways.
+  fabric_flags: $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < $blank) % 4096 != 426 != 384 != 256 != 170 != 128 != 0)
   # Status 3 is success and 0 unsupported. Summary 1 is healthy and 0 unsupported.
   fabric_status: $per_gpu(DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5)
   fabric_summary: $per_gpu(DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4)

@@ -27,7 +27,7 @@ rows-remapped:
   # VictoriaMetrics counts a new series from zero, so `delta` alone would blame every GPU that has ever remapped a row.
   check: |
     delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[$window]) > 0 < 1e6
-    and DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS > min_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[$window])
+    and stddev_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[$window]) > 0
   supporting: [last-xid, double-bit, remap-failure]
   runbook: >-
     With the exporter's default fields this may be the only trace of a memory error. Run `nvidia-smi -q -d ROW_REMAPPER`,

@@ -107,7 +107,7 @@ fabric-degraded:
   check: |
     ($fabric_field(1) or $fabric_field(4) or $fabric_field(64)
       or gpu_remediator:fabric_summary == 3 or gpu_remediator:fabric_status < 3
-      or $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK >= 512 < $blank) % 4096 >= 512))
+      or gpu_remediator:fabric_flags >= 512)
     unless on (node) $nearby(group by (node) ($failed_gpus))
   for: 10m
   inputs: *fabric
@@ -151,8 +151,7 @@ ib-flapping:
   # Links drop a few times while a node boots.
   check: |
     $per_host(floor(increase(node_infiniband_link_downed_total[$window])) >= $times
-      and max_over_time(node_infiniband_link_downed_total[$window])
-        > min_over_time(node_infiniband_link_downed_total[$window]), device, port)
+      and stddev_over_time(node_infiniband_link_downed_total[$window]) > 0, device, port)
   heldBack: $just_booted($seconds($window) + 300)
   ladder: [quarantine]
   inputs: [node_infiniband_link_downed_total]

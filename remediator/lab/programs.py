@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from rich.console import Console
@@ -73,8 +74,8 @@ def _find(name: str, search_path: str, home: Path) -> Path:
 
 
 def _working(program: _Program, search_path: str) -> Path | None:
-    for file in program.files:
-        if (path := shutil.which(file, path=search_path)) and _runs(path, program.probe):
+    for file, directory in product(program.files, search_path.split(os.pathsep)):
+        if (path := shutil.which(file, path=directory)) and _runs(path, program.probe):
             return Path(path).absolute()
     return None
 

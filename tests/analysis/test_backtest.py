@@ -27,6 +27,11 @@ def minute_of(text):
     return (datetime.fromisoformat(text).timestamp() - START) / MINUTE
 
 
+def unseen_from(minute):
+    """Prometheus 3 drops a sample that is exactly five minutes old, and Prometheus 2 a step later."""
+    return pytest.approx(minute + 0.25, abs=0.25)
+
+
 def history():
     past = Past(START, START + BLOCK, nodes=16, gpus=2)
     past.set(0, 1, "XID_ERRORS", 79, *minutes(70, 360))  # sticky, also across both silences
@@ -79,7 +84,7 @@ async def test_for_is_applied_to_the_step(default):
 async def test_rules_that_read_earlier_rules_and_their_own_past_need_not_have_been_installed(default):
     missing = next(row for row in default["findings"] if row["fault"] == "gpu-missing")
     # The last sample, of minute 89, counts for five minutes, and then the alert waits for two.
-    assert (missing["node"], minute_of(missing["at"])) == ("n6", 96.5)
+    assert (missing["node"], minute_of(missing["at"])) == ("n6", unseen_from(96))
     assert minute_of(missing["ended"]) > 300
 
 
@@ -104,8 +109,8 @@ async def test_a_storm_opens_the_breaker(default):
 
 async def test_gaps_and_blind_checks_are_named(default):
     gaps = [(row["of"], minute_of(row["from"]), minute_of(row["to"])) for row in default["gaps"]]
-    assert gaps == [("every node", 304.5, 312), ("n0", 154.5, 170)]
-    assert default["coverage"] == pytest.approx(1 - 7.5 / 300)
+    assert gaps == [("every node", unseen_from(304), 312), ("n0", unseen_from(154), 170)]
+    assert default["coverage"] == pytest.approx(1 - (312 - gaps[0][1]) / 300)
     blind = next(note for note in default["notes"] if "saw nothing" in note)
     assert "ib-port-down" in blind
     assert "gpu-hot" not in blind

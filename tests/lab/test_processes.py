@@ -75,6 +75,10 @@ def test_a_broken_program_on_path_is_passed_over(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{broken.parent}{os.pathsep}{os.environ['PATH']}")
     assert find_programs("prometheus") == {"prometheus": working}
 
+    later = program(tmp_path / "later", "prometheus", 0)
+    monkeypatch.setenv("PATH", f"{broken.parent}{os.pathsep}{later.parent}")
+    assert find_programs("prometheus") == {"prometheus": later}
+
 
 def test_a_program_that_cannot_be_had_comes_with_advice(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -15,9 +15,11 @@ Catalog()
 SIGNALS = {signal.SIGUSR1, signal.SIGCHLD}
 signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
 while child := os.fork():
-    while signal.sigwait(SIGNALS) == signal.SIGUSR1:
-        os.kill(child, signal.SIGKILL)
-    if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
+    # SIGCHLD also comes when the child is only stopped or continued.
+    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        if signal.sigwait(SIGNALS) == signal.SIGUSR1:
+            os.kill(child, signal.SIGKILL)
+    if (code := os.waitstatus_to_exitcode(ended[1])) != -signal.SIGKILL:
         sys.exit(code)
 signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 main()

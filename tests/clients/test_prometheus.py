@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from remediator.catalog import Catalog
 from remediator.clients import endpoint, prometheus
 from remediator.clients.endpoint import Endpoint, EndpointError
 from remediator.clients.prometheus import Answer, Prometheus, PrometheusError, Series
@@ -174,6 +175,33 @@ async def test_victoria_metrics_gives_raw_samples_and_hides_no_recent_one(tmp_pa
         assert (await store.query("last_over_time(gpu:check[5m])", at=now)).series[0].samples == [(now, 2)]
         with pytest.raises(PrometheusError, match=r"answered 4\d\d .*sum\("):
             await store.query("sum(")
+
+
+@pytest.mark.parametrize(
+    ("fault", "metric"),
+    [
+        ("rows-remapped", "DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS"),
+        ("ib-flapping", "node_infiniband_link_downed_total"),
+    ],
+)
+async def test_victoria_metrics_counts_a_new_series_from_zero_and_the_rules_do_not(tmp_path, port, fault, metric):
+    url, now = f"http://{port.address}", int(time.time())
+    counts = {"old": (7, 7, 7), "rising": (7, 9, 12)}
+    lines = [
+        f'{name}{{node="{node}"}} {value} {now - age}000\n'
+        for node, values in counts.items()
+        for age, count in zip((150, 120, 90), values, strict=True)
+        for name, value in ((metric, count), ("gpu_remediator:gpus_expected", 8))
+    ]
+    flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={tmp_path}/data"]
+    async with program("victoria-metrics", tmp_path, *flags), client(url) as store:
+        await first_series(store, "vector(1)")
+        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
+            await http.post("/api/v1/import/prometheus", content="".join(lines))
+            await http.get("/internal/force_flush")
+        await first_series(store, 'count(last_over_time({node!=""}[1h])) == 4')
+        answer = await store.query(Catalog().check(fault), at=now - 90)
+    assert {one.labels["node"] for one in answer.series if "fault" in one.labels} == {"rising"}
 
 
 async def test_a_tenants_token_header_and_prefix_are_sent_and_the_token_rotates(tmp_path):

@@ -9,7 +9,7 @@ import pytest_asyncio
 
 from remediator.lab.monitoring import Prometheus
 from remediator.lab.programs import find_programs
-from tests.catalog.promtool import Scenario, catalog_of, gpu, host, series, steps, world
+from tests.catalog.promtool import Scenario, catalog_of, expect, gpu, host, run, series, steps, world
 
 START, NOW = 1_700_000_000, 1_700_000_000 + 30 * 60 + 7
 NEWEST = NOW - 7
@@ -105,6 +105,21 @@ class TestAnswers:
     def test_supporting_queries_rule_out_by_an_empty_answer(self, ask, others):
         (heat,) = (one for one in QUERIES.supporting("xid-79", ["a", "b.c", *others]) if one.rules_out == "overheating")
         assert ask(heat.query) == {"b.c GPU-b": 88}
+
+
+@pytest.mark.parametrize("asked_at", ["18s", "20s", "60s", "125s"])
+def test_a_pod_that_loses_its_gpu_within_seconds_is_named_whichever_second_it_began(asked_at):
+    stays = [(start, start + seconds) for start in range(10, 15) for seconds in range(1, 5)]
+    fleet, expected = [], []
+    for index, (start, end) in enumerate(stays):
+        fleet += [
+            used_by("earlier", index, [1] * start + [None]),
+            used_by("brief", index, [None] * start + [1] * (end - start) + [None]),
+        ]
+        expected.append(({"node": "a", "uuid": f"GPU-a{index}", "namespace": "ml", "pod": "brief"}, 1))
+    seen_in_its_stay = f"({QUERIES.pods(['a'])}) >= bool 10"
+    inputs = world(Scenario("", fleet, nodes=""))
+    assert run(inputs, [expect(seen_in_its_stay, asked_at, expected)], interval="1s", evaluation=asked_at) == ""
 
 
 def test_reporting_and_checkpoints(ask):

@@ -26,9 +26,10 @@ macros:
   with_pod(query): |
     label_replace(label_replace(label_join($query, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"),
       "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*")
+  # With scrapes under 5 s apart, a series can begin and end between two of the coarse steps.
   last_seen(selector): |
     (timestamp($selector) or max_over_time(($selector * 0 + time())[10m:5s])
-      or last_over_time($selector[10m]) * 0 + time() - 600)
+      or max_over_time(($selector * 0 + time())[2m:1s]))
   pods_seen: |
     $with_pod($last_seen(DCGM_FI_DEV_FB_USED{exported_pod!=""}) or $last_seen(DCGM_FI_DEV_GPU_TEMP{exported_pod!=""})
       or $last_seen(DCGM_FI_DEV_FB_USED{$own_pod}) or $last_seen(DCGM_FI_DEV_GPU_TEMP{$own_pod}))

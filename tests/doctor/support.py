@@ -35,39 +35,36 @@ class Clinic:
         words = ["doctor", *map(str, arguments), "--kubeconfig", str(cluster or self.lab.kubeconfig)]
         return await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)
 
-    async def finds(self, check, cause, fix, *flags, status="problem", overlay=None):
-        """Waits until the check names the cause and the fix, and requires that run to fail."""
+    async def finds(self, check, cause, fix, *flags, status="problem", overlay=None, nodes=None):
+        """Waits until the check names the cause, the fix and any `nodes`, and requires that run to fail."""
         last = []
 
         async def named():
             ran = await self.run("--config", self.config(overlay), "--only", check, "-o", "json", *flags)
             last[:] = json.loads(ran.stdout)["findings"]
             found = (it for it in last if it["status"] == status and re.search(cause, it["summary"]))
-            return (ran, finding) if (finding := next(found, None)) else None
+            return ran if any(re.search(fix, it["fix"]) and nodes in (None, it.get("nodes")) for it in found) else None
 
         try:
-            ran, finding = await self.lab.wait_until(named, f"{check} says {cause!r}")
+            ran = await self.lab.wait_until(named, f"{check} says {cause!r} and {fix!r}")
         except Exception as error:
             error.add_note(json.dumps(last, indent=1))
             raise
-        assert re.search(fix, finding["fix"]), finding
         assert ran.exit_code == 1
-        return finding
 
-    async def passes(self, *arguments, cluster=None):
-        """The report's text, once the run succeeds: a stalled machine may look like a dead leader for a moment."""
+    async def says(self, lines, *arguments, cluster=None, exit_code=0):
+        """Waits for a run that ends so and matches every line: a lost scrape or a stall spoils a single one."""
         last = []
 
-        async def passed():
-            last[:] = [await self.run(*arguments, cluster=cluster)]
-            return last[0].exit_code == 0
+        async def said():
+            last[:] = [ran := await self.run(*arguments, cluster=cluster)]
+            return ran.exit_code == exit_code and all(re.search(line, ran.stdout) for line in lines)
 
         try:
-            await self.lab.wait_until(passed, "the doctor finds no problem", 240)
+            await self.lab.wait_until(said, f"the doctor exits with {exit_code} and says {lines}", 240)
         except Exception as error:
             error.add_note("".join(ran.output for ran in last))
             raise
-        return last[0].stdout
 
     @asynccontextmanager
     async def changed(self, server, **attributes):

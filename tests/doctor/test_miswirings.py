@@ -81,18 +81,17 @@ async def test_a_sound_setup_passes_from_a_laptop_and_its_test_alert_changes_not
         "monitoring/services/http:main:9090": lab.prometheus.url,
         "gpu-remediator/services/http:alerts:9093": lab.alertmanager.url,
     }
-    async with with_service_proxy(lab, tmp_path, services) as (laptop, proxied):
-        text = await clinic.passes(cluster=laptop)
-    assert set(proxied) == set(services)
-    assert text.endswith("0 not checked.\n")
-    for line in (
+    lines = (
         r"ok +alerts +A test alert reached the webhook through Alertmanager",
         r"ok +rules +All \d+ checks are evaluated, as configured",
         r"ok +exporter +dcgm-exporter 4.8.2 or earlier on 1 node",
         r"ok +exporter +dcgm-exporter 4.8.3 or later with the new metric names on 1 node",
         r"ok +pools +The fleet \(2 nodes, enforce\) can .*reset-gpu, reboot.*\n +reprovision is skipped",
-    ):
-        assert re.search(line, text), text
+        r", 0 not checked\.$",
+    )
+    async with with_service_proxy(lab, tmp_path, services) as (laptop, proxied):
+        await clinic.says(lines, cluster=laptop)
+    assert set(proxied) == set(services)
     assert await lab.repairs() == []
     assert writes(lab, "pods", "jobs") == []
 
@@ -102,9 +101,8 @@ async def test_it_passes_in_the_pod_with_only_the_controllers_own_account(clinic
     for module in (reach, examination):
         monkeypatch.setattr(module, "MOUNTED_CONFIG", clinic.config())
     monkeypatch.setattr(reach, "_NAMESPACE_FILE", clinic.lab.config_file.with_name("namespace"))
-    text = await clinic.passes(cluster=clinic.lab.controller_kubeconfig())
-    assert re.search(r"ok +permissions .* may do all that enforce mode needs", text)
-    assert re.search(r"ok +alerts +A test alert reached", text)
+    lines = r"ok +permissions .* may do all that enforce mode needs", r"ok +alerts +A test alert reached"
+    await clinic.says(lines, cluster=clinic.lab.controller_kubeconfig())
 
 
 async def test_a_config_that_is_wrong_or_is_not_there(clinic):
@@ -154,8 +152,9 @@ async def test_selectors_that_match_nothing(clinic):
 
 
 async def test_an_exporter_that_is_down_or_names_its_pod_and_not_its_node(clinic):
-    finding = await clinic.finds("series", "name of 1 managed node", "dcgm-exporter runs", overlay=managing("gpu-4"))
-    assert finding["nodes"] == ["gpu-4"]
+    await clinic.finds(
+        "series", "name of 1 managed node", "dcgm-exporter runs", overlay=managing("gpu-4"), nodes=["gpu-4"]
+    )
     async with clinic.serving('DCGM_FI_DEV_GPU_TEMP{Hostname="dcgm-exporter-x7k2p",gpu="0"} 40\n'):
         await clinic.finds("series", "match no Node.*'dcgm-exporter-x7k2p'", "Relabel", overlay=managing("gpu-4"))
 
@@ -168,10 +167,12 @@ async def test_the_exporters_default_counters(clinic):
         r"ecc-double-bit, .*gpu-thermal-slowdown.* for want of DCGM_FI_DEV_ECC_DBE",
         managing("gpu-1", "gpu-3"),
     )
-    assert (await clinic.finds("fields", cause, "counters-4.8.0.csv", overlay=both))["nodes"] == ["gpu-3"]
-    text = (await clinic.run("--config", clinic.config(both), "--only", "fields")).stdout
-    assert re.search(r"Blind to log-asks-reset, .*agent_up.\n +on: gpu-3\n +fix: Run the agent", text), text
-    assert re.search(r"Nothing shows that Xids are exported.*\n +on: gpu-3\n", text), text
+    await clinic.finds("fields", cause, "counters-4.8.0.csv", overlay=both, nodes=["gpu-3"])
+    lines = (
+        r"Blind to log-asks-reset, .*agent_up.\n +on: gpu-3\n +fix: Run the agent",
+        r"Nothing shows that Xids are exported.*\n +on: gpu-3\n",
+    )
+    await clinic.says(lines, "--config", clinic.config(both), "--only", "fields", exit_code=1)
 
 
 async def test_a_threshold_that_was_changed_only_in_the_config(clinic):
@@ -216,8 +217,7 @@ async def test_a_silence_on_every_node_and_a_heartbeat_that_would_page(clinic):
 
 async def test_a_node_whose_clock_is_wrong(clinic):
     async with clinic.serving(f'node_time_seconds{{node="gpu-2"}} {time.time() - 7200}\n'):
-        finding = await clinic.finds("clocks", "Nodes' clocks differ from Prometheus' by up to 2h", "chrony")
-    assert finding["nodes"] == ["gpu-2"]
+        await clinic.finds("clocks", "Nodes' clocks differ from Prometheus' by up to 2h", "chrony", nodes=["gpu-2"])
 
 
 async def test_a_training_job_without_a_budget(clinic):
@@ -246,7 +246,7 @@ async def test_roles_of_shadow_mode_and_a_namespace_that_refuses_the_jobs(clinic
     kube = clinic.lab.kube
     await kube.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/gpu-remediator-enforce")
     await clinic.finds("permissions", "In enforce mode .* may not, patch nodes", "Upgrade the chart")
-    await clinic.passes("--config", clinic.config({"mode": "shadow"}), "--only", "permissions")
+    await clinic.says(["ok +permissions"], "--config", clinic.config({"mode": "shadow"}), "--only", "permissions")
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
     await kube.patch("/api/v1/namespaces/gpu-remediator-jobs", restricted)
     await clinic.finds("permissions", "Pod Security is baseline", "kubectl label namespace")

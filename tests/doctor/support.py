@@ -35,36 +35,39 @@ class Clinic:
         words = ["doctor", *map(str, arguments), "--kubeconfig", str(cluster or self.lab.kubeconfig)]
         return await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)
 
-    async def finds(self, check, cause, fix, *flags, status="problem", overlay=None, nodes=None):
-        """Waits until the check names the cause, the fix and any `nodes`, and requires that run to fail."""
+    async def run_until(self, found_in, what, *arguments, cluster=None, timeout=120):
+        """The first run in which something is found, and what: a lost scrape or a stall spoils a single one."""
         last = []
 
-        async def named():
-            ran = await self.run("--config", self.config(overlay), "--only", check, "-o", "json", *flags)
-            last[:] = json.loads(ran.stdout)["findings"]
-            found = (it for it in last if it["status"] == status and re.search(cause, it["summary"]))
-            return ran if any(re.search(fix, it["fix"]) and nodes in (None, it.get("nodes")) for it in found) else None
-
-        try:
-            ran = await self.lab.wait_until(named, f"{check} says {cause!r} and {fix!r}")
-        except Exception as error:
-            error.add_note(json.dumps(last, indent=1))
-            raise
-        assert ran.exit_code == 1
-
-    async def says(self, lines, *arguments, cluster=None, exit_code=0):
-        """Waits for a run that ends so and matches every line: a lost scrape or a stall spoils a single one."""
-        last = []
-
-        async def said():
+        async def attempt():
             last[:] = [ran := await self.run(*arguments, cluster=cluster)]
-            return ran.exit_code == exit_code and all(re.search(line, ran.stdout) for line in lines)
+            return (ran, found) if (found := found_in(ran)) else None
 
         try:
-            await self.lab.wait_until(said, f"the doctor exits with {exit_code} and says {lines}", 240)
+            return await self.lab.wait_until(attempt, what, timeout)
         except Exception as error:
             error.add_note("".join(ran.output for ran in last))
             raise
+
+    async def finds(self, check, cause, fix, *flags, status="problem", overlay=None, nodes=None):
+        """Waits until the check names the cause and any `nodes`, and requires the fix and that run to fail."""
+
+        def named(ran):
+            findings = json.loads(ran.stdout)["findings"]
+            found = (it for it in findings if it["status"] == status and re.search(cause, it["summary"]))
+            return next((it for it in found if nodes in (None, it.get("nodes"))), None)
+
+        arguments = "--config", self.config(overlay), "--only", check, "-o", "json", *flags
+        ran, finding = await self.run_until(named, f"{check} says {cause!r}", *arguments)
+        assert re.search(fix, finding["fix"]), finding
+        assert ran.exit_code == 1
+
+    async def says(self, lines, *arguments, cluster=None, exit_code=0):
+        def said(ran):
+            return ran.exit_code == exit_code and all(re.search(line, ran.stdout) for line in lines)
+
+        what = f"the doctor exits with {exit_code} and says {lines}"
+        await self.run_until(said, what, *arguments, cluster=cluster, timeout=240)
 
     @asynccontextmanager
     async def changed(self, server, **attributes):

@@ -173,6 +173,88 @@ groups:
           summary: Unknown Xid {{ $labels.xid }}{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#xid
+      - record: gpu_remediator:gpus_expected
+        expr: |-
+          max by (node) (
+            label_replace(gpu_remediator:gpus_reporting, "source", "now", "", "")
+            or label_replace(last_over_time(gpu_remediator:gpus_expected[1h]), "source", "before", "", "")
+            or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0
+          )
+          and on (node) (
+            last_over_time(gpu_remediator:gpus_reporting[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}
+          )
+      - record: gpu_remediator:node_info
+        expr: |-
+          topk by (node) (
+            1, group by (node, rack, domain) (
+              label_join(
+                label_join(
+                  kube_node_labels
+                  and on (node) gpu_remediator:gpus_expected, "rack", "", "label_topology_kubernetes_io_rack"
+                ), "domain", "", "label_nvidia_com_gpu_clique"
+              )
+              or on (node) gpu_remediator:gpus_expected
+            )
+          )
+      - record: gpu_remediator:clock_events
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    floor(
+                      (
+                        (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 8 < 1e6)
+                      ) % 256 / 8
+                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:fabric_flags
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    (
+                      DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
+                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:fabric_status
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+      - record: gpu_remediator:fabric_summary
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
       - record: gpu_remediator:recovery_action
         expr: |-
           max by (node, gpu, uuid) (
@@ -188,14 +270,32 @@ groups:
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
             )
           )
+      - record: gpu_remediator:steps_recorded
+        expr: |-
+          vector(1)
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
               max by (node, gpu, uuid) (
-                gpu_remediator:recovery_action == 1
-                or gpu_remediator:recovery_action == 4
-                or gpu_remediator:recovery_action == 6
+                (
+                  gpu_remediator:recovery_action == 1
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action == 4
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action == 6
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
@@ -216,7 +316,22 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (max by (node, gpu, uuid) (gpu_remediator:recovery_action == 2 or gpu_remediator:recovery_action == 7))
+            (
+              max by (node, gpu, uuid) (
+                (
+                  gpu_remediator:recovery_action == 2
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action == 7
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
+              )
+            )
             unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
           )
           or vector(time())
@@ -237,9 +352,24 @@ groups:
           label_replace(
             (
               max by (node, gpu, uuid) (
-                gpu_remediator:recovery_action == 3
-                or gpu_remediator:recovery_action == 5
-                or gpu_remediator:recovery_action > 7
+                (
+                  gpu_remediator:recovery_action == 3
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action == 5
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action > 7
+                  unless timestamp(gpu_remediator:recovery_action) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded))
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
@@ -366,9 +496,19 @@ groups:
                               label_join(
                                 (DCGM_FI_DEV_FB_USED offset 1m or DCGM_FI_DEV_FB_USED_BYTES offset 1m / 1048576)
                                 and on (UUID) label_join(
-                                  gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
-                                  or (
+                                  (
                                     gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                    unless timestamp(
+                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                                  ) > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                                  or (
+                                    (
+                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                      unless timestamp(
+                                        gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                                    )
                                     unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
                                   )
                                   and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid"
@@ -663,17 +803,6 @@ groups:
           summary: The GPU's spare memory is used up{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#memory-exhausted
-      - record: gpu_remediator:gpus_expected
-        expr: |-
-          max by (node) (
-            label_replace(gpu_remediator:gpus_reporting, "source", "now", "", "")
-            or label_replace(last_over_time(gpu_remediator:gpus_expected[1h]), "source", "before", "", "")
-            or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0
-          )
-          and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}
-          )
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -712,7 +841,12 @@ groups:
           label_replace(
             (
               max by (node) (
-                gpu_remediator:check{fault="gpu-missing"}
+                (
+                  gpu_remediator:check{fault="gpu-missing"}
+                  unless timestamp(
+                    gpu_remediator:check{fault="gpu-missing"}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                )
                 and on (node) (
                   max by (node) (
                     kube_node_status_allocatable{resource="nvidia_com_gpu"}
@@ -777,7 +911,12 @@ groups:
           label_replace(
             (
               max by (node) (
-                gpu_remediator:check{fault="telemetry-frozen"}
+                (
+                  gpu_remediator:check{fault="telemetry-frozen"}
+                  unless timestamp(
+                    gpu_remediator:check{fault="telemetry-frozen"}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                )
                 and on (node) max by (node) (
                   kube_node_status_allocatable{resource="nvidia_com_gpu"}
                 ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
@@ -878,36 +1017,6 @@ groups:
           summary: GPU series name no node{{ with $labels.job }}, job {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#telemetry-unattributed
-      - record: gpu_remediator:node_info
-        expr: |-
-          topk by (node) (
-            1, group by (node, rack, domain) (
-              label_join(
-                label_join(
-                  kube_node_labels
-                  and on (node) gpu_remediator:gpus_expected, "rack", "", "label_topology_kubernetes_io_rack"
-                ), "domain", "", "label_nvidia_com_gpu_clique"
-              )
-              or on (node) gpu_remediator:gpus_expected
-            )
-          )
-      - record: gpu_remediator:clock_events
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    floor(
-                      (
-                        (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 8 < 1e6)
-                      ) % 256 / 8
-                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -924,7 +1033,12 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  or gpu_remediator:clock_events
+                  or (
+                    gpu_remediator:clock_events
+                    unless timestamp(gpu_remediator:clock_events) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded))
+                    )
+                  )
                   or max by (node, gpu, uuid) (
                     label_replace(
                       label_join(
@@ -999,11 +1113,28 @@ groups:
                           ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
                         )
                       )
-                      or (gpu_remediator:clock_events % (2 * 32) >= 32)
+                      or (
+                        (
+                          gpu_remediator:clock_events
+                          unless timestamp(gpu_remediator:clock_events) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded))
+                          )
+                        ) % (2 * 32) >= 32
+                      )
                     )
                   )
                 )
-                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
+                unless on (node) (
+                  (
+                    gpu_remediator:node_info
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""})
+                      )
+                    )
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "gpu-hot", "", ""
@@ -1030,7 +1161,14 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      (gpu_remediator:clock_events % (2 * 64) >= 64)
+                      (
+                        (
+                          gpu_remediator:clock_events
+                          unless timestamp(gpu_remediator:clock_events) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded))
+                          )
+                        ) % (2 * 64) >= 64
+                      )
                       or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
@@ -1045,7 +1183,17 @@ groups:
                     )
                   )
                 )
-                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
+                unless on (node) (
+                  (
+                    gpu_remediator:node_info
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""})
+                      )
+                    )
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
@@ -1072,7 +1220,14 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      (gpu_remediator:clock_events % (2 * 128) >= 128)
+                      (
+                        (
+                          gpu_remediator:clock_events
+                          unless timestamp(gpu_remediator:clock_events) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded))
+                          )
+                        ) % (2 * 128) >= 128
+                      )
                       or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
@@ -1087,7 +1242,17 @@ groups:
                     )
                   )
                 )
-                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
+                unless on (node) (
+                  (
+                    gpu_remediator:node_info
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""})
+                      )
+                    )
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
@@ -1114,7 +1279,14 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      (gpu_remediator:clock_events % (2 * 8) >= 8)
+                      (
+                        (
+                          gpu_remediator:clock_events
+                          unless timestamp(gpu_remediator:clock_events) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded))
+                          )
+                        ) % (2 * 8) >= 8
+                      )
                       or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
@@ -1127,10 +1299,25 @@ groups:
                         )
                       )
                     )
-                    unless on (node, uuid) gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
+                    unless on (node, uuid) (
+                      gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
+                      unless timestamp(
+                        gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
+                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    )
                   )
                 )
-                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
+                unless on (node) (
+                  (
+                    gpu_remediator:node_info
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""})
+                      )
+                    )
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
@@ -1175,7 +1362,17 @@ groups:
                     )
                   )
                 )
-                unless on (node) ((gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"}))
+                unless on (node) (
+                  (
+                    gpu_remediator:node_info
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""})
+                      )
+                    )
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
@@ -1560,47 +1757,6 @@ groups:
           summary: An NVSwitch reports errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nvswitch-errors
-      - record: gpu_remediator:fabric_flags
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
-                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-      - record: gpu_remediator:fabric_status
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-      - record: gpu_remediator:fabric_summary
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1610,9 +1766,28 @@ groups:
                   gpu_remediator:node_info
                   and on (node) (
                     (
-                      gpu_remediator:fabric_status == 4
-                      or gpu_remediator:fabric_summary == 2
-                      or (floor(gpu_remediator:fabric_flags / 16) % 4 == 1)
+                      (
+                        gpu_remediator:fabric_status == 4
+                        unless timestamp(gpu_remediator:fabric_status) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      )
+                      or (
+                        gpu_remediator:fabric_summary == 2
+                        unless timestamp(gpu_remediator:fabric_summary) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      )
+                      or (
+                        floor(
+                          (
+                            gpu_remediator:fabric_flags
+                            unless timestamp(gpu_remediator:fabric_flags) < scalar(
+                              max(timestamp(gpu_remediator:steps_recorded))
+                            )
+                          ) / 16
+                        ) % 4 == 1
+                      )
                     )
                   )
                 ) >= 2 >= count by (domain) (gpu_remediator:node_info) * 0.5
@@ -1642,21 +1817,58 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      gpu_remediator:fabric_status == 4
-                      or gpu_remediator:fabric_summary == 2
-                      or (floor(gpu_remediator:fabric_flags / 16) % 4 == 1)
+                      (
+                        gpu_remediator:fabric_status == 4
+                        unless timestamp(gpu_remediator:fabric_status) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      )
+                      or (
+                        gpu_remediator:fabric_summary == 2
+                        unless timestamp(gpu_remediator:fabric_summary) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      )
+                      or (
+                        floor(
+                          (
+                            gpu_remediator:fabric_flags
+                            unless timestamp(gpu_remediator:fabric_flags) < scalar(
+                              max(timestamp(gpu_remediator:steps_recorded))
+                            )
+                          ) / 16
+                        ) % 4 == 1
+                      )
                     )
                   )
                 )
                 unless on (node) (
-                  (gpu_remediator:node_info and on (domain) gpu_remediator:check{fault="fabric-domain-down"})
+                  (
+                    gpu_remediator:node_info
+                    and on (domain) (
+                      gpu_remediator:check{fault="fabric-domain-down"}
+                      unless timestamp(
+                        gpu_remediator:check{fault="fabric-domain-down"}
+                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    )
+                  )
                   or max by (node) (
                     group by (node) (
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                      (
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        unless timestamp(
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                      )
                     )
                     or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
                       group by (node) (
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        (
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                          unless timestamp(
+                            gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                          ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                        )
                       ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
                     )
                   )
@@ -1685,20 +1897,72 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  (floor(gpu_remediator:fabric_flags / 1) % 4 == 1)
-                  or (floor(gpu_remediator:fabric_flags / 4) % 4 == 1)
-                  or (floor(gpu_remediator:fabric_flags / 64) % 4 == 1)
-                  or gpu_remediator:fabric_summary == 3
-                  or gpu_remediator:fabric_status < 3
-                  or gpu_remediator:fabric_flags >= 512
+                  (
+                    floor(
+                      (
+                        gpu_remediator:fabric_flags
+                        unless timestamp(gpu_remediator:fabric_flags) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      ) / 1
+                    ) % 4 == 1
+                  )
+                  or (
+                    floor(
+                      (
+                        gpu_remediator:fabric_flags
+                        unless timestamp(gpu_remediator:fabric_flags) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      ) / 4
+                    ) % 4 == 1
+                  )
+                  or (
+                    floor(
+                      (
+                        gpu_remediator:fabric_flags
+                        unless timestamp(gpu_remediator:fabric_flags) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded))
+                        )
+                      ) / 64
+                    ) % 4 == 1
+                  )
+                  or (
+                    gpu_remediator:fabric_summary == 3
+                    unless timestamp(gpu_remediator:fabric_summary) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded))
+                    )
+                  )
+                  or (
+                    gpu_remediator:fabric_status < 3
+                    unless timestamp(gpu_remediator:fabric_status) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded))
+                    )
+                  )
+                  or (
+                    gpu_remediator:fabric_flags >= 512
+                    unless timestamp(gpu_remediator:fabric_flags) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded))
+                    )
+                  )
                 )
                 unless on (node) max by (node) (
                   group by (node) (
-                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                    (
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                      unless timestamp(
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    )
                   )
                   or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
                     group by (node) (
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                      (
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        unless timestamp(
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                      )
                     ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
                   )
                 )
@@ -2401,7 +2665,12 @@ groups:
             (
               max by (node, namespace, workload) (
                 (
-                  gpu_remediator:check{fault="straggler"}
+                  (
+                    gpu_remediator:check{fault="straggler"}
+                    unless timestamp(gpu_remediator:check{fault="straggler"}) < on (check) group_left () max by (check) (
+                      timestamp(gpu_remediator:check{fault=""})
+                    )
+                  )
                   or max by (node, namespace, workload) (
                     label_replace(
                       label_join(
@@ -2422,12 +2691,35 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  and on (namespace, workload) gpu_remediator:check{fault="job-stalled"}
+                  and on (namespace, workload) (
+                    gpu_remediator:check{fault="job-stalled"}
+                    unless timestamp(
+                      gpu_remediator:check{fault="job-stalled"}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                  )
                 )
                 and on (node) (
-                  gpu_remediator:clock_events
-                  or gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"}
-                  or (gpu_remediator:node_info and on (rack) gpu_remediator:check{fault="rack-hot"})
+                  (
+                    gpu_remediator:clock_events
+                    unless timestamp(gpu_remediator:clock_events) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded))
+                    )
+                  )
+                  or (
+                    gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"}
+                    unless timestamp(
+                      gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                  )
+                  or (
+                    gpu_remediator:node_info
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""})
+                      )
+                    )
+                  )
                 )
               )
             )
@@ -2453,7 +2745,12 @@ groups:
             (
               max by (node, namespace, workload) (
                 (
-                  gpu_remediator:check{fault="straggler"}
+                  (
+                    gpu_remediator:check{fault="straggler"}
+                    unless timestamp(gpu_remediator:check{fault="straggler"}) < on (check) group_left () max by (check) (
+                      timestamp(gpu_remediator:check{fault=""})
+                    )
+                  )
                   or max by (node, namespace, workload) (
                     label_replace(
                       label_join(
@@ -2474,10 +2771,25 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  and on (namespace, workload) gpu_remediator:check{fault="job-stalled"}
+                  and on (namespace, workload) (
+                    gpu_remediator:check{fault="job-stalled"}
+                    unless timestamp(
+                      gpu_remediator:check{fault="job-stalled"}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                  )
                 )
-                and on (node) gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"}
-                unless on (namespace, workload) gpu_remediator:check{fault="straggler-hot"}
+                and on (node) (
+                  gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"}
+                  unless timestamp(
+                    gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                )
+                unless on (namespace, workload) (
+                  gpu_remediator:check{fault="straggler-hot"}
+                  unless timestamp(
+                    gpu_remediator:check{fault="straggler-hot"}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                )
               )
             )
             unless on (node) vector(1), "fault", "straggler-link", "", ""
@@ -2538,7 +2850,12 @@ groups:
         expr: |-
           label_replace(
             max by (namespace, workload) (
-              gpu_remediator:check{fault="job-underuses-gpus"} < 0.3
+              (
+                gpu_remediator:check{fault="job-underuses-gpus"} < 0.3
+                unless timestamp(
+                  gpu_remediator:check{fault="job-underuses-gpus"}
+                ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+              )
             ), "fault", "job-starved", "", ""
           )
           or vector(time())
@@ -2559,7 +2876,12 @@ groups:
         expr: |-
           label_replace(
             max by (namespace, workload) (
-              gpu_remediator:check{fault="job-underuses-gpus"} >= 0.6
+              (
+                gpu_remediator:check{fault="job-underuses-gpus"} >= 0.6
+                unless timestamp(
+                  gpu_remediator:check{fault="job-underuses-gpus"}
+                ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+              )
             ), "fault", "job-memory-bound", "", ""
           )
           or vector(time())
@@ -2648,7 +2970,12 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  or gpu_remediator:check{fault="node-not-ready"}
+                  or (
+                    gpu_remediator:check{fault="node-not-ready"}
+                    unless timestamp(
+                      gpu_remediator:check{fault="node-not-ready"}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                  )
                 )
               )
             )

@@ -708,6 +708,101 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#xid'
         tunedBy: xid
+      - record: gpu_remediator:gpus_expected
+        expr: |-
+          max by (node) (
+            label_replace(gpu_remediator:gpus_reporting@@only recorded@@, "source", "now", "", "")
+            or label_replace(
+              last_over_time(gpu_remediator:gpus_expected@@only recorded@@[1h]), "source", "before", "", ""
+            )
+            or (
+              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@} > 0
+            ) * 0
+          )
+          and on (node) (
+            last_over_time(gpu_remediator:gpus_reporting@@only recorded@@[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@}
+          )
+        labels: {}
+      - record: gpu_remediator:node_info
+        expr: |-
+          topk by (node) (
+            1, group by (node, rack, domain) (
+              label_join(
+                label_join(
+                  kube_node_labels@@only kubeStateMetrics@@
+                  and on (node) gpu_remediator:gpus_expected@@only recorded@@, "rack", "", "@@rackLabel@@"
+                ), "domain", "", "@@nvlinkDomainLabel@@"
+              )
+              or on (node) gpu_remediator:gpus_expected@@only recorded@@
+            )
+          )
+        labels: {}
+      - record: gpu_remediator:clock_events
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    floor(
+                      (
+                        (
+                          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS@@only dcgm@@ >= 8 < 1e6
+                          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS@@only dcgm@@ >= 8 < 1e6
+                        )
+                      ) % 256 / 8
+                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+        labels: {}
+      - record: gpu_remediator:fabric_flags
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    (
+                      DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ != 426 < 2147483632
+                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+        labels: {}
+      - record: gpu_remediator:fabric_status
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS@@only dcgm@@ != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+        labels: {}
+      - record: gpu_remediator:fabric_summary
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY@@only dcgm@@ > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+        labels: {}
       - record: gpu_remediator:recovery_action
         expr: |-
           max by (node, gpu, uuid) (
@@ -725,14 +820,33 @@ groups:
             )
           )
         labels: {}
+      - record: gpu_remediator:steps_recorded
+        expr: |-
+          vector(1)
+        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
               max by (node, gpu, uuid) (
-                gpu_remediator:recovery_action@@only recorded@@ == 1
-                or gpu_remediator:recovery_action@@only recorded@@ == 4
-                or gpu_remediator:recovery_action@@only recorded@@ == 6
+                (
+                  gpu_remediator:recovery_action@@only recorded@@ == 1
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action@@only recorded@@ == 4
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action@@only recorded@@ == 6
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
@@ -756,8 +870,18 @@ groups:
           label_replace(
             (
               max by (node, gpu, uuid) (
-                gpu_remediator:recovery_action@@only recorded@@ == 2
-                or gpu_remediator:recovery_action@@only recorded@@ == 7
+                (
+                  gpu_remediator:recovery_action@@only recorded@@ == 2
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action@@only recorded@@ == 7
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
@@ -781,9 +905,24 @@ groups:
           label_replace(
             (
               max by (node, gpu, uuid) (
-                gpu_remediator:recovery_action@@only recorded@@ == 3
-                or gpu_remediator:recovery_action@@only recorded@@ == 5
-                or gpu_remediator:recovery_action@@only recorded@@ > 7
+                (
+                  gpu_remediator:recovery_action@@only recorded@@ == 3
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action@@only recorded@@ == 5
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
+                or (
+                  gpu_remediator:recovery_action@@only recorded@@ > 7
+                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
+                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  )
+                )
               )
             )
             unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
@@ -918,9 +1057,23 @@ groups:
                                   or DCGM_FI_DEV_FB_USED_BYTES@@only dcgm@@ offset 1m / 1048576
                                 )
                                 and on (UUID) label_join(
-                                  gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@} > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@} offset 1m
-                                  or (
+                                  (
                                     gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
+                                    unless timestamp(
+                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
+                                    ) < on (check) group_left () max by (check) (timestamp(
+                                      gpu_remediator:check{fault=""@@and recorded@@}
+                                    ))
+                                  ) > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@} offset 1m
+                                  or (
+                                    (
+                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
+                                      unless timestamp(
+                                        gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
+                                      ) < on (check) group_left () max by (check) (timestamp(
+                                        gpu_remediator:check{fault=""@@and recorded@@}
+                                      ))
+                                    )
                                     unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@} offset 1m
                                   )
                                   and on (node) gpu_remediator:gpus_reporting@@only recorded@@ offset 1m, "UUID", "", "uuid"
@@ -1252,22 +1405,6 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#memory-exhausted'
         tunedBy: memory-exhausted
-      - record: gpu_remediator:gpus_expected
-        expr: |-
-          max by (node) (
-            label_replace(gpu_remediator:gpus_reporting@@only recorded@@, "source", "now", "", "")
-            or label_replace(
-              last_over_time(gpu_remediator:gpus_expected@@only recorded@@[1h]), "source", "before", "", ""
-            )
-            or (
-              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@} > 0
-            ) * 0
-          )
-          and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting@@only recorded@@[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@}
-          )
-        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1309,7 +1446,14 @@ groups:
           label_replace(
             (
               max by (node) (
-                gpu_remediator:check{fault="gpu-missing"@@and recorded@@}
+                (
+                  gpu_remediator:check{fault="gpu-missing"@@and recorded@@}
+                  unless timestamp(
+                    gpu_remediator:check{fault="gpu-missing"@@and recorded@@}
+                  ) < on (check) group_left () max by (check) (timestamp(
+                    gpu_remediator:check{fault=""@@and recorded@@}
+                  ))
+                )
                 and on (node) (
                   max by (node) (
                     kube_node_status_allocatable{resource="nvidia_com_gpu"@@and kubeStateMetrics@@}
@@ -1375,7 +1519,14 @@ groups:
           label_replace(
             (
               max by (node) (
-                gpu_remediator:check{fault="telemetry-frozen"@@and recorded@@}
+                (
+                  gpu_remediator:check{fault="telemetry-frozen"@@and recorded@@}
+                  unless timestamp(
+                    gpu_remediator:check{fault="telemetry-frozen"@@and recorded@@}
+                  ) < on (check) group_left () max by (check) (timestamp(
+                    gpu_remediator:check{fault=""@@and recorded@@}
+                  ))
+                )
                 and on (node) max by (node) (
                   kube_node_status_allocatable{resource="nvidia_com_gpu"@@and kubeStateMetrics@@}
                 ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"@@and kubeStateMetrics@@})
@@ -1488,41 +1639,6 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#telemetry-unattributed'
         tunedBy: telemetry-unattributed
-      - record: gpu_remediator:node_info
-        expr: |-
-          topk by (node) (
-            1, group by (node, rack, domain) (
-              label_join(
-                label_join(
-                  kube_node_labels@@only kubeStateMetrics@@
-                  and on (node) gpu_remediator:gpus_expected@@only recorded@@, "rack", "", "@@rackLabel@@"
-                ), "domain", "", "@@nvlinkDomainLabel@@"
-              )
-              or on (node) gpu_remediator:gpus_expected@@only recorded@@
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:clock_events
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    floor(
-                      (
-                        (
-                          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS@@only dcgm@@ >= 8 < 1e6
-                          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS@@only dcgm@@ >= 8 < 1e6
-                        )
-                      ) % 256 / 8
-                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1540,7 +1656,12 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  or gpu_remediator:clock_events@@only recorded@@
+                  or (
+                    gpu_remediator:clock_events@@only recorded@@
+                    unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    )
+                  )
                   or max by (node, gpu, uuid) (
                     label_replace(
                       label_join(
@@ -1622,14 +1743,26 @@ groups:
                           ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
                         )
                       )
-                      or (gpu_remediator:clock_events@@only recorded@@ % (2 * 32) >= 32)
+                      or (
+                        (
+                          gpu_remediator:clock_events@@only recorded@@
+                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          )
+                        ) % (2 * 32) >= 32
+                      )
                     )
                   )
                 )
                 unless on (node) (
                   (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (rack) gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                      )
+                    )
                   )
                 )
               )
@@ -1659,7 +1792,14 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      (gpu_remediator:clock_events@@only recorded@@ % (2 * 64) >= 64)
+                      (
+                        (
+                          gpu_remediator:clock_events@@only recorded@@
+                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          )
+                        ) % (2 * 64) >= 64
+                      )
                       or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
@@ -1677,7 +1817,12 @@ groups:
                 unless on (node) (
                   (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (rack) gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                      )
+                    )
                   )
                 )
               )
@@ -1707,7 +1852,14 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      (gpu_remediator:clock_events@@only recorded@@ % (2 * 128) >= 128)
+                      (
+                        (
+                          gpu_remediator:clock_events@@only recorded@@
+                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          )
+                        ) % (2 * 128) >= 128
+                      )
                       or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
@@ -1725,7 +1877,12 @@ groups:
                 unless on (node) (
                   (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (rack) gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                      )
+                    )
                   )
                 )
               )
@@ -1755,7 +1912,14 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      (gpu_remediator:clock_events@@only recorded@@ % (2 * 8) >= 8)
+                      (
+                        (
+                          gpu_remediator:clock_events@@only recorded@@
+                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
+                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          )
+                        ) % (2 * 8) >= 8
+                      )
                       or max by (node, gpu, uuid) (
                         label_replace(
                           label_join(
@@ -1768,13 +1932,25 @@ groups:
                         )
                       )
                     )
-                    unless on (node, uuid) gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"@@and recorded@@}
+                    unless on (node, uuid) (
+                      gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"@@and recorded@@}
+                      unless timestamp(
+                        gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"@@and recorded@@}
+                      ) < on (check) group_left () max by (check) (timestamp(
+                        gpu_remediator:check{fault=""@@and recorded@@}
+                      ))
+                    )
                   )
                 )
                 unless on (node) (
                   (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (rack) gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                      )
+                    )
                   )
                 )
               )
@@ -1828,7 +2004,12 @@ groups:
                 unless on (node) (
                   (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (rack) gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                      )
+                    )
                   )
                 )
               )
@@ -2280,50 +2461,6 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#nvswitch-errors'
         tunedBy: nvswitch-errors
-      - record: gpu_remediator:fabric_flags
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ != 426 < 2147483632
-                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:fabric_status
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS@@only dcgm@@ != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:fabric_summary
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY@@only dcgm@@ > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -2333,9 +2470,28 @@ groups:
                   gpu_remediator:node_info@@only recorded@@
                   and on (node) (
                     (
-                      gpu_remediator:fabric_status@@only recorded@@ == 4
-                      or gpu_remediator:fabric_summary@@only recorded@@ == 2
-                      or (floor(gpu_remediator:fabric_flags@@only recorded@@ / 16) % 4 == 1)
+                      (
+                        gpu_remediator:fabric_status@@only recorded@@ == 4
+                        unless timestamp(gpu_remediator:fabric_status@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      )
+                      or (
+                        gpu_remediator:fabric_summary@@only recorded@@ == 2
+                        unless timestamp(gpu_remediator:fabric_summary@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      )
+                      or (
+                        floor(
+                          (
+                            gpu_remediator:fabric_flags@@only recorded@@
+                            unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
+                              max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                            )
+                          ) / 16
+                        ) % 4 == 1
+                      )
                     )
                   )
                 ) >= @@fabric-domain-down.nodes@@ >= count by (domain) (gpu_remediator:node_info@@only recorded@@) * @@fabric-domain-down.share@@
@@ -2366,24 +2522,64 @@ groups:
                 (
                   max by (node, gpu, uuid) (
                     (
-                      gpu_remediator:fabric_status@@only recorded@@ == 4
-                      or gpu_remediator:fabric_summary@@only recorded@@ == 2
-                      or (floor(gpu_remediator:fabric_flags@@only recorded@@ / 16) % 4 == 1)
+                      (
+                        gpu_remediator:fabric_status@@only recorded@@ == 4
+                        unless timestamp(gpu_remediator:fabric_status@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      )
+                      or (
+                        gpu_remediator:fabric_summary@@only recorded@@ == 2
+                        unless timestamp(gpu_remediator:fabric_summary@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      )
+                      or (
+                        floor(
+                          (
+                            gpu_remediator:fabric_flags@@only recorded@@
+                            unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
+                              max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                            )
+                          ) / 16
+                        ) % 4 == 1
+                      )
                     )
                   )
                 )
                 unless on (node) (
                   (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (domain) gpu_remediator:check{fault="fabric-domain-down"@@and recorded@@}
+                    and on (domain) (
+                      gpu_remediator:check{fault="fabric-domain-down"@@and recorded@@}
+                      unless timestamp(
+                        gpu_remediator:check{fault="fabric-domain-down"@@and recorded@@}
+                      ) < on (check) group_left () max by (check) (timestamp(
+                        gpu_remediator:check{fault=""@@and recorded@@}
+                      ))
+                    )
                   )
                   or max by (node) (
                     group by (node) (
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                      (
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                        unless timestamp(
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                        ) < on (check) group_left () max by (check) (timestamp(
+                          gpu_remediator:check{fault=""@@and recorded@@}
+                        ))
+                      )
                     )
                     or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
                       group by (node) (
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                        (
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                          unless timestamp(
+                            gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                          ) < on (check) group_left () max by (check) (timestamp(
+                            gpu_remediator:check{fault=""@@and recorded@@}
+                          ))
+                        )
                       ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
                     )
                   )
@@ -2413,20 +2609,76 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  (floor(gpu_remediator:fabric_flags@@only recorded@@ / 1) % 4 == 1)
-                  or (floor(gpu_remediator:fabric_flags@@only recorded@@ / 4) % 4 == 1)
-                  or (floor(gpu_remediator:fabric_flags@@only recorded@@ / 64) % 4 == 1)
-                  or gpu_remediator:fabric_summary@@only recorded@@ == 3
-                  or gpu_remediator:fabric_status@@only recorded@@ < 3
-                  or gpu_remediator:fabric_flags@@only recorded@@ >= 512
+                  (
+                    floor(
+                      (
+                        gpu_remediator:fabric_flags@@only recorded@@
+                        unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      ) / 1
+                    ) % 4 == 1
+                  )
+                  or (
+                    floor(
+                      (
+                        gpu_remediator:fabric_flags@@only recorded@@
+                        unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      ) / 4
+                    ) % 4 == 1
+                  )
+                  or (
+                    floor(
+                      (
+                        gpu_remediator:fabric_flags@@only recorded@@
+                        unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
+                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        )
+                      ) / 64
+                    ) % 4 == 1
+                  )
+                  or (
+                    gpu_remediator:fabric_summary@@only recorded@@ == 3
+                    unless timestamp(gpu_remediator:fabric_summary@@only recorded@@) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    )
+                  )
+                  or (
+                    gpu_remediator:fabric_status@@only recorded@@ < 3
+                    unless timestamp(gpu_remediator:fabric_status@@only recorded@@) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    )
+                  )
+                  or (
+                    gpu_remediator:fabric_flags@@only recorded@@ >= 512
+                    unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    )
+                  )
                 )
                 unless on (node) max by (node) (
                   group by (node) (
-                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                    (
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                      unless timestamp(
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                      ) < on (check) group_left () max by (check) (timestamp(
+                        gpu_remediator:check{fault=""@@and recorded@@}
+                      ))
+                    )
                   )
                   or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
                     group by (node) (
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                      (
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                        unless timestamp(
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
+                        ) < on (check) group_left () max by (check) (timestamp(
+                          gpu_remediator:check{fault=""@@and recorded@@}
+                        ))
+                      )
                     ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
                   )
                 )
@@ -3248,7 +3500,12 @@ groups:
             (
               max by (node, namespace, workload) (
                 (
-                  gpu_remediator:check{fault="straggler"@@and recorded@@}
+                  (
+                    gpu_remediator:check{fault="straggler"@@and recorded@@}
+                    unless timestamp(gpu_remediator:check{fault="straggler"@@and recorded@@}) < on (check) group_left () max by (check) (
+                      timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                    )
+                  )
                   or max by (node, namespace, workload) (
                     label_replace(
                       label_join(
@@ -3269,14 +3526,38 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  and on (namespace, workload) gpu_remediator:check{fault="job-stalled"@@and recorded@@}
+                  and on (namespace, workload) (
+                    gpu_remediator:check{fault="job-stalled"@@and recorded@@}
+                    unless timestamp(
+                      gpu_remediator:check{fault="job-stalled"@@and recorded@@}
+                    ) < on (check) group_left () max by (check) (timestamp(
+                      gpu_remediator:check{fault=""@@and recorded@@}
+                    ))
+                  )
                 )
                 and on (node) (
-                  gpu_remediator:clock_events@@only recorded@@
-                  or gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"@@and recorded@@}
+                  (
+                    gpu_remediator:clock_events@@only recorded@@
+                    unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
+                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    )
+                  )
+                  or (
+                    gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"@@and recorded@@}
+                    unless timestamp(
+                      gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"@@and recorded@@}
+                    ) < on (check) group_left () max by (check) (timestamp(
+                      gpu_remediator:check{fault=""@@and recorded@@}
+                    ))
+                  )
                   or (
                     gpu_remediator:node_info@@only recorded@@
-                    and on (rack) gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                    and on (rack) (
+                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                      )
+                    )
                   )
                 )
               )
@@ -3304,7 +3585,12 @@ groups:
             (
               max by (node, namespace, workload) (
                 (
-                  gpu_remediator:check{fault="straggler"@@and recorded@@}
+                  (
+                    gpu_remediator:check{fault="straggler"@@and recorded@@}
+                    unless timestamp(gpu_remediator:check{fault="straggler"@@and recorded@@}) < on (check) group_left () max by (check) (
+                      timestamp(gpu_remediator:check{fault=""@@and recorded@@})
+                    )
+                  )
                   or max by (node, namespace, workload) (
                     label_replace(
                       label_join(
@@ -3325,10 +3611,31 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  and on (namespace, workload) gpu_remediator:check{fault="job-stalled"@@and recorded@@}
+                  and on (namespace, workload) (
+                    gpu_remediator:check{fault="job-stalled"@@and recorded@@}
+                    unless timestamp(
+                      gpu_remediator:check{fault="job-stalled"@@and recorded@@}
+                    ) < on (check) group_left () max by (check) (timestamp(
+                      gpu_remediator:check{fault=""@@and recorded@@}
+                    ))
+                  )
                 )
-                and on (node) gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"@@and recorded@@}
-                unless on (namespace, workload) gpu_remediator:check{fault="straggler-hot"@@and recorded@@}
+                and on (node) (
+                  gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"@@and recorded@@}
+                  unless timestamp(
+                    gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"@@and recorded@@}
+                  ) < on (check) group_left () max by (check) (timestamp(
+                    gpu_remediator:check{fault=""@@and recorded@@}
+                  ))
+                )
+                unless on (namespace, workload) (
+                  gpu_remediator:check{fault="straggler-hot"@@and recorded@@}
+                  unless timestamp(
+                    gpu_remediator:check{fault="straggler-hot"@@and recorded@@}
+                  ) < on (check) group_left () max by (check) (timestamp(
+                    gpu_remediator:check{fault=""@@and recorded@@}
+                  ))
+                )
               )
             )
             unless on (node) vector(1), "fault", "straggler-link", "", ""
@@ -3410,7 +3717,14 @@ groups:
         expr: |-
           label_replace(
             max by (namespace, workload) (
-              gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@} < @@job-starved.dramActivity@@
+              (
+                gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@} < @@job-starved.dramActivity@@
+                unless timestamp(
+                  gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@}
+                ) < on (check) group_left () max by (check) (timestamp(
+                  gpu_remediator:check{fault=""@@and recorded@@}
+                ))
+              )
             ), "fault", "job-starved", "", ""
           )
           or vector(time())
@@ -3432,7 +3746,14 @@ groups:
         expr: |-
           label_replace(
             max by (namespace, workload) (
-              gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@} >= @@job-memory-bound.dramActivity@@
+              (
+                gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@} >= @@job-memory-bound.dramActivity@@
+                unless timestamp(
+                  gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@}
+                ) < on (check) group_left () max by (check) (timestamp(
+                  gpu_remediator:check{fault=""@@and recorded@@}
+                ))
+              )
             ), "fault", "job-memory-bound", "", ""
           )
           or vector(time())
@@ -3537,7 +3858,14 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                  or gpu_remediator:check{fault="node-not-ready"@@and recorded@@}
+                  or (
+                    gpu_remediator:check{fault="node-not-ready"@@and recorded@@}
+                    unless timestamp(
+                      gpu_remediator:check{fault="node-not-ready"@@and recorded@@}
+                    ) < on (check) group_left () max by (check) (timestamp(
+                      gpu_remediator:check{fault=""@@and recorded@@}
+                    ))
+                  )
                 )
               )
             )

@@ -15,6 +15,7 @@ from remediator.catalog import library
 from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
 from remediator.catalog.entries import UNKNOWN_XID_ALERT, XID_ALERT, alert_name
 from remediator.catalog.fault import Fault, Override, Scope
+from remediator.catalog.leftovers import current
 from remediator.catalog.promql import either, escape_regex, lay_out, quote, with_label
 from remediator.catalog.settings import CatalogSettings
 from remediator.catalog.telemetry import kube_label
@@ -63,7 +64,7 @@ class RuleBuilder:
         for name, fault in self._faults.items():
             if code_of(name):
                 continue
-            check = self._check(name, fault)
+            check = current(self._check(name, fault))
             # Each recording comes just before its first use, so that the Xid alerts leave first.
             yield from self._recordings(f"{RECORDED}gpus_reporting {check}", recordings)
             yield self._rule("record", CHECK, f"{check} or vector(time())", {"check": name})
@@ -72,11 +73,10 @@ class RuleBuilder:
                 yield alert
 
     def _recordings(self, query: str, pending: dict[str, str]) -> Iterator[Rule]:
-        for name in list(pending):
-            if name in pending and RECORDED + name in query:
-                recording = self._compiler.expand(pending.pop(name))
-                yield from self._recordings(recording, pending)
-                yield self._rule("record", RECORDED + name, recording, {})
+        """Those that the query reads, and those listed before them."""
+        while any(RECORDED + name in query for name in pending):
+            name = next(iter(pending))
+            yield self._rule("record", RECORDED + name, current(self._compiler.expand(pending.pop(name))), {})
 
     def _rule(self, kind: str, name: str, query: str, labels: Mapping[str, str]) -> Rule:
         rule: Rule = {kind: name, "expr": LiteralScalarString(lay_out(self._compiler.finish(query, in_rule=True)))}

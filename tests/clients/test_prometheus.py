@@ -204,6 +204,26 @@ async def test_victoria_metrics_counts_a_new_series_from_zero_and_the_rules_do_n
     assert {one.labels["node"] for one in answer.series if "fault" in one.labels} == {"rising"}
 
 
+async def test_on_victoria_metrics_too_a_check_reads_only_what_is_still_recorded(tmp_path, port):
+    url, now = f"http://{port.address}", int(time.time())
+    ages = {
+        'gpu_remediator:recovery_action{node="cured"}': (110, 100),
+        'gpu_remediator:recovery_action{node="uncured"}': (110, 100, 90),
+        "gpu_remediator:steps_recorded": (110, 100, 90),
+    }
+    lines = [f"{series} 2 {now - age}000\n" for series, each in ages.items() for age in each]
+    flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={tmp_path}/data"]
+    async with program("victoria-metrics", tmp_path, *flags), client(url) as store:
+        await first_series(store, "vector(1)")
+        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
+            await http.post("/api/v1/import/prometheus", content="".join(lines))
+            await http.get("/internal/force_flush")
+        await first_series(store, 'sum(count_over_time({__name__=~"gpu_remediator:.+"}[1h])) == 8')
+        # vmalert stores its results late, so a check sees those of the evaluation before.
+        answer = await store.query(Catalog().check("driver-asks-reboot"), at=now - 85)
+    assert {one.labels["node"] for one in answer.series if "fault" in one.labels} == {"uncured"}
+
+
 async def test_a_tenants_token_header_and_prefix_are_sent_and_the_token_rotates(tmp_path):
     seen, token = [], tmp_path / "token"
 

@@ -1,6 +1,6 @@
 """How long the real Prometheus takes to evaluate every rule on a large, healthy, busy fleet, and what they record.
 
-    .venv/bin/python benchmarks/rules.py [--nodes 1000] [--fields default|all]
+    .venv/bin/python benchmarks/rules.py [--nodes 1000] [--fields default|counters|all]
 
 History is written by remote write, so that it lies in the head block as scraped samples do. It needs about 2 GB.
 """
@@ -64,6 +64,7 @@ DEFAULT_FIELDS = re.compile(
     r"DCGM_FI_(DEV_(\w+Y_TEMP|GPU_\w+|POWER_USAGE|TOTAL_\w+|SM_CLOCK|FB_USED|XID_ERRORS|"
     r"ROW_REMAP_FAILURE|UNCORR\w+|PCIE_REPLAY\w+)|PROF_(PIPE|DRAM)\w+)|(?!DCGM_|node_infiniband).*"
 )
+FIELDS = {"default": DEFAULT_FIELDS, "counters": re.compile(r"(?!node_infiniband).*"), "all": re.compile(r".*")}
 PORT_FIELDS = {
     "state_id": 4,
     "physical_state_id": 5,
@@ -122,6 +123,11 @@ def node_series(number: int) -> Iterator[Series]:
         yield f"kube_node_status_{metric}", named | {"resource": "nvidia_com_gpu"}, GPUS, 0
 
 
+def as_exported(series: Iterable[Series]) -> list[Series]:
+    """An exporter lists a metric's series together, so they lie together in Prometheus's memory."""
+    return sorted(series, key=lambda one: (one[1].get("job", ""), one[0]))
+
+
 def recorded_series(number: int) -> Iterator[Series]:
     for name in ("gpus_reporting", "gpus_expected"):
         yield f"gpu_remediator:{name}", {"node": f"gpu-node-{number:04}"}, GPUS, 0
@@ -167,8 +173,8 @@ async def write(client: httpx.AsyncClient, series: Iterable[Series], times: rang
 
 async def backfill(client: httpx.AsyncClient, nodes: int, fields: str) -> int:
     def fleet() -> Iterator[Series]:
-        every = (series for number in range(nodes) for series in node_series(number))
-        return (series for series in every if fields == "all" or DEFAULT_FIELDS.fullmatch(series[0]))
+        every = (series for number in range(nodes) for series in as_exported(node_series(number)))
+        return (series for series in every if FIELDS[fields].fullmatch(series[0]))
 
     now = int(time.time())
     # Oldest first: the head takes nothing from more than an hour before its newest sample.
@@ -177,6 +183,17 @@ async def backfill(client: httpx.AsyncClient, nodes: int, fields: str) -> int:
     recorded = (series for number in range(nodes) for series in recorded_series(number))
     await write(client, recorded, range(now - RECORDED_HISTORY + SCRAPE, now, SCRAPE))
     return await write(client, fleet(), range(now - RAW_HISTORY, now + AHEAD, SCRAPE))
+
+
+async def floor(client: httpx.AsyncClient, fields: str) -> float:
+    """The seconds that Prometheus takes to read each series once and keep none."""
+    metrics = {series[0] for series in node_series(0) if FIELDS[fields].fullmatch(series[0])}
+
+    async def read(metric: str) -> float:
+        reply = await client.post("/api/v1/query", data={"query": f"{metric} < 0", "stats": "all"})
+        return reply.json()["data"]["stats"]["timings"]["execTotalTime"]
+
+    return statistics.median([sum([await read(metric) for metric in metrics]) for _ in range(EVALUATIONS)])
 
 
 async def evaluations(client: httpx.AsyncClient) -> list[dict]:
@@ -201,6 +218,7 @@ async def main(nodes: int, fields: str) -> int:
             httpx.AsyncClient(base_url=prometheus.url, timeout=300, trust_env=False) as client,
         ):
             written = await backfill(client, nodes, fields)
+            reading = await floor(client, fields)
             prometheus.rule_files = [RULES]
             await prometheus.reload()
             groups = await evaluations(client)
@@ -211,6 +229,7 @@ async def main(nodes: int, fields: str) -> int:
     print(f"Prometheus {version}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     print(f"{nodes} nodes, {nodes * GPUS} GPUs, {fields} fields, {written} series, {len(groups[0]['rules'])} rules")
     print(f"one evaluation: median {statistics.median(seconds):.2f} s, {min(seconds):.2f} to {max(seconds):.2f} s")
+    print(f"reading each series once: median {reading:.2f} s")
     most = max(count for _, count in added)
     print(f"series added to each node: {most:.0f}; failing checks: {len(failing)}")
     costs = [
@@ -231,6 +250,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument(
-        "--fields", choices=["default", "all"], default="default", help="all: our counters file and InfiniBand"
+        "--fields", choices=FIELDS, default="default", help="counters: our counters file; all: also InfiniBand"
     )
     sys.exit(asyncio.run(main(**vars(parser.parse_args()))))

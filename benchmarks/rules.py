@@ -185,8 +185,8 @@ async def backfill(client: httpx.AsyncClient, nodes: int, fields: str) -> int:
     return await write(client, fleet(), range(now - RAW_HISTORY, now + AHEAD, SCRAPE))
 
 
-async def floor(client: httpx.AsyncClient, fields: str) -> float:
-    """The seconds that Prometheus takes to read each series once and keep none."""
+async def bare_read(client: httpx.AsyncClient, fields: str) -> float:
+    """The seconds that Prometheus takes to read each series once and keep none: a gauge of the machine's speed."""
     metrics = {series[0] for series in node_series(0) if FIELDS[fields].fullmatch(series[0])}
 
     async def read(metric: str) -> float:
@@ -218,7 +218,7 @@ async def main(nodes: int, fields: str) -> int:
             httpx.AsyncClient(base_url=prometheus.url, timeout=300, trust_env=False) as client,
         ):
             written = await backfill(client, nodes, fields)
-            reading = await floor(client, fields)
+            reading = await bare_read(client, fields)
             prometheus.rule_files = [RULES]
             await prometheus.reload()
             groups = await evaluations(client)

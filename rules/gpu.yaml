@@ -173,88 +173,6 @@ groups:
           summary: Unknown Xid {{ $labels.xid }}{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#xid
-      - record: gpu_remediator:gpus_expected
-        expr: |-
-          max by (node) (
-            label_replace(gpu_remediator:gpus_reporting, "source", "now", "", "")
-            or label_replace(last_over_time(gpu_remediator:gpus_expected[1h]), "source", "before", "", "")
-            or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0
-          )
-          and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}
-          )
-      - record: gpu_remediator:node_info
-        expr: |-
-          topk by (node) (
-            1, group by (node, rack, domain) (
-              label_join(
-                label_join(
-                  kube_node_labels
-                  and on (node) gpu_remediator:gpus_expected, "rack", "", "label_topology_kubernetes_io_rack"
-                ), "domain", "", "label_nvidia_com_gpu_clique"
-              )
-              or on (node) gpu_remediator:gpus_expected
-            )
-          )
-      - record: gpu_remediator:clock_events
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    floor(
-                      (
-                        (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 8 < 1e6)
-                      ) % 256 / 8
-                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-      - record: gpu_remediator:fabric_flags
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
-                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-      - record: gpu_remediator:fabric_status
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-      - record: gpu_remediator:fabric_summary
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
       - record: gpu_remediator:recovery_action
         expr: |-
           max by (node, gpu, uuid) (
@@ -270,30 +188,28 @@ groups:
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
             )
           )
-      - record: gpu_remediator:steps_recorded
-        expr: |-
-          vector(1)
+          or label_replace(vector(0), "proof", "ran", "", "")
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action == 1
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 1
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action == 4
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 4
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action == 6
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 6
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
               )
@@ -301,6 +217,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:recovery_action{proof!=""}
         labels:
           check: driver-asks-reset
       - alert: DriverAsksReset
@@ -319,15 +236,15 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action == 2
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 2
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action == 7
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 7
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
               )
@@ -335,6 +252,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:recovery_action{proof!=""}
         labels:
           check: driver-asks-reboot
       - alert: DriverAsksReboot
@@ -353,21 +271,21 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action == 3
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 3
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action == 5
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} == 5
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action > 7
-                  unless timestamp(gpu_remediator:recovery_action) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded))
+                  gpu_remediator:recovery_action{proof=""} > 7
+                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
                   )
                 )
               )
@@ -375,6 +293,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:recovery_action{proof!=""}
         labels:
           check: driver-asks-drain
       - alert: DriverAsksDrain
@@ -525,12 +444,14 @@ groups:
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
             )
           ) ^ 0
+          or label_replace(vector(0), "proof", "ran", "", "")
+          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""})) == 1
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             max by (namespace, workload) (
               count by (namespace, workload) (
-                group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[30m]))
+                group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids{proof=""}[30m]))
               ) >= 2
             ), "fault", "job-xids", "", ""
           )
@@ -553,9 +474,9 @@ groups:
             (
               max by (node, gpu, uuid) (
                 count by (node, gpu, uuid) (
-                  last_over_time(gpu_remediator:application_xids[1d])
+                  last_over_time(gpu_remediator:application_xids{proof=""}[1d])
                   unless on (namespace, workload) count by (namespace, workload) (
-                    group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[1d]))
+                    group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids{proof=""}[1d]))
                   ) > 1
                 ) >= 3
               )
@@ -803,6 +724,17 @@ groups:
           summary: The GPU's spare memory is used up{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#memory-exhausted
+      - record: gpu_remediator:gpus_expected
+        expr: |-
+          max by (node) (
+            label_replace(gpu_remediator:gpus_reporting, "source", "now", "", "")
+            or label_replace(last_over_time(gpu_remediator:gpus_expected[1h]), "source", "before", "", "")
+            or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0
+          )
+          and on (node) (
+            last_over_time(gpu_remediator:gpus_reporting[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}
+          )
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -861,6 +793,7 @@ groups:
             unless on (node) vector(1), "fault", "gpu-lost", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="gpu-missing", fault=""})) == 1
         labels:
           check: gpu-lost
       - alert: GpuLost
@@ -925,6 +858,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-hung", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="telemetry-frozen", fault=""})) == 1
         labels:
           check: driver-hung
       - alert: DriverHung
@@ -1017,6 +951,37 @@ groups:
           summary: GPU series name no node{{ with $labels.job }}, job {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#telemetry-unattributed
+      - record: gpu_remediator:node_info
+        expr: |-
+          topk by (node) (
+            1, group by (node, rack, domain) (
+              label_join(
+                label_join(
+                  kube_node_labels
+                  and on (node) gpu_remediator:gpus_expected, "rack", "", "label_topology_kubernetes_io_rack"
+                ), "domain", "", "label_nvidia_com_gpu_clique"
+              )
+              or on (node) gpu_remediator:gpus_expected
+            )
+          )
+      - record: gpu_remediator:clock_events
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    floor(
+                      (
+                        (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 8 < 1e6)
+                      ) % 256 / 8
+                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1034,9 +999,9 @@ groups:
                     )
                   )
                   or (
-                    gpu_remediator:clock_events
-                    unless timestamp(gpu_remediator:clock_events) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded))
+                    gpu_remediator:clock_events{proof=""}
+                    unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!=""}))
                     )
                   )
                   or max by (node, gpu, uuid) (
@@ -1078,6 +1043,7 @@ groups:
             ), "fault", "rack-hot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""}
         labels:
           check: rack-hot
       - alert: RackHot
@@ -1115,9 +1081,9 @@ groups:
                       )
                       or (
                         (
-                          gpu_remediator:clock_events
-                          unless timestamp(gpu_remediator:clock_events) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded))
+                          gpu_remediator:clock_events{proof=""}
+                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
                           )
                         ) % (2 * 32) >= 32
                       )
@@ -1140,6 +1106,8 @@ groups:
             unless on (node) vector(1), "fault", "gpu-hot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
         labels:
           check: gpu-hot
       - alert: GpuHot
@@ -1163,9 +1131,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events
-                          unless timestamp(gpu_remediator:clock_events) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded))
+                          gpu_remediator:clock_events{proof=""}
+                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
                           )
                         ) % (2 * 64) >= 64
                       )
@@ -1199,6 +1167,8 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
         labels:
           check: gpu-thermal-slowdown
       - alert: GpuThermalSlowdown
@@ -1222,9 +1192,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events
-                          unless timestamp(gpu_remediator:clock_events) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded))
+                          gpu_remediator:clock_events{proof=""}
+                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
                           )
                         ) % (2 * 128) >= 128
                       )
@@ -1258,6 +1228,8 @@ groups:
             unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
         labels:
           check: gpu-power-brake
       - alert: GpuPowerBrake
@@ -1281,9 +1253,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events
-                          unless timestamp(gpu_remediator:clock_events) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded))
+                          gpu_remediator:clock_events{proof=""}
+                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
                           )
                         ) % (2 * 8) >= 8
                       )
@@ -1323,6 +1295,10 @@ groups:
             unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""}
+          and on () count(
+            group by (check) (gpu_remediator:check{check=~"gpu-power-brake|gpu-thermal-slowdown|rack-hot", fault=""})
+          ) == 3
         labels:
           check: gpu-hw-slowdown
       - alert: GpuHwSlowdown
@@ -1378,6 +1354,7 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
         labels:
           check: gpu-thermal-trip
       - alert: GpuThermalTrip
@@ -1757,6 +1734,50 @@ groups:
           summary: An NVSwitch reports errors{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#nvswitch-errors
+      - record: gpu_remediator:fabric_flags
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    (
+                      DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
+                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+      - record: gpu_remediator:fabric_status
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+      - record: gpu_remediator:fabric_summary
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1767,23 +1788,23 @@ groups:
                   and on (node) (
                     (
                       (
-                        gpu_remediator:fabric_status == 4
-                        unless timestamp(gpu_remediator:fabric_status) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_status{proof=""} == 4
+                        unless timestamp(gpu_remediator:fabric_status{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_status{proof!=""}))
                         )
                       )
                       or (
-                        gpu_remediator:fabric_summary == 2
-                        unless timestamp(gpu_remediator:fabric_summary) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_summary{proof=""} == 2
+                        unless timestamp(gpu_remediator:fabric_summary{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_summary{proof!=""}))
                         )
                       )
                       or (
                         floor(
                           (
-                            gpu_remediator:fabric_flags
-                            unless timestamp(gpu_remediator:fabric_flags) < scalar(
-                              max(timestamp(gpu_remediator:steps_recorded))
+                            gpu_remediator:fabric_flags{proof=""}
+                            unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
+                              max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
                             )
                           ) / 16
                         ) % 4 == 1
@@ -1796,6 +1817,9 @@ groups:
             ), "fault", "fabric-domain-down", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:fabric_status{proof!=""}
+          and on () gpu_remediator:fabric_summary{proof!=""}
+          and on () gpu_remediator:fabric_flags{proof!=""}
         labels:
           check: fabric-domain-down
       - alert: FabricDomainDown
@@ -1818,23 +1842,23 @@ groups:
                   max by (node, gpu, uuid) (
                     (
                       (
-                        gpu_remediator:fabric_status == 4
-                        unless timestamp(gpu_remediator:fabric_status) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_status{proof=""} == 4
+                        unless timestamp(gpu_remediator:fabric_status{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_status{proof!=""}))
                         )
                       )
                       or (
-                        gpu_remediator:fabric_summary == 2
-                        unless timestamp(gpu_remediator:fabric_summary) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_summary{proof=""} == 2
+                        unless timestamp(gpu_remediator:fabric_summary{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_summary{proof!=""}))
                         )
                       )
                       or (
                         floor(
                           (
-                            gpu_remediator:fabric_flags
-                            unless timestamp(gpu_remediator:fabric_flags) < scalar(
-                              max(timestamp(gpu_remediator:steps_recorded))
+                            gpu_remediator:fabric_flags{proof=""}
+                            unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
+                              max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
                             )
                           ) / 16
                         ) % 4 == 1
@@ -1878,6 +1902,10 @@ groups:
             unless on (node) vector(1), "fault", "fabric-down", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:fabric_status{proof!=""}
+          and on () gpu_remediator:fabric_summary{proof!=""}
+          and on () gpu_remediator:fabric_flags{proof!=""}
+          and on () count(group by (check) (gpu_remediator:check{check=~"fabric-domain-down|xid", fault=""})) == 2
         labels:
           check: fabric-down
       - alert: FabricDown
@@ -1900,9 +1928,9 @@ groups:
                   (
                     floor(
                       (
-                        gpu_remediator:fabric_flags
-                        unless timestamp(gpu_remediator:fabric_flags) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_flags{proof=""}
+                        unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
                         )
                       ) / 1
                     ) % 4 == 1
@@ -1910,9 +1938,9 @@ groups:
                   or (
                     floor(
                       (
-                        gpu_remediator:fabric_flags
-                        unless timestamp(gpu_remediator:fabric_flags) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_flags{proof=""}
+                        unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
                         )
                       ) / 4
                     ) % 4 == 1
@@ -1920,29 +1948,29 @@ groups:
                   or (
                     floor(
                       (
-                        gpu_remediator:fabric_flags
-                        unless timestamp(gpu_remediator:fabric_flags) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded))
+                        gpu_remediator:fabric_flags{proof=""}
+                        unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
                         )
                       ) / 64
                     ) % 4 == 1
                   )
                   or (
-                    gpu_remediator:fabric_summary == 3
-                    unless timestamp(gpu_remediator:fabric_summary) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded))
+                    gpu_remediator:fabric_summary{proof=""} == 3
+                    unless timestamp(gpu_remediator:fabric_summary{proof=""}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_summary{proof!=""}))
                     )
                   )
                   or (
-                    gpu_remediator:fabric_status < 3
-                    unless timestamp(gpu_remediator:fabric_status) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded))
+                    gpu_remediator:fabric_status{proof=""} < 3
+                    unless timestamp(gpu_remediator:fabric_status{proof=""}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_status{proof!=""}))
                     )
                   )
                   or (
-                    gpu_remediator:fabric_flags >= 512
-                    unless timestamp(gpu_remediator:fabric_flags) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded))
+                    gpu_remediator:fabric_flags{proof=""} >= 512
+                    unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
                     )
                   )
                 )
@@ -1971,6 +1999,10 @@ groups:
             unless on (node) vector(1), "fault", "fabric-degraded", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:fabric_flags{proof!=""}
+          and on () gpu_remediator:fabric_summary{proof!=""}
+          and on () gpu_remediator:fabric_status{proof!=""}
+          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""})) == 1
         labels:
           check: fabric-degraded
       - alert: FabricDegraded
@@ -2700,9 +2732,9 @@ groups:
                 )
                 and on (node) (
                   (
-                    gpu_remediator:clock_events
-                    unless timestamp(gpu_remediator:clock_events) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded))
+                    gpu_remediator:clock_events{proof=""}
+                    unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!=""}))
                     )
                   )
                   or (
@@ -2726,6 +2758,12 @@ groups:
             unless on (node) vector(1), "fault", "straggler-hot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""}
+          and on () count(
+            group by (check) (
+              gpu_remediator:check{check=~"gpu-hot|gpu-hw-slowdown|gpu-power-brake|gpu-thermal-slowdown|job-stalled|rack-hot|straggler", fault=""}
+            )
+          ) == 7
         labels:
           check: straggler-hot
       - alert: StragglerHot
@@ -2795,6 +2833,11 @@ groups:
             unless on (node) vector(1), "fault", "straggler-link", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (
+              gpu_remediator:check{check=~"fabric-degraded|fabric-down|ib-degraded|ib-downtime|ib-flapping|ib-port-down|job-stalled|nic-faulty|nvlink-degraded|nvlink-down|pcie-degraded|pcie-replays|straggler|straggler-hot", fault=""}
+            )
+          ) == 14
         labels:
           check: straggler-link
       - alert: StragglerLink
@@ -2859,6 +2902,7 @@ groups:
             ), "fault", "job-starved", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""})) == 1
         labels:
           check: job-starved
       - alert: JobStarved
@@ -2885,6 +2929,7 @@ groups:
             ), "fault", "job-memory-bound", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""})) == 1
         labels:
           check: job-memory-bound
       - alert: JobMemoryBound
@@ -2982,6 +3027,7 @@ groups:
             unless on (node) vector(1), "fault", "node-gone", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="node-not-ready", fault=""})) == 1
         labels:
           check: node-gone
       - alert: NodeGone

@@ -708,101 +708,6 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#xid'
         tunedBy: xid
-      - record: gpu_remediator:gpus_expected
-        expr: |-
-          max by (node) (
-            label_replace(gpu_remediator:gpus_reporting@@only recorded@@, "source", "now", "", "")
-            or label_replace(
-              last_over_time(gpu_remediator:gpus_expected@@only recorded@@[1h]), "source", "before", "", ""
-            )
-            or (
-              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@} > 0
-            ) * 0
-          )
-          and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting@@only recorded@@[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@}
-          )
-        labels: {}
-      - record: gpu_remediator:node_info
-        expr: |-
-          topk by (node) (
-            1, group by (node, rack, domain) (
-              label_join(
-                label_join(
-                  kube_node_labels@@only kubeStateMetrics@@
-                  and on (node) gpu_remediator:gpus_expected@@only recorded@@, "rack", "", "@@rackLabel@@"
-                ), "domain", "", "@@nvlinkDomainLabel@@"
-              )
-              or on (node) gpu_remediator:gpus_expected@@only recorded@@
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:clock_events
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    floor(
-                      (
-                        (
-                          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS@@only dcgm@@ >= 8 < 1e6
-                          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS@@only dcgm@@ >= 8 < 1e6
-                        )
-                      ) % 256 / 8
-                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:fabric_flags
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ != 426 < 2147483632
-                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:fabric_status
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS@@only dcgm@@ != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
-      - record: gpu_remediator:fabric_summary
-        expr: |-
-          max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY@@only dcgm@@ > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
-          )
-        labels: {}
       - record: gpu_remediator:recovery_action
         expr: |-
           max by (node, gpu, uuid) (
@@ -819,10 +724,7 @@ groups:
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
             )
           )
-        labels: {}
-      - record: gpu_remediator:steps_recorded
-        expr: |-
-          vector(1)
+          or label_replace(vector(0), "proof", "ran", "", "")
         labels: {}
       - record: gpu_remediator:check
         expr: |-
@@ -830,21 +732,21 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action@@only recorded@@ == 1
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 1
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action@@only recorded@@ == 4
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 4
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action@@only recorded@@ == 6
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 6
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
               )
@@ -852,6 +754,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:recovery_action{proof!=""@@and recorded@@}
         labels:
           check: driver-asks-reset
       - alert: DriverAsksReset
@@ -871,15 +774,15 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action@@only recorded@@ == 2
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 2
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action@@only recorded@@ == 7
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 7
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
               )
@@ -887,6 +790,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:recovery_action{proof!=""@@and recorded@@}
         labels:
           check: driver-asks-reboot
       - alert: DriverAsksReboot
@@ -906,21 +810,21 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action@@only recorded@@ == 3
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 3
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action@@only recorded@@ == 5
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 5
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action@@only recorded@@ > 7
-                  unless timestamp(gpu_remediator:recovery_action@@only recorded@@) < scalar(
-                    max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                  gpu_remediator:recovery_action{proof=""@@and recorded@@} > 7
+                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
                   )
                 )
               )
@@ -928,6 +832,7 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:recovery_action{proof!=""@@and recorded@@}
         labels:
           check: driver-asks-drain
       - alert: DriverAsksDrain
@@ -1090,6 +995,8 @@ groups:
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
             )
           ) ^ 0
+          or label_replace(vector(0), "proof", "ran", "", "")
+          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""@@and recorded@@})) == 1
         labels: {}
       - record: gpu_remediator:check
         expr: |-
@@ -1097,7 +1004,7 @@ groups:
             max by (namespace, workload) (
               count by (namespace, workload) (
                 group by (namespace, workload, node) (
-                  last_over_time(gpu_remediator:application_xids@@only recorded@@[@@job-xids.window@@])
+                  last_over_time(gpu_remediator:application_xids{proof=""@@and recorded@@}[@@job-xids.window@@])
                 )
               ) >= @@job-xids.nodes@@
             ), "fault", "job-xids", "", ""
@@ -1122,10 +1029,10 @@ groups:
             (
               max by (node, gpu, uuid) (
                 count by (node, gpu, uuid) (
-                  last_over_time(gpu_remediator:application_xids@@only recorded@@[@@gpu-suspect.window@@])
+                  last_over_time(gpu_remediator:application_xids{proof=""@@and recorded@@}[@@gpu-suspect.window@@])
                   unless on (namespace, workload) count by (namespace, workload) (
                     group by (namespace, workload, node) (
-                      last_over_time(gpu_remediator:application_xids@@only recorded@@[@@gpu-suspect.window@@])
+                      last_over_time(gpu_remediator:application_xids{proof=""@@and recorded@@}[@@gpu-suspect.window@@])
                     )
                   ) > 1
                 ) >= @@gpu-suspect.times@@
@@ -1405,6 +1312,22 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#memory-exhausted'
         tunedBy: memory-exhausted
+      - record: gpu_remediator:gpus_expected
+        expr: |-
+          max by (node) (
+            label_replace(gpu_remediator:gpus_reporting@@only recorded@@, "source", "now", "", "")
+            or label_replace(
+              last_over_time(gpu_remediator:gpus_expected@@only recorded@@[1h]), "source", "before", "", ""
+            )
+            or (
+              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@} > 0
+            ) * 0
+          )
+          and on (node) (
+            last_over_time(gpu_remediator:gpus_reporting@@only recorded@@[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@}
+          )
+        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1468,6 +1391,9 @@ groups:
             unless on (node) vector(1), "fault", "gpu-lost", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (gpu_remediator:check{check="gpu-missing", fault=""@@and recorded@@})
+          ) == 1
         labels:
           check: gpu-lost
       - alert: GpuLost
@@ -1535,6 +1461,9 @@ groups:
             unless on (node) vector(1), "fault", "driver-hung", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (gpu_remediator:check{check="telemetry-frozen", fault=""@@and recorded@@})
+          ) == 1
         labels:
           check: driver-hung
       - alert: DriverHung
@@ -1639,6 +1568,42 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#telemetry-unattributed'
         tunedBy: telemetry-unattributed
+      - record: gpu_remediator:node_info
+        expr: |-
+          topk by (node) (
+            1, group by (node, rack, domain) (
+              label_join(
+                label_join(
+                  kube_node_labels@@only kubeStateMetrics@@
+                  and on (node) gpu_remediator:gpus_expected@@only recorded@@, "rack", "", "@@rackLabel@@"
+                ), "domain", "", "@@nvlinkDomainLabel@@"
+              )
+              or on (node) gpu_remediator:gpus_expected@@only recorded@@
+            )
+          )
+        labels: {}
+      - record: gpu_remediator:clock_events
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    floor(
+                      (
+                        (
+                          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS@@only dcgm@@ >= 8 < 1e6
+                          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS@@only dcgm@@ >= 8 < 1e6
+                        )
+                      ) % 256 / 8
+                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1657,9 +1622,9 @@ groups:
                     )
                   )
                   or (
-                    gpu_remediator:clock_events@@only recorded@@
-                    unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    gpu_remediator:clock_events{proof=""@@and recorded@@}
+                    unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
                     )
                   )
                   or max by (node, gpu, uuid) (
@@ -1703,6 +1668,7 @@ groups:
             ), "fault", "rack-hot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
         labels:
           check: rack-hot
       - alert: RackHot
@@ -1745,9 +1711,9 @@ groups:
                       )
                       or (
                         (
-                          gpu_remediator:clock_events@@only recorded@@
-                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          gpu_remediator:clock_events{proof=""@@and recorded@@}
+                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
                           )
                         ) % (2 * 32) >= 32
                       )
@@ -1770,6 +1736,8 @@ groups:
             unless on (node) vector(1), "fault", "gpu-hot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
         labels:
           check: gpu-hot
       - alert: GpuHot
@@ -1794,9 +1762,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events@@only recorded@@
-                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          gpu_remediator:clock_events{proof=""@@and recorded@@}
+                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
                           )
                         ) % (2 * 64) >= 64
                       )
@@ -1830,6 +1798,8 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
         labels:
           check: gpu-thermal-slowdown
       - alert: GpuThermalSlowdown
@@ -1854,9 +1824,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events@@only recorded@@
-                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          gpu_remediator:clock_events{proof=""@@and recorded@@}
+                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
                           )
                         ) % (2 * 128) >= 128
                       )
@@ -1890,6 +1860,8 @@ groups:
             unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
         labels:
           check: gpu-power-brake
       - alert: GpuPowerBrake
@@ -1914,9 +1886,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events@@only recorded@@
-                          unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
-                            max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                          gpu_remediator:clock_events{proof=""@@and recorded@@}
+                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
                           )
                         ) % (2 * 8) >= 8
                       )
@@ -1958,6 +1930,12 @@ groups:
             unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () count(
+            group by (check) (
+              gpu_remediator:check{check=~"gpu-power-brake|gpu-thermal-slowdown|rack-hot", fault=""@@and recorded@@}
+            )
+          ) == 3
         labels:
           check: gpu-hw-slowdown
       - alert: GpuHwSlowdown
@@ -2017,6 +1995,7 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
           )
           or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
         labels:
           check: gpu-thermal-trip
       - alert: GpuThermalTrip
@@ -2461,6 +2440,53 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#nvswitch-errors'
         tunedBy: nvswitch-errors
+      - record: gpu_remediator:fabric_flags
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    (
+                      DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ != 426 < 2147483632
+                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+        labels: {}
+      - record: gpu_remediator:fabric_status
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS@@only dcgm@@ != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+        labels: {}
+      - record: gpu_remediator:fabric_summary
+        expr: |-
+          max by (node, gpu, uuid) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY@@only dcgm@@ > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
+                  ), "node", "$1", "any_node", ";*([^;]+).*"
+                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+            )
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+        labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -2471,23 +2497,23 @@ groups:
                   and on (node) (
                     (
                       (
-                        gpu_remediator:fabric_status@@only recorded@@ == 4
-                        unless timestamp(gpu_remediator:fabric_status@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_status{proof=""@@and recorded@@} == 4
+                        unless timestamp(gpu_remediator:fabric_status{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_status{proof!=""@@and recorded@@}))
                         )
                       )
                       or (
-                        gpu_remediator:fabric_summary@@only recorded@@ == 2
-                        unless timestamp(gpu_remediator:fabric_summary@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_summary{proof=""@@and recorded@@} == 2
+                        unless timestamp(gpu_remediator:fabric_summary{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_summary{proof!=""@@and recorded@@}))
                         )
                       )
                       or (
                         floor(
                           (
-                            gpu_remediator:fabric_flags@@only recorded@@
-                            unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
-                              max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                            gpu_remediator:fabric_flags{proof=""@@and recorded@@}
+                            unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
+                              max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
                             )
                           ) / 16
                         ) % 4 == 1
@@ -2500,6 +2526,9 @@ groups:
             ), "fault", "fabric-domain-down", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:fabric_status{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_summary{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_flags{proof!=""@@and recorded@@}
         labels:
           check: fabric-domain-down
       - alert: FabricDomainDown
@@ -2523,23 +2552,23 @@ groups:
                   max by (node, gpu, uuid) (
                     (
                       (
-                        gpu_remediator:fabric_status@@only recorded@@ == 4
-                        unless timestamp(gpu_remediator:fabric_status@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_status{proof=""@@and recorded@@} == 4
+                        unless timestamp(gpu_remediator:fabric_status{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_status{proof!=""@@and recorded@@}))
                         )
                       )
                       or (
-                        gpu_remediator:fabric_summary@@only recorded@@ == 2
-                        unless timestamp(gpu_remediator:fabric_summary@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_summary{proof=""@@and recorded@@} == 2
+                        unless timestamp(gpu_remediator:fabric_summary{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_summary{proof!=""@@and recorded@@}))
                         )
                       )
                       or (
                         floor(
                           (
-                            gpu_remediator:fabric_flags@@only recorded@@
-                            unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
-                              max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                            gpu_remediator:fabric_flags{proof=""@@and recorded@@}
+                            unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
+                              max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
                             )
                           ) / 16
                         ) % 4 == 1
@@ -2589,6 +2618,12 @@ groups:
             unless on (node) vector(1), "fault", "fabric-down", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:fabric_status{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_summary{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_flags{proof!=""@@and recorded@@}
+          and on () count(
+            group by (check) (gpu_remediator:check{check=~"fabric-domain-down|xid", fault=""@@and recorded@@})
+          ) == 2
         labels:
           check: fabric-down
       - alert: FabricDown
@@ -2612,9 +2647,9 @@ groups:
                   (
                     floor(
                       (
-                        gpu_remediator:fabric_flags@@only recorded@@
-                        unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_flags{proof=""@@and recorded@@}
+                        unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
                         )
                       ) / 1
                     ) % 4 == 1
@@ -2622,9 +2657,9 @@ groups:
                   or (
                     floor(
                       (
-                        gpu_remediator:fabric_flags@@only recorded@@
-                        unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_flags{proof=""@@and recorded@@}
+                        unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
                         )
                       ) / 4
                     ) % 4 == 1
@@ -2632,29 +2667,29 @@ groups:
                   or (
                     floor(
                       (
-                        gpu_remediator:fabric_flags@@only recorded@@
-                        unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
-                          max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                        gpu_remediator:fabric_flags{proof=""@@and recorded@@}
+                        unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
                         )
                       ) / 64
                     ) % 4 == 1
                   )
                   or (
-                    gpu_remediator:fabric_summary@@only recorded@@ == 3
-                    unless timestamp(gpu_remediator:fabric_summary@@only recorded@@) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    gpu_remediator:fabric_summary{proof=""@@and recorded@@} == 3
+                    unless timestamp(gpu_remediator:fabric_summary{proof=""@@and recorded@@}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_summary{proof!=""@@and recorded@@}))
                     )
                   )
                   or (
-                    gpu_remediator:fabric_status@@only recorded@@ < 3
-                    unless timestamp(gpu_remediator:fabric_status@@only recorded@@) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    gpu_remediator:fabric_status{proof=""@@and recorded@@} < 3
+                    unless timestamp(gpu_remediator:fabric_status{proof=""@@and recorded@@}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_status{proof!=""@@and recorded@@}))
                     )
                   )
                   or (
-                    gpu_remediator:fabric_flags@@only recorded@@ >= 512
-                    unless timestamp(gpu_remediator:fabric_flags@@only recorded@@) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    gpu_remediator:fabric_flags{proof=""@@and recorded@@} >= 512
+                    unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
                     )
                   )
                 )
@@ -2687,6 +2722,10 @@ groups:
             unless on (node) vector(1), "fault", "fabric-degraded", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:fabric_flags{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_summary{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_status{proof!=""@@and recorded@@}
+          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""@@and recorded@@})) == 1
         labels:
           check: fabric-degraded
       - alert: FabricDegraded
@@ -3537,9 +3576,9 @@ groups:
                 )
                 and on (node) (
                   (
-                    gpu_remediator:clock_events@@only recorded@@
-                    unless timestamp(gpu_remediator:clock_events@@only recorded@@) < scalar(
-                      max(timestamp(gpu_remediator:steps_recorded@@only recorded@@))
+                    gpu_remediator:clock_events{proof=""@@and recorded@@}
+                    unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
                     )
                   )
                   or (
@@ -3565,6 +3604,12 @@ groups:
             unless on (node) vector(1), "fault", "straggler-hot", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () count(
+            group by (check) (
+              gpu_remediator:check{check=~"gpu-hot|gpu-hw-slowdown|gpu-power-brake|gpu-thermal-slowdown|job-stalled|rack-hot|straggler", fault=""@@and recorded@@}
+            )
+          ) == 7
         labels:
           check: straggler-hot
       - alert: StragglerHot
@@ -3641,6 +3686,11 @@ groups:
             unless on (node) vector(1), "fault", "straggler-link", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (
+              gpu_remediator:check{check=~"fabric-degraded|fabric-down|ib-degraded|ib-downtime|ib-flapping|ib-port-down|job-stalled|nic-faulty|nvlink-degraded|nvlink-down|pcie-degraded|pcie-replays|straggler|straggler-hot", fault=""@@and recorded@@}
+            )
+          ) == 14
         labels:
           check: straggler-link
       - alert: StragglerLink
@@ -3728,6 +3778,9 @@ groups:
             ), "fault", "job-starved", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""@@and recorded@@})
+          ) == 1
         labels:
           check: job-starved
       - alert: JobStarved
@@ -3757,6 +3810,9 @@ groups:
             ), "fault", "job-memory-bound", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""@@and recorded@@})
+          ) == 1
         labels:
           check: job-memory-bound
       - alert: JobMemoryBound
@@ -3872,6 +3928,9 @@ groups:
             unless on (node) vector(1), "fault", "node-gone", "", ""
           )
           or vector(time())
+          and on () count(
+            group by (check) (gpu_remediator:check{check="node-not-ready", fault=""@@and recorded@@})
+          ) == 1
         labels:
           check: node-gone
       - alert: NodeGone

@@ -22,6 +22,8 @@ _KEYWORDS = (
     "and|or|unless|atan2|bool|offset|by|without|on|ignoring|group_left|group_right|inf|nan"
     "|sum|min|max|avg|group|stddev|stdvar|count|count_values|bottomk|topk|quantile"
 )
+_OFFSET = r"\s*\b(?i:offset)\b\s*[-+]?\s*[\w.]+"
+_AT = r"\s*@\s*(?:(?i:start|end)\s*\(\s*\)|[-+]?\s*[\d.]+(?:[eE][-+]?\d+)?)"
 _SELECTOR = re.compile(
     rf"""{STRING}
     | \b(?i:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\) | \[[^\]]*\]
@@ -29,7 +31,7 @@ _SELECTOR = re.compile(
     | (?:(?P<function>\w+_over_time|i?rate|increase|i?delta|deriv|changes|resets|timestamp)\s*\(\s*)?
       (?=[a-zA-Z_:{{]) (?P<metric>[\w:]*+) (?!\s*\()
       (?:\s*\{{(?P<matchers>(?:{STRING}|[^}}"'`])*+)\}})?
-      (?P<range>\s*\[[^\]:]*\])? (?P<offset>\s+offset\s+-?\w+)? (?(function)\s*\))
+      (?P<range>\s*\[[^\]:]*\])? (?P<offset>(?:{_OFFSET}|{_AT})+)? (?(function)\s*\))
       (?P<filters>(?:\s*(?:[<>]=?|[=!]=)\s*\d[\d.e]*+)+(?=\s*(?:[),<>=!]|$|(?:or|and|unless)\b)))?
     | [\w:]+""",
     re.VERBOSE | re.ASCII,
@@ -44,9 +46,13 @@ class Selection:
     metric: str
     matchers: str = ""
     range: str = ""
-    offset: str = ""
+    offset: str = ""  # with any @ modifier
     function: str = ""
     filters: str = ""  # comparisons with numbers that apply to this selection alone
+
+    @property
+    def offset_duration(self) -> str:
+        return re.sub(rf"{_AT}|(?i:offset)|[\s+]", "", self.offset)
 
     def narrowed(self, *matchers: str) -> "Selection":
         return replace(self, matchers=", ".join(filter(None, (self.matchers, *matchers))))

@@ -15,8 +15,8 @@ from remediator.catalog import library
 from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
 from remediator.catalog.entries import UNKNOWN_XID_ALERT, XID_ALERT, alert_name
 from remediator.catalog.fault import Fault, Override, Scope
-from remediator.catalog.leftovers import current
 from remediator.catalog.promql import either, escape_regex, lay_out, quote, with_label
+from remediator.catalog.proofs import recorded
 from remediator.catalog.settings import CatalogSettings
 from remediator.catalog.telemetry import kube_label
 from remediator.catalog.xids import XID_CHECK, code_of, fault_name
@@ -61,22 +61,25 @@ class RuleBuilder:
         recordings = dict(library.shared().recordings)
         if any(override.model for fault in self._faults.values() for override in fault.overrides):
             recordings["node_info"] = f"$with_model({recordings['node_info']})"
+        earlier: set[str] = set()
         for name, fault in self._faults.items():
             if code_of(name):
                 continue
-            check = current(self._check(name, fault))
+            check = self._check(name, fault)
             # Each recording comes just before its first use, so that the Xid alerts leave first.
-            yield from self._recordings(f"{RECORDED}gpus_reporting {check}", recordings)
-            yield self._rule("record", CHECK, f"{check} or vector(time())", {"check": name})
+            yield from self._recordings(f"{RECORDED}gpus_reporting {check}", recordings, earlier)
+            yield self._rule("record", CHECK, recorded(CHECK, check, earlier), {"check": name})
+            earlier.add(name)
             for alert in self._xid_alerts() if name == XID_CHECK else self._alerts(name, fault):
-                yield from self._recordings(alert["expr"], recordings)
+                yield from self._recordings(alert["expr"], recordings, earlier)
                 yield alert
 
-    def _recordings(self, query: str, pending: dict[str, str]) -> Iterator[Rule]:
-        """Those that the query reads, and those listed before them."""
-        while any(RECORDED + name in query for name in pending):
-            name = next(iter(pending))
-            yield self._rule("record", RECORDED + name, current(self._compiler.expand(pending.pop(name))), {})
+    def _recordings(self, query: str, pending: dict[str, str], earlier: set[str]) -> Iterator[Rule]:
+        for name in list(pending):
+            if name in pending and (metric := RECORDED + name) in query:
+                recording = self._compiler.expand(pending.pop(name))
+                yield from self._recordings(recording, pending, earlier)
+                yield self._rule("record", metric, recorded(metric, recording, earlier), {})
 
     def _rule(self, kind: str, name: str, query: str, labels: Mapping[str, str]) -> Rule:
         rule: Rule = {kind: name, "expr": LiteralScalarString(lay_out(self._compiler.finish(query, in_rule=True)))}

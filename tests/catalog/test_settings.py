@@ -93,6 +93,28 @@ def test_selectors_are_told_from_everything_else():
     assert [one.metric for one in selections(query)] == ["one", "two", "", "order:up"]
 
 
+@pytest.mark.parametrize("selector", ["$failing(gpu-hot)", "gpu_remediator:clock_events", "DCGM_FI_DEV_GPU_TEMP"])
+@pytest.mark.parametrize(
+    ("modifier", "duration"),
+    [
+        (" OFFSET 5m", "5m"),
+        (" offset - 1h30m", "-1h30m"),
+        (" offset +5m", "5m"),
+        ("@end()", ""),
+        (" @ 1.7e9 offset 5m", "5m"),
+        (" offset 5m @ start()", "5m"),
+    ],
+)
+def test_a_modifier_stays_with_its_selector(selector, modifier, duration):
+    rendered = catalog_of(faults={"mine": {"check": f"{selector}{modifier} > 1"}}).check("mine")
+    promql_parser.parse(rendered)
+    assert {one.offset_duration for one in selections(rendered) if one.offset} == {duration}
+
+
+def test_an_offset_needs_no_space_after_a_brace():
+    assert [one.offset for one in selections('up{a="b"}offset 5m / offsets')] == ["offset 5m", ""]
+
+
 def test_a_filter_is_not_moved_past_arithmetic():
     check = {"check": "up * DCGM_FI_DEV_GPU_TEMP > 5 or DCGM_FI_DEV_GPU_TEMP > 5 * up"}
     rendered = "".join(catalog_of(faults={"mine": check}).check("mine").split())

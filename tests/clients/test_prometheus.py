@@ -209,7 +209,7 @@ async def test_on_victoria_metrics_too_a_check_reads_only_what_is_still_recorded
     ages = {
         'gpu_remediator:recovery_action{node="cured"}': (110, 100),
         'gpu_remediator:recovery_action{node="uncured"}': (110, 100, 90),
-        "gpu_remediator:steps_recorded": (110, 100, 90),
+        'gpu_remediator:recovery_action{proof="ran"}': (110, 100, 90),
     }
     lines = [f"{series} 2 {now - age}000\n" for series, each in ages.items() for age in each]
     flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={tmp_path}/data"]

@@ -26,7 +26,7 @@ def substituted(rule: Rule, reads: Sequence[Rule], results: Results, window: Win
         sources = [source for source in reads if source.may_feed(selection)]
         if not sources and selection.metric != CHECK:
             return selection
-        offset, length = _seconds(selection.offset.replace("offset", "")), _seconds(selection.range)
+        offset, length = _seconds(selection.offset_duration), _seconds(selection.range)
         since = window[0] - rule.reach - offset
         series = []
         for source in sources:

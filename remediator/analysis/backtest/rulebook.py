@@ -15,6 +15,7 @@ from remediator.analysis.inputs import InputError
 from remediator.catalog import Catalog, CatalogSettings
 from remediator.catalog.compiler import CHECK, RECORDED
 from remediator.catalog.promql import DEEPEST_NESTING, Selection, brackets, longest_range, quote, rewrite, selections
+from remediator.catalog.proofs import STEP_PROOF, is_step
 from remediator.catalog.rules import severity
 from remediator.catalog.xids import XID_CHECK
 from remediator.clients.endpoint import Text
@@ -172,6 +173,8 @@ def _rule(written: _Written, settings: CatalogSettings, catalog: Catalog, sustai
         expr = rewrite(expr, lambda it: it if it.metric.startswith(RECORDED) else it.narrowed(*cluster))
     if written.record == CHECK:
         expr = f"({expr}) unless on (fault) vector(1)"  # that series is only the proof that the rule ran
+    elif is_step(written.record or ""):
+        expr = f"({expr}) unless on (proof) {STEP_PROOF}"
     rule = Rule(written.record or "", expr, written.labels)
     if (fault := catalog.faults.get(rule.check or "")) is None:
         return rule

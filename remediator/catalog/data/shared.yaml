@@ -87,8 +87,8 @@ macros:
         or last_over_time(DCGM_FI_DEV_GPU_TEMP[10m])), modelName), "model", "$1", "modelName", "(.*)")
       or on (node) gpu_remediator:gpus_expected))
 
-# Recorded as gpu_remediator:<name>, in this order. The first three are one series for each node; the steps after them
-# are empty while all is well.
+# Recorded as gpu_remediator:<name>. The first three are one series for each node. The others are steps, which hold only
+# their proof while all is well: see proofs.py.
 recordings:
   gpus_reporting: |
     $per_node(count by ($host_labels) (group by ($host_labels, UUID, uuid, gpu_uuid, gpu) ($readings)))
@@ -114,8 +114,6 @@ recordings:
   fabric_status: $per_gpu(DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5)
   fabric_summary: $per_gpu(DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4)
   recovery_action: $per_gpu(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION > 0 < 100)
-  # Tells the steps above from their leftovers: see leftovers.py. It follows them, for rulers that store results late.
-  steps_recorded: vector(1)
   # Marks the workload that ran on a GPU when it newly reported an application's Xid. A sticky gauge is nothing new.
   application_xids: |
     $per_gpu($with_workload(DCGM_FI_DEV_FB_USED offset 1m

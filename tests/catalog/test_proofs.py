@@ -1,7 +1,9 @@
-"""Faults that are cured while Prometheus is down. It ends no series across its own restart."""
+"""Checks that build on other rules, while Prometheus restarts or those rules error."""
 
 import time
 
+import httpx
+import pytest
 from aiohttp import web
 
 from remediator.lab.monitoring import Prometheus, scrape_job
@@ -56,3 +58,34 @@ async def test_what_was_recorded_before_a_restart_fails_no_check_after_it(tmp_pa
             await prometheus.reload()
             failing = await wait_until(lambda: failing_since(scraped), "the rules have run since")
     assert failing == {("uncured", fault) for fault in FAULTS}
+
+
+@pytest.mark.parametrize(
+    ("field", "fault"), [("GET_GPU_RECOVERY_ACTION", "driver-asks-reboot"), ("ROW_REMAP_PENDING", "built-on-another")]
+)
+async def test_a_check_never_passes_because_a_rule_that_it_builds_on_errors(tmp_path, field, fault):
+    (ill, well), most_samples = FIELDS[field], 2000
+    values = [ill]
+
+    async def exporter(request):
+        gpus = (Series(f"DCGM_FI_DEV_{field}", (), {"node": "a", "UUID": str(at)}) for at in range(len(values)))
+        return web.Response(text="".join(f"{gpu.name} {value}\n" for gpu, value in zip(gpus, values, strict=True)))
+
+    check = f'gpu_remediator:check{{check="{fault}"}}'
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(catalog_of(faults=OWN).rules_yaml())
+    flags = [f"--query.max-samples={most_samples}", "--query.lookback-delta=15s"]
+    async with serving(exporter) as url:
+        jobs = [scrape_job("dcgm", url.removeprefix("http://"))]
+        async with (
+            Prometheus(tmp_path, rule_files=[rules], jobs=jobs, flags=flags) as prometheus,
+            httpx.AsyncClient(base_url=prometheus.url, trust_env=False, timeout=60) as http,
+        ):
+            await wait_until(lambda: prometheus.query(f"count({check}) == 2"), "it fails, with a proof")
+            values += [well] * most_samples
+            await wait_until(lambda: prometheus.query(f"absent({check})"), "it neither fails nor passes")
+            history = (await http.get("/api/v1/query", params={"query": f"{check}[10m]"})).json()["data"]["result"]
+            del values[1:]
+            await wait_until(lambda: prometheus.query(f"count({check}) == 2"), "it fails again, with a proof")
+    times = {"fault" in series["metric"]: [at for at, _ in series["values"]] for series in history}
+    assert times[True][-1] == times[False][-1]

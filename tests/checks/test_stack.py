@@ -211,7 +211,7 @@ async def test_a_failed_burn_in_keeps_its_cordon_through_a_crash_and_new_firmwar
     async with Lab(tmp_path, nodes=1, config=config(UNLIMITED, AUTO, ON, BURN_IN), profiles=[QUICK_BOOT]) as lab:
         await check_reaches(lab, "gpu-1", "inventory", "Passed")
         joining = asyncio.create_task(lab.add_node("newcomer", QUICK_BOOT))
-        await lab.wait_until(lambda: "newcomer" in lab.nodes, "the machine exists")
+        await asyncio.sleep(0)  # one turn: the machine exists, and no check can have begun
         lab.machine("newcomer").holds_checks = True
         await joining
         await lab.wait_until(lambda: check_pods(lab, "newcomer"), "the burn-in runs", 240)

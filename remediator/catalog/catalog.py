@@ -11,7 +11,7 @@ from remediator.catalog.queries import Queries
 from remediator.catalog.rules import RuleBuilder, to_yaml
 from remediator.catalog.service import service_group
 from remediator.catalog.settings import CatalogSettings
-from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.catalog.xids import XID_CHECK, check_behind
 from remediator.core.faults import FaultKind, Remedy
 
 _HEADER = "# Rendered by `remediator rules`. Tune it in the config file and render it again.\n"
@@ -54,7 +54,7 @@ class Catalog:
     def check(self, fault: str) -> str:
         """The PromQL that records a fault, laid out for reading."""
         rules = (rule for group in self.rule_groups() for rule in group["rules"])
-        check = XID_CHECK if code_of(fault) else fault
+        check = check_behind(fault)
         return next(str(rule["expr"]) for rule in rules if rule.get("labels", {}).get("check") == check)
 
     def names(self) -> list[str]:

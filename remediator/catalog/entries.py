@@ -7,7 +7,7 @@ from remediator.catalog.compiler import Compiler
 from remediator.catalog.fault import Fault
 from remediator.catalog.library import shipped_faults
 from remediator.catalog.promql import longest_range
-from remediator.catalog.xids import XID_CHECK, code_of, fault_name, known_xids, xid_fault
+from remediator.catalog.xids import check_behind, code_of, fault_name, known_xids, xid_fault
 from remediator.core.faults import Remedy
 from remediator.core.values import parse_duration
 
@@ -42,7 +42,7 @@ def lookback(fault: Fault, compiler: Compiler) -> timedelta:
 
 
 def remedy(name: str, fault: Fault, faults: Mapping[str, Fault], compiler: Compiler) -> Remedy:
-    check = XID_CHECK if code_of(name) else name
+    check = check_behind(name)
     return Remedy(
         fault=name,
         title=fault.title or name,

@@ -12,7 +12,7 @@ from dataclasses import replace
 from remediator.catalog import library
 from remediator.catalog.compiler import CHECK, RECORDED
 from remediator.catalog.promql import Selection, one_of, rewrite, selections, with_label
-from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.catalog.xids import check_behind
 
 STEP_PROOF = with_label("vector(0)", "proof", "ran")
 
@@ -44,7 +44,7 @@ def _reads_the_present(selection: Selection) -> bool:
 
 def _checks_named(selection: Selection) -> list[str]:
     values = _NAMED_CHECKS.findall(selection.matchers) if selection.metric == CHECK else []
-    return [XID_CHECK if code_of(name) else name for value in values for name in value.split("|")]
+    return [check_behind(name) for value in values for name in value.split("|")]
 
 
 def _without_leftovers(selection: Selection) -> object:

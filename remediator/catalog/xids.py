@@ -51,6 +51,11 @@ def code_of(fault: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def check_behind(fault: str) -> str:
+    """The check that records a fault. All Xid codes share one."""
+    return XID_CHECK if code_of(fault) else fault
+
+
 @cache
 def known_xids() -> dict[int, Xid]:
     table = {}

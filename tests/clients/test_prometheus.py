@@ -55,6 +55,19 @@ async def program(name, directory, *flags):
         child.kill()
 
 
+@asynccontextmanager
+async def victoria_metrics(directory, port, lines):
+    """A client of a store that has been given these samples."""
+    url = f"http://{port.address}"
+    flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={directory}/data"]
+    async with program("victoria-metrics", directory, *flags), client(url) as store:
+        await first_series(store, "vector(1)")
+        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
+            await http.post("/api/v1/import/prometheus", content="".join(lines))
+            await http.get("/internal/force_flush")
+        yield store
+
+
 @pytest.fixture
 def port():
     yield (port := Port())
@@ -160,15 +173,10 @@ async def test_mutual_tls_and_basic_auth_with_files_that_rotate(tmp_path, port):
 
 
 async def test_victoria_metrics_gives_raw_samples_and_hides_no_recent_one(tmp_path, port):
-    url, now = f"http://{port.address}", int(time.time())
+    now = int(time.time())
     samples = [(now - 70, 1), (now - 41, 1), (now - 1, 2)]
-    flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={tmp_path}/data"]
-    async with program("victoria-metrics", tmp_path, *flags), client(url) as store:
-        await first_series(store, "vector(1)")
-        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
-            lines = "".join(f'gpu:check{{node="n1"}} {value} {at}000\n' for at, value in samples)
-            await http.post("/api/v1/import/prometheus", content=lines)
-            await http.get("/internal/force_flush")
+    lines = [f'gpu:check{{node="n1"}} {value} {at}000\n' for at, value in samples]
+    async with victoria_metrics(tmp_path, port, lines) as store:
         raw = await first_series(store, 'gpu:check{node="n1"}[5m]')
         assert raw.series == [Series({"__name__": "gpu:check", "node": "n1"}, samples)]
         assert (await store.query("gpu:check[5m]", at=now - 30)).series[0].samples == samples[:2]
@@ -185,7 +193,7 @@ async def test_victoria_metrics_gives_raw_samples_and_hides_no_recent_one(tmp_pa
     ],
 )
 async def test_victoria_metrics_counts_a_new_series_from_zero_and_the_rules_do_not(tmp_path, port, fault, metric):
-    url, now = f"http://{port.address}", int(time.time())
+    now = int(time.time())
     counts = {"old": (7, 7, 7), "rising": (7, 9, 12)}
     lines = [
         f'{name}{{node="{node}"}} {value} {now - age}000\n'
@@ -193,31 +201,21 @@ async def test_victoria_metrics_counts_a_new_series_from_zero_and_the_rules_do_n
         for age, count in zip((150, 120, 90), values, strict=True)
         for name, value in ((metric, count), ("gpu_remediator:gpus_expected", 8))
     ]
-    flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={tmp_path}/data"]
-    async with program("victoria-metrics", tmp_path, *flags), client(url) as store:
-        await first_series(store, "vector(1)")
-        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
-            await http.post("/api/v1/import/prometheus", content="".join(lines))
-            await http.get("/internal/force_flush")
+    async with victoria_metrics(tmp_path, port, lines) as store:
         await first_series(store, 'count(last_over_time({node!=""}[1h])) == 4')
         answer = await store.query(Catalog().check(fault), at=now - 90)
     assert {one.labels["node"] for one in answer.series if "fault" in one.labels} == {"rising"}
 
 
 async def test_on_victoria_metrics_too_a_check_reads_only_what_is_still_recorded(tmp_path, port):
-    url, now = f"http://{port.address}", int(time.time())
+    now = int(time.time())
     ages = {
         'gpu_remediator:recovery_action{node="cured"}': (110, 100),
         'gpu_remediator:recovery_action{node="uncured"}': (110, 100, 90),
         'gpu_remediator:recovery_action{proof="ran"}': (110, 100, 90),
     }
     lines = [f"{series} 2 {now - age}000\n" for series, each in ages.items() for age in each]
-    flags = [f"-httpListenAddr={port.address}", f"-storageDataPath={tmp_path}/data"]
-    async with program("victoria-metrics", tmp_path, *flags), client(url) as store:
-        await first_series(store, "vector(1)")
-        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
-            await http.post("/api/v1/import/prometheus", content="".join(lines))
-            await http.get("/internal/force_flush")
+    async with victoria_metrics(tmp_path, port, lines) as store:
         await first_series(store, 'sum(count_over_time({__name__=~"gpu_remediator:.+"}[1h])) == 8')
         # vmalert stores its results late, so a check sees those of the evaluation before.
         answer = await store.query(Catalog().check("driver-asks-reboot"), at=now - 85)

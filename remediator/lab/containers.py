@@ -53,7 +53,7 @@ class Containers:
             del self._containers[uid]
         for uid, pod in pods.items():
             if uid not in self._containers and pod["status"].get("phase") not in ("Succeeded", "Failed"):
-                self._containers[uid] = _Container(pod, timestamp())
+                self._containers[uid] = _Container(pod, timestamp(self._machine))
             if container := self._containers.get(uid):
                 container.pod = pod
         for container in self._containers.values():
@@ -86,7 +86,7 @@ class Containers:
                 {"terminated": container.terminated},
             )
         elif container.started is not None:
-            phase, state = "Running", {"running": {"startedAt": timestamp(container.started)}}
+            phase, state = "Running", {"running": {"startedAt": timestamp(self._machine, container.started)}}
         else:
             phase = "Running" if container.restarts else "Pending"
             first = container.pod["spec"].get("initContainers")
@@ -104,7 +104,7 @@ class Containers:
         if container.initializing and container.terminated:
             states.append({"terminated": container.terminated})
         elif container.initializing:
-            states.append({"running": {"startedAt": timestamp(container.initializing)}})
+            states.append({"running": {"startedAt": timestamp(self._machine, container.initializing)}})
         elif not states:
             states.append({"waiting": self._waiting(container.pod)})
         return [
@@ -160,7 +160,7 @@ class Containers:
             message = self._hosts.termination_message(machine, pod) if container.child else ""
             if container.child:
                 container.child.kill()
-            container.initialized.append(_ending(code, message, container.initializing))
+            container.initialized.append(_ending(self._machine, code, message, container.initializing))
             container.initializing = container.child = None
         if container.init_failed and pod["spec"]["restartPolicy"] == "Never":
             self._end(container, 1)
@@ -221,21 +221,22 @@ class Containers:
         if container.started is None:  # a pod that is deleted while Pending fails too
             container.terminated = {"exitCode": _SIGKILL, "reason": "ContainerStatusUnknown"}
             return
-        container.terminated = _ending(code, message, container.started)
+        container.terminated = _ending(self._machine, code, message, container.started)
 
 
-def _ending(code: int, message: str, started: float) -> Json:
+def _ending(machine: Machine, code: int, message: str, started: float) -> Json:
     return {
         "exitCode": code if code >= 0 else 128 - code,
         "reason": {0: "Completed", _UNKNOWN: "Unknown"}.get(code, "Error"),
         "message": message,
-        "startedAt": timestamp(started),
-        "finishedAt": timestamp(),
+        "startedAt": timestamp(machine, started),
+        "finishedAt": timestamp(machine),
     }
 
 
-def timestamp(moment: float | None = None) -> str:
-    return format_time(datetime.fromtimestamp(moment or time.time(), UTC))
+def timestamp(machine: Machine, moment: float | None = None) -> str:
+    """By the machine's own clock."""
+    return format_time(datetime.fromtimestamp((moment or time.time()) + machine.clock_skew, UTC))
 
 
 def _operand(pod: Json) -> str | None:

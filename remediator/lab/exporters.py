@@ -72,7 +72,7 @@ def node_exporter(machine: Machine) -> str | None:
     if not machine.reachable:
         return None
     readings = host_readings(machine)
-    readings["node_boot_time_seconds"] = int(machine.booted_at)
+    readings["node_boot_time_seconds"] = int(machine.booted_at + machine.clock_skew)
     for metric in _HEALTHY_WORKLOAD:
         value, workloads = readings.pop(metric), (gpu.workload for gpu in machine.gpus if gpu.workload)
         readings |= {f'{metric}{{namespace="{each.namespace}",pod="{each.pod}"}}': value for each in workloads}
@@ -85,7 +85,7 @@ def agent(machine: Machine) -> str | None:
     node = f'node="{machine.name}"'
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     for line in machine.kernel_log:
-        times[line.logged.kind, f"{node},{_agent_labels(line)}"].append(line.at)
+        times[line.logged.kind, f"{node},{_agent_labels(line)}"].append(line.at + machine.clock_skew)
     lines = [f"gpu_remediator_agent_up{{{node}}} 1\n", f"gpu_remediator_agent_log_overruns_total{{{node}}} 0\n"]
     for (kind, labels), moments in times.items():
         lines.append(f"gpu_remediator_agent_{kind}_total{{{labels}}} {len(moments)}\n")

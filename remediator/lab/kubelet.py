@@ -109,7 +109,8 @@ class Kubelet:
         reason, message, taint = _READY[readiness := machine.readiness]
         wanted = {"Ready": {"status": readiness, "reason": reason, "message": message}}
         wanted |= {pressure: {"status": "Unknown" if readiness == "Unknown" else "False"} for pressure in _PRESSURES}
-        status: Json = {"conditions": _merge_conditions(node["status"]["conditions"], wanted, "lastHeartbeatTime")}
+        conditions = _merge_conditions(node["status"]["conditions"], wanted, timestamp(machine), "lastHeartbeatTime")
+        status: Json = {"conditions": conditions}
         if readiness != "Unknown":
             status |= {"allocatable": {GPU: str(machine.allocatable)}, "nodeInfo": {"bootID": machine.boot_id}}
         if any(node["status"][key] != value for key, value in status.items()):
@@ -137,7 +138,7 @@ class Kubelet:
                 ended = (each["state"].get("terminated", {}) for each in status.get("initContainerStatuses", ()))
                 initialized = {"status": str(all(each.get("exitCode") == 0 for each in ended))}
                 wanted = {"Initialized": initialized, "ContainersReady": readiness, "Ready": readiness}
-                conditions = _merge_conditions(pod["status"].get("conditions", []), wanted)
+                conditions = _merge_conditions(pod["status"].get("conditions", []), wanted, timestamp(self.machine))
                 patch = {
                     "metadata": {"resourceVersion": metadata["resourceVersion"]},
                     "status": status | {"conditions": conditions},
@@ -166,10 +167,10 @@ def slim_pod(pod: Json) -> Json:
     return pod | {"metadata": {key: value for key, value in pod["metadata"].items() if key != "managedFields"}}
 
 
-def _merge_conditions(current: list[Json], wanted: dict[str, dict[str, str]], *stamps: str) -> list[Json]:
+def _merge_conditions(current: list[Json], wanted: dict[str, dict[str, str]], now: str, *stamps: str) -> list[Json]:
     """Keeps other writers' conditions, and the time of any whose status is unchanged."""
     merged = {condition["type"]: condition for condition in current}
     for kind, condition in wanted.items():
         if merged.get(kind, {}).get("status") != condition["status"]:
-            merged[kind] = {"type": kind, **condition, **dict.fromkeys(("lastTransitionTime", *stamps), timestamp())}
+            merged[kind] = {"type": kind, **condition, **dict.fromkeys(("lastTransitionTime", *stamps), now)}
     return list(merged.values())

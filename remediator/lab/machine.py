@@ -116,6 +116,7 @@ class Machine:
 
         # Set these to make a repair go wrong.
         self.sticky_gauge = False  # as with a host engine of its own: the Xid gauge survives everything
+        self.clock_skew = 0.0  # how many seconds its clock is ahead, in all that its kubelet and exporters date
         self.reset_unsupported = False
         self.stays_down = False  # it does not come back from a reboot
         self.cannot_pull = False  # no new pod but an operand starts

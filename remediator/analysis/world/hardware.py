@@ -20,18 +20,19 @@ _serial = count(1)
 
 @dataclass
 class Fault:
-    """`signal` is how it shows: a `state`, or an event's `gauge` (gone when the exporter restarts), `sticky` gauge
-    (never gone), `blip` (one scrape) or `agent` timestamp."""
+    """`signal` is how it shows: a `state`, or an event's `gauge` (gone when the exporter restarts), `count` (since the
+    exporter started), `sticky` gauge (never gone), `blip` (one scrape) or `agent` timestamp. Its times are true."""
 
     name: str
     uuid: str | None
     signal: str
     cured_by: ActionName | None
-    recurs_after: int = 3  # readings, once an action has failed to cure it
+    recurs_after: int = 3  # clean readings, once an action has failed to cure it
     real: bool = True  # or else a false alarm
     active: bool = True
     showing: bool = True
     occurred: datetime | None = None
+    count: int = 0  # occurrences that the running exporter has seen
     recurs_in: int | None = None
     clean_readings: int = 2
     last_read: datetime | None = None
@@ -46,6 +47,11 @@ class Fault:
 
     def occur(self, now: datetime) -> None:
         self.active, self.showing, self.occurred, self.recurs_in = True, True, now, None
+        self.count += 1
+
+    def exporter_restarted(self) -> None:
+        self.count = 0
+        self.showing &= self.signal in ("state", "sticky", "agent")
 
     def undergo(self, action: ActionName) -> None:
         self.active &= self.cured_by is None or action.weight < self.cured_by.weight
@@ -55,8 +61,8 @@ class Fault:
             self.showing &= self.signal == "agent" and action is ActionName.RESET_GPU
             self.recurs_in = self.recurs_after if self.active else None
 
-    def read(self, now: datetime) -> float | None:
-        """The value of its check in one evaluation, if it fails."""
+    def read(self, now: datetime, skew: timedelta = timedelta()) -> float | None:
+        """The value of its check in one evaluation, if it fails. `skew` is its machine's."""
         gap = now - (self.last_read or now)
         was_clean = self.clean_readings >= 2 or (self.clean_readings == 1 and self.gap_before > 1.5 * gap)
         self.last_read, self.gap_before = now, gap
@@ -70,11 +76,13 @@ class Fault:
             return None
         if self.signal == "agent":
             self.shown_anew = self.occurred
-        elif was_clean:
+        elif was_clean or (self.signal == "count" and occurred > now - gap):
             self.shown_anew = now
         self.first_shown, self.clean_readings = self.first_shown or self.shown_anew, 0
         self.showing = self.signal != "blip"
-        return occurred.timestamp() if self.signal == "agent" else 1.0
+        if self.signal == "agent":
+            return (occurred + skew).timestamp()
+        return float(self.count) if self.signal == "count" else 1.0
 
 
 @dataclass
@@ -126,6 +134,9 @@ class Machine:
     reported: datetime | None = None
     treated: datetime | None = None  # the last reset or reboot, whoever did it
     their_cordon: bool = False
+    skew: timedelta = timedelta()  # how far its clock is ahead
+    exporter_since: datetime | None = None  # the true start of the exporter's process, if it has ever restarted
+    _exporter_stopped: bool = False
     _old_boot: str = ""
 
     @classmethod
@@ -159,7 +170,20 @@ class Machine:
     @property
     def reports(self) -> bool:
         powered = self.node.ready or (self.booting_since is not None and self.node.boot_id != self._old_boot)
-        return powered and self.exporter_up and self.node.labels.get(EXPORTER_LABEL, "true") == "true"
+        return powered and self.exporter_up and not self._exporter_paused
+
+    @property
+    def _exporter_paused(self) -> bool:
+        return self.node.labels.get(EXPORTER_LABEL, "true") != "true"
+
+    def clock(self, now: datetime) -> datetime:
+        return now + self.skew
+
+    def restart_exporter(self, now: datetime) -> None:
+        """Setting `exporter_up` only fails its scrapes: the same process comes back, with all that it knew."""
+        self.exporter_since = now
+        for fault in self.faults.values():
+            fault.exporter_restarted()
 
     def change(self, **changes: Any) -> None:
         self.node = replace(self.node, **changes)
@@ -178,8 +202,9 @@ class Machine:
         self.change(unschedulable=False, cordoned_by_other=False)
 
     def set_ready(self, ready: bool, now: datetime) -> None:
+        """The kubelet says that it is Ready; that it has gone silent is said by the control plane."""
         if ready != self.node.ready:
-            self.change(ready=ready, ready_changed=now)
+            self.change(ready=ready, ready_changed=self.clock(now) if ready else now)
 
     def start_pod(
         self,
@@ -191,7 +216,8 @@ class Machine:
         **facts: Any,
     ) -> Work:
         owned = Owner(owner, name) if owner else None
-        made = Pod("team", name, f"pod-{next(_serial)}", owned, gpus=len(gpus), created=now, started=now, **(pod or {}))
+        usual = Pod("team", name, f"pod-{next(_serial)}", owned, gpus=len(gpus), created=now, started=self.clock(now))
+        made = replace(usual, **(pod or {}))
         self.work[made.uid] = Work(made, tuple(self.uuids[index] for index in gpus), **facts)
         return self.work[made.uid]
 
@@ -201,14 +227,20 @@ class Machine:
     def reboot(self, now: datetime, action: ActionName = ActionName.REBOOT) -> None:
         self.booting_since, self._old_boot, self.treated = now, self.node.boot_id, now
         self.set_ready(False, now)
+        self._stop_exporter(now)
         for fault in self.faults.values():
             fault.undergo(action)
 
     def reset(self, uuids: Sequence[str], now: datetime) -> None:
         self.treated = now
+        self._stop_exporter(now)  # it holds every GPU open
         for fault in self.faults.values():
             if fault.uuid in uuids:
                 fault.undergo(ActionName.RESET_GPU)
+
+    def _stop_exporter(self, now: datetime) -> None:
+        self.restart_exporter(now)
+        self._exporter_stopped = True
 
     def swap(self, uuid: str) -> None:
         self.uuids = tuple(f"GPU-{next(_serial)}-{at}" if old == uuid else old for at, old in enumerate(self.uuids))
@@ -230,6 +262,10 @@ class Machine:
             elif now >= self._boot_due(self.booting_since):
                 self.booting_since = None
                 self.set_ready(True, now)
+        if self._exporter_paused and not self._exporter_stopped:
+            self._stop_exporter(now)
+        elif self._exporter_stopped and self.reports:
+            self.exporter_since, self._exporter_stopped = now, False
         for work in list(self.work.values()):
             if self.node.ready and work.pod.gone_by and work.pod.gone_by <= now and not work.stuck:
                 self.finish(work)

@@ -69,13 +69,15 @@ class NodeJob:
     def _end(self, outcome: str, detail: str, now: datetime) -> None:
         assert self.pod
         words = json.dumps({"outcome": outcome, "detail": detail})
-        self.pod = replace(self.pod, phase="Succeeded" if outcome == "done" else "Failed", last_words=words, ended=now)
+        phase, stamp = "Succeeded" if outcome == "done" else "Failed", self.machine.clock(now)
+        self.pod = replace(self.pod, phase=phase, last_words=words, started=stamp, ended=stamp)
         self.job = replace(self.job, succeeded=outcome == "done", failed=outcome != "done")
 
     def _refusal(self, now: datetime) -> str | None:
         if self._values("--boot-id") != [self.machine.node.boot_id]:
             return "another boot"
-        return "past the deadline" if now > datetime.fromisoformat(self._values("--deadline")[0]) else None
+        deadline = datetime.fromisoformat(self._values("--deadline")[0])
+        return "past the deadline" if self.machine.clock(now) > deadline else None
 
     def _values(self, flag: str) -> list[str]:
         return [self.args[at + 1] for at, word in enumerate(self.args) if word == flag]

@@ -12,8 +12,9 @@ from typing import BinaryIO
 from remediator.clients.kubernetes import Forbidden, Json, Kube, NotFound
 from remediator.clients.s3 import Keys, KeysError, presign, transfer
 from remediator.controller import objects
-from remediator.controller.checks.store import CHECKS, check_from
+from remediator.controller.checks.store import CHECKS
 from remediator.controller.dossier import Dossier, names_in
+from remediator.controller.records import check_from, repair_from
 from remediator.core.record import Capture, Repair
 from remediator.node.capture import BUG_REPORT, KERNEL_LOG, MOST_BUG_REPORT, MOST_LOG, MOST_SMI, SMI
 from remediator.node.capture_store import ON_THE_NODE
@@ -38,7 +39,7 @@ async def gather(kube: Kube, name: str) -> Dossier:
     except (NotFound, Forbidden) as error:
         why = "the Node no longer exists" if isinstance(error, NotFound) else str(error)
         dossier.absent.append(f"node.json: {why}.")
-    repairs = sorted([objects.repair_from(raw) async for raw in kube.list(objects.REPAIRS)], key=_age)
+    repairs = sorted([repair_from(raw) async for raw in kube.list(objects.REPAIRS)], key=_age)
     dossier.repairs = [repair for repair in repairs if name in names_in(repair)]
     faulty = {uuid for repair in dossier.repairs for uuid in _faulty_gpus(repair)}
     dossier.elsewhere = [other for other in repairs if name not in names_in(other) and faulty & _faulty_gpus(other)]

@@ -7,6 +7,17 @@ from remediator.core.faults import Source
 from remediator.core.record import HeldBy, Phase, Repair
 
 CONDITION = "GpuRepair"
+# The reasons of a node that is still cordoned, with no repair to return it. They stand until it is uncordoned.
+LEFT_CORDONED, RECORD_DELETED = "LeftCordoned", "RecordDeleted"
+
+
+def left_cordoned(node: Node) -> Condition | None:
+    current = node.conditions.get(CONDITION) if node.unschedulable and not node.isolated else None
+    return current if current and current.reason in (LEFT_CORDONED, RECORD_DELETED) else None
+
+
+def how_to_return(node_name: str) -> str:
+    return f"`kubectl uncordon {node_name}` returns the node to service."
 
 
 def wanted_condition(node: Node, newest: Repair | None, *, enforcing: bool) -> Condition | None:

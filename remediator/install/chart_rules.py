@@ -99,7 +99,8 @@ def _marked_settings(marks: _Marks) -> CatalogSettings:
     }
     marks.placeholders['job="JOBdcgm"'] = "dcgm job"
     alerts = {"runbookUrl": _RUNBOOK, "eventHold": marks.like("5m", "eventHold")}
-    return CatalogSettings.model_validate({"telemetry": telemetry, "alerts": alerts, "faults": faults})
+    marked = {"telemetry": telemetry, "alerts": alerts, "faults": faults}
+    return CatalogSettings.model_validate(marked, context={"any_range": True})
 
 
 def _open_up(rule: Json, marks: _Marks, *, own_metrics: bool) -> None:

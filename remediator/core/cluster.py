@@ -18,9 +18,11 @@ RACK_LABEL = "topology.kubernetes.io/rack"
 KURED_ANNOTATION = "weave.works/kured-reboot-in-progress"
 MACHINE_ANNOTATION = "cluster.x-k8s.io/machine"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+# To Cluster Autoscaler and Karpenter, a node that we have cordoned or drained looks unneeded.
+KEEP_NODE = {NO_SCALE_DOWN_ANNOTATION: "true", "karpenter.sh/do-not-disrupt": "true"}
 KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # The Node cache drops every other annotation.
-NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, MACHINE_ANNOTATION, NO_SCALE_DOWN_ANNOTATION)
+NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, MACHINE_ANNOTATION, *KEEP_NODE)
 
 # What a container that is merely waiting for its turn or its image says.
 _ON_ITS_WAY = ("PodInitializing", "ContainerCreating")

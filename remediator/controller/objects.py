@@ -13,6 +13,7 @@ from remediator.core.cluster import (
     KUBELET_CONDITIONS,
     LEDGER_ANNOTATION,
     NODE_ANNOTATIONS,
+    UNREADABLE_PREFIX,
     Condition,
     Job,
     Ledger,
@@ -72,8 +73,9 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
         taints=tuple(spec.get("taints") or ()),
         capacity=_gpus(status.get("capacity")),
         allocatable=_gpus(status.get("allocatable")),
-        ledger=_ledger(annotations.get(LEDGER_ANNOTATION)),
+        ledger=_ledger(annotations.get(LEDGER_ANNOTATION), metadata["name"], spec.get("unschedulable", False)),
         machine_id=(status.get("nodeInfo") or {}).get("systemUUID") or spec.get("providerID", ""),
+        os_image=sys.intern((status.get("nodeInfo") or {}).get("osImage", "")),
         conditions={
             sys.intern(item["type"]): _condition(item)
             for item in status.get("conditions") or ()
@@ -168,7 +170,8 @@ def fleet_from(raw: Json) -> FleetControl:
 
 
 def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
+    """Kubernetes stores the years 0 to 9999. Python cannot read the first, and overflows beside either end."""
+    return datetime.fromisoformat(text) if text and "1000" <= text < "9000" else None
 
 
 def _condition(raw: Json) -> Condition:
@@ -194,11 +197,11 @@ def _pod_gpus(spec: Json) -> int:
     return max(sum(asked(spec.get("containers"))), *asked(spec.get("initContainers")), claims)
 
 
-def _ledger(text: str | None) -> Ledger | None:
+def _ledger(text: str | None, node_name: str, cordoned: bool) -> Ledger | None:
     try:
         return Ledger.model_validate_json(text) if text else None
     except ValidationError:
-        return None  # Edited by hand: whatever it described is now a person's.
+        return Ledger(repair=UNREADABLE_PREFIX + node_name, isolated=cordoned)
 
 
 def _difference(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 DOMAIN = "gpu-remediator.io"
 JOBS_NAMESPACE = "gpu-remediator-jobs"
@@ -12,6 +12,8 @@ HOLD_LABEL = f"{DOMAIN}/hold"
 REQUEST_LABEL = f"{DOMAIN}/request"
 STATE_LABEL = f"{DOMAIN}/state"
 LEDGER_ANNOTATION = f"{DOMAIN}/changes"
+# The holder that stands in for a ledger that cannot be read. Nothing owns it, so nothing changes its node.
+UNREADABLE_PREFIX = "unreadable:"
 MODEL_LABEL = "nvidia.com/gpu.product"
 # Kubernetes has no standard label for this, so the config may name another.
 RACK_LABEL = "topology.kubernetes.io/rack"
@@ -36,13 +38,18 @@ class Change(BaseModel, frozen=True):
 class Ledger(BaseModel, frozen=True):
     """Everything one repair has changed on a Node. It is written in the same patch as the changes themselves."""
 
-    repair: str
+    repair: str = Field(pattern=r"^([a-z]+:)?[a-z0-9][a-z0-9.-]*$")
     isolated: bool = False
     cordon_is_ours: bool = False
     recordoned_in: int = 0  # the attempt during which a lost cordon was put back
     labels: dict[str, Change] = {}
     annotations: dict[str, Change] = {}
     taints: tuple[str, ...] = ()
+    discovered: dict[str, str] = {}  # NVIDIA's labels as we paused GPU feature discovery, which takes its own along
+
+    @property
+    def unreadable(self) -> bool:
+        return self.repair.startswith(UNREADABLE_PREFIX)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +78,21 @@ class Node:
     allocatable: Mapping[str, int] = field(default_factory=dict)
     ledger: Ledger | None = None
     machine_id: str = ""
+    os_image: str = ""
     conditions: Mapping[str, Condition] = field(default_factory=dict)  # all but the kubelet's own
 
     @property
     def isolated(self) -> bool:
         return self.ledger is not None and self.ledger.isolated
+
+    @property
+    def own_labels(self) -> Mapping[str, str]:
+        """The labels as they would be without our changes. Whatever selects nodes reads these."""
+        if self.ledger is None:
+            return self.labels
+        ours = {key: it.old for key, it in self.ledger.labels.items() if self.labels.get(key) == it.ours}
+        labels = {**self.ledger.discovered, **self.labels, **ours}
+        return {key: value for key, value in labels.items() if value is not None}
 
     def came_up(self, after: datetime) -> datetime | None:
         """When the node turned Ready, if that was later than `after`."""

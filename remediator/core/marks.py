@@ -21,6 +21,7 @@ class Marks:
 
 
 _NO_MARKS = Marks()
+_DISCOVERY = "nvidia.com/gpu.deploy.gpu-feature-discovery"
 
 
 def marked(node: Node, repair: str, wanted: Marks) -> Node:
@@ -47,6 +48,7 @@ def marked(node: Node, repair: str, wanted: Marks) -> Node:
         labels=label_changes,
         annotations=annotation_changes,
         taints=our_taints,
+        discovered=(before.discovered or _discovered(node, wanted)) if wanted.cordon else {},
     )
     held = ledger.isolated and ledger == node.ledger and unschedulable == node.unschedulable
     if held and (labels, annotations, taints) == (node.labels, node.annotations, node.taints):
@@ -57,6 +59,11 @@ def marked(node: Node, repair: str, wanted: Marks) -> Node:
         return replace(node, annotations=annotations, ledger=None)
     annotations[LEDGER_ANNOTATION] = ledger.model_dump_json(exclude_defaults=True)
     return replace(node, annotations=annotations, ledger=ledger)
+
+
+def _discovered(node: Node, wanted: Marks) -> dict[str, str]:
+    labels = node.labels.items() if _DISCOVERY in wanted.labels else ()
+    return {key: value for key, value in labels if key.startswith("nvidia.com/") and "/gpu.deploy." not in key}
 
 
 def _set_values(

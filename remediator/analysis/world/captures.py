@@ -1,7 +1,7 @@
 """Captures of diagnostics. They change nothing on a machine and overlap with the waits, so here they take no time."""
 
 from remediator.analysis.world.hardware import Machine
-from remediator.core.cluster import Owner, Pod
+from remediator.core.cluster import JOBS_NAMESPACE, Owner, Pod
 from remediator.core.effects import Effect, RunJob
 from remediator.core.record import Repair
 from remediator.core.workloads import REPAIR_LABEL
@@ -15,6 +15,6 @@ def capture_pods(repair: Repair, machine: Machine) -> list[Pod]:
     phase, waiting = ("Succeeded", "") if machine.starts_jobs else ("Pending", "ImagePullBackOff")
     labels, words = {REPAIR_LABEL: repair.name}, '{"saved": "node"}'
     return [
-        Pod("jobs", name, name, Owner("Job", name), labels, phase=phase, waiting=waiting, last_words=words)
+        Pod(JOBS_NAMESPACE, name, name, Owner("Job", name), labels, phase=phase, waiting=waiting, last_words=words)
         for name in (capture.name for capture in repair.status.captures if capture.report is None)
     ]

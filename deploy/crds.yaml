@@ -124,6 +124,7 @@ spec:
                       at:
                         format: date-time
                         type: string
+                        pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       reason:
                         maxLength: 1024
                         type: string
@@ -1125,6 +1126,7 @@ spec:
                     at:
                       format: date-time
                       type: string
+                      pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     reason:
                       maxLength: 1024
                       type: string
@@ -1141,6 +1143,7 @@ spec:
                     at:
                       format: date-time
                       type: string
+                      pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     reason:
                       maxLength: 1024
                       type: string
@@ -1475,6 +1478,7 @@ spec:
                     at:
                       format: date-time
                       type: string
+                      pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     reason:
                       maxLength: 1024
                       type: string
@@ -1490,6 +1494,7 @@ spec:
                     at:
                       format: date-time
                       type: string
+                      pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     reason:
                       maxLength: 1024
                       type: string

@@ -71,6 +71,14 @@ rules:
     verbs:
       - get
   - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+    resourceNames:
+      - gpu-remediator
+  - apiGroups:
       - authentication.k8s.io
     resources:
       - tokenreviews

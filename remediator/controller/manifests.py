@@ -20,6 +20,8 @@ Manifest = dict[str, Any]
 
 _WATCH = ["get", "list", "watch"]
 _WIDE = {"priority": 1}
+# The format `date-time` alone lets in the year 0 and an offset of 99 hours, and a decision cannot be taken back.
+_A_REAL_TIME = r"^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$"
 _STAYS_WITH_ITS_NODE = {
     "rule": "(self.spec.nodeName == oldSelf.spec.nodeName && self.spec.nodeUID == oldSelf.spec.nodeUID) || "
     "(has(oldSelf.status) && has(oldSelf.status.successor) && "
@@ -113,6 +115,8 @@ def observing_access(namespace: str) -> list[Manifest]:
         _rule(DOMAIN, ["noderepairs/status", "nodechecks/status", "fleetcontrols/status"], ["update"]),
         _rule("", ["nodes", "pods"], _WATCH),
         _rule("apps", ["replicasets"], ["get"]),
+        # To see whether an installation in another namespace still exists.
+        _rule("coordination.k8s.io", ["leases"], ["get"]) | {"resourceNames": [roles.LEASE_NAME]},
         *roles.api_rules(),
     ]
     leases = [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])]
@@ -180,6 +184,9 @@ def _column(name: str, path: str, kind: str = "string") -> Manifest:
 
 def _crd(kind: str, spec: Manifest, status: Manifest, columns: list[Manifest]) -> Manifest:
     plural = f"{kind.lower()}s"
+    for field in spec["properties"].values():
+        if signed_at := field.get("items", field).get("properties", {}).get("at"):
+            signed_at["pattern"] = _A_REAL_TIME
     # It has one writer. Tracking who owns each of its fields would make every write slower, and every object larger.
     status = status | {"x-kubernetes-map-type": "atomic"}
     schema = {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}

@@ -9,7 +9,9 @@ from remediator.clients.kubernetes import Json
 from remediator.core.check_results import CUSTOM_PREFIX, LONGEST_MESSAGE, CheckName
 from remediator.core.check_tools import TIME_LIMITS, CheckTools
 from remediator.core.cluster import DOMAIN, Node
+from remediator.core.placement import on_managed_nodes, required
 from remediator.core.policy import JobSettings
+from remediator.core.values import Selector
 
 GROUP_LABEL = f"{DOMAIN}/group"
 GROUP_SERVICE = "checks"
@@ -54,11 +56,13 @@ def check_jobs(
     gpus: int | None = None,
     only: Sequence[str] = (),
     yielding: bool = False,
+    managed: Selector | None = None,
 ) -> list[Json]:
     """`members` has each node under the name of its Job, and `gpus` is how many GPUs each should have.
 
     With `only`, other pods keep running on the GPUs that it does not name, so no tool runs: those load them all.
     A `yielding` pod goes through the scheduler at a low priority, so that any real work preempts it.
+    `managed` is nodes.selector.
     """
     grouped = CheckName.NCCL_GROUP in checks
     template_labels = {**labels, GROUP_LABEL: "member"} if grouped else dict(labels)
@@ -67,7 +71,7 @@ def check_jobs(
         access = _access(node, len(only))
         first = [] if only else list(_tool_containers(checks, name, list(members), tools, access))
         pod = {
-            **_placement(node, yielding=yielding),
+            **_placement(node, managed, yielding=yielding),
             **(_group_network(name) if grouped else {}),
             **({"runtimeClassName": tools.runtime_class_name} if tools.runtime_class_name else {}),
             "restartPolicy": "Never",
@@ -114,13 +118,15 @@ def _access(node: Node, only: int) -> _Access:
     )
 
 
-def _placement(node: Node, *, yielding: bool) -> Json:
+def _placement(node: Node, managed: Selector | None, *, yielding: bool) -> Json:
+    # Without a selector every node with GPUs is managed, and an idle one need have no label that says so.
+    terms = on_managed_nodes(managed) if managed else []
     if not yielding:
         # Naming the node passes by the scheduler, and so by the cordon.
-        return {"nodeName": node.name, "priorityClassName": "system-node-critical"}
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
-    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
-    return {"affinity": affinity, "priorityClassName": YIELDING_PRIORITY}
+        held = {"affinity": required(terms)} if terms else {}
+        return {"nodeName": node.name, **held, "priorityClassName": "system-node-critical"}
+    named = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
+    return {"affinity": required([term | named for term in terms] or [named]), "priorityClassName": YIELDING_PRIORITY}
 
 
 def _group_network(name: str) -> Json:

@@ -3,14 +3,17 @@
 from remediator.clients.kubernetes import Json
 from remediator.controller.objects import API_VERSION
 from remediator.core.effects import RunJob
+from remediator.core.placement import on_managed_nodes, required
 from remediator.core.policy import JobSettings
 from remediator.core.record import Repair
+from remediator.core.values import Selector
 from remediator.core.workloads import REPAIR_LABEL
 
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
-def job_manifest(job: RunJob, repair: Repair, settings: JobSettings) -> Json:
+def job_manifest(job: RunJob, repair: Repair, settings: JobSettings, managed: Selector | None = None) -> Json:
+    """`managed` is nodes.selector."""
     labels = {REPAIR_LABEL: repair.name}
     environment = {
         "REMEDIATOR_HOST_ROOT": "/host",
@@ -30,8 +33,12 @@ def job_manifest(job: RunJob, repair: Repair, settings: JobSettings) -> Json:
     }
     pod = {
         "nodeName": repair.spec.node_name,
+        "affinity": required(on_managed_nodes(managed)),
         "restartPolicy": "Never",
         "hostPID": True,
+        # While the network plugin is down, the kubelet starts no other kind of pod.
+        "hostNetwork": True,
+        "dnsPolicy": "ClusterFirstWithHostNet",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         # Under disk pressure the kubelet admits only critical pods.

@@ -211,7 +211,8 @@ class Reconciler:
                 self._state.nodes.absorb(await self._writer.change_node(effect, node_version))
             case RunJob():
                 job = with_upload_url(effect, policy.settings.diagnostics)
-                self._state.jobs.absorb(await self._writer.run_job(job, repair, policy.settings.jobs))
+                managed = self._state.policies.config.nodes.selector
+                self._state.jobs.absorb(await self._writer.run_job(job, repair, policy.settings.jobs, managed))
             case StartCheck():
                 await start_check(self._state, self._writer, effect)
             case AskProvider():

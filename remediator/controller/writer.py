@@ -14,7 +14,7 @@ from remediator.core.fleet import FLEET_NAME, FleetStatus
 from remediator.core.node_condition import CONDITION
 from remediator.core.policy import JobSettings
 from remediator.core.record import Repair, RepairStatus, Successor
-from remediator.core.values import format_time
+from remediator.core.values import Selector, format_time
 
 
 class Writer:
@@ -97,9 +97,9 @@ class Writer:
         metadata = {"uid": change.pod.uid, "annotations": dict(change.annotations)}
         return await self._kube.patch(objects.pod_path(change.pod), {"metadata": metadata})
 
-    async def run_job(self, job: RunJob, repair: Repair, settings: JobSettings) -> Json:
+    async def run_job(self, job: RunJob, repair: Repair, settings: JobSettings, managed: Selector | None) -> Json:
         try:
-            return await self._kube.create(objects.JOBS, job_manifest(job, repair, settings))
+            return await self._kube.create(objects.JOBS, job_manifest(job, repair, settings, managed))
         except Conflict:
             path = f"{objects.JOBS}/{job.name}"
             return await (self._kube.patch(path, {"spec": {"suspend": True}}) if job.suspend else self._kube.get(path))

@@ -1,6 +1,6 @@
 """One attempt at one action: stored first, started once, and then only observed."""
 
-from remediator.core import succession
+from remediator.core import restarts, succession
 from remediator.core.action import Progress
 from remediator.core.calls import AskProvider, Verb
 from remediator.core.drain import drain
@@ -28,7 +28,7 @@ def begin(turn: Turn, plan: Plan) -> None:
         start_by=turn.now + turn.settings.jobs.start_deadline,
         call=turn.policy.actions[plan.action].call(turn.node, turn.status.attempts, turn.settings.jobs),
     )
-    turn.set(attempts=(*turn.status.attempts, attempt))
+    turn.set(attempts=tuple(restarts.with_room([*turn.status.attempts, attempt])))
     through = f" through {attempt.call.provider}" if attempt.call else ""
     turn.notes.append(f"Attempt {attempt.number}: {attempt.action}{through}, {attempt.consent}.")
 
@@ -141,9 +141,7 @@ def _finish(turn: Turn, attempt: Attempt, outcome: Outcome, withdrawn_for: str, 
     else:
         rebooted = turn.node.boot_id != attempt.boot_id
         validation = Validation(since=turn.now, because=f"the {attempt.action}", attempt=attempt.number)
-        done = (it.action for it in turn.status.attempts if it.action.takes_node_out and it.outcome is Outcome.DONE)
-        was_parked = any(not turn.policy.actions[action].CURES for action in done)
         turn.set(
-            validation=validation.but(rebooted=rebooted, acted_at=attempt.acted_at, thorough=was_parked),
+            validation=validation.but(rebooted=rebooted, acted_at=attempt.acted_at),
             baseline=baseline and baseline.but(boot_id=turn.node.boot_id),
         )

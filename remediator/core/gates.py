@@ -146,10 +146,16 @@ def cooldown(turn: Turn, _: Plan) -> Hold | None:
 
 
 def settle(turn: Turn, plan: Plan) -> Hold | None:
-    """Counts from the finding that made this plan necessary: later ones that add nothing do not put it off."""
+    """Counts from the finding that made this plan necessary: later ones that add nothing do not put it off.
+
+    States can replace one another without end, so they count from the start of the node's unbroken critical faults.
+    """
     answered = sorted(turn.answered_by(plan), key=lambda item: item.confirmed_at or turn.now)
-    decisive = (item.confirmed_at for at, item in enumerate(answered) if _justify(turn, plan, answered[: at + 1]))
-    until = (next(decisive, None) or turn.repair.created) + turn.settings.limits.settle
+    decisive = next((item for at, item in enumerate(answered) if _justify(turn, plan, answered[: at + 1])), None)
+    since = (decisive and decisive.confirmed_at) or turn.repair.created
+    if decisive and decisive.kind is FaultKind.STATE:
+        since = min(since, turn.status.critical_since or since)
+    until = since + turn.settings.limits.settle
     if turn.passed(until) and turn.observed.snapshot and turn.observed.snapshot.at >= until:
         return None
     return Hold(
@@ -222,7 +228,7 @@ def request_for(turn: Turn, plan: Plan) -> Request:
 
 def _justify(turn: Turn, plan: Plan, some: Sequence[Evidence]) -> bool:
     """Whether this part of the plan's evidence calls for as much as the whole of it does."""
-    answered, history = turn.answered_by(plan), turn.status.attempts[: plan.attempt - 1]
+    answered, history = turn.answered_by(plan), [one for one in turn.status.attempts if one.number < plan.attempt]
     if len(some) == len(answered):
         return True
     part, whole = (plan_for(items, history, turn.node, turn.policy) for items in (some, answered))

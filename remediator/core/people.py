@@ -1,7 +1,6 @@
 """What people, and others who repair nodes, have done since the last step. They win."""
 
-from remediator.core import standins, validation
-from remediator.core.cluster import HOLD_LABEL
+from remediator.core import causes, standins, validation
 from remediator.core.detectors import REQUESTABLE
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.plan import covers, in_force, unsupported, wants_node
@@ -9,7 +8,7 @@ from remediator.core.record import (
     MAX_ATTEMPTS,
     Approval,
     Decision,
-    Outcome,
+    OthersWork,
     Permission,
     Phase,
     Plan,
@@ -37,9 +36,7 @@ def apply_decisions(turn: Turn) -> None:
         elif decision.verb == "retry":
             _retry(turn, decision, why)
         elif decision.verb == "return":
-            turn.notes.append(f"{decision.by} asked for the node to be burnt in and returned{why}.")
-            validation.start(turn, f"{decision.by}'s word that it is fixed")
-            turn.set(validation=turn.status.validation and turn.status.validation.but(thorough=True))
+            _return(turn, decision, why)
         elif turn.status.plan:
             _approve(turn, decision, turn.status.plan, why)
     turn.set(decisions_seen=len(decisions))
@@ -98,6 +95,14 @@ def _request(turn: Turn, decision: Decision, why: str) -> None:
         turn.set(approval=approval.but(pods_as_of=min(decision.at, turn.now)))
 
 
+def _return(turn: Turn, decision: Decision, why: str) -> None:
+    turn.notes.append(f"{decision.by} asked for the node to be burnt in and returned{why}.")
+    for item in causes.dropped(turn):
+        turn.store(item.but(cause=False))
+    validation.start(turn, f"{decision.by}'s word that it is fixed")
+    turn.set(validation=turn.status.validation and turn.status.validation.but(thorough=True))
+
+
 def _retry(turn: Turn, decision: Decision, why: str) -> None:
     if under_way := turn.status.validation:
         turn.notes.append(f"{decision.by} asked for the validation to start again{why}.")
@@ -118,27 +123,13 @@ def stop(turn: Turn, reason: str, *, keep_cordon: bool) -> None:
     turn.close(Phase.CANCELLED, reason, keep_cordon=keep_cordon)
 
 
-def notice_uncordon(turn: Turn) -> None:
-    node, ledger = turn.node, turn.node.ledger
-    if ledger is None or not ledger.isolated or turn.status.closing:
-        return
-    attempt = _attempt_under_way(turn)
-    if attempt is None:
-        return
-    may_recordon = attempt > ledger.recordoned_in and turn.policy.enforcing and HOLD_LABEL not in node.labels
-    if not node.unschedulable and may_recordon:
-        turn.recordon_in = attempt
-        turn.notes.append("The cordon was lifted after our action, as the GPU Operator does; it is put back, once.")
-    elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not attempt):
-        stop(turn, "Someone uncordoned the node by hand, which overrules the repair.", keep_cordon=True)
-
-
 def notice_reboot(turn: Turn) -> None:
     """A reboot that was not ours spends the evidence, if the node then proves healthy."""
     baseline, boot_id = turn.status.baseline, turn.node.boot_id
     if baseline is None or not boot_id or boot_id == baseline.boot_id:
         return
-    turn.set(baseline=baseline.but(boot_id=boot_id), booted_at=turn.now)
+    others = turn.status.others or OthersWork()
+    turn.set(baseline=baseline.but(boot_id=boot_id), booted_at=turn.now, others=others.but(count=others.count + 1))
     if baseline.boot_id and not turn.status.stuck and (turn.node.isolated or _has_latched_fault(turn)):
         ours, timeline = turn.status.validation, turn.status.timeline
         attempt = ours.attempt if ours else None
@@ -151,29 +142,6 @@ def notice_reboot(turn: Turn) -> None:
 
 def _has_latched_fault(turn: Turn) -> bool:
     return any(item.kind is FaultKind.EVENT and item.severity == "critical" for item in turn.status.confirmed)
-
-
-def _attempt_under_way(turn: Turn) -> int | None:
-    """The number of the attempt whose action may have run and is not yet validated, or 0. None is not knowing."""
-    status, attempt = turn.status, turn.status.running_attempt
-    if status.validation and status.validation.attempt:
-        return status.validation.attempt
-    if attempt is None:
-        # The GPU Operator also uncordons after a reboot that outlasted us, or that a technician gave a parked node.
-        acted = [one for one in status.attempts if one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN]
-        return acted[-1].number if acted and acted[-1].validated is None and _just_booted(turn) else 0
-    turn.pods()
-    progress = turn.policy.actions[attempt.action].outcome(attempt, turn.observed, turn.settings.jobs, turn.now)
-    if progress.unseen:
-        return None
-    return attempt.number if progress.begun or progress.outcome not in (None, Outcome.WITHDRAWN) else 0
-
-
-def _just_booted(turn: Turn) -> bool:
-    baseline, noticed = turn.status.baseline, turn.status.booted_at
-    if baseline and turn.node.boot_id not in ("", baseline.boot_id):
-        return True
-    return noticed is not None and turn.now < noticed + turn.settings.validation.deadline
 
 
 def _unusable(turn: Turn, decision: Decision) -> str | None:
@@ -198,8 +166,7 @@ def _approve(turn: Turn, decision: Decision, plan: Plan, why: str) -> None:
     earlier = turn.status.approval if covers(turn.status.approval, plan) else None
     instead = decision.action if decision.action is not plan.action else None
     if plan.action is ActionName.NONE and instead is None:
-        turn.notes.append(f"{decision.by} asked for the node to be validated and returned{why}.")
-        validation.start(turn, f"{decision.by}'s word that it is fixed")
+        _return(turn, decision, why)
         return
     allows = tuple(dict.fromkeys((*(earlier.allows if earlier else ()), *decision.allows)))
     approval = Approval(by=decision.by, at=turn.now, reason=decision.reason, shown=plan, instead=instead, allows=allows)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from remediator.core import restarts
 from remediator.core.action import Scope
 from remediator.core.cluster import Node
 from remediator.core.companions import restates
@@ -63,13 +64,13 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
         consent, because = _consent(wishes, action, policy)
         if consent is Consent.AUTO and action in _LOSES_THE_MACHINE and ran and ran[-1].inconclusive:
             consent, because = Consent.APPROVE, f"the failed {ran[-1].action} says nothing about the machine"
-    return _plan(len(history) + 1, action, evidence, policy).but(consent=consent, because=because, skipped=skipped)
+    return _plan(_next(history), action, evidence, policy).but(consent=consent, because=because, skipped=skipped)
 
 
 def dead_end(findings: Sequence[Evidence], history: Sequence[Attempt], because: str, policy: Policy) -> Plan:
     """The plan of a repair that only a person can move."""
     evidence = [item for item in findings if wants_node(item, policy)]
-    return _plan(len(history) + 1, ActionName.NONE, evidence, policy).but(because=because)
+    return _plan(_next(history), ActionName.NONE, evidence, policy).but(because=because)
 
 
 def wants_node(item: Evidence, policy: Policy) -> bool:
@@ -115,6 +116,10 @@ def unsupported(action: ActionName, node: Node, evidence: Sequence[Evidence], po
     return policy.actions[action].unsupported(node, evidence)
 
 
+def _next(history: Sequence[Attempt]) -> int:
+    return history[-1].number + 1 if history else 1
+
+
 def _plan(attempt: int, action: ActionName, evidence: Sequence[Evidence], policy: Policy) -> Plan:
     narrow = action in policy.actions and policy.actions[action].SCOPE is not Scope.NODE
     if narrow and action.takes_node_out:
@@ -141,9 +146,7 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
     answering = (attempt for attempt in history if {item.key, item.fault} & {*attempt.answers} and _counts(attempt))
     # A rung that a provider can still try is as good as one step short of tried.
     tried = [attempt.action.weight - attempt.has_other_way for attempt in answering]
-    # Restarts have a cap of their own, so that they never use up the attempts that a broken node will need.
-    restarts = sum(not attempt.action.takes_node_out for attempt in history)
-    if not remedy.critical and restarts >= min(policy.settings.limits.max_attempts, MAX_ATTEMPTS // 2):
+    if not remedy.critical and restarts.is_capped(item, history, policy):
         return None
     skipped: list[str] = []
     for rung in remedy.ladder:

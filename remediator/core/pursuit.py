@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from remediator.core import attempt, validation
+from remediator.core import attempt, causes, restarts, validation
 from remediator.core.breaker import Member, applies
 from remediator.core.drain import drain
 from remediator.core.effects import AnnotatePod
@@ -19,12 +19,24 @@ from remediator.core.workloads import MOVE_ANNOTATION, displaced, movable
 
 VERIFY_WITHIN = timedelta(hours=24)
 # After one of these, a drain gets its full time again.
-_INTERRUPTIONS = (HeldBy.HOLD, HeldBy.PAUSE, HeldBy.BREAKER, HeldBy.SILENCE, HeldBy.WINDOW, HeldBy.OTHER_CONTROLLER)
+_INTERRUPTIONS = (
+    HeldBy.HOLD,
+    HeldBy.PAUSE,
+    HeldBy.BREAKER,
+    HeldBy.SILENCE,
+    HeldBy.WINDOW,
+    HeldBy.OTHER_CONTROLLER,
+    HeldBy.SHADOW,
+    HeldBy.EVIDENCE,
+    HeldBy.RATE,
+)
 
 
 def pursue(turn: Turn) -> Hold | None:
     """None when the repair has moved on: to an attempt, to validation, or towards its end."""
     proposed = _current_plan(turn)
+    if not (proposed and turn.status.plan and proposed.id == turn.status.plan.id):
+        turn.set(drain_since=None)  # another plan displaces other pods, and its drain gets its full time
     turn.set(plan=proposed)
     if turn.status.stuck:
         return _needs_attention(turn)
@@ -32,9 +44,8 @@ def pursue(turn: Turn) -> Hold | None:
     if turn.node.isolated and not (proposed and proposed.action.takes_node_out):
         return _no_longer_needed(turn)
     if proposed is None:
-        # Whatever comes next is another matter, and gets its own question and its own time.
-        turn.set(approval=None, drain_since=None)
-        return _watch(turn)
+        turn.set(approval=None)  # whatever comes next is another matter, and gets its own question
+        return _restarts_capped(turn) or _watch(turn)
     if _only_noted_and_quiet(turn, proposed):
         return _watch(turn)
     if _storm_may_have_passed(turn, proposed):
@@ -82,15 +93,30 @@ def _current_plan(turn: Turn) -> Plan | None:
 
 
 def _no_longer_needed(turn: Turn) -> Hold | None:
-    if left := [item.label for item in turn.status.confirmed if item.severity == "critical"]:
-        return Hold(
-            Phase.NEEDS_ATTENTION,
-            HeldBy.CONSENT,
-            f"{listed(left)} stands, but the config no longer lets us act on it. "
-            f"{turn.command('cancel', '--lift-cordon')} returns the node as it is.",
-        )
+    if left := causes.dropped(turn) or [item for item in turn.status.confirmed if item.severity == "critical"]:
+        return causes.ask_a_person(turn, left)
     validation.start(turn, "the fault cleared")
     return None
+
+
+def _restarts_capped(turn: Turn) -> Hold | None:
+    refused = [
+        item.label
+        for item in turn.status.confirmed
+        if (remedy := turn.policy.remedy(item.fault)) and ActionName.RESTART_WORKLOAD in remedy.ladder
+        if turn.settings.consent.for_fault(item.fault)[0].may_act
+        if restarts.is_capped(item, turn.status.attempts, turn.policy)
+        if not turn.passed(_occurred(turn, item) + turn.policy.evidence.quiet)
+    ]
+    if not refused:
+        return None
+    return Hold(
+        Phase.NEEDS_ATTENTION,
+        HeldBy.STUCK,
+        f"{listed(refused)} has occurred, and its pod is not restarted: this node has had {restarts.cap(turn.policy)} "
+        f"restarts within {format_duration(turn.settings.escalation.window)} (limits.maxAttempts). "
+        f"{turn.command('retry')} allows more, and {turn.command('repair', '--action reset-gpu')} resets the GPUs.",
+    )
 
 
 def _only_noted_and_quiet(turn: Turn, proposed: Plan) -> bool:

@@ -176,6 +176,7 @@ class Evidence(Subject):
     quiet_until: datetime | None = Field(None, description="The last reading before that; unset if none was seen.")
     confirmed_at: datetime | None = None
     old: bool = Field(False, description="Too old to act on without a person's approval.")
+    cause: bool = Field(False, description="The config has let us take the node out of service for it.")
     readings: tuple[Reading, ...] = ()
     ruled_out: tuple[str, ...] = ()
     pods: tuple[str, ...] | None = Field(None, description="What ran on the GPU; unset until it has been looked up.")
@@ -401,6 +402,14 @@ class IdleWait(Stored):
     deadline: datetime
 
 
+class OthersWork(Stored):
+    """Reboots that were not ours, and other controllers' work on the node. Each may end in an uncordon."""
+
+    count: int = 0
+    at_work: bool = False
+    ended_at: datetime | None = None
+
+
 class Closing(Stored):
     """How the repair will end, once its Job is harmless and its marks are gone."""
 
@@ -437,7 +446,10 @@ class RepairStatus(Stored):
     request: Request | None = None
     spent: tuple[Spent, ...] = ()
     idle: IdleWait | None = None
-    drain_since: datetime | None = None
+    drain_since: datetime | None = Field(None, description="When the drain for this plan began.")
+    critical_since: datetime | None = Field(None, description="Since when one critical fault or another has stood.")
+    blind_since: datetime | None = Field(None, description="Since when the cordoned node has waited for lack of data.")
+    others: OthersWork | None = None
     stuck: str | None = None
     closing: Closing | None = None
     annotated_pods: bool = False

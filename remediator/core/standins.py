@@ -79,8 +79,8 @@ def recheck(turn: Turn) -> None:
     """A detector that takes its mark off has withdrawn its request. One that raises it again has seen a relapse."""
     signals = {signal.fault: signal for signal in turn.signals}
     for item in turn.status.confirmed:
-        if item.source is not Source.DETECTOR:
-            continue
+        if item.source is not Source.DETECTOR or turn.policy.remedy(item.fault) is None:
+            continue  # the mark of a detector that has left the config is not looked for, which is not the same as gone
         if (detector := turn.policy.detectors.by_fault.get(item.fault)) and detector.is_blind(turn.node):
             continue
         if (signal := signals.get(item.fault)) is None:

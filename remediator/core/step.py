@@ -7,7 +7,7 @@ effects.
 from dataclasses import dataclass
 from datetime import datetime
 
-from remediator.core import attempt, people, standins, succession
+from remediator.core import attempt, causes, people, standins, succession
 from remediator.core.capture import follow_capture
 from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import Node
@@ -37,7 +37,9 @@ from remediator.core.spent import inherited, merged, overruled, spend
 from remediator.core.story import tell
 from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
+from remediator.core.uncordon import notice_uncordon
 from remediator.core.validation import validate
+from remediator.core.values import format_time
 from remediator.core.workloads import DEADLINE_ANNOTATION, MOVE_ANNOTATION
 
 NODE_DELETED = "The Node was deleted."
@@ -92,7 +94,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
     else:
         succession.give_way(turn)
         people.apply_decisions(turn)
-        people.notice_uncordon(turn)
+        notice_uncordon(turn)
         hold = _hold(turn, _advance(turn))
         routine = hold.routine or (hold is A_MOMENT and earlier is not None)
         follow_capture(turn)
@@ -130,7 +132,7 @@ def _open(turn: Turn) -> None:
         evidence = tuple(
             item.but(verdict=Verdict.SPENT) if item.source is Source.REQUEST else item for item in evidence
         )
-        turn.set(evidence=evidence, approval=None)
+        turn.set(evidence=evidence, approval=None, critical_since=None)
         turn.notes.append("The mode changed from shadow to enforce.")
     turn.set(mode=turn.settings.mode)
     # A warning can keep a record open for weeks, during which the GPUs may be partitioned anew.
@@ -148,9 +150,10 @@ def _advance(turn: Turn) -> Hold:
         if status.running_attempt and status.plan:
             hold = attempt.follow(turn, status.running_attempt, status.plan)
         elif status.closing:
-            hold = _close(turn, status.closing)
+            hold = _unproven(turn) or _close(turn, status.closing)
         elif not weighed:
             weigh(turn)
+            causes.note(turn)
             people.notice_reboot(turn)
             weighed = True
         elif status.validation:
@@ -165,6 +168,16 @@ def _unsettled(turn: Turn, validation: Validation) -> Hold | None:
         turn.request = turn.status.request
         return Hold(Phase.VALIDATING, None, f"Waiting to see whether {listed(raised)} passes as the node starts up.")
     return None
+
+
+def _unproven(turn: Turn) -> Hold | None:
+    """Validation does not look for a fault that the config has dropped, so passing it says nothing of that."""
+    returning = turn.status.validation and turn.node.isolated and turn.node.unschedulable
+    if not returning or not (dropped := causes.dropped(turn)):
+        return None
+    turn.set(closing=None)
+    turn.request = None
+    return causes.ask_a_person(turn, dropped)
 
 
 def _close(turn: Turn, closing: Closing) -> Hold:
@@ -217,6 +230,7 @@ def _hold(turn: Turn, hold: Hold) -> Hold:
         request = turn.request if asks_more else turn.status.request or turn.request
         turn.set(request=request, reason=turn.status.reason or hold.reason)
         return hold
+    hold = _within_deadline(turn, hold)
     request = turn.request
     if request is None and turn.node.isolated and not hold.phase.ended:
         request = Request(cordon=True, since=turn.repair.created)
@@ -224,3 +238,16 @@ def _hold(turn: Turn, hold: Hold) -> Hold:
         request = request.but(parked=True)
     turn.set(phase=hold.phase, held_by=hold.by, reason=clip(hold.reason), asks=hold.asks, request=request)
     return hold
+
+
+def _within_deadline(turn: Turn, hold: Hold) -> Hold:
+    """A cordoned node holds a slot, so a wait for data that does not come is put to a person."""
+    blind = turn.node.isolated and hold.by in (HeldBy.EVIDENCE, HeldBy.UNKNOWN)
+    since = (turn.status.blind_since or turn.now) if blind else None
+    turn.set(blind_since=since)
+    if since is None or not turn.passed(since + turn.policy.evidence.stale_after + turn.settings.validation.deadline):
+        return hold
+    reason = f"{hold.reason} That has been so since {format_time(since)}, and the node stays cordoned until it changes."
+    if hold.phase in (Phase.REPAIRING, Phase.VALIDATING):
+        return Hold(hold.phase, HeldBy.STUCK, reason)
+    return Hold(Phase.NEEDS_ATTENTION, hold.by, reason)

@@ -1,7 +1,7 @@
 """Keeps the record readable: its timeline, its summary, and reminders for whatever waits."""
 
 from remediator.core.effects import Announce
-from remediator.core.record import MAX_TIMELINE, Entry, HeldBy, Phase
+from remediator.core.record import MAX_TIMELINE, Entry, HeldBy, Phase, RepairStatus
 from remediator.core.text import clip, listed
 from remediator.core.turn import Turn
 
@@ -40,10 +40,14 @@ def _remind(turn: Turn) -> None:
     if status.phase.ended or parked or (status.phase is Phase.WATCHING and not turn.node.isolated):
         turn.set(waiting_since=None, reminded_at=None)
         return
-    progressed = (len(status.attempts), status.decisions_seen) != (len(before.attempts), before.decisions_seen)
+    progressed = _progress(status) != _progress(before)
     if progressed or status.waiting_since is None:
         turn.set(waiting_since=turn.now, reminded_at=None)
     if turn.passed((turn.status.reminded_at or turn.status.waiting_since or turn.now) + period):
         turn.set(reminded_at=turn.now)
         turn.passed(turn.now + period)
         turn.effects.append(Announce("Reminder", f"Still {status.phase}. {status.reason}", warning=True))
+
+
+def _progress(status: RepairStatus) -> tuple[int, int]:
+    return status.attempts[-1].number if status.attempts else 0, status.decisions_seen

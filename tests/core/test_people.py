@@ -158,17 +158,6 @@ def test_a_cordon_lost_after_our_action_is_put_back_once(fault, restart):
     assert not machine.cordoned
 
 
-def test_an_uncordon_after_validation_has_failed_is_a_persons_however_fresh_the_boot():
-    world, machine = failing(cured_by=None)
-    world.reach(machine, Phase.NEEDS_ATTENTION)
-    assert world.status(machine).attempts[-1].validated is False
-    machine.reboot(world.now)
-    world.until(lambda: machine.node.ready)
-    world.uncordon(machine)
-    world.reach(machine, Phase.CANCELLED)
-    assert not machine.cordoned
-
-
 def test_a_cordon_lifted_from_a_node_on_hold_is_not_put_back():
     world, machine = failing()
     world.reach(machine, Phase.VALIDATING)
@@ -304,13 +293,3 @@ def test_a_parked_nodes_cordon_is_put_back_if_it_is_lost_just_after_a_boot(parke
     world.uncordon(machine)
     world.tick()
     assert (machine.cordoned, world.history(machine.name)[0].status.phase) == (False, Phase.CANCELLED)
-
-
-def test_a_person_who_reboots_and_uncordons_a_node_that_we_never_acted_on_overrules_us():
-    world, machine = failing(consent={})
-    world.reach(machine, Phase.AWAITING_APPROVAL)
-    machine.reboot(world.now)
-    world.reach(machine, Phase.VALIDATING)
-    world.uncordon(machine)
-    world.reach(machine, Phase.CANCELLED)
-    assert not machine.cordoned

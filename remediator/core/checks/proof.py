@@ -9,6 +9,7 @@ from remediator.core.check_results import MAX_RESULTS, CheckName
 from remediator.core.checks.record import CheckPhase, CheckSpec, NodeCheck, Purpose, StartCheck, Target, check_name
 from remediator.core.checks.remedies import check_of, fault_of
 from remediator.core.checks.turn import counting, gpu_work
+from remediator.core.faults import ActionName
 from remediator.core.plan import wants_node
 from remediator.core.record import HeldBy, Outcome, Phase, Repair, Validation
 from remediator.core.text import clip
@@ -73,12 +74,17 @@ def _wanted(turn: Turn, validation: Validation) -> list[str]:
     if status.successor and validation.attempt and not turn.node.isolated:
         return []  # another machine failed those checks, and this one is in service
     checks = list(_failed_checks(turn))
-    thorough = validation.thorough or turn.observed.owes_burn_in
+    thorough = validation.thorough or turn.observed.owes_burn_in or _was_parked(turn)
     acted = any(one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN for one in status.attempts)
     # A node that is in service, or that nobody has touched, is not kept from its work for a test.
     if turn.node.isolated and (thorough or acted or validation.rebooted):
         checks += [*(settings.burn_in.run if thorough else ()), *settings.fitting(faults)]
     return list(dict.fromkeys(checks))[:MAX_RESULTS]
+
+
+def _was_parked(turn: Turn) -> bool:
+    """People have had the machine, so however its validation began, it is burnt in."""
+    return any(one.action is ActionName.QUARANTINE and one.outcome is Outcome.DONE for one in turn.status.attempts)
 
 
 def _failed_checks(turn: Turn) -> Iterator[str]:

@@ -1,0 +1,70 @@
+"""A cordon of ours that is gone: a person's uncordon overrules the repair, and another controller's does not.
+
+Nothing on a Node says who lifted a cordon. The GPU Operator, kured and their like do so as they finish, so after each
+reset, reboot or piece of another controller's work, the cordon is put back once.
+"""
+
+from datetime import timedelta
+
+from remediator.core.cluster import HOLD_LABEL
+from remediator.core.people import stop
+from remediator.core.record import OthersWork, Outcome
+from remediator.core.turn import Turn
+
+# A controller may take its mark off first, and uncordon next.
+_WINDING_UP = timedelta(minutes=2)
+
+
+def notice_uncordon(turn: Turn) -> None:
+    node, ledger = turn.node, turn.node.ledger
+    if ledger is None or not ledger.isolated or turn.status.closing:
+        return
+    _follow_other_controller(turn)
+    occasion = _occasion(turn)
+    if occasion is None:
+        return
+    may_recordon = occasion > ledger.recordoned_in and turn.policy.enforcing and HOLD_LABEL not in node.labels
+    if not node.unschedulable and may_recordon:
+        turn.recordon_in = occasion
+        turn.notes.append(
+            "The cordon was lifted after a reset, a reboot or another controller's work, as the GPU Operator does; "
+            "it is put back, once."
+        )
+    elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not occasion):
+        stop(turn, "Someone uncordoned the node by hand, which overrules the repair.", keep_cordon=True)
+
+
+def _follow_other_controller(turn: Turn) -> None:
+    others, at_work = turn.status.others or OthersWork(), turn.node.other_operation is not None
+    if at_work and not others.at_work:
+        turn.set(others=others.but(at_work=True, count=others.count + 1))
+    elif others.at_work and not at_work:
+        turn.set(others=others.but(at_work=False, ended_at=turn.now))
+
+
+def _occasion(turn: Turn) -> int | None:
+    """A number that rises with each occasion on which a controller may uncordon; 0 outside one, None if unknown."""
+    status, running = turn.status, turn.status.running_attempt
+    others = status.others or OthersWork()
+    ran = [one.number for one in status.attempts if one.outcome in (Outcome.DONE, Outcome.FAILED)]
+    if running:
+        turn.pods()
+        progress = turn.policy.actions[running.action].outcome(running, turn.observed, turn.settings.jobs, turn.now)
+        if progress.unseen:
+            return None
+        if progress.begun or progress.outcome not in (None, Outcome.WITHDRAWN):
+            return running.number + others.count
+    so_far = max(ran, default=0) + others.count
+    if status.baseline and status.baseline.boot_id and turn.node.boot_id not in ("", status.baseline.boot_id):
+        return so_far + 1  # as it will be once `notice_reboot` has counted this boot
+    return so_far if _may_still_uncordon(turn, others) else 0
+
+
+def _may_still_uncordon(turn: Turn, others: OthersWork) -> bool:
+    validation, booted_at = turn.status.validation, turn.status.booted_at
+    return (
+        (validation is not None and (validation.rebooted or validation.attempt is not None))
+        or (booted_at is not None and turn.now < booted_at + turn.settings.validation.deadline)
+        or others.at_work
+        or (others.ended_at is not None and turn.now < others.ended_at + _WINDING_UP)
+    )

@@ -1,0 +1,94 @@
+"""Who lifted our cordon: a person overrules the repair, and another controller does not."""
+
+import pytest
+
+from remediator.core.record import Phase
+from tests.core.world import World
+
+UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
+
+
+def waiting(fault="remap-failed", cured_by=None, **config):
+    world = World(**config)
+    machine = world.fleet[0]
+    injected = world.inject(machine, fault, cured_by=cured_by)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    return world, machine, injected
+
+
+def reboot_and_uncordon(world, machine):
+    """The GPU Operator uncordons as its driver starts."""
+    machine.reboot(world.now)
+    world.until(lambda: machine.node.ready)
+    machine.uncordon()
+    world.tick()
+
+
+def test_the_gpu_operators_uncordon_after_an_outside_reboot_does_not_mute_a_fault():
+    world, machine, fault = waiting()
+    reboot_and_uncordon(world, machine)
+    world.run("6h", step="1m")
+    assert (fault.showing, machine.cordoned, len(world.repairs)) == (True, True, 1)
+
+
+def test_each_outside_reboot_gets_its_own_put_back_and_a_second_uncordon_is_a_persons():
+    world, machine, _ = waiting()
+    for _ in range(3):
+        reboot_and_uncordon(world, machine)
+        assert machine.cordoned
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned
+
+
+def test_a_reboot_and_an_uncordon_while_the_controller_is_away_are_put_back_just_once():
+    world, machine, _ = waiting()
+    world.stop()
+    reboot_and_uncordon(world, machine)
+    world.restart()
+    world.tick()
+    assert machine.cordoned
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned
+
+
+def test_a_node_that_an_outside_reboot_cured_returns_by_validation_and_not_by_the_uncordon():
+    world, machine, _ = waiting("xid-79", "reboot")
+    reboot_and_uncordon(world, machine)
+    assert machine.cordoned
+    world.reach(machine, Phase.DISMISSED)
+    assert (machine.cordoned, machine.actions) == (False, [])
+
+
+def test_a_technicians_reboot_does_not_return_a_node_whose_ladder_is_spent():
+    world, machine, _ = waiting("xid-79")
+    world.approve(machine)
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    reboot_and_uncordon(world, machine)
+    world.run("30m")
+    assert (machine.cordoned, world.status(machine).phase) == (True, Phase.NEEDS_ATTENTION)
+
+
+@pytest.mark.parametrize(("after", "put_back"), [(None, True), ("0", True), ("1m", True), ("5m", False)])
+def test_an_uncordon_that_ends_another_controllers_work_is_put_back(after, put_back):
+    world, machine, _ = waiting()
+    machine.label(UPGRADE, "uncordon-required")
+    world.run("10m")
+    if after:
+        machine.label(UPGRADE, "upgrade-done")
+        world.run(after)
+    machine.uncordon()
+    world.tick()
+    machine.label(UPGRADE, "upgrade-done")
+    world.run("10m")
+    assert (machine.cordoned, world.status(machine).phase.ended) == (put_back, not put_back)
+
+
+def test_an_uncordon_long_after_an_outside_reboot_is_a_persons():
+    world, machine, _ = waiting()
+    machine.reboot(world.now)
+    world.run("1h", step="20s")
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned

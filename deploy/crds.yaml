@@ -296,6 +296,9 @@ spec:
                       old:
                         description: Too old to act on without a person's approval.
                         type: boolean
+                      cause:
+                        description: The config has let us take the node out of service for it.
+                        type: boolean
                       readings:
                         items:
                           properties:
@@ -913,6 +916,52 @@ spec:
                 drainSince:
                   format: date-time
                   type: string
+                  description: When the drain for this plan began.
+                criticalSince:
+                  format: date-time
+                  type: string
+                  description: Since when one critical fault or another has stood.
+                blindSince:
+                  format: date-time
+                  type: string
+                  description: Since when the cordoned node has waited for lack of data.
+                others:
+                  description: Reboots that were not ours, and other controllers' work on the node. Each may end in an uncordon.
+                  properties:
+                    count:
+                      type: integer
+                    atWork:
+                      type: boolean
+                    endedAt:
+                      format: date-time
+                      type: string
+                  type: object
+                evictions:
+                  items:
+                    description: Of a pod that the cordon does not keep off the node, so that its replacement is known for one.
+                    properties:
+                      uid:
+                        type: string
+                      owner:
+                        type: string
+                      at:
+                        format: date-time
+                        type: string
+                    required:
+                      - uid
+                      - owner
+                      - at
+                    type: object
+                  type: array
+                overstaying:
+                  description: The UIDs of the pods that a person was asked to leave.
+                  items:
+                    type: string
+                  type: array
+                drainedAt:
+                  format: date-time
+                  type: string
+                  description: Since when only attached volumes are waited for.
                 stuck:
                   type: string
                 closing:
@@ -975,6 +1024,9 @@ spec:
                 endedAt:
                   format: date-time
                   type: string
+                leftCordoned:
+                  description: It came to its end under a cordon that is not ours to lift.
+                  type: boolean
                 timeline:
                   items:
                     properties:

@@ -32,11 +32,13 @@ _JUST_NOW = timedelta(seconds=5)
 def shadow(turn: Turn, plan: Plan) -> Hold | None:
     if turn.policy.enforcing:
         return None
-    return Hold(
-        Phase.WATCHING,
-        HeldBy.SHADOW,
-        f"Shadow mode: the plan is {describe(turn, plan)}, with consent {plan.consent} ({plan.because}).",
-    )
+    reason = f"Shadow mode: the plan is {describe(turn, plan)}, with consent {plan.consent} ({plan.because})."
+    if why := turn.policy.unmanaged:
+        reason = f"The node is no longer managed, because {why}. The plan was {describe(turn, plan)}."
+    if not turn.node.isolated:
+        return Hold(Phase.WATCHING, HeldBy.SHADOW, reason)
+    way_out = f"It stays cordoned until that changes. {turn.command('cancel', '--lift-cordon')} returns it as it is."
+    return Hold(Phase.NEEDS_ATTENTION, HeldBy.SHADOW, f"{reason} {way_out}")
 
 
 def forbidden(turn: Turn, plan: Plan) -> Hold | None:

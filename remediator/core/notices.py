@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from remediator.core.cluster import Node
 from remediator.core.fleet import FleetControl, Trip
+from remediator.core.node_condition import RECORD_DELETED, how_to_return, left_cordoned
 from remediator.core.record import Evidence, HeldBy, Outcome, Phase, Repair, RepairStatus
 from remediator.core.text import listed, short_hash
 from remediator.core.values import format_duration, format_time
@@ -69,7 +71,7 @@ def stalled_gpus(status: RepairStatus) -> int:
     return sum(jobs.values())
 
 
-def news(repairs: Iterable[Repair], fleet: FleetControl, now: datetime) -> News:
+def news(repairs: Iterable[Repair], fleet: FleetControl, now: datetime, nodes: Iterable[Node] = ()) -> News:
     trips = {
         short_hash(f"{trip.scope} {trip.name} {trip.cause} {trip.opened_at.timestamp()}"): trip
         for trip in fleet.status.trips
@@ -77,8 +79,10 @@ def news(repairs: Iterable[Repair], fleet: FleetControl, now: datetime) -> News:
     recent = {short_hash(repair.name): repair for repair in repairs if (repair.status.ended_at or now) > now - NEWS_FOR}
     notices = [_of_trip(subject, trip) for subject, trip in trips.items()]
     notices += [notice for subject, repair in recent.items() for notice in _of_repair(subject, repair)]
+    orphans = [notice for node in nodes for notice in _of_node(node)]
+    notices += orphans
     notices.sort(key=lambda notice: (_RANKS[notice.kind], notice.at, notice.id))
-    return News(tuple(notices), frozenset(trips.keys() | recent.keys()))
+    return News(tuple(notices), frozenset({*trips, *recent, *(it.id.partition("-")[0] for it in orphans)}))
 
 
 def evidence_line(status: RepairStatus) -> str:
@@ -99,6 +103,17 @@ def _of_trip(subject: str, trip: Trip) -> Notice:
     )
 
 
+def _of_node(node: Node) -> Iterator[Notice]:
+    """A deleted record cannot speak for its node, so the Node's condition does."""
+    if (left := left_cordoned(node)) and left.reason == RECORD_DELETED:
+        key, title = (
+            f"{short_hash(f'{node.uid} {left.since} {left.message}')}-deleted",
+            f"{node.name} is still cordoned",
+        )
+        at = left.since or node.created
+        yield Notice(key, Kind.NEEDS_ATTENTION, at, title, "Its record was deleted", left.message, node.name)
+
+
 def _of_repair(subject: str, repair: Repair) -> Iterator[Notice]:
     status, node = repair.status, repair.spec.node_name
 
@@ -107,7 +122,11 @@ def _of_repair(subject: str, repair: Repair) -> Iterator[Notice]:
         version = short_hash(" ".join(map(str, (repair.uid, kind, *what_makes_it_new))))
         return Notice(f"{subject}-{version}", kind, at, title, evidence_line(status), detail, node, repair.name)
 
-    if status.phase is Phase.SUCCEEDED:
+    if status.left_cordoned:
+        yield notice(
+            Kind.NEEDS_ATTENTION, f"{node} is still cordoned", f"{status.reason} {how_to_return(node)}", "ended"
+        )
+    elif status.phase is Phase.SUCCEEDED:
         yield notice(Kind.REPAIRED, f"{node} is repaired", _cure(status))
     elif status.phase.ended:
         return

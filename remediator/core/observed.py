@@ -30,6 +30,7 @@ class Peers:
 
     replicas: int | None = None
     gang_gpus: int | None = None
+    unknown: bool = False  # the look-up failed
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,6 +64,8 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
         consent, because = _consent(wishes, action, policy)
         if consent is Consent.AUTO and action in _LOSES_THE_MACHINE and ran and ran[-1].inconclusive:
             consent, because = Consent.APPROVE, f"the failed {ran[-1].action} says nothing about the machine"
+        if consent is Consent.AUTO and action in _LOSES_THE_MACHINE and _lacks_a_reboot(wishes, node, policy):
+            consent, because = Consent.APPROVE, "a reboot might be enough, but this node cannot be rebooted"
     return _plan(_next(history), action, evidence, policy).but(consent=consent, because=because, skipped=skipped)
 
 
@@ -160,6 +162,12 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
         return _Wish(item, remedy, ActionName.NOTIFY, tuple(skipped))
     # With no rung to try, the work still has to leave the broken node.
     return _Wish(item, remedy, None if tried else ActionName.QUARANTINE, tuple(skipped))
+
+
+def _lacks_a_reboot(wishes: Sequence[_Wish], node: Node, policy: Policy) -> bool:
+    ladders = [wish.remedy.ladder for wish in wishes if wish.action in _LOSES_THE_MACHINE]
+    cannot = unsupported(ActionName.REBOOT, node, (), policy) is not None
+    return cannot and all(ActionName.REBOOT in ladder for ladder in ladders)
 
 
 def _counts(attempt: Attempt) -> bool:

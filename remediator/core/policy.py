@@ -94,6 +94,7 @@ class DrainSettings(Settings):
     empty_dir: Literal["evict", "ask"] = "evict"
     unmanaged: Literal["evict", "ask"] = "ask"
     dead_pods_past_budget: Literal["never", "approve", "auto"] = "approve"
+    keep_waiting_nodes: bool = True
     unreachable: UnreachableSettings = UnreachableSettings()
 
 
@@ -191,6 +192,7 @@ class Policy:
     pool: str | None = None
     detectors: DetectorSettings = field(default_factory=DetectorSettings)
     rack_label: str = RACK_LABEL
+    unmanaged: str | None = None  # why, if the node is not a managed one; its mode is then shadow
 
     def heeded(self, fault: str) -> Remedy | None:
         """The remedy of a fault that is worth a record."""

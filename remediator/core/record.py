@@ -87,7 +87,7 @@ class Permission(StrEnum):
     OUTSIDE_WINDOW = "outside-window"
     EVICT_UNMANAGED = "evict-unmanaged"
     DELETE_LOCAL_DATA = "delete-local-data"
-    LEAVE_PODS = "leave-pods"  # go on although an unreachable node's pods have not confirmed that they stopped
+    LEAVE_PODS = "leave-pods"  # go on although pods have not confirmed that they stopped, or come straight back
     DELETE_DEAD_PODS = "delete-dead-pods"  # past their disruption budget
 
 
@@ -410,6 +410,14 @@ class OthersWork(Stored):
     ended_at: datetime | None = None
 
 
+class Eviction(Stored):
+    """Of a pod that the cordon does not keep off the node, so that its replacement is known for one."""
+
+    uid: str
+    owner: str
+    at: datetime
+
+
 class Closing(Stored):
     """How the repair will end, once its Job is harmless and its marks are gone."""
 
@@ -450,6 +458,9 @@ class RepairStatus(Stored):
     critical_since: datetime | None = Field(None, description="Since when one critical fault or another has stood.")
     blind_since: datetime | None = Field(None, description="Since when the cordoned node has waited for lack of data.")
     others: OthersWork | None = None
+    evictions: tuple[Eviction, ...] = ()
+    overstaying: tuple[str, ...] = Field((), description="The UIDs of the pods that a person was asked to leave.")
+    drained_at: datetime | None = Field(None, description="Since when only attached volumes are waited for.")
     stuck: str | None = None
     closing: Closing | None = None
     annotated_pods: bool = False
@@ -463,6 +474,7 @@ class RepairStatus(Stored):
     cordoned_at: datetime | None = None
     parked_at: datetime | None = Field(None, description="Since when the node has been drained and waiting for RMA.")
     ended_at: datetime | None = None
+    left_cordoned: bool = Field(False, description="It came to its end under a cordon that is not ours to lift.")
     timeline: tuple[Entry, ...] = ()
 
     @property

@@ -102,9 +102,11 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
     tell(turn)
     if routine and (draft := drafted(earlier, turn.status, turn.effects, now)).due:
         turn.passed(draft.due)
+    # A node that we have cordoned is never left without a message, whatever its mode has become.
+    announces = policy.enforcing or turn.status.cordoned_at is not None
     return Result(
         turn.status,
-        tuple(effect for effect in turn.effects if policy.enforcing or not isinstance(effect, Announce)),
+        tuple(effect for effect in turn.effects if announces or not isinstance(effect, Announce)),
         turn.wake_at,
         frozenset(turn.questions),
         turn.wants_pods,
@@ -203,8 +205,9 @@ def _close(turn: Turn, closing: Closing) -> Hold:
         spend(turn, events, at, watched_since=watched_since)
     if any(item.action.takes_node_out and item.outcome is not Outcome.WITHDRAWN for item in turn.status.attempts):
         turn.set(last_disrupted_at=turn.now)
-    theirs = validation is not None and turn.node.unschedulable
-    turn.set(closing=None, validation=None, ended_at=turn.now)
+    back = closing.phase is Phase.SUCCEEDED or (closing.phase is Phase.DISMISSED and turn.status.cordoned_at)
+    theirs = bool(validation or back) and turn.node.unschedulable
+    turn.set(closing=None, validation=None, ended_at=turn.now, left_cordoned=theirs)
     return Hold(closing.phase, None, closing.reason + (" Someone else's cordon stays." if theirs else ""))
 
 

@@ -57,5 +57,5 @@ def test_a_fault_that_we_were_never_to_act_on_does_not_keep_a_repaired_node_out(
     machine = world.fleet[0]
     world.inject(machine, "fan", gpu=None, cured_by=None)
     world.inject(machine, "xid-79")
-    world.reach(machine, Phase.SUCCEEDED)
-    assert not machine.cordoned
+    world.run("15m")
+    assert (machine.actions, machine.cordoned) == (["reboot"], False)

@@ -8,8 +8,9 @@ from typing import Literal
 from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Kube, NotFound
 from remediator.controller import objects
-from remediator.controller.checks.store import CHECKS, check_from, check_object
+from remediator.controller.checks.store import CHECKS, check_object
 from remediator.controller.orders import Refused
+from remediator.controller.records import check_from
 from remediator.core.check_results import CheckName
 from remediator.core.checks.record import CheckSpec, NodeCheck, Purpose, Target, check_name
 from remediator.core.fleet import Order

@@ -15,6 +15,7 @@ from remediator.controller.checks.store import CHECKS
 from remediator.controller.intake import Intake
 from remediator.controller.metrics import PASS_ERRORS
 from remediator.controller.pods import Pods
+from remediator.controller.records import UnreadableCheck
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
 from remediator.core.breaker import onsets
@@ -67,6 +68,8 @@ class CheckReconciler:
         if name not in store.open:
             self._forget(name)
         if check is None or fleet is None or state.problem or not (store.records.synced and store.jobs.synced):
+            return None
+        if isinstance(check, UnreadableCheck):
             return None
         notes = self._notes.setdefault(name, _Notes()) if name in store.open else _Notes()
         seen, version = self._observe(check, notes, fleet), store.records.version(name)
@@ -191,6 +194,7 @@ class CheckReconciler:
             gpus=baseline.gpus if baseline else None,
             only=check.spec.gpus if run.reach is Reach.SOME else (),
             yielding=run.reach is Reach.SPARE,
+            managed=self._state.policies.config.nodes.selector,
         )
         for manifest in manifests:
             if manifest["metadata"]["name"] not in seen.jobs:

@@ -7,6 +7,7 @@ from statistics import median
 from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, Kube
 from remediator.controller import objects
+from remediator.controller.records import check_from
 from remediator.core.checks.memory import FEWEST_PEERS, hardware_of
 from remediator.core.checks.record import CHECK_LABEL, HOLDER_PREFIX, CheckSpec, Memory, NodeCheck
 from remediator.core.cluster import Job, Node
@@ -111,12 +112,6 @@ class CheckStore:
             self._jobs_by_check[new.repair].add(f"{objects.JOBS_NAMESPACE}/{new.name}")
         for job in filter(None, [new or old]):
             self.wake(job.repair)
-
-
-def check_from(raw: Json) -> NodeCheck:
-    metadata = raw["metadata"]
-    identity = {"name": metadata["name"], "uid": metadata["uid"], "created": metadata["creationTimestamp"]}
-    return NodeCheck.model_validate({**identity, "spec": raw["spec"], "status": raw.get("status") or {}})
 
 
 def check_object(name: str, spec: CheckSpec) -> Json:

@@ -10,7 +10,7 @@ from remediator.core.checks.memory import changes, labelled_versions
 from remediator.core.checks.obstacles import hands_off, not_up, taken
 from remediator.core.checks.record import CheckPhase, Purpose
 from remediator.core.checks.turn import A_MOMENT, Pass, Site, Wait
-from remediator.core.cluster import HOLD_LABEL, NO_SCALE_DOWN_ANNOTATION, STATE_LABEL
+from remediator.core.cluster import HOLD_LABEL, KEEP_NODE, STATE_LABEL
 from remediator.core.effects import ChangeNode
 from remediator.core.marks import Marks, marked
 from remediator.core.record import HeldBy, Repair
@@ -106,11 +106,13 @@ def mark(turn: Pass) -> None:
     if ending is None:
         stuck = turn.status.phase is CheckPhase.NEEDS_ATTENTION
         labels = {STATE_LABEL: "needs-attention" if stuck else "burning-in"}
-        wanted = Marks(True, recordon_in=turn.recordon, labels=labels, annotations={NO_SCALE_DOWN_ANNOTATION: "true"})
+        wanted = Marks(True, recordon_in=turn.recordon, labels=labels, annotations=KEEP_NODE)
         after = node if hands_off(site) and not turn.recordon else marked(node, turn.check.holder, wanted)
     elif ending.keep_cordon and site.repair and node.ledger and node.unschedulable:
         unused = replace(node, ledger=node.ledger.model_copy(update={"recordoned_in": 0}))
-        after = marked(unused, site.repair.name, Marks(cordon=True, labels={STATE_LABEL: "cordoned"}))
+        after = marked(
+            unused, site.repair.name, Marks(cordon=True, labels={STATE_LABEL: "cordoned"}, annotations=KEEP_NODE)
+        )
     else:
         after = marked(node, turn.check.holder, Marks(hand_over=ending.keep_cordon))
     if after != node:

@@ -18,7 +18,7 @@ from remediator.core.checks.record import (
 )
 from remediator.core.checks.remedies import fault_of
 from remediator.core.checks.settings import CheckSettings
-from remediator.core.cluster import Job, Node, Pod
+from remediator.core.cluster import JOBS_NAMESPACE, Job, Node, Pod
 from remediator.core.effects import Announce, ChangeNode
 from remediator.core.fleet import FleetControl
 from remediator.core.observed import Denial
@@ -160,4 +160,5 @@ def counting(failures: Iterable[CheckResult], consent: ConsentSettings) -> tuple
 def gpu_work(pods: tuple[Pod, ...], besides: str | None = None) -> list[Pod]:
     """The pods that hold GPUs, but for those of the check with this name."""
     busy = (pod for pod in pods if pod.gpus and not pod.finished)
-    return [pod for pod in busy if besides is None or pod.labels.get(CHECK_LABEL) != besides]
+    own = (JOBS_NAMESPACE, besides)
+    return [pod for pod in busy if besides is None or (pod.namespace, pod.labels.get(CHECK_LABEL)) != own]

@@ -29,12 +29,21 @@ class Policies:
 
     def manages(self, node: Node) -> bool:
         if self.config.nodes.selector:
-            return self.config.nodes.selector.matches(node.labels)
+            # An unreadable ledger hides which labels we changed, and its node must keep its slot.
+            unknown = node.ledger is not None and node.ledger.unreadable
+            return unknown or self.config.nodes.selector.matches(node.own_labels)
         has_gpus = any(node.capacity.values()) or node.ledger is not None
         return has_gpus or node.labels.get("nvidia.com/gpu.present") == "true"
 
+    def why_unmanaged(self, node: Node) -> str | None:
+        if self.manages(node):
+            return None
+        if selection := self.config.nodes.selector:
+            return f"it does not match nodes.selector ({selection})"
+        return "it does not have GPUs or nvidia.com/gpu.present=true"
+
     def pool_of(self, node: Node) -> str | None:
-        return next((pool.name for pool in self.config.pools if pool.selector.matches(node.labels)), None)
+        return next((pool.name for pool in self.config.pools if pool.selector.matches(node.own_labels)), None)
 
     def settings_of(self, pool: str | None) -> PoolPolicy:
         return self._pools[pool] if pool else self._default
@@ -44,11 +53,17 @@ class Policies:
         settings = self.settings_of(pool)
         if node and not self.manages(node):
             settings = settings.model_copy(update={"mode": "shadow"})
-        remedy = partial(self.remedy, node_labels=node.labels if node else {}, pool=pool)
+        remedy = partial(self.remedy, node_labels=node.own_labels if node else {}, pool=pool)
         routes = tuple(provider.route for provider in self.config.providers if node and provider.serves(node))
         actions = actions_for(settings.reset, routes)
         return Policy(
-            settings, remedy, actions, self.config.evidence, pool, self.config.detectors, self.config.nodes.rack_label
+            settings,
+            remedy,
+            actions,
+            self.config.evidence,
+            pool,
+            self.config.detectors,
+            self.config.nodes.rack_label,
         )
 
     def remedy(self, fault: str, node_labels: Mapping[str, str] = {}, pool: str | None = None) -> Remedy | None:

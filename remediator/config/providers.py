@@ -117,7 +117,7 @@ class ProviderSettings(Settings):
 
     def serves(self, node: Node) -> bool:
         """A node's own marks only choose among providers. Each checks with its own records that it has the machine."""
-        if self.selector and not self.selector.matches(node.labels):
+        if self.selector and not self.selector.matches(node.own_labels):
             return False
         if self.redfish:
             return self.redfish.url is not None or node.name in self.redfish.urls

@@ -77,7 +77,7 @@ class Detector(Settings):
 
     def signal(self, node: Node, now: datetime) -> Signal | None:
         if self.label:
-            return Signal(self.fault, f"the label {self.label}") if self.label.matches(node.labels) else None
+            return Signal(self.fault, f"the label {self.label}") if self.label.matches(node.own_labels) else None
         if self.taint:
             return Signal(self.fault, f"the taint {self.taint}") if node.has_taint(self.taint) else None
         wanted = self.condition

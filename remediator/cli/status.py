@@ -28,7 +28,7 @@ def status(
     check: Annotated[
         bool,
         typer.Option(
-            "--check", help="Exit 4 if a repair waits for a person, the breaker is open or no controller runs."
+            "--check", help="Exit 4 if anything waits for a person, the breaker is open or no controller can act."
         ),
     ] = False,
     output: Output = Format.TEXT,
@@ -50,7 +50,8 @@ def status(
         return
     picture = on_cluster(kubeconfig, context, reading.whole_fleet)
     show(output, *view(picture))
-    if check and ((summary := picture.summary()).waiting_on_people or summary.breaker.trips or summary.problems):
+    summary = picture.summary()
+    if check and (summary.waiting_on_people or summary.breaker.trips or summary.problems or summary.warnings):
         raise typer.Exit(NEEDS_A_PERSON)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import structlog
 import tenacity
 
-from remediator.clients.kubernetes import Expired, Json, KubeError
+from remediator.clients.kubernetes import Expired, Json, KubeError, Unavailable
 from remediator.core.values import Selector
 
 T = TypeVar("T")
@@ -57,6 +57,8 @@ class Cache(Generic[T]):
     ) -> None:
         self.items: dict[str, T] = {}
         self.problem: str | None = None
+        self.refused = False  # The problem is the server's definite answer: no such kind, or no right to it.
+        self.unreadable: set[str] = set()  # These exist, and `items` has no value for them, or an old one.
         self._kube = kube
         self._path = path
         self._slim = slim
@@ -108,12 +110,12 @@ class Cache(Generic[T]):
             self._synced.clear()
             if str(error) != self.problem and not isinstance(error, Expired):
                 log.warning("cannot watch", path=self._path, cause=str(error))
-            self.problem = str(error)
+            self.problem, self.refused = str(error), not isinstance(error, Unavailable)
             if listed_at is None or time.monotonic() - listed_at < LONGEST_BACKOFF_SECONDS:
                 raise
 
     async def _list(self) -> None:
-        self._unconfirmed = set(self._versions)
+        self._unconfirmed = self._versions.keys() | self.unreadable
         async for page in self._kube.pages(self._path, *self._selectors, cached=self._may_lag()):
             position = version_of(page)
             for raw in page.pop("items", None) or ():
@@ -127,7 +129,7 @@ class Cache(Generic[T]):
         began = time.monotonic()
         async with self._kube.watch(self._path, str(self._position), *self._selectors) as events:
             if not self.synced:
-                self.problem = None
+                self.problem, self.refused = None, False
                 self._synced.set()
                 if self._on_sync:
                     self._call(self._on_sync)
@@ -158,12 +160,15 @@ class Cache(Generic[T]):
         except Exception:
             # The old value keeps its old version, so a conditional write that relies on it fails.
             log.exception("cannot read an object", path=self._path, key=key)
+            self.unreadable.add(key)
             return
+        self.unreadable.discard(key)
         self._versions[key] = version
         self._set(key, value)
 
     def _drop(self, key: str) -> None:
         self._versions.pop(key, None)
+        self.unreadable.discard(key)
         self._set(key, None)
 
     def _set(self, key: str, new: T | None) -> None:

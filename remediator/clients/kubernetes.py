@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -79,6 +79,8 @@ class Kube:
         self._opening = asyncio.Semaphore(CONCURRENT_REQUESTS)  # A thousand TLS handshakes at once stall the loop.
         self.requests_per_second: float | None = None  # `unqueued` requests are never held back
         self._next_turn = 0.0
+        # Hears each request's method and path, and its error if it had one.
+        self.listener: Callable[[str, str, KubeError | None], None] = lambda *_: None
 
     @property
     def access(self) -> Access:
@@ -165,9 +167,10 @@ class Kube:
             "timeoutSeconds": str(seconds),
         }
         await self._wait_for_turn()
-        with self._transport_errors():
+        with self._reported("WATCH", path), self._transport_errors():
             async with asyncio.timeout(REQUEST_SECONDS), self._opening:
                 reply = await self._send(self._unlimited, "GET", path, params, None, seconds + WATCH_GRACE_SECONDS)
+        with self._transport_errors():
             async with reply:
                 yield _events(reply.content)
 
@@ -181,7 +184,7 @@ class Kube:
         self, method: str, path: str, params: Mapping[str, str] | None = None, body: Json | None = None
     ) -> Json:
         await self._wait_for_turn()
-        with self._transport_errors():
+        with self._reported(method, path), self._transport_errors():
             async with await self._send(self._queued, method, path, params, body, REQUEST_SECONDS) as reply:
                 return _decode(await reply.read())
 
@@ -232,6 +235,15 @@ class Kube:
             if self._credentials.access != access:
                 return await self._send(session, method, path, params, body, seconds, may_refresh=False)
         raise error
+
+    @contextmanager
+    def _reported(self, method: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except KubeError as error:
+            self.listener(method, path, error)
+            raise
+        self.listener(method, path, None)
 
     @contextmanager
     def _transport_errors(self) -> Iterator[None]:

@@ -3,14 +3,18 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import structlog
 
 from remediator.clients.kubernetes import Conflict, Json, Kube, KubeError, NotFound
+from remediator.core.cluster import DOMAIN
 
 RELEASE_SECONDS = 2
+# What keeps the holder from acting. The Lease may be all that it can still write.
+TROUBLE_ANNOTATION = f"{DOMAIN}/cannot-act"
 
 log = structlog.get_logger()
 
@@ -32,6 +36,7 @@ class Lease:
             raise ValueError("a lease needs retry < renew_deadline < duration")
         self.namespace = namespace
         self.problem: str | None = None
+        self.trouble: Callable[[], str] = str
         self._kube = kube.unqueued()
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._path = f"{self._collection}/{name}"
@@ -100,6 +105,10 @@ class Lease:
                 return
         sent = time.monotonic()
         if lease:
+            annotations = lease["metadata"].setdefault("annotations", {})
+            annotations.pop(TROUBLE_ANNOTATION, None)
+            if trouble := self.trouble():
+                annotations[TROUBLE_ANNOTATION] = trouble
             lease = await self._kube.replace(self._path, {**lease, "spec": self._claim()})
         else:
             lease = await self._kube.create(self._collection, {"metadata": {"name": self._name}, "spec": self._claim()})

@@ -131,7 +131,7 @@ class Admission:
     ) -> tuple[dict[str, Grant], dict[str, Denial | None]]:
         state, control, now = self._state, self._state.fleet, objects.now()
         if control is None:
-            raise KubeError(state.fleets.problem or "the FleetControl has not been read yet")
+            raise KubeError(state.fleets.problem or "the FleetControl cannot be read")
         version = state.fleets.version(FLEET_NAME)
         admission = admit(claims, self._fleet(control, view, now), state.policies.fleet, now, loans)
         if version is None:

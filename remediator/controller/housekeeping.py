@@ -11,11 +11,10 @@ from remediator.config.model import RetentionSettings
 from remediator.controller import objects
 from remediator.controller.admission import Admission
 from remediator.controller.intake import Intake
+from remediator.controller.orphans import Orphans
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
-from remediator.core.effects import Announce, ChangeNode
 from remediator.core.findings import missed
-from remediator.core.marks import Marks, marked
 from remediator.core.record import Phase, Repair
 
 _DELETIONS_PER_ROUND = 200
@@ -28,8 +27,10 @@ class Housekeeping:
         self._state, self._writer, self._intake, self._admission = state, writer, intake, admission
 
     async def run(self) -> None:
+        orphans = Orphans(self._state, self._writer)
         while True:
-            for chore in (self._release_orphans, self._sweep, self._collect):
+            await orphans.look_after()
+            for chore in (self._sweep, self._collect):
                 try:
                     if self._state.problem is None:
                         await chore()
@@ -49,23 +50,6 @@ class Housekeeping:
             policy = state.policies.for_node(member.node)
             if findings := missed(member.node, sightings, last.spent if last else (), policy, objects.now()):
                 await self._intake.record(member.node, findings)
-
-    async def _release_orphans(self) -> None:
-        """Deleting a record stops its repair. Nobody has validated the node, so the cordon stays, as a person's."""
-        state = self._state
-        for node in list(state.nodes.items.values()):
-            if node.ledger is None or node.ledger.repair in state.open or state.checks.may_hold(node.ledger.repair):
-                continue
-            await state.refresh(state.repairs, objects.REPAIRS, node.ledger.repair)
-            if node.ledger.repair in state.open or state.nodes.items.get(node.name) != node:
-                continue
-            change = ChangeNode(node, marked(node, node.ledger.repair, Marks(hand_over=True)))
-            state.nodes.absorb(await self._writer.change_node(change, state.nodes.version(node.name)))
-            message = f"The record {node.ledger.repair} is gone, so its changes were undone."
-            if node.unschedulable:
-                message += f" The cordon stays, and is now yours: `kubectl uncordon {node.name}` lifts it."
-            log.warning(message, node=node.name)
-            await self._writer.announce(Announce("Orphaned", message, warning=True), node)
 
     async def _collect(self) -> None:
         state = self._state

@@ -40,7 +40,7 @@ async def lead_when_elected(state: State, intake: Intake, lease: Lease) -> None:
 
 
 async def _lead(state: State, intake: Intake, lease: Lease) -> None:
-    queue, writer = WorkQueue(), Writer(state.kube, lambda: lease.held)
+    queue, writer = WorkQueue(), Writer(state.kube, lambda: lease.held and not state.other_installation)
     admission = Admission(state, writer, queue.add)
 
     def on_view(view: View) -> None:
@@ -51,6 +51,8 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
     state.subscribe(queue.add, admission.poke, feed.hurry)
     try:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Housekeeping(state, writer, intake, admission).run())
+            await state.repairs.wait_synced()
             pods = Pods(state, tasks)
             reconciler = Reconciler(state, writer, intake, feed, admission, pods, Calls(state, writer, tasks))
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
@@ -58,7 +60,7 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
             loops.append(Contracts(state, writer, intake).run())
             loops.append(run_checks(state, writer, intake, feed, admission, pods))
             loops.append(report(state, pods, reconciler.drafts, lease))
-            for loop in (feed.run(), admission.run(), Housekeeping(state, writer, intake, admission).run(), *loops):
+            for loop in (feed.run(), admission.run(), *loops):
                 tasks.create_task(loop)
     finally:
         state.unsubscribe()

@@ -13,10 +13,12 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from remediator.controller.objects import now
+from remediator.controller.records import UnreadableCheck, UnreadableFleet, UnreadableRepair
 from remediator.controller.state import State
 from remediator.core.cluster import Node
 from remediator.core.faults import ActionName
 from remediator.core.fleet import FleetControl
+from remediator.core.node_condition import left_cordoned
 from remediator.core.notices import is_stuck, stalled_gpus
 from remediator.core.record import HeldBy, Outcome, Phase, Repair, RepairStatus
 
@@ -119,6 +121,11 @@ class FleetGauge:
 
 
 FLEET_GAUGES = {
+    "cannot_act": FleetGauge(
+        "1 for each thing that keeps the leader from acting, or a second installation from leading.", ("cause",)
+    ),
+    "unreadable": FleetGauge("1 for each open record, Node or Job that cannot be read.", ("kind", "name")),
+    "left_cordoned": FleetGauge("1 for each node that is still cordoned after its repair is over.", ("repair_node",)),
     "repairs": FleetGauge("Open repairs.", ("phase",)),
     "repairs_held": FleetGauge("Open repairs, by what holds them.", ("by",)),
     "repair_info": FleetGauge("1 for each open repair.", ("repair_node", "phase", "faults", "action", "held_by")),
@@ -155,6 +162,9 @@ class FleetCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         state, fleet = self._state, self._state.fleet
         last, self._scraped_at = self._scraped_at, None
+        if self._leading() or state.other_installation:
+            yield FLEET_GAUGES["cannot_act"].family("cannot_act", {(cause,): 1 for cause in state.cannot_act})
+            yield FLEET_GAUGES["unreadable"].family("unreadable", dict.fromkeys(_unreadable(state), 1))
         if not self._leading() or state.problem or fleet is None:
             return
         repairs, self._scraped_at = list(state.open.values()), time.monotonic()
@@ -163,6 +173,16 @@ class FleetCollector(Collector):
         if last is not None:
             out = sum(_gpu_count(member.node) for member in state.members.values() if member.node.isolated)
             OUT_OF_SERVICE.inc(out * min(self._scraped_at - last, _LONGEST_SCRAPE_GAP_SECONDS))
+
+
+def _unreadable(state: State) -> Iterator[tuple[str, str]]:
+    yield from (("NodeRepair", name) for name, it in state.open.items() if isinstance(it, UnreadableRepair))
+    yield from (("NodeCheck", name) for name, it in state.checks.open.items() if isinstance(it, UnreadableCheck))
+    yield from (("FleetControl", name) for name, it in state.fleets.items.items() if isinstance(it, UnreadableFleet))
+    yield from (("Node", name) for name, it in state.nodes.items.items() if it.ledger and it.ledger.unreadable)
+    caches = {"NodeRepair": state.repairs.unreadable, "NodeCheck": state.checks.records.unreadable}
+    caches |= {"Node": state.nodes.unreadable, "Job": state.jobs.unreadable | state.checks.jobs.unreadable}
+    yield from ((kind, name) for kind, names in caches.items() for name in names)
 
 
 def _of_repairs(repairs: list[Repair]) -> Readings:
@@ -207,6 +227,7 @@ def _of_nodes(state: State) -> Readings:
         count = _gpu_count(node)
         gpus[pool or "", modes[pool]] += count
         out[(pool or "",)] += count * node.isolated
+    yield "left_cordoned", {(name,): 1 for name, node in state.nodes.items.items() if left_cordoned(node)}
     yield "managed_nodes", len(state.members)
     yield "managed_gpus", gpus
     yield "gpus_out_of_service", out

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from remediator.clients.kubernetes import Conflict, Invalid, Json, Kube, NotFound
-from remediator.controller import objects
+from remediator.controller import objects, records
 from remediator.core.cluster import DOMAIN, HOLD_LABEL, Node
 from remediator.core.fleet import FLEET_NAME, FleetControl, Order
 from remediator.core.people import refusal_of
@@ -58,8 +58,8 @@ def story_order(repair: Repair) -> tuple[bool, datetime, int]:
 async def repairs_where(kube: Kube, fields: str | None) -> list[Repair]:
     """Before Kubernetes 1.31 custom resources have no field selectors, so the caller must also filter."""
     with suppress(Invalid):
-        return [objects.repair_from(raw) async for raw in kube.list(objects.REPAIRS, field_selector=fields)]
-    return [objects.repair_from(raw) async for raw in kube.list(objects.REPAIRS)]
+        return [records.repair_from(raw) async for raw in kube.list(objects.REPAIRS, field_selector=fields)]
+    return [records.repair_from(raw) async for raw in kube.list(objects.REPAIRS)]
 
 
 async def node_and_hold(kube: Kube, node_name: str) -> tuple[Node | None, Order | None]:
@@ -121,8 +121,8 @@ async def request(kube: Kube, node: Node, known: Iterable[Repair], decision: Dec
             except NotFound:
                 name = derived_name(node.name, node.uid, number)
                 record = objects.new_object("NodeRepair", name, spec)
-                return objects.repair_from(await kube.create(objects.REPAIRS, record))
-            if not objects.repair_from(raw).status.phase.ended:
+                return records.repair_from(await kube.create(objects.REPAIRS, record))
+            if not records.repair_from(raw).status.phase.ended:
                 return await _append(kube, raw, decision)
             number += 1
             name = derived_name(node.name, node.uid, number)
@@ -147,7 +147,7 @@ async def answer_to(kube: Kube, decided: Repair, patience: float) -> Repair | No
     with suppress(TimeoutError):
         async with asyncio.timeout(patience):
             while True:
-                repair = objects.repair_from(await kube.get(f"{objects.REPAIRS}/{decided.name}"))
+                repair = records.repair_from(await kube.get(f"{objects.REPAIRS}/{decided.name}"))
                 if repair.status.decisions_seen >= len(decided.spec.decisions):
                     # The old reason can stand for a moment longer, while the evidence is read again.
                     if repair.status.reason != decided.status.reason or not decided.status.waits_on_person:
@@ -159,7 +159,7 @@ async def answer_to(kube: Kube, decided: Repair, patience: float) -> Repair | No
 
 async def fleet_control(kube: Kube) -> FleetControl:
     try:
-        return objects.fleet_from(await kube.get(f"{objects.FLEETS}/{FLEET_NAME}"))
+        return records.fleet_from(await kube.get(f"{objects.FLEETS}/{FLEET_NAME}"))
     except NotFound:
         return FleetControl()
 
@@ -179,20 +179,22 @@ def _hold_value(order: Order) -> str:
 
 
 async def _append(kube: Kube, raw: Json, decision: Decision) -> Repair:
-    repair = objects.repair_from(raw)
+    repair = records.repair_from(raw)
     _check(repair, decision)
     # The earlier ones go back exactly as they were stored, or the admission policy would see an edit.
     patch = {
         "metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]},
         "spec": {"decisions": [*raw["spec"].get("decisions", ()), decision.to_json()]},
     }
-    return objects.repair_from(await kube.patch(f"{objects.REPAIRS}/{repair.name}", patch))
+    return records.repair_from(await kube.patch(f"{objects.REPAIRS}/{repair.name}", patch))
 
 
 def _check(repair: Repair, decision: Decision) -> None:
     status, stopping = repair.status, decision.verb in ("reject", "cancel")
     if status.phase.ended:
         raise Refused(f"{repair.name} has ended: {status.reason}")
+    if isinstance(repair, records.UnreadableRepair):
+        raise Refused(status.reason)
     if refusal := refusal_of(decision, status.plan, status.phase):
         raise Refused(f"{refusal}. {status.reason}")
     # The last places are kept free, so that a repair can always be stopped.

@@ -15,6 +15,7 @@ from remediator.controller.checks.starter import start_check
 from remediator.controller.feed import Feed, View
 from remediator.controller.intake import Intake
 from remediator.controller.pods import Pods
+from remediator.controller.records import UnreadableRepair
 from remediator.controller.state import State
 from remediator.controller.uploads import with_upload_url
 from remediator.controller.writer import Writer
@@ -32,6 +33,7 @@ from remediator.core.text import clip
 
 _RETRY_SECONDS = 2.0
 _AT_ONCE = 0.02
+_STEP = "work on a repair"
 
 log = structlog.get_logger()
 
@@ -57,19 +59,28 @@ class Reconciler:
 
     async def reconcile(self, name: str) -> float | None:
         """Returns the seconds until the next pass is due."""
-        if name not in self._state.open:
+        repair = self._state.open.get(name)
+        if repair is None or isinstance(repair, UnreadableRepair):
             self._replies.pop(name, None)
             self.drafts.pop(name, None)
-            for holder in (self._feed, self._admission, self._pods, self._calls):
+            for holder in (self._feed, self._pods, self._calls):
                 holder.forget(name)
+            if repair:
+                self._admission.ask(name, repair.status.request)
+            else:
+                self._admission.forget(name)
             return None
         try:
-            return await self._pass(name)
+            delay = await self._pass(name)
         except KubeError as error:
             log.warning("pass failed", repair=name, cause=str(error))
-        except Exception:
+        except Exception as error:
             # One repair that meets a bug must not stop the others.
             log.exception("pass crashed", repair=name)
+            self._state.obstacles.note(_STEP, name, error)
+        else:
+            self._state.obstacles.note(_STEP, name, None)
+            return delay
         metrics.PASS_ERRORS.inc()
         return _RETRY_SECONDS
 
@@ -83,6 +94,8 @@ class Reconciler:
         repair, view = state.open.get(name), self._admission.view
         if repair is None or view is None or state.problem or self._predecessor_is_open(repair):
             return None
+        if isinstance(repair, UnreadableRepair):
+            return _AT_ONCE
         observed = self._observe(repair, looked_up, view.as_of(objects.now()))
         version, node_version = state.repairs.version(name), state.nodes.version(repair.spec.node_name)
         policy = state.policies.for_node(observed.node or departing(repair))

@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 from remediator.clients.kubernetes import Conflict, Kube, NotFound, StrategicPatch
-from remediator.controller import objects
+from remediator.controller import objects, records
+from remediator.controller.checks.store import CHECKS
 from remediator.controller.orders import Refused
+from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import Node
 from remediator.core.effects import ChangeNode
 from remediator.core.marks import Marks, marked
@@ -25,6 +27,8 @@ async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | No
         node = after = objects.node_from(raw)
         if not has_traces(node):
             return None
+        if problem := records.ledger_problem(node):
+            raise Refused(problem)
         with suppress(Conflict):
             if node.ledger:
                 await _refuse_if_open(kube, node_name, node.ledger.repair)
@@ -37,10 +41,17 @@ async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | No
     raise Refused(f"{node_name} kept changing; try again")
 
 
-async def _refuse_if_open(kube: Kube, node_name: str, repair: str) -> None:
+async def _refuse_if_open(kube: Kube, node_name: str, holder: str) -> None:
+    name = holder.removeprefix(HOLDER_PREFIX)
     with suppress(NotFound):
-        if not objects.repair_from(await kube.get(f"{objects.REPAIRS}/{repair}")).status.phase.ended:
+        if name == holder:
+            what, resource = "repair", "noderepair"
+            ended = records.repair_from(await kube.get(f"{objects.REPAIRS}/{name}")).status.phase.ended
+        else:
+            what, resource = "burn-in", "nodecheck"
+            ended = records.check_from(await kube.get(f"{CHECKS}/{name}")).status.phase.ended
+        if not ended:
             raise Refused(
-                f"{node_name} has the open repair {repair}: cancel it or, if no controller runs any more, "
-                f"`kubectl delete noderepair {repair}` first"
+                f"{node_name} has the open {what} {name}: cancel it or, if no controller runs any more, "
+                f"`kubectl delete {resource} {name}` first"
             )

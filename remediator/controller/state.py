@@ -1,5 +1,6 @@
 """Every replica's watched copy of the Nodes, the repairs, the FleetControl and our Jobs."""
 
+import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -8,9 +9,11 @@ from typing import Any
 from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, Kube, NotFound
 from remediator.config.policies import Policies
-from remediator.controller import objects
+from remediator.controller import objects, records
 from remediator.controller.abridged import abridged
 from remediator.controller.checks.store import CheckStore
+from remediator.controller.obstacles import Obstacles
+from remediator.controller.roles import LEASE_NAME
 from remediator.controller.rush import Rush
 from remediator.core.breaker import Member
 from remediator.core.cluster import Job, Node
@@ -35,6 +38,12 @@ class State:
         # Told "node", "repair", "fleet" or "all", and the name, on every replica.
         self.listeners: list[Callable[[str, str], None]] = []
         self.rush = Rush()
+        self.obstacles = Obstacles()
+        kube.listener = self.obstacles.hear
+        # The namespace of an installation that has this cluster already. It is remembered if the FleetControl goes.
+        self.other_installation: str | None = None
+        self.displaced = asyncio.Event()
+        self._taken_over: str | None = None
         self._by_node, self._by_hardware = _Index(), _Index()
         self.unsubscribe()
 
@@ -42,7 +51,7 @@ class State:
             kube, objects.NODES, self._slim_node, self._node_changed, on_sync=self._wake_all
         )
         self.repairs = Cache(kube, objects.REPAIRS, _slim_repair, self._repair_changed, on_sync=self._wake_all)
-        self.fleets = Cache(kube, objects.FLEETS, objects.fleet_from, self._fleet_changed, on_sync=self._wake_all)
+        self.fleets = Cache(kube, objects.FLEETS, records.fleet_from, self._fleet_changed, on_sync=self._wake_all)
         self.jobs = Cache(kube, objects.JOBS, objects.job_from, self._job_changed, REPAIR_LABEL, on_sync=self._wake_all)
         self.checks = CheckStore(kube, self._checks_changed, self._wake_all)
         self.caches: list[Cache[Any]] = [self.nodes, self.repairs, self.fleets, self.jobs]
@@ -70,12 +79,33 @@ class State:
     @property
     def problem(self) -> str | None:
         """Why Nodes and repairs cannot be trusted just now."""
+        if other := self.other_installation:
+            return (
+                f"another installation, in the namespace {other}, has this cluster, so this one does not lead. "
+                f"Remove one of them. If that one is gone, run `kubectl -n {other} delete lease {LEASE_NAME}`"
+            )
         unsynced = [cache for cache in (self.nodes, self.repairs) if not cache.synced]
         return (unsynced[0].problem or "the caches are still filling") if unsynced else None
 
     @property
     def fleet(self) -> FleetControl | None:
-        return (self.fleets.items.get(FLEET_NAME) or FleetControl()) if self.fleets.synced else None
+        control = self.fleets.items.get(FLEET_NAME) or FleetControl()
+        damaged = isinstance(control, records.UnreadableFleet) and not control.status_is_whole
+        return control if self.fleets.synced and not damaged and FLEET_NAME not in self.fleets.unreadable else None
+
+    @property
+    def cannot_act(self) -> list[str]:
+        """Few and fixed words, since they become a label."""
+        if self.other_installation:
+            return [f"another installation runs in {self.other_installation}"]
+        causes = {f"it cannot {what}" for what, _ in self.obstacles.standing()}
+        return sorted(
+            causes | ({"it cannot read the FleetControl"} if self.fleets.synced and not self.fleet else set())
+        )
+
+    def take_over(self) -> None:
+        self._taken_over, self.other_installation = self.other_installation, None
+        self.displaced.clear()
 
     def history(self, node_name: str) -> list[Repair]:
         """The repairs of every node that has had this name, oldest first."""
@@ -167,6 +197,12 @@ class State:
             self._tell("node", repair.spec.node_name)
 
     def _fleet_changed(self, old: FleetControl | None, new: FleetControl | None) -> None:
+        if self.published and new is self.fleets.items.get(FLEET_NAME) and (last := new and new.status.published):
+            if last.namespace == self.published.namespace:
+                self._taken_over = None
+            elif last.namespace != self._taken_over:
+                self.other_installation = last.namespace
+                self.displaced.set()
         if old is None or new is None or old.spec != new.spec:
             self._wake_all()
         self._tell("fleet", FLEET_NAME)
@@ -213,5 +249,5 @@ class _Index:
 
 
 def _slim_repair(raw: Json) -> Repair:
-    repair = objects.repair_from(raw)
+    repair = records.repair_from(raw)
     return abridged(repair) if repair.status.phase.ended else repair

@@ -16,15 +16,21 @@ class SignalWatch:
     """
 
     def __init__(self) -> None:
-        self._seen_gone: set[tuple[str, Spent]] = set()
+        self._seen_gone: dict[str, set[tuple[str, Spent]]] = {}  # by the node's name
+
+    def forget(self, node_name: str) -> None:
+        self._seen_gone.pop(node_name, None)
 
     def findings(self, node: Node, spent: Sequence[Spent], policy: Policy, now: datetime) -> list[Finding]:
         signals = {signal.fault: signal for signal in policy.detectors.signals(node, now)}
         marks = [entry for entry in spent if entry.fault in policy.detectors.by_fault or not policy.enforcing]
-        self._seen_gone |= {(node.uid, entry) for entry in marks if entry.fault not in signals}
+        gone = self._seen_gone.pop(node.name, set()) & {(node.uid, entry) for entry in spent}
+        gone |= {(node.uid, entry) for entry in marks if entry.fault not in signals}
+        if gone:
+            self._seen_gone[node.name] = gone
         findings = []
         for fault, signal in signals.items():
-            anew = any(entry.fault == fault and (node.uid, entry) in self._seen_gone for entry in marks)
+            anew = any(entry.fault == fault and (node.uid, entry) in gone for entry in marks)
             raised = signal.since or (now if anew else None)
             if policy.heeded(fault) and not is_served(fault, raised, spent, enforcing=policy.enforcing):
                 findings.append(Finding(fault=fault, since=raised or now, received_at=now, source="detector"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from remediator.config.policies import Policies
+from remediator.controller.records import UnreadableRepair
 from remediator.core.breaker import applies
 from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import HOLD_LABEL, Node
@@ -54,10 +55,9 @@ def guidance(picture: Picture, node: Node | None, repair: Repair | None) -> Guid
 
 def _notes(picture: Picture, node: Node, repair: Repair | None) -> Iterator[str]:
     policies, control = picture.policies, picture.control
-    if policies and node.name not in picture.members:
-        selection = policies.config.nodes.selector
-        why = f"match nodes.selector ({selection})" if selection else "have GPUs or nvidia.com/gpu.present=true"
-        yield f"The node is not managed, because it does not {why}. Its alerts are dropped."
+    yield from picture.warnings_about(node)
+    if why := policies and policies.why_unmanaged(node):
+        yield f"The node is not managed, because {why}. Its alerts are dropped."
         return
     if policies and repair is None:
         yield from _why_no_repair(policies, node)
@@ -123,10 +123,14 @@ def _as_written(value: Any) -> str:
 
 def _next(policies: Policies | None, node: Node, repair: Repair) -> str:
     status, plan = repair.status, repair.status.plan
+    if isinstance(repair, UnreadableRepair) or (node.ledger and node.ledger.unreadable):
+        return "Nothing, until a person acts."
     if status.closing:
         return f"Our changes to the node are undone, and the repair ends as {status.closing.phase}."
     if status.phase is Phase.VERIFYING:
         return "If Prometheus confirms the fault it gets a plan, and if Prometheus refutes it the repair is dismissed."
+    if status.held_by is HeldBy.SHADOW and policies and not policies.manages(node):
+        return "Nothing, until the node is managed again."
     if status.held_by is HeldBy.SHADOW:
         return "Nothing, in shadow mode. `remediator status --if-enforced` shows what enforcing would do."
     if status.phase is Phase.WATCHING:
@@ -166,6 +170,8 @@ def _moves(picture: Picture, node: Node, repair: Repair | None) -> Iterator[Move
         if picture.policies is None or node.name in picture.members:
             yield move("repair", "asks for a repair, with no evidence needed", "--action reboot")
         return
+    if isinstance(repair, UnreadableRepair):
+        return
     status = repair.status
     if status.held_by is HeldBy.PAUSE:
         yield Move(verb="resume", command="remediator resume", does="lifts the pause, for the whole fleet")
@@ -191,7 +197,7 @@ def _answers(repair: Repair) -> Iterator[tuple[str, str, str]]:
             yield "approve", f"allows {plan.action} without waiting; running work is evicted", f"{pinned} --now"
         if status.phase is Phase.AWAITING_APPROVAL:
             yield "reject", "refuses the plan, and ends the repair", ""
-    if status.phase is Phase.NEEDS_ATTENTION:
+    if status.phase is Phase.NEEDS_ATTENTION and status.held_by is not HeldBy.SHADOW:
         yield "return", "says that it is fixed: the node is burnt in, and returned if it passes", ""
         yield "retry", "runs the ladder again from its first rung", ""
     if status.phase is Phase.VALIDATING and status.held_by is HeldBy.STUCK:

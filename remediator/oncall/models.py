@@ -132,6 +132,7 @@ class Summary(Stored):
     mode: str | None = Field(None, description="Outside any pool.")
     leader: str | None = Field(None, description="The holder of the Lease. Only the command line looks it up.")
     problems: tuple[str, ...] = Field((), description="Why this picture may be stale, or nothing is acted on.")
+    warnings: tuple[str, ...] = Field((), description="What else needs a person, such as a record that cannot be read.")
     paused: Order | None = None
     breaker: Breaker
     nodes: int = Field(description="Managed nodes.")

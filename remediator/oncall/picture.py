@@ -2,19 +2,23 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from remediator.config.policies import Policies
+from remediator.controller.records import UnreadableCheck, UnreadableFleet, UnreadableRepair, ledger_problem
 from remediator.core.breaker import Member
+from remediator.core.checks.record import NodeCheck
 from remediator.core.cluster import HOLD_LABEL, RACK_LABEL, Node
 from remediator.core.fleet import FleetControl
+from remediator.core.node_condition import left_cordoned
 from remediator.core.record import Phase, Repair
 from remediator.core.values import format_time
 from remediator.oncall.models import Breaker, NodePage, NodeRow, NodeState, PoolSummary, RepairPage, RepairRow, Summary
 from remediator.oncall.requests import NodeFilter, RepairFilter
 
+_MOST_WARNINGS = 10
 _STATE_OF_PHASE = {
     Phase.NEEDS_ATTENTION: NodeState.NEEDS_ATTENTION,
     Phase.DRAINING: NodeState.REPAIRING,
@@ -36,6 +40,7 @@ class Picture:
     control: FleetControl
     problems: tuple[str, ...] = ()
     leader: str | None = None
+    checks: tuple[NodeCheck, ...] = ()  # at least the open ones that cannot be read
 
     @cached_property
     def _open_by_uid(self) -> dict[str, Repair]:
@@ -118,6 +123,26 @@ class Picture:
     def repair_rows(self, repairs: Iterable[Repair]) -> tuple[RepairRow, ...]:
         return tuple(map(self.repair_row, sorted(repairs, key=place_of, reverse=True)))
 
+    def warnings_about(self, node: Node) -> Iterator[str]:
+        if problem := ledger_problem(node):
+            yield problem
+        if left := left_cordoned(node):
+            yield f"{node.name} is still cordoned. {left.message}"
+        yield from (it.status.reason for it in self._unreadable_checks if node.name in it.spec.names)
+
+    @cached_property
+    def _unreadable_checks(self) -> list[NodeCheck]:
+        return [check for check in self.checks if isinstance(check, UnreadableCheck)]
+
+    def _warnings(self) -> tuple[str, ...]:
+        found = [self.control.problem] if isinstance(self.control, UnreadableFleet) else []
+        found += [it.status.reason for it in self.open.values() if isinstance(it, UnreadableRepair)]
+        found += [it.status.reason for it in self._unreadable_checks]
+        touched = (node for node in self.nodes.values() if node.ledger or node.unschedulable)
+        found = list(dict.fromkeys([*found, *(text for node in touched for text in self.warnings_about(node))]))
+        more = len(found) - _MOST_WARNINGS
+        return (*found[:_MOST_WARNINGS], *([f"And {more} more."] if more > 0 else []))
+
     def summary(self) -> Summary:
         members, status = self.members.values(), self.control.status
         sizes = Counter(member.pool for member in members)
@@ -129,6 +154,7 @@ class Picture:
             mode=self._modes.get(None) or (status.published.mode if status.published else None),
             leader=self.leader,
             problems=self.problems,
+            warnings=self._warnings(),
             paused=self.control.spec.paused,
             breaker=breaker_of(self.control),
             nodes=len(members),

@@ -3,16 +3,20 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Forbidden, Invalid, Kube, KubeError, NotFound
+from remediator.clients.lease import TROUBLE_ANNOTATION
 from remediator.config.policies import Policies
 from remediator.config.published import policies_from
-from remediator.controller import objects, orders
+from remediator.controller import objects, orders, records
+from remediator.controller.checks.store import CHECKS
 from remediator.controller.roles import LEASE_NAME
 from remediator.core.breaker import Member
+from remediator.core.checks.record import CheckPhase, NodeCheck
 from remediator.core.cluster import Node
 from remediator.core.fleet import FLEET_NAME, FleetControl
 from remediator.core.record import Phase, Repair
@@ -39,13 +43,13 @@ async def all_nodes(kube: Kube) -> list[Node]:
 
 async def whole_fleet(kube: Kube) -> Picture:
     repairs, control = await orders.repairs_where(kube, OPEN_ONLY), await orders.fleet_control(kube)
-    return await picture_of(kube, control, await all_nodes(kube), repairs)
+    return replace(await picture_of(kube, control, await all_nodes(kube), repairs), checks=await _open_checks(kube))
 
 
 async def one_node(kube: Kube, name: str) -> NodeDetail:
     story, control = await orders.story_of(kube, name), await orders.fleet_control(kube)
     picture = await picture_of(kube, control, [story.node] if story.node else [], story.repairs)
-    return node_detail(picture, name, story.node, story.hold, story.repairs)
+    return node_detail(replace(picture, checks=await _open_checks(kube)), name, story.node, story.hold, story.repairs)
 
 
 async def follow(kube: Kube, node: str | None = None) -> AsyncGenerator[tuple[Picture, Mapping[str, Repair]]]:
@@ -64,8 +68,8 @@ async def follow(kube: Kube, node: str | None = None) -> AsyncGenerator[tuple[Pi
     await anext(kube.pages(objects.NODES, field_selector=by_name))
     leader = await _leader(kube, await orders.fleet_control(kube))
     nodes = Cache(kube, objects.NODES, objects.node_from, changed, None, by_name, changed)
-    repairs = Cache(kube, objects.REPAIRS, objects.repair_from, changed, None, by_node, changed)
-    fleets = Cache(kube, objects.FLEETS, objects.fleet_from, changed, None, None, changed)
+    repairs = Cache(kube, objects.REPAIRS, records.repair_from, changed, None, by_node, changed)
+    fleets = Cache(kube, objects.FLEETS, records.fleet_from, changed, None, None, changed)
     caches: list[Cache[Any]] = [nodes, repairs, fleets]
     tasks = [asyncio.create_task(cache.run()) for cache in caches]
     clock = asyncio.get_running_loop().time
@@ -89,6 +93,14 @@ async def follow(kube: Kube, node: str | None = None) -> AsyncGenerator[tuple[Pi
             task.cancel()
 
 
+async def _open_checks(kube: Kube) -> tuple[NodeCheck, ...]:
+    ended = {phase for phase in CheckPhase if phase.ended}
+    with suppress(Forbidden, NotFound):
+        raws = (raw async for raw in kube.list(CHECKS) if (raw.get("status") or {}).get("phase") not in ended)
+        return tuple([records.check_from(raw) async for raw in raws])
+    return ()
+
+
 def _picture(
     control: FleetControl, nodes: Mapping[str, Node], repairs: Iterable[Repair], leader: str | None, problem: str | None
 ) -> Picture:
@@ -108,20 +120,18 @@ def _member(policies: Policies | None, node: Node) -> Member | None:
 
 
 async def _leader(kube: Kube, control: FleetControl) -> tuple[str | None, str | None]:
-    """Who leads, or else why nobody does."""
+    """Who leads, and why nothing moves, if that is so."""
     if (published := control.status.published) is None:
         return None, "No controller has run in this cluster yet, so no fault is noticed."
-    spec = {}
     try:
-        spec = (await kube.get(f"/apis/coordination.k8s.io/v1/namespaces/{published.namespace}/leases/{LEASE_NAME}"))[
-            "spec"
-        ]
+        lease = await kube.get(f"/apis/coordination.k8s.io/v1/namespaces/{published.namespace}/leases/{LEASE_NAME}")
     except Forbidden:
         return None, None
     except NotFound:
-        pass
+        lease = {"metadata": {}}
+    spec, trouble = lease.get("spec", {}), lease["metadata"].get("annotations", {}).get(TROUBLE_ANNOTATION)
     renewed = datetime.fromisoformat(spec["renewTime"]) if spec.get("renewTime") else None
     if spec.get("holderIdentity") and renewed and objects.now() - renewed < _LEADER_GONE:
-        return spec["holderIdentity"], None
+        return spec["holderIdentity"], trouble and f"The leader cannot act: {trouble}. Its log has the whole error."
     since = f" since {format_time(renewed)}" if renewed else ""
     return None, f"No controller is running: none has held the Lease in {published.namespace}{since}. Nothing moves."

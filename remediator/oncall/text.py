@@ -58,7 +58,7 @@ def status_text(summary: Summary, repairs: Sequence[RepairRow], now: datetime, *
         ("Out of service", f"{summary.out_of_service}{f', {parked} of them parked' if parked else ''}{limit}"),
         ("Open repairs", f"{len(repairs)}, of which {summary.waiting_on_people} waiting for a person"),
     ]
-    blocks = [list(summary.problems), columns(facts)]
+    blocks = [[*summary.problems, *summary.warnings], columns(facts)]
     if wide:
         pools = ((pool.name or "-", pool.mode, str(pool.nodes), str(pool.out_of_service)) for pool in summary.pools)
         blocks.append(columns([("POOL", "MODE", "NODES", "OUT"), *pools]))

@@ -12,7 +12,7 @@ from typing import Literal
 import structlog
 
 from remediator.clients.kubernetes import Forbidden, NotFound
-from remediator.controller import objects, orders
+from remediator.controller import objects, orders, records
 from remediator.controller.state import State
 from remediator.core.cluster import Node
 from remediator.core.faults import ActionName
@@ -158,8 +158,8 @@ class Service:
     def _last_known(self) -> Picture:
         state, problem = self.state, self._staleness()
         control = state.fleets.items.get(FLEET_NAME, FleetControl())
-        problems = (problem,) if problem else ()
-        return Picture(state.policies, state.nodes.items, state.members, state.open, control, problems)
+        problems, checks = (problem,) if problem else (), tuple(state.checks.open.values())
+        return Picture(state.policies, state.nodes.items, state.members, state.open, control, problems, checks=checks)
 
     def _staleness(self) -> str | None:
         state = self.state
@@ -199,7 +199,7 @@ class Service:
             raw = await self.state.refresh(self.state.repairs, objects.REPAIRS, _named(name, "repair"))
         if raw is None:
             raise _missing(name, "repair")
-        return objects.repair_from(raw)
+        return records.repair_from(raw)
 
 
 def _named(name: str, kind: str) -> str:

@@ -25,6 +25,7 @@ _OPERANDS = {
 }
 # The GPU Operator's label for third parties' pods that hold a GPU.
 _CLIENTS = "nvidia.com/gpu.deploy.client"
+PAUSED_LABELS = (*_OPERANDS, _CLIENTS)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class ResetGpu:
 
     def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
         paused = node.ledger.labels if node.ledger else {}
-        switches = (*_OPERANDS, _CLIENTS, *self.settings.pause_labels)
+        switches = (*PAUSED_LABELS, *self.settings.pause_labels)
         return {label: "false" for label in switches if node.labels.get(label) == "true" or label in paused}
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
@@ -70,7 +71,7 @@ class ResetGpu:
         if run.over:
             succeeded = run.pod.phase == "Succeeded" if run.pod else run.job is not None and run.job.succeeded
             if run.report is None and not succeeded:
-                return Progress("failed: its Job ended without a report", Outcome.FAILED)
+                return Progress("failed: its Job ended without a report", Outcome.FAILED, inconclusive=True)
             detail = run.report[1] if run.report else "its Job ended without a report"
             return Progress(detail, Outcome.DONE, acted_at=run.pod.ended if run.pod else None)
         if not run.begun:

@@ -8,6 +8,7 @@ import structlog
 
 from remediator.clients.kubernetes import Conflict, NotFound
 from remediator.controller import objects
+from remediator.controller.records import UnreadableRepair
 from remediator.controller.state import State
 from remediator.core.calls import departing
 from remediator.core.cluster import Node
@@ -41,7 +42,7 @@ class Intake:
         keys = {finding.key for finding in held}
         # A full record loses nothing: an open repair weighs every failing check of its node, hinted at or not.
         new = list({item.key: item for item in findings if item.key not in keys}.values())[: MAX_FINDINGS - len(held)]
-        if not new:
+        if not new or isinstance(joined, UnreadableRepair):
             return 0
         state.read_evidence(max(finding.received_at for finding in new))
         name = joined.name if joined else derived_name(node.name, node.uid, newest.sequence + 1 if newest else 1)

@@ -9,6 +9,7 @@ from itertools import chain, repeat
 
 from remediator.clients.kubernetes import Json
 from remediator.core.values import format_time
+from remediator.lab.affinity import may_run
 from remediator.lab.host import Hosts, is_node_command
 from remediator.lab.machine import DEVICE_PLUGIN, Machine, Workload
 from remediator.lab.objects import GPU, OPERANDS, OPERATOR_NAMESPACE
@@ -46,7 +47,7 @@ class Containers:
         self._machine, self._hosts, self._look_again_in = machine, hosts, look_again_in
         self._containers: dict[str, _Container] = {}
 
-    def advance(self, pods: Mapping[str, Json]) -> None:
+    def advance(self, pods: Mapping[str, Json], node_labels: Mapping[str, str]) -> None:
         """Starts and stops containers to match `pods`, by UID: what a kubelet's sync loop does."""
         for uid in self._containers.keys() - pods.keys():
             self._end(self._containers[uid], _SIGKILL)
@@ -54,6 +55,9 @@ class Containers:
         for uid, pod in pods.items():
             if uid not in self._containers and pod["status"].get("phase") not in ("Succeeded", "Failed"):
                 self._containers[uid] = _Container(pod, timestamp(self._machine))
+                if not may_run(pod, node_labels):
+                    self._containers[uid].refusal = "Pod was rejected: Predicate NodeAffinity failed"
+                    self._end(self._containers[uid], _SIGKILL)
             if container := self._containers.get(uid):
                 container.pod = pod
         for container in self._containers.values():

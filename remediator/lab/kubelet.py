@@ -78,7 +78,7 @@ class Kubelet:
         if self.machine.readiness == "True":
             if not self._cluster.operand_pods:
                 self._follow_operand_labels(node["metadata"]["labels"])
-            self._containers.advance(pods)
+            self._containers.advance(pods, node["metadata"]["labels"])
         self._reported = {uid: report for uid, report in self._reported.items() if uid in pods}
         self.problem = None
         with self._retrying():

@@ -51,7 +51,7 @@ class Policies:
     def for_node(self, node: Node | None) -> Policy:
         pool = self.pool_of(node) if node else None
         settings = self.settings_of(pool)
-        if node and not self.manages(node):
+        if unmanaged := self.why_unmanaged(node) if node else None:
             settings = settings.model_copy(update={"mode": "shadow"})
         remedy = partial(self.remedy, node_labels=node.own_labels if node else {}, pool=pool)
         routes = tuple(provider.route for provider in self.config.providers if node and provider.serves(node))
@@ -64,6 +64,7 @@ class Policies:
             pool,
             self.config.detectors,
             self.config.nodes.rack_label,
+            unmanaged,
         )
 
     def remedy(self, fault: str, node_labels: Mapping[str, str] = {}, pool: str | None = None) -> Remedy | None:

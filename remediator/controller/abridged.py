@@ -27,6 +27,7 @@ def abridged(repair: Repair) -> Repair:
             spent=status.spent,
             last_disrupted_at=status.last_disrupted_at,
             ended_at=status.ended_at,
+            left_cordoned=status.left_cordoned,
         ),
     )
     return kept.but(**_compact_fields(kept))

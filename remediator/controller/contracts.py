@@ -13,7 +13,7 @@ from remediator.controller.writer import Writer
 from remediator.core.cluster import REQUEST_LABEL, Node
 from remediator.core.detectors import unusable_request
 from remediator.core.effects import Announce
-from remediator.core.node_condition import CONDITION, wanted_condition
+from remediator.core.node_condition import CONDITION, LEFT_CORDONED, wanted_condition
 from remediator.core.signals import SignalWatch
 
 # Also gathers a repair's quick changes of phase into one write of the condition.
@@ -48,6 +48,9 @@ class Contracts:
 
     async def _round(self) -> None:
         due, self._due = sorted(self._due), set()
+        for name in [name for name in due if name not in self._state.members]:
+            self._signals.forget(name)
+            self._refused.pop(name, None)
         # Every request is recorded first, so that the breaker sees a storm of them whole.
         for chore in (self._take_requests, self._publish):
             for count, name in enumerate(due):
@@ -89,6 +92,9 @@ class Contracts:
         newest = state.newest(node)
         if newest is None and CONDITION not in node.conditions:
             return
-        if wanted := wanted_condition(node, newest, enforcing=state.policies.for_node(node).enforcing):
+        enforcing = state.policies.for_node(node).enforcing
+        if wanted := wanted_condition(node, newest, enforcing=enforcing, last_ended=state.last_ended(node.name)):
             with suppress(NotFound):
                 state.nodes.absorb(await self._writer.set_condition(node, wanted))
+                if wanted.reason == LEFT_CORDONED:
+                    await self._writer.announce(Announce(LEFT_CORDONED, wanted.message, warning=True), node)

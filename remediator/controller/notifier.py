@@ -71,7 +71,7 @@ class Notifier:
         fleet = self._state.fleet
         if fleet is None or not self._loaded or not self._leading():
             return
-        current = news(self._state.repairs.items.values(), fleet, now())
+        current = news(self._state.repairs.items.values(), fleet, now(), self._state.nodes.items.values())
         self._told.keep(current.may_return)
         for receiver in settings.receivers:
             if receiver.name not in self._sending:

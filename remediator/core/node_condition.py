@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import HOLD_LABEL, Condition, Node
 from remediator.core.faults import Source
-from remediator.core.record import HeldBy, Phase, Repair
+from remediator.core.record import HeldBy, Phase, Repair, RepairStatus
 
 CONDITION = "GpuRepair"
 # The reasons of a node that is still cordoned, with no repair to return it. They stand until it is uncordoned.
@@ -20,7 +21,9 @@ def how_to_return(node_name: str) -> str:
     return f"`kubectl uncordon {node_name}` returns the node to service."
 
 
-def wanted_condition(node: Node, newest: Repair | None, *, enforcing: bool) -> Condition | None:
+def wanted_condition(
+    node: Node, newest: Repair | None, *, enforcing: bool, last_ended: RepairStatus | None = None
+) -> Condition | None:
     """None if what the Node says is right already, or is not ours to write."""
     current = node.conditions.get(CONDITION)
     stands = current is not None and current.status == "True"
@@ -28,7 +31,13 @@ def wanted_condition(node: Node, newest: Repair | None, *, enforcing: bool) -> C
         if not enforcing or (HOLD_LABEL in node.labels and not stands):
             return None
         wanted = Condition("True", _reason(newest), f"NodeRepair {newest.name}; see `remediator explain {node.name}`")
-    elif stands:
+    elif node.ledger and node.isolated and not node.ledger.repair.startswith(HOLDER_PREFIX):
+        return None  # its record is gone, and whoever takes the marks off says so
+    elif stands and node.unschedulable and not node.isolated and last_ended and last_ended.left_cordoned:
+        wanted = Condition(
+            "False", LEFT_CORDONED, f"Its repair ended under another's cordon. {how_to_return(node.name)}"
+        )
+    elif stands or (current and current.reason in (LEFT_CORDONED, RECORD_DELETED) and not node.unschedulable):
         ended = newest is not None and newest.status.phase.ended
         wanted = Condition("False", newest.status.phase if newest and ended else "NoRepair", "No repair is under way")
     else:

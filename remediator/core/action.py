@@ -28,6 +28,7 @@ class Progress:
     begun: bool = False  # too late to withdraw
     look_again: datetime | None = None
     acted_at: datetime | None = None  # when the action had provably taken effect
+    node_time: datetime | None = None  # the same, by the node's own clock
     routine: bool = False  # nothing has gone wrong so far
     unseen: bool = False  # whether it has begun is not known
     call: Call | None = None  # the attempt's call, with what has been learnt of it

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from remediator.analysis.world.hardware import Deed, Machine
-from remediator.core.cluster import Job, Owner, Pod
+from remediator.core.cluster import JOBS_NAMESPACE, Job, Owner, Pod
 from remediator.core.faults import ActionName
 from remediator.core.workloads import REPAIR_LABEL
 
@@ -49,7 +49,7 @@ class NodeJob:
         elif self.pod is None:
             name, labels = self.job.name, {REPAIR_LABEL: self.job.repair}
             waiting = "" if self.machine.starts_jobs else "ImagePullBackOff"
-            self.pod = Pod("jobs", name, name, Owner("Job", name), labels, phase="Pending", waiting=waiting)
+            self.pod = Pod(JOBS_NAMESPACE, name, name, Owner("Job", name), labels, phase="Pending", waiting=waiting)
         elif self.machine.node.ready and self.machine.starts_jobs:
             self._run(now, before_acting)
 

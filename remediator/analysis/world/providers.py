@@ -50,7 +50,7 @@ def _carry_out(attempt: Attempt, call: Call, machine: Machine, now: datetime) ->
     machine.reboot(now, attempt.action)
     machine.deeds.append(Deed(now, attempt.action))
     if attempt.action is ActionName.REPLACE or call.kind is ProviderKind.CLUSTER_API:
-        unmarked = marked(machine.node, "", Marks())
+        unmarked = marked(machine.node, attempt.id, Marks())
         machine.node = replace(unmarked, uid=f"after-{attempt.id}", created=now, ready_changed=None)
         machine.uncordon()
         machine.work.clear()

@@ -1,4 +1,5 @@
-# To use this with your own Alertmanager config, copy the first two `routes` to the top of yours, and their receivers.
+# To use this with your own Alertmanager config, copy the first two `routes` to the top of yours, with their receivers,
+# and the last one to the end of yours.
 route:
   receiver: people
   group_by: [alertname, fault]
@@ -14,7 +15,8 @@ route:
     # The heartbeat always fires, and is for the remediator alone.
     - receiver: nobody
       matchers: ['fault="remediator-heartbeat"']
-    - receiver: people
+    # An alert that has matched a route no longer falls through to the root's receiver. This sends it there again.
+    - matchers: ['fault=~".+"']
 
 receivers:
   # Put your pager here. It gets every alert, also those about no single node.

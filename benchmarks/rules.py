@@ -85,12 +85,12 @@ def node_series(number: int) -> Iterator[Series]:
     node, address = f"gpu-node-{number:04}", f"10.0.{number // 250}.{number % 250}"
     job = {"namespace": "training", "pod": f"job{number // 16}-worker-{number % 16}"}
     exporter = {
-        "job": "dcgm-exporter",
+        "job": "nvidia-dcgm-exporter",
         "instance": f"{address}:9400",
-        "namespace": "gpu",
+        "namespace": "gpu-operator",
         "pod": f"dcgm-exporter-{number}",
     }
-    host = {"job": "node-exporter", "instance": f"{address}:9100"}
+    host = {"job": "node-exporter", "instance": f"{address}:9100", "namespace": "monitoring"}
     for gpu in range(GPUS):
         labels = exporter | {f"exported_{key}": value for key, value in job.items()}
         labels |= {"gpu": str(gpu), "UUID": f"GPU-{number:08x}-0000-4000-8000-{gpu:012x}", "device": f"nvidia{gpu}"}
@@ -113,9 +113,10 @@ def node_series(number: int) -> Iterator[Series]:
     yield "node_boot_time_seconds", host, 1.7e9, 0
     yield "up", exporter, 1, 0
     named = {"node": node}
-    yield "gpu_remediator_agent_up", named, 1, 0
+    yield "gpu_remediator_agent_up", named | {"job": "gpu-remediator-agent"}, 1, 0
     yield "training_step_duration_seconds", named | job, 2, 0
     yield "nccl_watchdog_timeouts_total", named | job, 0, 0
+    named = named | {"job": "kube-state-metrics", "namespace": "monitoring"}
     yield "kube_node_created", named, 1.7e9, 0
     yield "kube_node_labels", named | {"label_topology_kubernetes_io_rack": f"r{number // 8}"}, 1, 0
     yield "kube_node_status_condition", named | {"condition": "Ready", "status": "true"}, 1, 0

@@ -10,8 +10,28 @@ groups:
                 count by (node, Hostname, hostname) (
                   group by (node, Hostname, hostname, UUID, uuid, gpu_uuid, gpu) (
                     (
-                      (DCGM_FI_DEV_GPU_TEMP < 2147483632 or DCGM_FI_DEV_GPU_TEMP_CELSIUS < 2147483632)
-                      or (DCGM_FI_DEV_FB_USED < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES / 1048576 < 2147483632)
+                      (
+                        (
+                          DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                        )
+                        or (
+                          DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                        )
+                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      )
+                      or (
+                        (
+                          DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
+                        )
+                        or (
+                          DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
+                        )
+                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      )
                     )
                   )
                 ), "any_node", ";", "node", "Hostname", "hostname"
@@ -30,41 +50,90 @@ groups:
                       label_join(
                         label_replace(
                           count_values without () (
-                            "xid", (DCGM_FI_DEV_XID_ERRORS >= 1 <= 999 or DCGM_FI_DEV_XID_ERROR >= 1 <= 999)
+                            "xid", (
+                              (
+                                DCGM_FI_DEV_XID_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                or DCGM_FI_DEV_XID_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                              )
+                              or (
+                                DCGM_FI_DEV_XID_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                or DCGM_FI_DEV_XID_ERROR{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                              )
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            )
                           ) ^ 0, "source", "gauge", "", ""
                         )
                         or label_replace(
                           0 * (
                             count_values without () (
                               "xid", (
-                                max_over_time(DCGM_FI_DEV_XID_ERRORS{err_code!="0"}[2m]) >= 1 <= 999
-                                or max_over_time(DCGM_FI_DEV_XID_ERROR{err_code!="0"}[2m]) >= 1 <= 999
+                                (
+                                  max_over_time(
+                                    DCGM_FI_DEV_XID_ERRORS{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                  ) >= 1 <= 999
+                                  or max_over_time(
+                                    DCGM_FI_DEV_XID_ERROR{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                  ) >= 1 <= 999
+                                )
+                                or (
+                                  max_over_time(
+                                    DCGM_FI_DEV_XID_ERRORS{err_code!="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                  ) >= 1 <= 999
+                                  or max_over_time(
+                                    DCGM_FI_DEV_XID_ERROR{err_code!="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                  ) >= 1 <= 999
+                                )
+                                and on (job, instance) last_over_time(
+                                  up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                )
                               )
                             )
                             or last_over_time(
                               count_values without () (
                                 "xid", (
-                                  DCGM_FI_DEV_XID_ERRORS{err_code=""} >= 1 <= 999
-                                  or DCGM_FI_DEV_XID_ERROR{err_code=""} >= 1 <= 999
+                                  (
+                                    DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                    or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                  )
+                                  or (
+                                    DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                    or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               )[2m:10s]
                             )
                             or count_values without () (
                               "xid", (
-                                DCGM_FI_DEV_XID_ERRORS{err_code=""} >= 1 <= 999
-                                or DCGM_FI_DEV_XID_ERROR{err_code=""} >= 1 <= 999
+                                (
+                                  DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                  or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                )
+                                or (
+                                  DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                  or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                )
+                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               )
                             )
                           ), "source", "recent", "", ""
                         )
                         or label_replace(
-                          DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}"} >= 1 < 1e9, "source", "window", "", ""
+                          (
+                            DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            or DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          ), "source", "window", "", ""
                         )
                         or label_replace(
-                          DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}"} >= 1 < 1e9, "source", "total", "", ""
+                          (
+                            DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            or DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          ), "source", "total", "", ""
                         )
                         or label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected"} > time() - 3600, "source", "agent", "", ""
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -82,23 +151,23 @@ groups:
           (
             max by (fault, node, gpu, uuid, xid) (
               last_over_time(
-                gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!=""}[5m]
+                gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!="", job=""}[5m]
               )
             )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"}[5m]
+                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", job=""}[5m]
                 )
               ) > time() - 300
               or max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"}[5m]
+                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", job=""}[5m]
                 )
               )
               unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!=""}[2h]
+                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!="", job=""}[2h]
                 )
               )
             )
@@ -114,23 +183,23 @@ groups:
           (
             max by (fault, node, gpu, uuid, xid) (
               last_over_time(
-                gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!=""}[5m]
+                gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""}[5m]
               )
             )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"}[5m]
+                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", job=""}[5m]
                 )
               ) > time() - 300
               or max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"}[5m]
+                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", job=""}[5m]
                 )
               )
               unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!=""}[2h]
+                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""}[2h]
                 )
               )
             )
@@ -146,23 +215,23 @@ groups:
           (
             max by (fault, node, gpu, uuid, xid) (
               last_over_time(
-                gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!=""}[5m]
+                gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""}[5m]
               )
             )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"}[5m]
+                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", job=""}[5m]
                 )
               ) > time() - 300
               or max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"}[5m]
+                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", job=""}[5m]
                 )
               )
               unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
                 last_over_time(
-                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!=""}[2h]
+                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""}[2h]
                 )
               )
             )
@@ -181,7 +250,15 @@ groups:
                 label_replace(
                   label_join(
                     (
-                      DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION > 0 < 100 or DCGM_FI_DEV_GPU_RECOVERY_ACTION > 0 < 100
+                      (
+                        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
+                        or DCGM_FI_DEV_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
+                      )
+                      or (
+                        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
+                        or DCGM_FI_DEV_GPU_RECOVERY_ACTION{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
+                      )
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -195,21 +272,21 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action{proof=""} == 1
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 1
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action{proof=""} == 4
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 4
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action{proof=""} == 6
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 6
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
               )
@@ -217,12 +294,12 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:recovery_action{proof!=""}
+          and on () gpu_remediator:recovery_action{proof!="", job=""}
         labels:
           check: driver-asks-reset
       - alert: DriverAsksReset
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reset"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reset", job=""})
         labels:
           fault: driver-asks-reset
           severity: critical
@@ -236,15 +313,15 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action{proof=""} == 2
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 2
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action{proof=""} == 7
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 7
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
               )
@@ -252,12 +329,12 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:recovery_action{proof!=""}
+          and on () gpu_remediator:recovery_action{proof!="", job=""}
         labels:
           check: driver-asks-reboot
       - alert: DriverAsksReboot
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reboot"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reboot", job=""})
         labels:
           fault: driver-asks-reboot
           severity: critical
@@ -271,21 +348,21 @@ groups:
             (
               max by (node, gpu, uuid) (
                 (
-                  gpu_remediator:recovery_action{proof=""} == 3
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 3
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action{proof=""} == 5
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} == 5
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
                 or (
-                  gpu_remediator:recovery_action{proof=""} > 7
-                  unless timestamp(gpu_remediator:recovery_action{proof=""}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""}))
+                  gpu_remediator:recovery_action{proof="", job=""} > 7
+                  unless timestamp(gpu_remediator:recovery_action{proof="", job=""}) < scalar(
+                    max(timestamp(gpu_remediator:recovery_action{proof!="", job=""}))
                   )
                 )
               )
@@ -293,12 +370,12 @@ groups:
             unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:recovery_action{proof!=""}
+          and on () gpu_remediator:recovery_action{proof!="", job=""}
         labels:
           check: driver-asks-drain
       - alert: DriverAsksDrain
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-drain"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-drain", job=""})
         labels:
           fault: driver-asks-drain
           severity: warning
@@ -316,7 +393,7 @@ groups:
                     label_replace(
                       label_join(
                         label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset"} > time() - 3600, "source", "agent", "", ""
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -333,15 +410,17 @@ groups:
         expr: |-
           (
             max by (fault, node, gpu, uuid, xid) (
-              last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""}[5m])
+              last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!="", job=""}[5m])
             )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reset"}[5m])
+                last_over_time(gpu_remediator:check{fault="log-asks-reset", job=""}[5m])
               ) > time() - 300
-              or max by (fault, node, gpu, uuid, xid) (last_over_time(gpu_remediator:check{fault="log-asks-reset"}[5m]))
+              or max by (fault, node, gpu, uuid, xid) (
+                last_over_time(gpu_remediator:check{fault="log-asks-reset", job=""}[5m])
+              )
               unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""}[2h])
+                last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!="", job=""}[2h])
               )
             )
           )
@@ -362,7 +441,7 @@ groups:
                     label_replace(
                       label_join(
                         label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot"} > time() - 3600, "source", "agent", "", ""
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -379,17 +458,17 @@ groups:
         expr: |-
           (
             max by (fault, node, gpu, uuid, xid) (
-              last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""}[5m])
+              last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!="", job=""}[5m])
             )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reboot"}[5m])
+                last_over_time(gpu_remediator:check{fault="log-asks-reboot", job=""}[5m])
               ) > time() - 300
               or max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reboot"}[5m])
+                last_over_time(gpu_remediator:check{fault="log-asks-reboot", job=""}[5m])
               )
               unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""}[2h])
+                last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!="", job=""}[2h])
               )
             )
           )
@@ -413,24 +492,38 @@ groups:
                           label_replace(
                             label_replace(
                               label_join(
-                                (DCGM_FI_DEV_FB_USED offset 1m or DCGM_FI_DEV_FB_USED_BYTES offset 1m / 1048576)
+                                (
+                                  (
+                                    DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
+                                    or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
+                                  )
+                                  or (
+                                    DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1m
+                                    or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
+                                )
                                 and on (UUID) label_join(
                                   (
-                                    gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                    gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""}
                                     unless timestamp(
-                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
-                                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
-                                  ) > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""}
+                                    ) < on (check) group_left () max by (check) (timestamp(
+                                      gpu_remediator:check{fault="", job=""}
+                                    ))
+                                  ) > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""} offset 1m
                                   or (
                                     (
-                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
+                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""}
                                       unless timestamp(
-                                        gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"}
-                                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                                        gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""}
+                                      ) < on (check) group_left () max by (check) (timestamp(
+                                        gpu_remediator:check{fault="", job=""}
+                                      ))
                                     )
-                                    unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"} offset 1m
+                                    unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""} offset 1m
                                   )
-                                  and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid"
+                                  and on (node) gpu_remediator:gpus_reporting{job=""} offset 1m, "UUID", "", "uuid"
                                 ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                               ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                             ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
@@ -445,13 +538,15 @@ groups:
             )
           ) ^ 0
           or label_replace(vector(0), "proof", "ran", "", "")
-          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="xid", fault="", job=""})) == 1
       - record: gpu_remediator:check
         expr: |-
           label_replace(
             max by (namespace, workload) (
               count by (namespace, workload) (
-                group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids{proof=""}[30m]))
+                group by (namespace, workload, node) (
+                  last_over_time(gpu_remediator:application_xids{proof="", job=""}[30m])
+                )
               ) >= 2
             ), "fault", "job-xids", "", ""
           )
@@ -460,7 +555,7 @@ groups:
           check: job-xids
       - alert: JobXids
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-xids"})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-xids", job=""})
         labels:
           fault: job-xids
           severity: warning
@@ -474,9 +569,11 @@ groups:
             (
               max by (node, gpu, uuid) (
                 count by (node, gpu, uuid) (
-                  last_over_time(gpu_remediator:application_xids{proof=""}[1d])
+                  last_over_time(gpu_remediator:application_xids{proof="", job=""}[1d])
                   unless on (namespace, workload) count by (namespace, workload) (
-                    group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids{proof=""}[1d]))
+                    group by (namespace, workload, node) (
+                      last_over_time(gpu_remediator:application_xids{proof="", job=""}[1d])
+                    )
                   ) > 1
                 ) >= 3
               )
@@ -488,7 +585,7 @@ groups:
           check: gpu-suspect
       - alert: GpuSuspect
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-suspect"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-suspect", job=""})
         labels:
           fault: gpu-suspect
           severity: warning
@@ -507,9 +604,19 @@ groups:
                       label_join(
                         label_replace(
                           (
-                            DCGM_FI_DEV_ECC_DBE_VOL_TOTAL > 0 < 1e9 > on (
-                              node, Hostname, hostname, instance, UUID, uuid, gpu
-                            ) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (min_over_time(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[5m]))
+                            (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                              (
+                                min_over_time(
+                                  DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                )
+                                or min_over_time(
+                                  DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                )
+                                and on (job, instance) last_over_time(
+                                  up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                )
+                              )
+                            )
                           ), "source", "counter", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -526,14 +633,18 @@ groups:
       - alert: EccDoubleBit
         expr: |-
           (
-            max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""}[5m]))
+            max by (fault, node, gpu, uuid) (
+              last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!="", job=""}[5m])
+            )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="ecc-double-bit"}[5m])
+                last_over_time(gpu_remediator:check{fault="ecc-double-bit", job=""}[5m])
               ) > time() - 300
-              or max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="ecc-double-bit"}[5m]))
+              or max by (fault, node, gpu, uuid) (
+                last_over_time(gpu_remediator:check{fault="ecc-double-bit", job=""}[5m])
+              )
               unless ignoring (gpu) max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""}[2h])
+                last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!="", job=""}[2h])
               )
             )
           )
@@ -553,7 +664,17 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        increase(DCGM_FI_DEV_ECC_SBE_VOL_TOTAL[10m]) > 1000 < 1e9, "any_node", ";", "node", "Hostname", "hostname"
+                        (
+                          increase(
+                            DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                          ) > 1000 < 1e9
+                          or increase(
+                            DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                          ) > 1000 < 1e9
+                          and on (job, instance) last_over_time(
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                          )
+                        ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                   ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -567,7 +688,7 @@ groups:
           check: ecc-spike
       - alert: EccSpike
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="ecc-spike"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="ecc-spike", job=""})
         labels:
           fault: ecc-spike
           severity: warning
@@ -585,12 +706,46 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          delta(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m]) > 0 < 1e6
-                          or delta(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m]) > 0 < 1e6
+                          (
+                            delta(
+                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0 < 1e6
+                            or delta(
+                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0 < 1e6
+                          )
+                          or (
+                            delta(
+                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0 < 1e6
+                            or delta(
+                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0 < 1e6
+                          )
+                          and on (job, instance) last_over_time(
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                          )
                         )
                         and (
-                          stddev_over_time(DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS[5m]) > 0
-                          or stddev_over_time(DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL[5m]) > 0
+                          (
+                            stddev_over_time(
+                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0
+                            or stddev_over_time(
+                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0
+                          )
+                          or (
+                            stddev_over_time(
+                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0
+                            or stddev_over_time(
+                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            ) > 0
+                          )
+                          and on (job, instance) last_over_time(
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                          )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -605,7 +760,7 @@ groups:
           check: rows-remapped
       - alert: RowsRemapped
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="rows-remapped"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="rows-remapped", job=""})
         labels:
           fault: rows-remapped
           severity: warning
@@ -622,9 +777,21 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        DCGM_FI_DEV_ROW_REMAP_PENDING == 1
+                        (
+                          DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          or DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        )
                         or (
-                          DCGM_FI_DEV_RETIRED_PENDING == 1 or DCGM_FI_DEV_PAGE_RETIRED_PENDING == 1
+                          (
+                            DCGM_FI_DEV_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_PAGE_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          or (
+                            DCGM_FI_DEV_RETIRED_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_PAGE_RETIRED_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -639,7 +806,7 @@ groups:
           check: remap-pending
       - alert: RemapPending
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-pending"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-pending", job=""})
         labels:
           fault: remap-pending
           severity: critical
@@ -657,7 +824,15 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_ROW_REMAP_FAILURE == 1 or DCGM_FI_DEV_ROW_REMAP_FAILED == 1
+                          (
+                            DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_ROW_REMAP_FAILED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          or (
+                            DCGM_FI_DEV_ROW_REMAP_FAILURE{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_ROW_REMAP_FAILED{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -672,7 +847,7 @@ groups:
           check: remap-failed
       - alert: RemapFailed
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-failed"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-failed", job=""})
         labels:
           fault: remap-failed
           severity: critical
@@ -690,17 +865,58 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS >= 512 < 1e6
-                          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL >= 512 < 1e6
+                          (
+                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
+                            or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
+                          )
+                          or (
+                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
+                            or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                         or (
                           (
-                            DCGM_FI_DEV_RETIRED_SBE or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL
-                          ) + (DCGM_FI_DEV_RETIRED_DBE or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL)
+                            (
+                              DCGM_FI_DEV_RETIRED_SBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            )
+                            or (
+                              DCGM_FI_DEV_RETIRED_SBE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                              or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                            )
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          ) + ((
+                            DCGM_FI_DEV_RETIRED_DBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          )
+                          or (
+                            DCGM_FI_DEV_RETIRED_DBE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                            or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})
                         ) >= 60 < 1e6
-                        or (DCGM_FI_DEV_THRESHOLD_SRM == 1 or DCGM_FI_DEV_SRAM_EXCEEDED == 1)
                         or (
-                          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG == 1 or DCGM_FI_DEV_MEMORY_UNREPAIRABLE == 1
+                          (
+                            DCGM_FI_DEV_THRESHOLD_SRM{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_SRAM_EXCEEDED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          or (
+                            DCGM_FI_DEV_THRESHOLD_SRM{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_SRAM_EXCEEDED{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        )
+                        or (
+                          (
+                            DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          or (
+                            DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -715,7 +931,7 @@ groups:
           check: memory-exhausted
       - alert: MemoryExhausted
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="memory-exhausted"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="memory-exhausted", job=""})
         labels:
           fault: memory-exhausted
           severity: critical
@@ -727,13 +943,15 @@ groups:
       - record: gpu_remediator:gpus_expected
         expr: |-
           max by (node) (
-            label_replace(gpu_remediator:gpus_reporting, "source", "now", "", "")
-            or label_replace(last_over_time(gpu_remediator:gpus_expected[1h]), "source", "before", "", "")
-            or (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"} > 0) * 0
+            label_replace(gpu_remediator:gpus_reporting{job=""}, "source", "now", "", "")
+            or label_replace(last_over_time(gpu_remediator:gpus_expected{job=""}[1h]), "source", "before", "", "")
+            or (
+              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > 0
+            ) * 0
           )
           and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}
+            last_over_time(gpu_remediator:gpus_reporting{job=""}[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
           )
       - record: gpu_remediator:check
         expr: |-
@@ -741,15 +959,17 @@ groups:
             (
               max by (node) (
                 (
-                  (max by (node) (gpu_remediator:gpus_reporting) * 0 + 0) > 0
+                  (max by (node) (gpu_remediator:gpus_reporting{job=""}) * 0 + 0) > 0
                   or max by (node) (
-                    label_replace(gpu_remediator:gpus_expected, "source", "seen", "", "")
+                    label_replace(gpu_remediator:gpus_expected{job=""}, "source", "seen", "", "")
                     or max by (node) (
-                      kube_node_status_capacity{resource="nvidia_com_gpu"}
-                    ) < 2 * max by (node) (gpu_remediator:gpus_reporting)
+                      kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                    ) < 2 * max by (node) (gpu_remediator:gpus_reporting{job=""})
                   )
-                ) - max by (node) (gpu_remediator:gpus_reporting) > 0
-                unless on (node) (kube_node_created > time() - 900)
+                ) - max by (node) (gpu_remediator:gpus_reporting{job=""}) > 0
+                unless on (node) (
+                  kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > time() - 900
+                )
               )
             )
             unless on (node) vector(1), "fault", "gpu-missing", "", ""
@@ -759,7 +979,7 @@ groups:
           check: gpu-missing
       - alert: GpuMissing
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="gpu-missing"})
+          max by (fault, node) (gpu_remediator:check{fault="gpu-missing", job=""})
         labels:
           fault: gpu-missing
           severity: warning
@@ -774,31 +994,31 @@ groups:
             (
               max by (node) (
                 (
-                  gpu_remediator:check{fault="gpu-missing"}
+                  gpu_remediator:check{fault="gpu-missing", job=""}
                   unless timestamp(
-                    gpu_remediator:check{fault="gpu-missing"}
-                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    gpu_remediator:check{fault="gpu-missing", job=""}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                 )
                 and on (node) (
                   max by (node) (
-                    kube_node_status_allocatable{resource="nvidia_com_gpu"}
-                  ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
+                    kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                  ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"})
                   or max by (node) (
-                    kube_node_status_allocatable{resource="nvidia_com_gpu"}
-                  ) < on (node) max by (node) (gpu_remediator:gpus_expected) > on (node) max by (node) (gpu_remediator:gpus_expected) / 2
-                  unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*"} > 0
+                    kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                  ) < on (node) max by (node) (gpu_remediator:gpus_expected{job=""}) > on (node) max by (node) (gpu_remediator:gpus_expected{job=""}) / 2
+                  unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > 0
                 )
               )
             )
             unless on (node) vector(1), "fault", "gpu-lost", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="gpu-missing", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="gpu-missing", fault="", job=""})) == 1
         labels:
           check: gpu-lost
       - alert: GpuLost
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="gpu-lost"})
+          max by (fault, node) (gpu_remediator:check{fault="gpu-lost", job=""})
         labels:
           fault: gpu-lost
           severity: critical
@@ -814,11 +1034,17 @@ groups:
               max by (node) (
                 label_replace(
                   label_join(
-                    (
-                      DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} > 0 < 1e17
-                      or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} * 1000 > 0 < 1e17
-                    ) == (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"} offset 5m
-                    or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"} offset 5m * 1000), "any_node", ";", "node", "Hostname", "hostname"
+                    ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) or (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) == (
+                      (
+                        DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
+                        or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
+                      )
+                      or (
+                        DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 5m
+                        or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
+                      )
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
+                    ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 )
               )
@@ -830,7 +1056,7 @@ groups:
           check: telemetry-frozen
       - alert: TelemetryFrozen
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="telemetry-frozen"})
+          max by (fault, node) (gpu_remediator:check{fault="telemetry-frozen", job=""})
         labels:
           fault: telemetry-frozen
           severity: warning
@@ -845,25 +1071,25 @@ groups:
             (
               max by (node) (
                 (
-                  gpu_remediator:check{fault="telemetry-frozen"}
+                  gpu_remediator:check{fault="telemetry-frozen", job=""}
                   unless timestamp(
-                    gpu_remediator:check{fault="telemetry-frozen"}
-                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    gpu_remediator:check{fault="telemetry-frozen", job=""}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                 )
                 and on (node) max by (node) (
-                  kube_node_status_allocatable{resource="nvidia_com_gpu"}
-                ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
+                  kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"})
               )
             )
             unless on (node) vector(1), "fault", "driver-hung", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="telemetry-frozen", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="telemetry-frozen", fault="", job=""})) == 1
         labels:
           check: driver-hung
       - alert: DriverHung
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="driver-hung"})
+          max by (fault, node) (gpu_remediator:check{fault="driver-hung", job=""})
         labels:
           fault: driver-hung
           severity: critical
@@ -877,14 +1103,16 @@ groups:
           label_replace(
             (
               max by (node) (
-                gpu_remediator:gpus_expected
+                gpu_remediator:gpus_expected{job=""}
                 unless on (node) (
-                  gpu_remediator:gpus_reporting
-                  or (kube_node_created > time() - 900)
-                  or kube_node_status_capacity{resource="amd_com_gpu"} > 0
+                  gpu_remediator:gpus_reporting{job=""}
+                  or (kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > time() - 900)
+                  or kube_node_status_capacity{resource="amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > 0
                 )
                 unless on (node) (
-                  gpu_remediator:gpus_expected and on () kube_node_created unless on (node) kube_node_created
+                  gpu_remediator:gpus_expected{job=""}
+                  and on () kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                  unless on (node) kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
                 )
               )
             )
@@ -895,7 +1123,7 @@ groups:
           check: telemetry-missing
       - alert: TelemetryMissing
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="telemetry-missing"})
+          max by (fault, node) (gpu_remediator:check{fault="telemetry-missing", job=""})
         labels:
           fault: telemetry-missing
           severity: warning
@@ -906,13 +1134,35 @@ groups:
           runbook_url: docs/faults.md#telemetry-missing
       - record: gpu_remediator:check
         expr: |-
-          label_replace(max by (job, instance) (up{job=~".*dcgm.*"} == 0), "fault", "exporter-down", "", "")
+          label_replace(
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    max by (job, instance) (
+                      up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 0
+                    ), "target_job", "", "job"
+                  ), "job", "", "", ""
+                ), "target_instance", "", "instance"
+              ), "instance", "", "", ""
+            ), "fault", "exporter-down", "", ""
+          )
           or vector(time())
         labels:
           check: exporter-down
       - alert: ExporterDown
         expr: |-
-          max by (fault, job, instance) (gpu_remediator:check{fault="exporter-down"})
+          max by (fault, job, instance) (
+            label_replace(
+              label_join(
+                label_replace(
+                  label_join(
+                    gpu_remediator:check{fault="exporter-down", job=""}, "job", "", "target_job"
+                  ), "target_job", "", "", ""
+                ), "instance", "", "target_instance"
+              ), "target_instance", "", "", ""
+            )
+          )
         labels:
           fault: exporter-down
           severity: warning
@@ -924,17 +1174,35 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (job) (
-              count by (job) (
-                (
-                  DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname=""}
-                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname=""}
-                )
-                or (
-                  DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname=""}
-                  or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname=""}
-                )
-              )
+            label_replace(
+              label_join(
+                max by (job) (
+                  count by (job) (
+                    (
+                      (
+                        DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      )
+                      or (
+                        DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                        or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                      )
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                    )
+                    or (
+                      (
+                        DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      )
+                      or (
+                        DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                        or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                      )
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                    )
+                  )
+                ), "target_job", "", "job"
+              ), "job", "", "", ""
             ), "fault", "telemetry-unattributed", "", ""
           )
           or vector(time())
@@ -942,7 +1210,13 @@ groups:
           check: telemetry-unattributed
       - alert: TelemetryUnattributed
         expr: |-
-          max by (fault, job) (gpu_remediator:check{fault="telemetry-unattributed"})
+          max by (fault, job) (
+            label_replace(
+              label_join(
+                gpu_remediator:check{fault="telemetry-unattributed", job=""}, "job", "", "target_job"
+              ), "target_job", "", "", ""
+            )
+          )
         labels:
           fault: telemetry-unattributed
           severity: warning
@@ -957,11 +1231,11 @@ groups:
             1, group by (node, rack, domain) (
               label_join(
                 label_join(
-                  kube_node_labels
-                  and on (node) gpu_remediator:gpus_expected, "rack", "", "label_topology_kubernetes_io_rack"
+                  kube_node_labels{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                  and on (node) gpu_remediator:gpus_expected{job=""}, "rack", "", "label_topology_kubernetes_io_rack"
                 ), "domain", "", "label_nvidia_com_gpu_clique"
               )
-              or on (node) gpu_remediator:gpus_expected
+              or on (node) gpu_remediator:gpus_expected{job=""}
             )
           )
       - record: gpu_remediator:clock_events
@@ -973,7 +1247,17 @@ groups:
                   label_join(
                     floor(
                       (
-                        (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 8 < 1e6)
+                        (
+                          (
+                            DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
+                            or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
+                          )
+                          or (
+                            DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
+                            or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        )
                       ) % 256 / 8
                     ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -987,21 +1271,29 @@ groups:
           label_replace(
             max by (rack) (
               count by (rack) (
-                gpu_remediator:node_info
+                gpu_remediator:node_info{job=""}
                 and on (node) (
                   max by (node) (
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125
+                          (
+                            DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                          )
+                          or (
+                            DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
                   or (
-                    gpu_remediator:clock_events{proof=""}
-                    unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
-                      max(timestamp(gpu_remediator:clock_events{proof!=""}))
+                    gpu_remediator:clock_events{proof="", job=""}
+                    unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
                     )
                   )
                   or max by (node, gpu, uuid) (
@@ -1009,7 +1301,11 @@ groups:
                       label_join(
                         label_replace(
                           label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                            (
+                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                       ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1020,7 +1316,11 @@ groups:
                       label_join(
                         label_replace(
                           label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                            (
+                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                       ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1031,24 +1331,28 @@ groups:
                       label_join(
                         label_replace(
                           label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                            (
+                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                       ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
                     )
                   )
                 )
-              ) >= 3 >= ( clamp_max(count by (rack) (gpu_remediator:node_info{rack!=""}) * 0.5, 8)
-              or count by (rack) (gpu_remediator:node_info) * 0.5)
+              ) >= 3 >= ( clamp_max(count by (rack) (gpu_remediator:node_info{rack!="", job=""}) * 0.5, 8)
+              or count by (rack) (gpu_remediator:node_info{job=""}) * 0.5)
             ), "fault", "rack-hot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""}
+          and on () gpu_remediator:clock_events{proof!="", job=""}
         labels:
           check: rack-hot
       - alert: RackHot
         expr: |-
-          max by (fault, rack) (gpu_remediator:check{fault="rack-hot"})
+          max by (fault, rack) (gpu_remediator:check{fault="rack-hot", job=""})
         labels:
           fault: rack-hot
           severity: warning
@@ -1070,9 +1374,27 @@ groups:
                           label_join(
                             label_replace(
                               label_join(
-                                (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125)
+                                (
+                                  (
+                                    DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                                    or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                                  )
+                                  or (
+                                    DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                                    or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                )
                                 or (
-                                  DCGM_FI_DEV_MEMORY_TEMP >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS >= 95 < 125
+                                  (
+                                    DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                    or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                  )
+                                  or (
+                                    DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                    or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1081,9 +1403,9 @@ groups:
                       )
                       or (
                         (
-                          gpu_remediator:clock_events{proof=""}
-                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
+                          gpu_remediator:clock_events{proof="", job=""}
+                          unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
                           )
                         ) % (2 * 32) >= 32
                       )
@@ -1092,11 +1414,11 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""})
+                      gpu_remediator:check{fault="rack-hot", job=""}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault="", job=""})
                       )
                     )
                   )
@@ -1106,13 +1428,13 @@ groups:
             unless on (node) vector(1), "fault", "gpu-hot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""}
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
+          and on () gpu_remediator:clock_events{proof!="", job=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-hot
       - alert: GpuHot
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hot"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hot", job=""})
         labels:
           fault: gpu-hot
           severity: warning
@@ -1131,9 +1453,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events{proof=""}
-                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
+                          gpu_remediator:clock_events{proof="", job=""}
+                          unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
                           )
                         ) % (2 * 64) >= 64
                       )
@@ -1142,7 +1464,11 @@ groups:
                           label_join(
                             label_replace(
                               label_join(
-                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                                (
+                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                           ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1153,11 +1479,11 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""})
+                      gpu_remediator:check{fault="rack-hot", job=""}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault="", job=""})
                       )
                     )
                   )
@@ -1167,13 +1493,13 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""}
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
+          and on () gpu_remediator:clock_events{proof!="", job=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-thermal-slowdown
       - alert: GpuThermalSlowdown
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-slowdown"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-slowdown", job=""})
         labels:
           fault: gpu-thermal-slowdown
           severity: critical
@@ -1192,9 +1518,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events{proof=""}
-                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
+                          gpu_remediator:clock_events{proof="", job=""}
+                          unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
                           )
                         ) % (2 * 128) >= 128
                       )
@@ -1203,7 +1529,11 @@ groups:
                           label_join(
                             label_replace(
                               label_join(
-                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                                (
+                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                           ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1214,11 +1544,11 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""})
+                      gpu_remediator:check{fault="rack-hot", job=""}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault="", job=""})
                       )
                     )
                   )
@@ -1228,13 +1558,13 @@ groups:
             unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""}
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
+          and on () gpu_remediator:clock_events{proof!="", job=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-power-brake
       - alert: GpuPowerBrake
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-brake"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-brake", job=""})
         labels:
           fault: gpu-power-brake
           severity: critical
@@ -1253,9 +1583,9 @@ groups:
                     (
                       (
                         (
-                          gpu_remediator:clock_events{proof=""}
-                          unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""}))
+                          gpu_remediator:clock_events{proof="", job=""}
+                          unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                            max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
                           )
                         ) % (2 * 8) >= 8
                       )
@@ -1264,7 +1594,11 @@ groups:
                           label_join(
                             label_replace(
                               label_join(
-                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+                                (
+                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                           ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1272,20 +1606,20 @@ groups:
                       )
                     )
                     unless on (node, uuid) (
-                      gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
+                      gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake", job=""}
                       unless timestamp(
-                        gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"}
-                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                        gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake", job=""}
+                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                     )
                   )
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""})
+                      gpu_remediator:check{fault="rack-hot", job=""}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault="", job=""})
                       )
                     )
                   )
@@ -1295,15 +1629,17 @@ groups:
             unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""}
+          and on () gpu_remediator:clock_events{proof!="", job=""}
           and on () count(
-            group by (check) (gpu_remediator:check{check=~"gpu-power-brake|gpu-thermal-slowdown|rack-hot", fault=""})
+            group by (check) (
+              gpu_remediator:check{check=~"gpu-power-brake|gpu-thermal-slowdown|rack-hot", fault="", job=""}
+            )
           ) == 3
         labels:
           check: gpu-hw-slowdown
       - alert: GpuHwSlowdown
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hw-slowdown"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hw-slowdown", job=""})
         labels:
           fault: gpu-hw-slowdown
           severity: critical
@@ -1324,11 +1660,28 @@ groups:
                         label_join(
                           label_replace(
                             label_join(
-                              (DCGM_FI_DEV_GPU_TEMP >= 96 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 96 < 125)
-                              or (DCGM_FI_DEV_GPU_TEMP >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS >= 85 < 125) >= on (instance, UUID) group_left () max by (instance, UUID) (
+                              (
                                 (
-                                  DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125
-                                  or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS > 85 < 125
+                                  DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
+                                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
+                                )
+                                or (
+                                  DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
+                                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
+                                )
+                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              )
+                              or ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) >= on (instance, UUID) group_left () max by (instance, UUID) (
+                                (
+                                  (
+                                    DCGM_FI_DEV_SHUTDOWN_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
+                                    or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
+                                  )
+                                  or (
+                                    DCGM_FI_DEV_SHUTDOWN_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
+                                    or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               ) - 1, "any_node", ";", "node", "Hostname", "hostname"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1340,11 +1693,11 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""})
+                      gpu_remediator:check{fault="rack-hot", job=""}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault="", job=""})
                       )
                     )
                   )
@@ -1354,12 +1707,12 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-thermal-trip
       - alert: GpuThermalTrip
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-trip"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-trip", job=""})
         labels:
           fault: gpu-thermal-trip
           severity: critical
@@ -1377,14 +1730,48 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        (DCGM_FI_DEV_POWER_USAGE > 1600 < 1e4 or DCGM_FI_DEV_BOARD_POWER_WATTS > 1600 < 1e4)
+                        (
+                          (
+                            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
+                            or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
+                          )
+                          or (
+                            DCGM_FI_DEV_POWER_USAGE{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
+                            or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
+                          )
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        )
                         or abs(
                           (
-                            (DCGM_FI_DEV_POWER_USAGE < 1e4 or DCGM_FI_DEV_BOARD_POWER_WATTS < 1e4)
-                          ) / (DCGM_FI_DEV_POWER_MGMT_LIMIT > 0 < 1e4) - (1.15 + 0.2) / 2
+                            (
+                              (
+                                DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                              )
+                              or (
+                                DCGM_FI_DEV_POWER_USAGE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                              )
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            )
+                          ) / ((
+                            DCGM_FI_DEV_POWER_MGMT_LIMIT{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
+                            or DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          )) - (1.15 + 0.2) / 2
                         ) > (1.15 - 0.2) / 2
                         and on (instance, UUID) (
-                          (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE > 0.3 <= 1 or DCGM_FI_PROF_TENSOR_UTIL_RATIO > 0.3 <= 1)
+                          (
+                            (
+                              DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
+                              or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
+                            )
+                            or (
+                              DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
+                              or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
+                            )
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1399,7 +1786,7 @@ groups:
           check: gpu-power-abnormal
       - alert: GpuPowerAbnormal
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-abnormal"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-abnormal", job=""})
         labels:
           fault: gpu-power-abnormal
           severity: warning
@@ -1422,33 +1809,33 @@ groups:
                             label_join(
                               label_replace(
                                 label_join(
-                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal"}, "any_node", ";", "node", "Hostname", "hostname"
+                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}, "any_node", ";", "node", "Hostname", "hostname"
                                 ), "node", "$1", "any_node", ";*([^;]+).*"
                               ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                             ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
                           )
                         )
                       ) > time() - 600 < time() - 30
-                      unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal"}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
+                      unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
                         max by (node) (
                           label_replace(
                             label_join(
                               max_over_time(
-                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
                               ), "any_node", ";", "node", "Hostname", "hostname"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
                         )
-                        or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                        or gpu_remediator:node_info{domain!="", job=""} * on (domain) group_left () max by (domain) (
                           max by (node) (
                             label_replace(
                               label_join(
                                 max_over_time(
-                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             )
-                          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""})
                         )
                       )
                     ), "source", "agent", "", ""
@@ -1460,10 +1847,27 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL > 0 < 1e9) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) or (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
                                   (
-                                    min_over_time(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[10m])
-                                    or min_over_time(DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL[10m])
+                                    (
+                                      min_over_time(
+                                        DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                      )
+                                      or min_over_time(
+                                        DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                      )
+                                    )
+                                    or (
+                                      min_over_time(
+                                        DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                      )
+                                      or min_over_time(
+                                        DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                      )
+                                    )
+                                    and on (job, instance) last_over_time(
+                                      up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                    )
                                   )
                                 )
                               ), "any_node", ";", "node", "Hostname", "hostname"
@@ -1476,15 +1880,15 @@ groups:
                   unless on (node) max by (node) (
                     group by (node) (
                       last_over_time(
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[1h]
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}[1h]
                       )
                     )
-                    or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                    or gpu_remediator:node_info{domain!="", job=""} * on (domain) group_left () max by (domain) (
                       group by (node) (
                         last_over_time(
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[1h]
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}[1h]
                         )
-                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""})
                     )
                   )
                 )
@@ -1493,8 +1897,25 @@ groups:
                     label_join(
                       group by (node, Hostname, hostname) (
                         (
-                          last_over_time(DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0"}[10m]) < 100
-                          or last_over_time(DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0"}[10m]) < 100
+                          (
+                            last_over_time(
+                              DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            ) < 100
+                            or last_over_time(
+                              DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            ) < 100
+                          )
+                          or (
+                            last_over_time(
+                              DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            ) < 100
+                            or last_over_time(
+                              DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            ) < 100
+                          )
+                          and on (job, instance) last_over_time(
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                          )
                         )
                       ), "any_node", ";", "node", "Hostname", "hostname"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1510,14 +1931,16 @@ groups:
       - alert: NvlinkDown
         expr: |-
           (
-            max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""}[5m]))
+            max by (fault, node, gpu, uuid) (
+              last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!="", job=""}[5m])
+            )
             or ignoring (gpu) (
               max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="nvlink-down"}[5m])
+                last_over_time(gpu_remediator:check{fault="nvlink-down", job=""}[5m])
               ) > time() - 300
-              or max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="nvlink-down"}[5m]))
+              or max by (fault, node, gpu, uuid) (last_over_time(gpu_remediator:check{fault="nvlink-down", job=""}[5m]))
               unless ignoring (gpu) max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""}[2h])
+                last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!="", job=""}[2h])
               )
             )
           )
@@ -1539,24 +1962,109 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[5m]) > 0 < 1e9
-                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[5m]) > 0 < 1e9
+                            (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                            )
+                            or (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
                           )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[5m]) > 0 < 1e9
-                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[5m]) > 0 < 1e9
+                            (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                            )
+                            or (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
                           )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[5m]) > 0 < 1e9
-                            or increase(DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL[5m]) > 0 < 1e9
+                            (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                            )
+                            or (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 0 < 1e9
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
                           )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL[5m]) > 100 < 1e9
-                            or increase(DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL[5m]) > 100 < 1e9
+                            (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                            )
+                            or (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
                           )
                           or (
-                            increase(DCGM_FI_DEV_NVLINK_ERROR_DL_CRC[5m]) > 100 < 1e9
-                            or increase(DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL[5m]) > 100 < 1e9
+                            (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                            )
+                            or (
+                              increase(
+                                DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                              or increase(
+                                DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              ) > 100 < 1e9
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
                           ), "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1566,15 +2074,15 @@ groups:
                 unless on (node) max by (node) (
                   group by (node) (
                     last_over_time(
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[5m]
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}[5m]
                     )
                   )
-                  or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                  or gpu_remediator:node_info{domain!="", job=""} * on (domain) group_left () max by (domain) (
                     group by (node) (
                       last_over_time(
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[5m]
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}[5m]
                       )
-                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""})
                   )
                 )
               )
@@ -1586,7 +2094,7 @@ groups:
           check: nvlink-degraded
       - alert: NvlinkDegraded
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="nvlink-degraded"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="nvlink-degraded", job=""})
         labels:
           fault: nvlink-degraded
           severity: warning
@@ -1608,15 +2116,17 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!=""}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!=""}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!=""}
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
                               )
                               or (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node=""}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node=""}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node=""}
-                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              )), "any_node", ";", "node", "nodename"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
                         )
@@ -1626,15 +2136,17 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!=""}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!=""}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!=""}
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
                               )
                               or (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node=""}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node=""}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node=""}
-                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              )), "any_node", ";", "node", "nodename"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
                         )
@@ -1642,26 +2154,26 @@ groups:
                         label_replace(
                           label_join(
                             max_over_time(
-                              gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                              gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
                       )
-                      or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                      or gpu_remediator:node_info{domain!="", job=""} * on (domain) group_left () max by (domain) (
                         max by (node) (
                           label_replace(
                             label_join(
                               max_over_time(
-                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"}[1h]
+                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
                               ), "any_node", ";", "node", "Hostname", "hostname"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
-                        ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                        ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""})
                       ))
                     ), "source", "agent", "", ""
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "nvswitch-fatal", "", ""
@@ -1671,7 +2183,7 @@ groups:
           check: nvswitch-fatal
       - alert: NvswitchFatal
         expr: |-
-          max by (fault, node) (last_over_time(gpu_remediator:check{fault="nvswitch-fatal"}[5m]))
+          max by (fault, node) (last_over_time(gpu_remediator:check{fault="nvswitch-fatal", job=""}[5m]))
         labels:
           fault: nvswitch-fatal
           severity: critical
@@ -1689,10 +2201,14 @@ groups:
                     max by (node) (
                       label_replace(
                         label_join(
-                          (gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!=""} > time() - 600)
+                          (
+                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 600
+                          )
                           or (
-                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node=""} > time() - 600
-                          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 600
+                          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                            node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                          )), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
                     )
@@ -1700,22 +2216,56 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            changes(DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS[10m]) > 0
-                            or changes(DCGM_FI_DEV_SXID_FATAL_ERROR[10m]) > 0
+                            (
+                              changes(
+                                DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                              or changes(
+                                DCGM_FI_DEV_SXID_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                            )
+                            or (
+                              changes(
+                                DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                              or changes(
+                                DCGM_FI_DEV_SXID_FATAL_ERROR{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            )
                           )
                           or (
-                            changes(DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS[10m]) > 0
-                            or changes(DCGM_FI_DEV_SXID_NON_FATAL_ERROR[10m]) > 0
+                            (
+                              changes(
+                                DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                              or changes(
+                                DCGM_FI_DEV_SXID_NON_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                            )
+                            or (
+                              changes(
+                                DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                              or changes(
+                                DCGM_FI_DEV_SXID_NON_FATAL_ERROR{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              ) > 0
+                            )
+                            and on (job, instance) last_over_time(
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            )
                           ), "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
                     )
                   )
                   unless on (node) last_over_time(
-                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}[10m]
+                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}[10m]
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "nvswitch-errors", "", ""
@@ -1725,7 +2275,7 @@ groups:
           check: nvswitch-errors
       - alert: NvswitchErrors
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="nvswitch-errors"})
+          max by (fault, node) (gpu_remediator:check{fault="nvswitch-errors", job=""})
         labels:
           fault: nvswitch-errors
           severity: warning
@@ -1742,7 +2292,11 @@ groups:
                 label_replace(
                   label_join(
                     (
-                      DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 < 2147483632
+                      (
+                        DCGM_FI_DEV_FABRIC_HEALTH_MASK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
+                        or DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
+                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      )
                     ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1757,7 +2311,11 @@ groups:
               label_join(
                 label_replace(
                   label_join(
-                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
+                    (
+                      DCGM_FI_DEV_FABRIC_MANAGER_STATUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
+                      or DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                    ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1771,7 +2329,11 @@ groups:
               label_join(
                 label_replace(
                   label_join(
-                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
+                    (
+                      DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
+                      or DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                    ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
               ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
@@ -1784,47 +2346,47 @@ groups:
             max by (domain) (
               (
                 count by (domain) (
-                  gpu_remediator:node_info
+                  gpu_remediator:node_info{job=""}
                   and on (node) (
                     (
                       (
-                        gpu_remediator:fabric_status{proof=""} == 4
-                        unless timestamp(gpu_remediator:fabric_status{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_status{proof!=""}))
+                        gpu_remediator:fabric_status{proof="", job=""} == 4
+                        unless timestamp(gpu_remediator:fabric_status{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_status{proof!="", job=""}))
                         )
                       )
                       or (
-                        gpu_remediator:fabric_summary{proof=""} == 2
-                        unless timestamp(gpu_remediator:fabric_summary{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_summary{proof!=""}))
+                        gpu_remediator:fabric_summary{proof="", job=""} == 2
+                        unless timestamp(gpu_remediator:fabric_summary{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_summary{proof!="", job=""}))
                         )
                       )
                       or (
                         floor(
                           (
-                            gpu_remediator:fabric_flags{proof=""}
-                            unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
-                              max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
+                            gpu_remediator:fabric_flags{proof="", job=""}
+                            unless timestamp(gpu_remediator:fabric_flags{proof="", job=""}) < scalar(
+                              max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""}))
                             )
                           ) / 16
                         ) % 4 == 1
                       )
                     )
                   )
-                ) >= 2 >= count by (domain) (gpu_remediator:node_info) * 0.5
+                ) >= 2 >= count by (domain) (gpu_remediator:node_info{job=""}) * 0.5
               )
               unless on (domain) vector(1)
             ), "fault", "fabric-domain-down", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:fabric_status{proof!=""}
-          and on () gpu_remediator:fabric_summary{proof!=""}
-          and on () gpu_remediator:fabric_flags{proof!=""}
+          and on () gpu_remediator:fabric_status{proof!="", job=""}
+          and on () gpu_remediator:fabric_summary{proof!="", job=""}
+          and on () gpu_remediator:fabric_flags{proof!="", job=""}
         labels:
           check: fabric-domain-down
       - alert: FabricDomainDown
         expr: |-
-          max by (fault, domain) (gpu_remediator:check{fault="fabric-domain-down"})
+          max by (fault, domain) (gpu_remediator:check{fault="fabric-domain-down", job=""})
         labels:
           fault: fabric-domain-down
           severity: warning
@@ -1842,23 +2404,23 @@ groups:
                   max by (node, gpu, uuid) (
                     (
                       (
-                        gpu_remediator:fabric_status{proof=""} == 4
-                        unless timestamp(gpu_remediator:fabric_status{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_status{proof!=""}))
+                        gpu_remediator:fabric_status{proof="", job=""} == 4
+                        unless timestamp(gpu_remediator:fabric_status{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_status{proof!="", job=""}))
                         )
                       )
                       or (
-                        gpu_remediator:fabric_summary{proof=""} == 2
-                        unless timestamp(gpu_remediator:fabric_summary{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_summary{proof!=""}))
+                        gpu_remediator:fabric_summary{proof="", job=""} == 2
+                        unless timestamp(gpu_remediator:fabric_summary{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_summary{proof!="", job=""}))
                         )
                       )
                       or (
                         floor(
                           (
-                            gpu_remediator:fabric_flags{proof=""}
-                            unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
-                              max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
+                            gpu_remediator:fabric_flags{proof="", job=""}
+                            unless timestamp(gpu_remediator:fabric_flags{proof="", job=""}) < scalar(
+                              max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""}))
                             )
                           ) / 16
                         ) % 4 == 1
@@ -1868,32 +2430,34 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (domain) (
-                      gpu_remediator:check{fault="fabric-domain-down"}
+                      gpu_remediator:check{fault="fabric-domain-down", job=""}
                       unless timestamp(
-                        gpu_remediator:check{fault="fabric-domain-down"}
-                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                        gpu_remediator:check{fault="fabric-domain-down", job=""}
+                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                     )
                   )
                   or max by (node) (
                     group by (node) (
                       (
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
                         unless timestamp(
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
-                        ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
+                        ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                       )
                     )
-                    or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                    or gpu_remediator:node_info{domain!="", job=""} * on (domain) group_left () max by (domain) (
                       group by (node) (
                         (
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
                           unless timestamp(
-                            gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
-                          ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                            gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
+                          ) < on (check) group_left () max by (check) (timestamp(
+                            gpu_remediator:check{fault="", job=""}
+                          ))
                         )
-                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""})
                     )
                   )
                 )
@@ -1902,15 +2466,17 @@ groups:
             unless on (node) vector(1), "fault", "fabric-down", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:fabric_status{proof!=""}
-          and on () gpu_remediator:fabric_summary{proof!=""}
-          and on () gpu_remediator:fabric_flags{proof!=""}
-          and on () count(group by (check) (gpu_remediator:check{check=~"fabric-domain-down|xid", fault=""})) == 2
+          and on () gpu_remediator:fabric_status{proof!="", job=""}
+          and on () gpu_remediator:fabric_summary{proof!="", job=""}
+          and on () gpu_remediator:fabric_flags{proof!="", job=""}
+          and on () count(
+            group by (check) (gpu_remediator:check{check=~"fabric-domain-down|xid", fault="", job=""})
+          ) == 2
         labels:
           check: fabric-down
       - alert: FabricDown
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-down"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-down", job=""})
         labels:
           fault: fabric-down
           severity: critical
@@ -1928,9 +2494,9 @@ groups:
                   (
                     floor(
                       (
-                        gpu_remediator:fabric_flags{proof=""}
-                        unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
+                        gpu_remediator:fabric_flags{proof="", job=""}
+                        unless timestamp(gpu_remediator:fabric_flags{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""}))
                         )
                       ) / 1
                     ) % 4 == 1
@@ -1938,9 +2504,9 @@ groups:
                   or (
                     floor(
                       (
-                        gpu_remediator:fabric_flags{proof=""}
-                        unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
+                        gpu_remediator:fabric_flags{proof="", job=""}
+                        unless timestamp(gpu_remediator:fabric_flags{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""}))
                         )
                       ) / 4
                     ) % 4 == 1
@@ -1948,50 +2514,50 @@ groups:
                   or (
                     floor(
                       (
-                        gpu_remediator:fabric_flags{proof=""}
-                        unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
+                        gpu_remediator:fabric_flags{proof="", job=""}
+                        unless timestamp(gpu_remediator:fabric_flags{proof="", job=""}) < scalar(
+                          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""}))
                         )
                       ) / 64
                     ) % 4 == 1
                   )
                   or (
-                    gpu_remediator:fabric_summary{proof=""} == 3
-                    unless timestamp(gpu_remediator:fabric_summary{proof=""}) < scalar(
-                      max(timestamp(gpu_remediator:fabric_summary{proof!=""}))
+                    gpu_remediator:fabric_summary{proof="", job=""} == 3
+                    unless timestamp(gpu_remediator:fabric_summary{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_summary{proof!="", job=""}))
                     )
                   )
                   or (
-                    gpu_remediator:fabric_status{proof=""} < 3
-                    unless timestamp(gpu_remediator:fabric_status{proof=""}) < scalar(
-                      max(timestamp(gpu_remediator:fabric_status{proof!=""}))
+                    gpu_remediator:fabric_status{proof="", job=""} < 3
+                    unless timestamp(gpu_remediator:fabric_status{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_status{proof!="", job=""}))
                     )
                   )
                   or (
-                    gpu_remediator:fabric_flags{proof=""} >= 512
-                    unless timestamp(gpu_remediator:fabric_flags{proof=""}) < scalar(
-                      max(timestamp(gpu_remediator:fabric_flags{proof!=""}))
+                    gpu_remediator:fabric_flags{proof="", job=""} >= 512
+                    unless timestamp(gpu_remediator:fabric_flags{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""}))
                     )
                   )
                 )
                 unless on (node) max by (node) (
                   group by (node) (
                     (
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
                       unless timestamp(
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
-                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
+                      ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                     )
                   )
-                  or gpu_remediator:node_info{domain!=""} * on (domain) group_left () max by (domain) (
+                  or gpu_remediator:node_info{domain!="", job=""} * on (domain) group_left () max by (domain) (
                     group by (node) (
                       (
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
+                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
                         unless timestamp(
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"}
-                        ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""}
+                        ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                       )
-                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""})
+                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""})
                   )
                 )
               )
@@ -1999,15 +2565,15 @@ groups:
             unless on (node) vector(1), "fault", "fabric-degraded", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:fabric_flags{proof!=""}
-          and on () gpu_remediator:fabric_summary{proof!=""}
-          and on () gpu_remediator:fabric_status{proof!=""}
-          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""})) == 1
+          and on () gpu_remediator:fabric_flags{proof!="", job=""}
+          and on () gpu_remediator:fabric_summary{proof!="", job=""}
+          and on () gpu_remediator:fabric_status{proof!="", job=""}
+          and on () count(group by (check) (gpu_remediator:check{check="xid", fault="", job=""})) == 1
         labels:
           check: fabric-degraded
       - alert: FabricDegraded
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-degraded"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-degraded", job=""})
         labels:
           fault: fabric-degraded
           severity: warning
@@ -2026,7 +2592,21 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[5m]) or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[5m])
+                          (
+                            rate(
+                              DCGM_FI_DEV_PCIE_REPLAY_COUNTER{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
+                            or rate(
+                              DCGM_FI_DEV_PCIE_REPLAY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            )
+                          )
+                          or (
+                            rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m])
+                            or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m])
+                          )
+                          and on (job, instance) last_over_time(
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                          )
                         ) * 60 > 31 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2041,7 +2621,7 @@ groups:
           check: pcie-replays
       - alert: PcieReplays
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-replays"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-replays", job=""})
         labels:
           fault: pcie-replays
           severity: warning
@@ -2059,20 +2639,40 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 < 16 < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
-                          DCGM_FI_DEV_PCIE_LINK_WIDTH <= 32 > 0
+                        (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                          (
+                            DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
+                            or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          )
                           or label_replace(
-                            DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0"} offset 1h <= 32, "source", "before", "", ""
+                            (
+                              DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
+                              or DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h
+                            ), "source", "before", "", ""
                           )
                         )
-                        or DCGM_FI_DEV_PCIE_LINK_GEN > 0 < on (
-                          node, Hostname, hostname, instance, modelName
-                        ) group_left () max by (node, Hostname, hostname, instance, modelName) (DCGM_FI_DEV_PCIE_LINK_GEN < 10)
+                        or (DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                          (
+                            DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 10
+                            or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 10
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          )
+                        )
                         and on (instance, UUID) (
                           (
-                            DCGM_FI_DEV_GPU_UTIL > 50 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 > 50 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO > 1 > 50 <= 100
+                            (
+                              DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 50 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
+                            )
+                            or (
+                              DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 50 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
+                            )
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2088,7 +2688,7 @@ groups:
           check: pcie-degraded
       - alert: PcieDegraded
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-degraded"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-degraded", job=""})
         labels:
           fault: pcie-degraded
           severity: warning
@@ -2109,13 +2709,27 @@ groups:
                         label_replace(
                           label_join(
                             (
-                              floor(increase(node_infiniband_link_downed_total{node!=""}[10m])) >= 3
-                              and stddev_over_time(node_infiniband_link_downed_total{node!=""}[10m]) > 0
+                              floor(
+                                increase(
+                                  node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                )
+                              ) >= 3
+                              and stddev_over_time(
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                              ) > 0
                             )
                             or (
-                              floor(increase(node_infiniband_link_downed_total{node=""}[10m])) >= 3
-                              and stddev_over_time(node_infiniband_link_downed_total{node=""}[10m]) > 0
-                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                              floor(
+                                increase(
+                                  node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                )
+                              ) >= 3
+                              and stddev_over_time(
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                              ) > 0
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
                       )
@@ -2125,16 +2739,20 @@ groups:
                     max by (node) (
                       label_replace(
                         label_join(
-                          (node_boot_time_seconds{node!=""} > time() - (600 + 300))
-                          or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
-                            1, group by (instance, nodename) (node_uname_info{node=""})
+                          (
+                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)
+                          )
+                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                            1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            )
                           ), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
                     )
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "ib-flapping", "", ""
@@ -2144,7 +2762,7 @@ groups:
           check: ib-flapping
       - alert: IbFlapping
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-flapping"})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-flapping", job=""})
         labels:
           fault: ib-flapping
           severity: critical
@@ -2166,19 +2784,33 @@ groups:
                             (
                               (
                                 (
-                                  4 - (avg_over_time(node_infiniband_state_id{node!=""}[10m]) < 4)
-                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!=""}[10m])
+                                  4 - (
+                                    avg_over_time(
+                                      node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                    ) < 4
+                                  )
+                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m])
                               ) * 600 > 4.096e-6 * 2 ^ 20 * 7
-                              and increase(node_infiniband_link_downed_total{node!=""}[10m]) > 0
+                              and increase(
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                              ) > 0
                             )
                             or (
                               (
                                 (
-                                  4 - (avg_over_time(node_infiniband_state_id{node=""}[10m]) < 4)
-                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node=""}[10m])
+                                  4 - (
+                                    avg_over_time(
+                                      node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                    ) < 4
+                                  )
+                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m])
                               ) * 600 > 4.096e-6 * 2 ^ 20 * 7
-                              and increase(node_infiniband_link_downed_total{node=""}[10m]) > 0
-                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                              and increase(
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                              ) > 0
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
                       )
@@ -2188,16 +2820,20 @@ groups:
                     max by (node) (
                       label_replace(
                         label_join(
-                          (node_boot_time_seconds{node!=""} > time() - (600 + 300))
-                          or (node_boot_time_seconds{node=""} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
-                            1, group by (instance, nodename) (node_uname_info{node=""})
+                          (
+                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)
+                          )
+                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                            1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            )
                           ), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
                     )
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "ib-downtime", "", ""
@@ -2207,7 +2843,7 @@ groups:
           check: ib-downtime
       - alert: IbDowntime
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-downtime"})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-downtime", job=""})
         labels:
           fault: ib-downtime
           severity: critical
@@ -2227,15 +2863,21 @@ groups:
                         label_replace(
                           label_join(
                             (
-                              node_infiniband_state_id{node!=""} < 4
-                              and (node_infiniband_link_downed_total{node!=""} > 0)
-                              unless node_infiniband_physical_state_id{node!=""} == 3
+                              node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} < 4
+                              and (
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
+                              )
+                              unless node_infiniband_physical_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 3
                             )
                             or (
-                              node_infiniband_state_id{node=""} < 4
-                              and (node_infiniband_link_downed_total{node=""} > 0)
-                              unless node_infiniband_physical_state_id{node=""} == 3
-                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                              node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} < 4
+                              and (
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
+                              )
+                              unless node_infiniband_physical_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 3
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
                       )
@@ -2245,16 +2887,20 @@ groups:
                     max by (node) (
                       label_replace(
                         label_join(
-                          (node_boot_time_seconds{node!=""} > time() - (600))
-                          or (node_boot_time_seconds{node=""} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
-                            1, group by (instance, nodename) (node_uname_info{node=""})
+                          (
+                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600)
+                          )
+                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
+                            1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            )
                           ), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
                     )
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "ib-port-down", "", ""
@@ -2264,7 +2910,7 @@ groups:
           check: ib-port-down
       - alert: IbPortDown
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-port-down"})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-port-down", job=""})
         labels:
           fault: ib-port-down
           severity: critical
@@ -2282,25 +2928,35 @@ groups:
                   label_replace(
                     label_join(
                       (
-                        increase(node_infiniband_symbol_error_total{node!=""}[10m]) > 100
-                        or increase(node_infiniband_port_errors_received_total{node!=""}[10m]) > 100
-                        or node_infiniband_rate_bytes_per_second{node!=""} > 0 < (
-                          node_infiniband_rate_bytes_per_second{node!=""} offset 1d
-                          or node_infiniband_rate_bytes_per_second{node!=""} offset 10m
+                        increase(
+                          node_infiniband_symbol_error_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
+                        or increase(
+                          node_infiniband_port_errors_received_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
+                        or node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0 < (
+                          node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 1d
+                          or node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 10m
                         )
                       )
                       or (
-                        increase(node_infiniband_symbol_error_total{node=""}[10m]) > 100
-                        or increase(node_infiniband_port_errors_received_total{node=""}[10m]) > 100
-                        or node_infiniband_rate_bytes_per_second{node=""} > 0 < (
-                          node_infiniband_rate_bytes_per_second{node=""} offset 1d
-                          or node_infiniband_rate_bytes_per_second{node=""} offset 10m
+                        increase(
+                          node_infiniband_symbol_error_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
+                        or increase(
+                          node_infiniband_port_errors_received_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
+                        or node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0 < (
+                          node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 1d
+                          or node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 10m
                         )
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "ib-degraded", "", ""
@@ -2310,7 +2966,7 @@ groups:
           check: ib-degraded
       - alert: IbDegraded
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-degraded"})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-degraded", job=""})
         labels:
           fault: ib-degraded
           severity: warning
@@ -2329,22 +2985,24 @@ groups:
                     label_join(
                       (
                         label_replace(
-                          node_edac_uncorrectable_errors_total{node!=""} > min_over_time(
-                            node_edac_uncorrectable_errors_total{node!=""}[5m]
+                          node_edac_uncorrectable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > min_over_time(
+                            node_edac_uncorrectable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
                           ), "source", "counter", "", ""
                         )
                       )
                       or (
                         label_replace(
-                          node_edac_uncorrectable_errors_total{node=""} > min_over_time(
-                            node_edac_uncorrectable_errors_total{node=""}[5m]
+                          node_edac_uncorrectable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > min_over_time(
+                            node_edac_uncorrectable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
                           ), "source", "counter", "", ""
                         )
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "host-memory-failed", "", ""
@@ -2354,7 +3012,7 @@ groups:
           check: host-memory-failed
       - alert: HostMemoryFailed
         expr: |-
-          max by (fault, node) (last_over_time(gpu_remediator:check{fault="host-memory-failed"}[5m]))
+          max by (fault, node) (last_over_time(gpu_remediator:check{fault="host-memory-failed", job=""}[5m]))
         labels:
           fault: host-memory-failed
           severity: critical
@@ -2370,14 +3028,22 @@ groups:
                 max by (node) (
                   label_replace(
                     label_join(
-                      (increase(node_edac_correctable_errors_total{node!=""}[10m]) > 100)
+                      (
+                        increase(
+                          node_edac_correctable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
+                      )
                       or (
-                        increase(node_edac_correctable_errors_total{node=""}[10m]) > 100
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                        increase(
+                          node_edac_correctable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "host-memory-errors", "", ""
@@ -2387,7 +3053,7 @@ groups:
           check: host-memory-errors
       - alert: HostMemoryErrors
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="host-memory-errors"})
+          max by (fault, node) (gpu_remediator:check{fault="host-memory-errors", job=""})
         labels:
           fault: host-memory-errors
           severity: warning
@@ -2403,14 +3069,18 @@ groups:
                 max by (node, device) (
                   label_replace(
                     label_join(
-                      (node_nvme_info{state="dead", node!=""})
-                      or (node_nvme_info{state="dead", node=""}) * on (instance) group_left (nodename) topk by (instance) (
-                        1, group by (instance, nodename) (node_uname_info{node=""})
+                      (
+                        node_nvme_info{state="dead", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )
+                      or (node_nvme_info{state="dead", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}) * on (instance) group_left (nodename) topk by (instance) (
+                        1, group by (instance, nodename) (
+                          node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        )
                       ), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "disk-failed", "", ""
@@ -2420,7 +3090,7 @@ groups:
           check: disk-failed
       - alert: DiskFailed
         expr: |-
-          max by (fault, node, device) (gpu_remediator:check{fault="disk-failed"})
+          max by (fault, node, device) (gpu_remediator:check{fault="disk-failed", job=""})
         labels:
           fault: disk-failed
           severity: critical
@@ -2439,24 +3109,26 @@ groups:
                     label_join(
                       (
                         label_replace(
-                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!=""} == 1
+                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 1
                           and min_over_time(
-                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!=""}[5m]
+                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
                           ) == 0, "source", "gauge", "", ""
                         )
                       )
                       or (
                         label_replace(
-                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node=""} == 1
+                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 1
                           and min_over_time(
-                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node=""}[5m]
+                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
                           ) == 0, "source", "gauge", "", ""
                         )
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "disk-read-only", "", ""
@@ -2466,7 +3138,7 @@ groups:
           check: disk-read-only
       - alert: DiskReadOnly
         expr: |-
-          max by (fault, node) (last_over_time(gpu_remediator:check{fault="disk-read-only"}[5m]))
+          max by (fault, node) (last_over_time(gpu_remediator:check{fault="disk-read-only", job=""}[5m]))
         labels:
           fault: disk-read-only
           severity: critical
@@ -2483,21 +3155,31 @@ groups:
                   label_replace(
                     label_join(
                       (
-                        increase(node_network_receive_errs_total{device=~"(en|bond|eth).*", node!=""}[10m]) > 100
+                        increase(
+                          node_network_receive_errs_total{device=~"(en|bond|eth).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
                         or floor(
-                          increase(node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node!=""}[10m])
+                          increase(
+                            node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          )
                         ) >= 3
                       )
                       or (
-                        increase(node_network_receive_errs_total{device=~"(en|bond|eth).*", node=""}[10m]) > 100
+                        increase(
+                          node_network_receive_errs_total{device=~"(en|bond|eth).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                        ) > 100
                         or floor(
-                          increase(node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node=""}[10m])
+                          increase(
+                            node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          )
                         ) >= 3
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (node_uname_info{node=""})), "any_node", ";", "node", "nodename"
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "nic-faulty", "", ""
@@ -2507,7 +3189,7 @@ groups:
           check: nic-faulty
       - alert: NicFaulty
         expr: |-
-          max by (fault, node, device) (gpu_remediator:check{fault="nic-faulty"})
+          max by (fault, node, device) (gpu_remediator:check{fault="nic-faulty", job=""})
         labels:
           fault: nic-faulty
           severity: warning
@@ -2524,14 +3206,18 @@ groups:
                 max by (node) (
                   label_replace(
                     label_join(
-                      (ipmi_sensor_state{type="Power Supply", node!=""} == 2)
-                      or (ipmi_sensor_state{type="Power Supply", node=""} == 2) * on (instance) group_left (nodename) topk by (instance) (
-                        1, group by (instance, nodename) (node_uname_info{node=""})
-                      ), "any_node", ";", "node", "nodename"
+                      (
+                        ipmi_sensor_state{type="Power Supply", node!="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 2
+                      )
+                      or (
+                        ipmi_sensor_state{type="Power Supply", node="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 2
+                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                      )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
                 )
-                and on (node) gpu_remediator:gpus_expected
+                and on (node) gpu_remediator:gpus_expected{job=""}
               )
             )
             unless on (node) vector(1), "fault", "psu-failed", "", ""
@@ -2541,7 +3227,7 @@ groups:
           check: psu-failed
       - alert: PsuFailed
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="psu-failed"})
+          max by (fault, node) (gpu_remediator:check{fault="psu-failed", job=""})
         labels:
           fault: psu-failed
           severity: warning
@@ -2560,7 +3246,7 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, (DCGM_FI_DEV_SM_CLOCK or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6)), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
+                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
                             avg by (modelName, namespace, workload) (
                               (
                                 label_replace(
@@ -2569,7 +3255,17 @@ groups:
                                       label_replace(
                                         label_join(
                                           quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
-                                            0.5, (DCGM_FI_DEV_SM_CLOCK < 1e4 or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6 < 1e4)
+                                            0.5, (
+                                              (
+                                                DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
+                                              )
+                                              or (
+                                                DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
+                                              )
+                                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                            )
                                           ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                                         ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                                       ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
@@ -2580,15 +3276,33 @@ groups:
                               )
                             )
                           )
-                          or (DCGM_FI_DEV_SM_CLOCK or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6) < on (UUID) group_left () 0.6 * max by (UUID) (
-                            (DCGM_FI_DEV_SM_CLOCK offset 1d < 1e4 or DCGM_FI_DEV_SM_CLOCK_HERTZ offset 1d / 1e6 < 1e4)
+                          or ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (UUID) group_left () 0.6 * max by (UUID) (
+                            (
+                              (
+                                DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
+                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
+                              )
+                              or (
+                                DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
+                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
+                              )
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d
+                            )
                           )
                         )
                         and on (instance, UUID) (
                           (
-                            DCGM_FI_DEV_GPU_UTIL > 90 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 > 90 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO > 1 > 90 <= 100
+                            (
+                              DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
+                            )
+                            or (
+                              DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
+                            )
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2604,7 +3318,7 @@ groups:
           check: gpu-slow
       - alert: GpuSlow
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-slow"})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-slow", job=""})
         labels:
           fault: gpu-slow
           severity: warning
@@ -2649,7 +3363,7 @@ groups:
           check: straggler
       - alert: Straggler
         expr: |-
-          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler"})
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler", job=""})
         labels:
           fault: straggler
           severity: warning
@@ -2683,7 +3397,7 @@ groups:
           check: job-stalled
       - alert: JobStalled
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-stalled"})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-stalled", job=""})
         labels:
           fault: job-stalled
           severity: warning
@@ -2698,9 +3412,9 @@ groups:
               max by (node, namespace, workload) (
                 (
                   (
-                    gpu_remediator:check{fault="straggler"}
-                    unless timestamp(gpu_remediator:check{fault="straggler"}) < on (check) group_left () max by (check) (
-                      timestamp(gpu_remediator:check{fault=""})
+                    gpu_remediator:check{fault="straggler", job=""}
+                    unless timestamp(gpu_remediator:check{fault="straggler", job=""}) < on (check) group_left () max by (check) (
+                      timestamp(gpu_remediator:check{fault="", job=""})
                     )
                   )
                   or max by (node, namespace, workload) (
@@ -2712,7 +3426,9 @@ groups:
                               label_replace(
                                 label_replace(
                                   label_join(
-                                    nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    max by (
+                                      node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                    ) (nccl_watchdog_timeouts_total), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                                   ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                                 ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
                               ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
@@ -2724,31 +3440,31 @@ groups:
                     )
                   )
                   and on (namespace, workload) (
-                    gpu_remediator:check{fault="job-stalled"}
+                    gpu_remediator:check{fault="job-stalled", job=""}
                     unless timestamp(
-                      gpu_remediator:check{fault="job-stalled"}
-                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                      gpu_remediator:check{fault="job-stalled", job=""}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                   )
                 )
                 and on (node) (
                   (
-                    gpu_remediator:clock_events{proof=""}
-                    unless timestamp(gpu_remediator:clock_events{proof=""}) < scalar(
-                      max(timestamp(gpu_remediator:clock_events{proof!=""}))
+                    gpu_remediator:clock_events{proof="", job=""}
+                    unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
                     )
                   )
                   or (
-                    gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"}
+                    gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown", job=""}
                     unless timestamp(
-                      gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"}
-                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                      gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown", job=""}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                   )
                   or (
-                    gpu_remediator:node_info
+                    gpu_remediator:node_info{job=""}
                     and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""})
+                      gpu_remediator:check{fault="rack-hot", job=""}
+                      unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                        timestamp(gpu_remediator:check{fault="", job=""})
                       )
                     )
                   )
@@ -2758,17 +3474,17 @@ groups:
             unless on (node) vector(1), "fault", "straggler-hot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""}
+          and on () gpu_remediator:clock_events{proof!="", job=""}
           and on () count(
             group by (check) (
-              gpu_remediator:check{check=~"gpu-hot|gpu-hw-slowdown|gpu-power-brake|gpu-thermal-slowdown|job-stalled|rack-hot|straggler", fault=""}
+              gpu_remediator:check{check=~"gpu-hot|gpu-hw-slowdown|gpu-power-brake|gpu-thermal-slowdown|job-stalled|rack-hot|straggler", fault="", job=""}
             )
           ) == 7
         labels:
           check: straggler-hot
       - alert: StragglerHot
         expr: |-
-          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-hot"})
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-hot", job=""})
         labels:
           fault: straggler-hot
           severity: warning
@@ -2784,9 +3500,9 @@ groups:
               max by (node, namespace, workload) (
                 (
                   (
-                    gpu_remediator:check{fault="straggler"}
-                    unless timestamp(gpu_remediator:check{fault="straggler"}) < on (check) group_left () max by (check) (
-                      timestamp(gpu_remediator:check{fault=""})
+                    gpu_remediator:check{fault="straggler", job=""}
+                    unless timestamp(gpu_remediator:check{fault="straggler", job=""}) < on (check) group_left () max by (check) (
+                      timestamp(gpu_remediator:check{fault="", job=""})
                     )
                   )
                   or max by (node, namespace, workload) (
@@ -2798,7 +3514,9 @@ groups:
                               label_replace(
                                 label_replace(
                                   label_join(
-                                    nccl_watchdog_timeouts_total, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    max by (
+                                      node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                    ) (nccl_watchdog_timeouts_total), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                                   ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                                 ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
                               ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
@@ -2810,23 +3528,23 @@ groups:
                     )
                   )
                   and on (namespace, workload) (
-                    gpu_remediator:check{fault="job-stalled"}
+                    gpu_remediator:check{fault="job-stalled", job=""}
                     unless timestamp(
-                      gpu_remediator:check{fault="job-stalled"}
-                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                      gpu_remediator:check{fault="job-stalled", job=""}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                   )
                 )
                 and on (node) (
-                  gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"}
+                  gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty", job=""}
                   unless timestamp(
-                    gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"}
-                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty", job=""}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                 )
                 unless on (namespace, workload) (
-                  gpu_remediator:check{fault="straggler-hot"}
+                  gpu_remediator:check{fault="straggler-hot", job=""}
                   unless timestamp(
-                    gpu_remediator:check{fault="straggler-hot"}
-                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                    gpu_remediator:check{fault="straggler-hot", job=""}
+                  ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                 )
               )
             )
@@ -2835,14 +3553,14 @@ groups:
           or vector(time())
           and on () count(
             group by (check) (
-              gpu_remediator:check{check=~"fabric-degraded|fabric-down|ib-degraded|ib-downtime|ib-flapping|ib-port-down|job-stalled|nic-faulty|nvlink-degraded|nvlink-down|pcie-degraded|pcie-replays|straggler|straggler-hot", fault=""}
+              gpu_remediator:check{check=~"fabric-degraded|fabric-down|ib-degraded|ib-downtime|ib-flapping|ib-port-down|job-stalled|nic-faulty|nvlink-degraded|nvlink-down|pcie-degraded|pcie-replays|straggler|straggler-hot", fault="", job=""}
             )
           ) == 14
         labels:
           check: straggler-link
       - alert: StragglerLink
         expr: |-
-          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-link"})
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-link", job=""})
         labels:
           fault: straggler-link
           severity: warning
@@ -2863,16 +3581,54 @@ groups:
                         label_replace(
                           label_join(
                             avg by (exported_namespace, exported_pod, namespace, pod) (
-                              (DCGM_FI_PROF_DRAM_ACTIVE or DCGM_FI_PROF_DRAM_UTIL_RATIO)
-                              and on (UUID) (
-                                (DCGM_FI_PROF_SM_ACTIVE < 0.2 or DCGM_FI_PROF_SM_UTIL_RATIO < 0.2)
-                                or (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE < 0.05 or DCGM_FI_PROF_TENSOR_UTIL_RATIO < 0.05)
+                              (
+                                (
+                                  DCGM_FI_PROF_DRAM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  or DCGM_FI_PROF_DRAM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                )
+                                or (
+                                  DCGM_FI_PROF_DRAM_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                                  or DCGM_FI_PROF_DRAM_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                                )
+                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               )
                               and on (UUID) (
                                 (
-                                  DCGM_FI_DEV_GPU_UTIL > 90 <= 100
-                                  or DCGM_FI_DEV_GPU_UTIL_RATIO * 100 <= 100 > 90 <= 100
-                                  or DCGM_FI_DEV_GPU_UTIL_RATIO > 1 > 90 <= 100
+                                  (
+                                    DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
+                                    or DCGM_FI_PROF_SM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
+                                  )
+                                  or (
+                                    DCGM_FI_PROF_SM_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.2
+                                    or DCGM_FI_PROF_SM_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.2
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                )
+                                or (
+                                  (
+                                    DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
+                                    or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
+                                  )
+                                  or (
+                                    DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.05
+                                    or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.05
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                )
+                              )
+                              and on (UUID) (
+                                (
+                                  (
+                                    DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
+                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
+                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
+                                  )
+                                  or (
+                                    DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
+                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
+                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
+                                  )
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               )
                             ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
@@ -2894,20 +3650,20 @@ groups:
           label_replace(
             max by (namespace, workload) (
               (
-                gpu_remediator:check{fault="job-underuses-gpus"} < 0.3
+                gpu_remediator:check{fault="job-underuses-gpus", job=""} < 0.3
                 unless timestamp(
-                  gpu_remediator:check{fault="job-underuses-gpus"}
-                ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                  gpu_remediator:check{fault="job-underuses-gpus", job=""}
+                ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
               )
             ), "fault", "job-starved", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault="", job=""})) == 1
         labels:
           check: job-starved
       - alert: JobStarved
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-starved"})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-starved", job=""})
         labels:
           fault: job-starved
           severity: warning
@@ -2921,20 +3677,20 @@ groups:
           label_replace(
             max by (namespace, workload) (
               (
-                gpu_remediator:check{fault="job-underuses-gpus"} >= 0.6
+                gpu_remediator:check{fault="job-underuses-gpus", job=""} >= 0.6
                 unless timestamp(
-                  gpu_remediator:check{fault="job-underuses-gpus"}
-                ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                  gpu_remediator:check{fault="job-underuses-gpus", job=""}
+                ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
               )
             ), "fault", "job-memory-bound", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault="", job=""})) == 1
         labels:
           check: job-memory-bound
       - alert: JobMemoryBound
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-memory-bound"})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-memory-bound", job=""})
         labels:
           fault: job-memory-bound
           severity: warning
@@ -2948,20 +3704,28 @@ groups:
           label_replace(
             (
               max by (node) (
-                max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
-                and on (node) gpu_remediator:gpus_expected
+                max by (node) (
+                  kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                )
+                and on (node) gpu_remediator:gpus_expected{job=""}
                 and on (node) (
                   last_over_time(
-                    gpu_remediator:check{fault=~"driver-asks-reset|driver-asks-reboot|log-asks-reset|log-asks-reboot|ecc-double-bit|remap-pending|remap-failed|memory-exhausted|gpu-lost|driver-hung|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown|gpu-thermal-trip|nvlink-down|nvswitch-fatal|fabric-down|ib-flapping|ib-downtime|ib-port-down|host-memory-failed|disk-failed|disk-read-only|xid-46|xid-48|xid-62|xid-64|xid-79|xid-95|xid-109|xid-110|xid-119|xid-120|xid-136|xid-140|xid-143|xid-151|xid-155|xid-156|xid-158"}[30m]
+                    gpu_remediator:check{fault=~"driver-asks-reset|driver-asks-reboot|log-asks-reset|log-asks-reboot|ecc-double-bit|remap-pending|remap-failed|memory-exhausted|gpu-lost|driver-hung|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown|gpu-thermal-trip|nvlink-down|nvswitch-fatal|fabric-down|ib-flapping|ib-downtime|ib-port-down|host-memory-failed|disk-failed|disk-read-only|xid-46|xid-48|xid-62|xid-64|xid-79|xid-95|xid-109|xid-110|xid-119|xid-120|xid-136|xid-140|xid-143|xid-151|xid-155|xid-156|xid-158", job=""}[30m]
                   )
-                  or last_over_time(gpu_remediator:check{fault=~"host-memory-errors|nic-faulty|psu-failed"}[30m])
+                  or last_over_time(
+                    gpu_remediator:check{fault=~"host-memory-errors|nic-faulty|psu-failed", job=""}[30m]
+                  )
                   or max by (node) (
                     label_replace(
                       label_join(
-                        (ipmi_chassis_power_state{node!=""} == 0)
-                        or (ipmi_chassis_power_state{node=""} == 0) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (node_uname_info{node=""})
-                        ), "any_node", ";", "node", "nodename"
+                        (
+                          ipmi_chassis_power_state{node!="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 0
+                        )
+                        or (
+                          ipmi_chassis_power_state{node="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 0
+                        ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                          node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        )), "any_node", ";", "node", "nodename"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
@@ -2975,7 +3739,7 @@ groups:
           check: node-not-ready
       - alert: NodeNotReady
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="node-not-ready"})
+          max by (fault, node) (gpu_remediator:check{fault="node-not-ready", job=""})
         labels:
           fault: node-not-ready
           severity: critical
@@ -2989,37 +3753,45 @@ groups:
           label_replace(
             (
               max by (node) (
-                max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
+                max by (node) (
+                  kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                )
                 and on (node) (
-                  gpu_remediator:node_info
+                  gpu_remediator:node_info{job=""}
                   and on (rack) count by (rack) (
-                    gpu_remediator:node_info
-                    and on (node) max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
-                  ) - 1 <= 0.1 * (count by (rack) (gpu_remediator:node_info) - 1)
+                    gpu_remediator:node_info{job=""}
+                    and on (node) max by (node) (
+                      kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                    )
+                  ) - 1 <= 0.1 * (count by (rack) (gpu_remediator:node_info{job=""}) - 1)
                 )
                 and on () count(
-                  gpu_remediator:node_info
-                  and on (node) max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
-                ) - 1 <= 0.1 * (count(gpu_remediator:node_info) - 1)
-                and on () gpu_remediator:gpus_reporting
+                  gpu_remediator:node_info{job=""}
+                  and on (node) max by (node) (
+                    kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                  )
+                ) - 1 <= 0.1 * (count(gpu_remediator:node_info{job=""}) - 1)
+                and on () gpu_remediator:gpus_reporting{job=""}
                 unless on (node) (
-                  gpu_remediator:gpus_reporting
-                  or gpu_remediator_agent_up
+                  gpu_remediator:gpus_reporting{job=""}
+                  or gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
                   or max by (node) (
                     label_replace(
                       label_join(
-                        (node_boot_time_seconds{node!=""})
-                        or (node_boot_time_seconds{node=""}) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (node_uname_info{node=""})
+                        (node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"})
+                        or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}) * on (instance) group_left (nodename) topk by (instance) (
+                          1, group by (instance, nodename) (
+                            node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                          )
                         ), "any_node", ";", "node", "nodename"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
                   or (
-                    gpu_remediator:check{fault="node-not-ready"}
+                    gpu_remediator:check{fault="node-not-ready", job=""}
                     unless timestamp(
-                      gpu_remediator:check{fault="node-not-ready"}
-                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault=""}))
+                      gpu_remediator:check{fault="node-not-ready", job=""}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                   )
                 )
               )
@@ -3027,12 +3799,12 @@ groups:
             unless on (node) vector(1), "fault", "node-gone", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="node-not-ready", fault=""})) == 1
+          and on () count(group by (check) (gpu_remediator:check{check="node-not-ready", fault="", job=""})) == 1
         labels:
           check: node-gone
       - alert: NodeGone
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="node-gone"})
+          max by (fault, node) (gpu_remediator:check{fault="node-gone", job=""})
         labels:
           fault: node-gone
           severity: critical
@@ -3044,7 +3816,7 @@ groups:
   - name: gpu-remediator-service
     rules:
       - alert: GpuRemediatorDown
-        expr: absent(gpu_remediator_leader == 1)
+        expr: absent(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"} == 1)
         for: 5m
         labels:
           severity: critical
@@ -3052,7 +3824,7 @@ groups:
           summary: No replica of the remediator leads, or Prometheus does not scrape it
           runbook_url: docs/faults.md#gpuremediatordown
       - alert: GpuRemediatorNoHeartbeat
-        expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds[15m])) > 900 and max(gpu_remediator_leader)
+        expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{job="gpu-remediator", namespace=~"gpu-remediator|"}[15m])) > 900 and max(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"})
         for: 10m
         labels:
           severity: warning
@@ -3060,7 +3832,7 @@ groups:
           summary: Alerts no longer reach the remediator through Alertmanager
           runbook_url: docs/faults.md#gpuremediatornoheartbeat
       - alert: GpuRemediatorEvidenceUnavailable
-        expr: min(gpu_remediator_evidence_available) == 0
+        expr: min(gpu_remediator_evidence_available{job="gpu-remediator", namespace=~"gpu-remediator|"}) == 0
         for: 5m
         labels:
           severity: warning
@@ -3068,28 +3840,44 @@ groups:
           summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
           runbook_url: docs/faults.md#gpuremediatorevidenceunavailable
       - alert: GpuRemediatorBlindNodes
-        expr: max(gpu_remediator_blind_nodes) and max(gpu_remediator_node_blind_seconds) > 900
+        expr: max(gpu_remediator_blind_nodes{job="gpu-remediator", namespace=~"gpu-remediator|"}) and max(gpu_remediator_node_blind_seconds{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 900
         labels:
           severity: warning
         annotations:
           summary: '{{ $value }} managed nodes have no GPU readings, so their faults go unseen'
           runbook_url: docs/faults.md#gpuremediatorblindnodes
+      - alert: GpuRemediatorExporterIgnored
+        expr: label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{job=~".*"} or DCGM_FI_DEV_FB_USED_BYTES{job=~".*"} / 1048576) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) or (last_over_time(DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) unless on (UUID) ((DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576) or (DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})) or ((DCGM_FI_DEV_GPU_TEMP{job=~".*"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job=~".*"}) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) or (last_over_time(DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m])) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) unless on (UUID) ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"}) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"} unless on () last_over_time(gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"} unless on () last_over_time(node_boot_time_seconds{job="node-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"} unless on () last_over_time(kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"} unless on () last_over_time(ipmi_chassis_power_state{job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"} unless on () last_over_time(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"}[2m])), "exporter", "controller", "", "")
+        for: 30s
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.exporter }} series of the job {{ $labels.job }} are not believed, so their faults go unseen
+          runbook_url: docs/faults.md#gpuremediatorexporterignored
+      - alert: GpuRemediatorRulesFailing
+        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"}[2m]) > 0))
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: A rule of the remediator fails to evaluate, so its faults go unseen and their nodes do not return
+          runbook_url: docs/faults.md#gpuremediatorrulesfailing
       - alert: GpuRemediatorBreakerOpen
-        expr: max by (scope, name, cause) (gpu_remediator_breaker_open) > 0
+        expr: max by (scope, name, cause) (gpu_remediator_breaker_open{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
         labels:
           severity: critical
         annotations:
           summary: The breaker is open for {{ $labels.scope }} {{ $labels.name }}; nothing new is cordoned or disrupted there
           runbook_url: docs/faults.md#gpuremediatorbreakeropen
       - alert: GpuRemediatorNeedsAttention
-        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true"})
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true", job="gpu-remediator", namespace=~"gpu-remediator|"})
         labels:
           severity: critical
         annotations:
           summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
           runbook_url: docs/faults.md#gpuremediatorneedsattention
       - alert: GpuRemediatorWorkStalled
-        expr: max by (repair_node) (gpu_remediator_stalled_gpus) > 0
+        expr: max by (repair_node) (gpu_remediator_stalled_gpus{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
         for: 2m
         labels:
           severity: critical
@@ -3097,21 +3885,21 @@ groups:
           summary: '{{ $value }} GPUs stand still until the repair of {{ $labels.repair_node }} is approved'
           runbook_url: docs/faults.md#gpuremediatorworkstalled
       - alert: GpuRemediatorApprovalOverdue
-        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval"})
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: Nobody has answered the request to repair {{ $labels.repair_node }}
           runbook_url: docs/faults.md#gpuremediatorapprovaloverdue
       - alert: GpuRemediatorRepairOverdue
-        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval"})
+        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
           runbook_url: docs/faults.md#gpuremediatorrepairoverdue
       - alert: GpuRemediatorQueueStarved
-        expr: max(gpu_remediator_repairs_held{by="limit"}) > 0 and max(gpu_remediator_slots_waiting_on_people) > 0
+        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0 and max(gpu_remediator_slots_waiting_on_people{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
         for: 5m
         labels:
           severity: critical
@@ -3119,7 +3907,7 @@ groups:
           summary: Faulty nodes stay in service while nodes that wait for a person use up the limit
           runbook_url: docs/faults.md#gpuremediatorqueuestarved
       - alert: GpuRemediatorQueueBlocked
-        expr: max(gpu_remediator_repairs_held{by="limit"}) > 0
+        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
         for: 30m
         labels:
           severity: critical
@@ -3127,28 +3915,28 @@ groups:
           summary: Faulty nodes have long stayed in service because a limit is used up
           runbook_url: docs/faults.md#gpuremediatorqueueblocked
       - alert: GpuRemediatorUpgradeFailsChecks
-        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade"})
+        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade", job="gpu-remediator", namespace=~"gpu-remediator|"})
         labels:
           severity: critical
         annotations:
           summary: '{{ $labels.repair_node }} fails its checks after a new driver or firmware, and the upgrade may still be spreading'
           runbook_url: docs/faults.md#gpuremediatorupgradefailschecks
       - alert: GpuRemediatorChecksCannotRun
-        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run"})
+        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run", job="gpu-remediator", namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: The burn-in of {{ $labels.repair_node }} cannot run, so the node stays cordoned
           runbook_url: docs/faults.md#gpuremediatorcheckscannotrun
       - alert: GpuRemediatorAllGroupsSlow
-        expr: sum(increase(gpu_remediator_checks_all_slow_total[1d])) > 0
+        expr: sum(increase(gpu_remediator_checks_all_slow_total{job="gpu-remediator", namespace=~"gpu-remediator|"}[1d])) > 0
         labels:
           severity: warning
         annotations:
           summary: A group check found nearly every node slow, which points to the network's settings and not to a node
           runbook_url: docs/faults.md#gpuremediatorallgroupsslow
       - alert: GpuRemediatorNotificationsFailing
-        expr: sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent"}[10m])) > 0
+        expr: sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed", job="gpu-remediator", namespace=~"gpu-remediator|"}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent", job="gpu-remediator", namespace=~"gpu-remediator|"}[10m])) > 0
         for: 15m
         labels:
           severity: warning
@@ -3156,7 +3944,7 @@ groups:
           summary: The receiver {{ $labels.receiver }} gets no notifications
           runbook_url: docs/faults.md#gpuremediatornotificationsfailing
       - alert: GpuRemediatorConfigRefused
-        expr: min(gpu_remediator_config_valid) == 0
+        expr: min(gpu_remediator_config_valid{job="gpu-remediator", namespace=~"gpu-remediator|"}) == 0
         labels:
           severity: warning
         annotations:

@@ -4,12 +4,37 @@ telemetry:
   nvlinkDomainLabel: nvidia.com/gpu.clique
   stepTimeMetric: training_step_duration_seconds
   ncclTimeoutMetric: nccl_watchdog_timeouts_total
-exporters:
-  - dcgm
-  - agent
-  - nodeExporter
-  - kubeStateMetrics
-  - bmc
+jobs:
+  dcgm:
+    - nvidia-dcgm-exporter
+  agent:
+    - gpu-remediator-agent
+  nodeExporter:
+    - node-exporter
+  kubeStateMetrics:
+    - kube-state-metrics
+  bmc:
+    - ipmi-exporter
+    - prometheus-ipmi-exporter
+  controller:
+    - gpu-remediator
+namespaces:
+  dcgm:
+    - gpu-operator
+    - nvidia-gpu-operator
+  agent:
+    - gpu-remediator-jobs
+  nodeExporter:
+    - monitoring
+    - kube-system
+  kubeStateMetrics:
+    - monitoring
+    - kube-system
+  bmc:
+    - monitoring
+    - kube-system
+  controller:
+    - gpu-remediator
 targetLabels:
   - container
   - endpoint
@@ -523,88 +548,144 @@ groups:
       - record: gpu_remediator:gpus_reporting
         expr: |-
           max by (node) (
-            label_replace(
-              label_join(
-                count by (node, Hostname, hostname) (
-                  group by (node, Hostname, hostname, UUID, uuid, gpu_uuid, gpu) (
-                    (
-                      (
-                        DCGM_FI_DEV_GPU_TEMP@@only dcgm@@ < 2147483632
-                        or DCGM_FI_DEV_GPU_TEMP_CELSIUS@@only dcgm@@ < 2147483632
-                      )
-                      or (
-                        DCGM_FI_DEV_FB_USED@@only dcgm@@ < 2147483632
-                        or DCGM_FI_DEV_FB_USED_BYTES@@only dcgm@@ / 1048576 < 2147483632
-                      )
-                    )
-                  )
-                ), "any_node", ";", "node", "Hostname", "hostname"
-              ), "node", "$1", "any_node", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          count by (node, Hostname, hostname) (
+          group by (node, Hostname, hostname, UUID, uuid, gpu_uuid, gpu) (
+          (
+          (
+          (
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          )
+          or (
+          DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
+          )
+          or (
+          DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
           )
           unless on (node) vector(1)
         labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid, xid, source) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          count_values without () (
-                            "xid", (
-                              DCGM_FI_DEV_XID_ERRORS@@only dcgm@@ >= 1 <= 999
-                              or DCGM_FI_DEV_XID_ERROR@@only dcgm@@ >= 1 <= 999
-                            )
-                          ) ^ 0, "source", "gauge", "", ""
-                        )
-                        or label_replace(
-                          0 * (
-                            count_values without () (
-                              "xid", (
-                                max_over_time(
-                                  DCGM_FI_DEV_XID_ERRORS{err_code!="0"@@and dcgm@@}[@@xid.window@@]
-                                ) >= 1 <= 999
-                                or max_over_time(
-                                  DCGM_FI_DEV_XID_ERROR{err_code!="0"@@and dcgm@@}[@@xid.window@@]
-                                ) >= 1 <= 999
-                              )
-                            )
-                            or last_over_time(
-                              count_values without () (
-                                "xid", (
-                                  DCGM_FI_DEV_XID_ERRORS{err_code=""@@and dcgm@@} >= 1 <= 999
-                                  or DCGM_FI_DEV_XID_ERROR{err_code=""@@and dcgm@@} >= 1 <= 999
-                                )
-                              )[@@xid.window@@:10s]
-                            )
-                            or count_values without () (
-                              "xid", (
-                                DCGM_FI_DEV_XID_ERRORS{err_code=""@@and dcgm@@} >= 1 <= 999
-                                or DCGM_FI_DEV_XID_ERROR{err_code=""@@and dcgm@@} >= 1 <= 999
-                              )
-                            )
-                          ), "source", "recent", "", ""
-                        )
-                        or label_replace(
-                          DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}"@@and dcgm@@} >= 1 < 1e9, "source", "window", "", ""
-                        )
-                        or label_replace(
-                          DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}"@@and dcgm@@} >= 1 < 1e9, "source", "total", "", ""
-                        )
-                        or label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected"@@and agent@@} > time() - @@xid.maxAge in seconds@@, "source", "agent", "", ""
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "xid-$1", "xid", "(.+)"
+          (
+          max by (node, gpu, uuid, xid, source) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          label_replace(
+          count_values without () (
+          "xid", (
+          (
+          DCGM_FI_DEV_XID_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          )
+          or (
+          DCGM_FI_DEV_XID_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ) ^ 0, "source", "gauge", "", ""
+          )
+          or label_replace(
+          0 * (
+          count_values without () (
+          "xid", (
+          (
+          max_over_time(
+          DCGM_FI_DEV_XID_ERRORS{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          ) >= 1 <= 999
+          or max_over_time(
+          DCGM_FI_DEV_XID_ERROR{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          ) >= 1 <= 999
+          )
+          or (
+          max_over_time(
+          DCGM_FI_DEV_XID_ERRORS{err_code!="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          ) >= 1 <= 999
+          or max_over_time(
+          DCGM_FI_DEV_XID_ERROR{err_code!="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          ) >= 1 <= 999
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          )
+          )
+          )
+          or last_over_time(
+          count_values without () (
+          "xid", (
+          (
+          DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          )
+          or (
+          DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )[@@xid.window@@:10s]
+          )
+          or count_values without () (
+          "xid", (
+          (
+          DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          )
+          or (
+          DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )
+          ), "source", "recent", "", ""
+          )
+          or label_replace(
+          (
+          DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          or DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "source", "window", "", ""
+          )
+          or label_replace(
+          (
+          DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          or DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "source", "total", "", ""
+          )
+          or label_replace(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@xid.maxAge in seconds@@, "source", "agent", "", ""
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "xid-$1", "xid", "(.+)"
           )
           or vector(time())
         labels:
@@ -612,28 +693,28 @@ groups:
       - alert: GpuXid
         expr: |-
           (
-            max by (fault, node, gpu, uuid, xid) (
-              last_over_time(
-                gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!=""@@and recorded@@}[@@eventHold@@]
-              )
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"@@and recorded@@}[@@eventHold@@]
-                )
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158"@@and recorded@@}[@@eventHold@@]
-                )
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!=""@@and recorded@@}[2h]
-                )
-              )
-            )
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!="", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"46|48|62|64|79|95|109|110|119|120|136|140|143|151|155|156|158", gpu!="", job=""@@and recorded@@}[2h]
+          )
+          )
+          )
           )
         labels:
           severity: critical
@@ -645,28 +726,28 @@ groups:
       - alert: GpuXid
         expr: |-
           (
-            max by (fault, node, gpu, uuid, xid) (
-              last_over_time(
-                gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[@@eventHold@@]
-              )
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
-                )
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
-                )
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[2h]
-                )
-              )
-            )
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid=~"1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|38|39|40|41|42|43|44|45|47|49|50|51|52|53|54|55|56|57|58|59|60|61|63|65|67|68|69|70|71|72|73|74|75|76|77|78|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|96|97|98|99|100|101|102|103|104|105|108|111|112|113|114|115|116|117|118|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|138|139|141|142|144|145|146|147|148|149|150|152|153|154|157|159|160|161|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""@@and recorded@@}[2h]
+          )
+          )
+          )
           )
         labels:
           severity: warning
@@ -678,28 +759,28 @@ groups:
       - alert: GpuXidUnknown
         expr: |-
           (
-            max by (fault, node, gpu, uuid, xid) (
-              last_over_time(
-                gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[@@eventHold@@]
-              )
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
-                )
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172"@@and recorded@@}[@@eventHold@@]
-                )
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(
-                  gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!=""@@and recorded@@}[2h]
-                )
-              )
-            )
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{check="xid", xid!~"|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35|36|37|38|39|40|41|42|43|44|45|46|47|48|49|50|51|52|53|54|55|56|57|58|59|60|61|62|63|64|65|66|67|68|69|70|71|72|73|74|75|76|77|78|79|80|81|82|83|84|85|86|87|88|89|90|91|92|93|94|95|96|97|98|99|100|101|102|103|104|105|106|107|108|109|110|111|112|113|114|115|116|117|118|119|120|121|122|123|124|125|126|127|128|129|130|131|132|133|134|135|136|137|138|139|140|141|142|143|144|145|146|147|148|149|150|151|152|153|154|155|156|157|158|159|160|161|162|163|164|165|166|167|168|169|170|171|172", gpu!="", job=""@@and recorded@@}[2h]
+          )
+          )
+          )
           )
         labels:
           severity: warning
@@ -711,55 +792,62 @@ groups:
       - record: gpu_remediator:recovery_action
         expr: |-
           max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION@@only dcgm@@ > 0 < 100
-                      or DCGM_FI_DEV_GPU_RECOVERY_ACTION@@only dcgm@@ > 0 < 100
-                    ), "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
+          or DCGM_FI_DEV_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
+          )
+          or (
+          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
+          or DCGM_FI_DEV_GPU_RECOVERY_ACTION{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
           )
           or label_replace(vector(0), "proof", "ran", "", "")
         labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 1
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-                or (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 4
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-                or (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 6
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
+          (
+          max by (node, gpu, uuid) (
+          (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 1
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 4
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 6
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "driver-asks-reset", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:recovery_action{proof!=""@@and recorded@@}
+          and on () gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}
         labels:
           check: driver-asks-reset
       - alert: DriverAsksReset
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reset"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reset", job=""@@and recorded@@})
         labels:
           fault: driver-asks-reset
           severity: critical
@@ -771,31 +859,31 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 2
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-                or (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 7
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
+          (
+          max by (node, gpu, uuid) (
+          (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 2
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 7
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "driver-asks-reboot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:recovery_action{proof!=""@@and recorded@@}
+          and on () gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}
         labels:
           check: driver-asks-reboot
       - alert: DriverAsksReboot
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reboot"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-reboot", job=""@@and recorded@@})
         labels:
           fault: driver-asks-reboot
           severity: critical
@@ -807,37 +895,37 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 3
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-                or (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} == 5
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-                or (
-                  gpu_remediator:recovery_action{proof=""@@and recorded@@} > 7
-                  unless timestamp(gpu_remediator:recovery_action{proof=""@@and recorded@@}) < scalar(
-                    max(timestamp(gpu_remediator:recovery_action{proof!=""@@and recorded@@}))
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
+          (
+          max by (node, gpu, uuid) (
+          (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 3
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} == 5
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:recovery_action{proof="", job=""@@and recorded@@} > 7
+          unless timestamp(gpu_remediator:recovery_action{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "driver-asks-drain", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:recovery_action{proof!=""@@and recorded@@}
+          and on () gpu_remediator:recovery_action{proof!="", job=""@@and recorded@@}
         labels:
           check: driver-asks-drain
       - alert: DriverAsksDrain
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-drain"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="driver-asks-drain", job=""@@and recorded@@})
         labels:
           fault: driver-asks-drain
           severity: critical
@@ -849,22 +937,22 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid, xid, source) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset"@@and agent@@} > time() - @@log-asks-reset.maxAge in seconds@@, "source", "agent", "", ""
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "log-asks-reset", "", ""
+          (
+          max by (node, gpu, uuid, xid, source) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          label_replace(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@log-asks-reset.maxAge in seconds@@, "source", "agent", "", ""
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "log-asks-reset", "", ""
           )
           or vector(time())
         labels:
@@ -872,20 +960,22 @@ groups:
       - alert: LogAsksReset
         expr: |-
           (
-            max by (fault, node, gpu, uuid, xid) (
-              last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""@@and recorded@@}[@@eventHold@@])
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reset"@@and recorded@@}[@@eventHold@@])
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reset"@@and recorded@@}[@@eventHold@@])
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!=""@@and recorded@@}[2h])
-              )
-            )
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{fault="log-asks-reset", gpu!="", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(gpu_remediator:check{fault="log-asks-reset", job=""@@and recorded@@}[@@eventHold@@])
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid, xid) (
+          last_over_time(gpu_remediator:check{fault="log-asks-reset", job=""@@and recorded@@}[@@eventHold@@])
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+          last_over_time(gpu_remediator:check{fault="log-asks-reset", gpu!="", job=""@@and recorded@@}[2h])
+          )
+          )
           )
         labels:
           fault: log-asks-reset
@@ -898,22 +988,22 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid, xid, source) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot"@@and agent@@} > time() - @@log-asks-reboot.maxAge in seconds@@, "source", "agent", "", ""
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "log-asks-reboot", "", ""
+          (
+          max by (node, gpu, uuid, xid, source) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          label_replace(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@log-asks-reboot.maxAge in seconds@@, "source", "agent", "", ""
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "log-asks-reboot", "", ""
           )
           or vector(time())
         labels:
@@ -921,20 +1011,22 @@ groups:
       - alert: LogAsksReboot
         expr: |-
           (
-            max by (fault, node, gpu, uuid, xid) (
-              last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""@@and recorded@@}[@@eventHold@@])
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reboot"@@and recorded@@}[@@eventHold@@])
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reboot"@@and recorded@@}[@@eventHold@@])
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
-                last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!=""@@and recorded@@}[2h])
-              )
-            )
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(
+          gpu_remediator:check{fault="log-asks-reboot", gpu!="", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid, xid) (
+          last_over_time(gpu_remediator:check{fault="log-asks-reboot", job=""@@and recorded@@}[@@eventHold@@])
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid, xid) (
+          last_over_time(gpu_remediator:check{fault="log-asks-reboot", job=""@@and recorded@@}[@@eventHold@@])
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid, xid) (
+          last_over_time(gpu_remediator:check{fault="log-asks-reboot", gpu!="", job=""@@and recorded@@}[2h])
+          )
+          )
           )
         labels:
           fault: log-asks-reboot
@@ -947,74 +1039,83 @@ groups:
       - record: gpu_remediator:application_xids
         expr: |-
           max by (node, gpu, uuid, namespace, workload) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      label_replace(
-                        label_replace(
-                          label_replace(
-                            label_replace(
-                              label_join(
-                                (
-                                  DCGM_FI_DEV_FB_USED@@only dcgm@@ offset 1m
-                                  or DCGM_FI_DEV_FB_USED_BYTES@@only dcgm@@ offset 1m / 1048576
-                                )
-                                and on (UUID) label_join(
-                                  (
-                                    gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
-                                    unless timestamp(
-                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
-                                    ) < on (check) group_left () max by (check) (timestamp(
-                                      gpu_remediator:check{fault=""@@and recorded@@}
-                                    ))
-                                  ) > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@} offset 1m
-                                  or (
-                                    (
-                                      gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
-                                      unless timestamp(
-                                        gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@}
-                                      ) < on (check) group_left () max by (check) (timestamp(
-                                        gpu_remediator:check{fault=""@@and recorded@@}
-                                      ))
-                                    )
-                                    unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent"@@and recorded@@} offset 1m
-                                  )
-                                  and on (node) gpu_remediator:gpus_reporting@@only recorded@@ offset 1m, "UUID", "", "uuid"
-                                ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                              ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                            ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                        ), "workload", "", "workload", ".*dcgm-exporter.*"
-                      )
-                      unless on (workload) vector(1)
-                    ), "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
+          )
+          or (
+          DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
+          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
+          )
+          and on (UUID) label_join(
+          (
+          gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          ) > gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""@@and recorded@@} offset 1m
+          or (
+          (
+          gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          unless gpu_remediator:check{check="xid", xid=~"13|31|43", source!="recent", job=""@@and recorded@@} offset 1m
+          )
+          and on (node) gpu_remediator:gpus_reporting{job=""@@and recorded@@} offset 1m, "UUID", "", "uuid"
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
           ) ^ 0
           or label_replace(vector(0), "proof", "ran", "", "")
-          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""@@and recorded@@})) == 1
+          and on () count(
+          group by (check) (gpu_remediator:check{check="xid", fault="", job=""@@and recorded@@})
+          ) == 1
         labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (namespace, workload) (
-              count by (namespace, workload) (
-                group by (namespace, workload, node) (
-                  last_over_time(gpu_remediator:application_xids{proof=""@@and recorded@@}[@@job-xids.window@@])
-                )
-              ) >= @@job-xids.nodes@@
-            ), "fault", "job-xids", "", ""
+          max by (namespace, workload) (
+          count by (namespace, workload) (
+          group by (namespace, workload, node) (
+          last_over_time(gpu_remediator:application_xids{proof="", job=""@@and recorded@@}[@@job-xids.window@@])
+          )
+          ) >= @@job-xids.nodes@@
+          ), "fault", "job-xids", "", ""
           )
           or vector(time())
         labels:
           check: job-xids
       - alert: JobXids
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-xids"@@and recorded@@})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-xids", job=""@@and recorded@@})
         labels:
           fault: job-xids
           severity: warning
@@ -1026,26 +1127,26 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                count by (node, gpu, uuid) (
-                  last_over_time(gpu_remediator:application_xids{proof=""@@and recorded@@}[@@gpu-suspect.window@@])
-                  unless on (namespace, workload) count by (namespace, workload) (
-                    group by (namespace, workload, node) (
-                      last_over_time(gpu_remediator:application_xids{proof=""@@and recorded@@}[@@gpu-suspect.window@@])
-                    )
-                  ) > 1
-                ) >= @@gpu-suspect.times@@
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-suspect", "", ""
+          (
+          max by (node, gpu, uuid) (
+          count by (node, gpu, uuid) (
+          last_over_time(gpu_remediator:application_xids{proof="", job=""@@and recorded@@}[@@gpu-suspect.window@@])
+          unless on (namespace, workload) count by (namespace, workload) (
+          group by (namespace, workload, node) (
+          last_over_time(gpu_remediator:application_xids{proof="", job=""@@and recorded@@}[@@gpu-suspect.window@@])
+          )
+          ) > 1
+          ) >= @@gpu-suspect.times@@
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-suspect", "", ""
           )
           or vector(time())
         labels:
           check: gpu-suspect
       - alert: GpuSuspect
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-suspect"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-suspect", job=""@@and recorded@@})
         labels:
           fault: gpu-suspect
           severity: critical
@@ -1057,28 +1158,36 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid, source) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          (
-                            DCGM_FI_DEV_ECC_DBE_VOL_TOTAL@@only dcgm@@ > 0 < 1e9 > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
-                              min_over_time(
-                                DCGM_FI_DEV_ECC_DBE_VOL_TOTAL@@only dcgm@@[@@ecc-double-bit.window@@]
-                              )
-                            )
-                          ), "source", "counter", "", ""
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "ecc-double-bit", "", ""
+          (
+          max by (node, gpu, uuid, source) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          label_replace(
+          (
+          (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          (
+          min_over_time(
+          DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
+          )
+          or min_over_time(
+          DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
+          )
+          )
+          )
+          ), "source", "counter", "", ""
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "ecc-double-bit", "", ""
           )
           or vector(time())
         labels:
@@ -1086,20 +1195,22 @@ groups:
       - alert: EccDoubleBit
         expr: |-
           (
-            max by (fault, node, gpu, uuid) (
-              last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""@@and recorded@@}[@@eventHold@@])
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="ecc-double-bit"@@and recorded@@}[@@eventHold@@])
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="ecc-double-bit"@@and recorded@@}[@@eventHold@@])
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!=""@@and recorded@@}[2h])
-              )
-            )
+          max by (fault, node, gpu, uuid) (
+          last_over_time(
+          gpu_remediator:check{fault="ecc-double-bit", gpu!="", job=""@@and recorded@@}[@@eventHold@@]
+          )
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="ecc-double-bit", job=""@@and recorded@@}[@@eventHold@@])
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="ecc-double-bit", job=""@@and recorded@@}[@@eventHold@@])
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="ecc-double-bit", gpu!="", job=""@@and recorded@@}[2h])
+          )
+          )
           )
         labels:
           fault: ecc-double-bit
@@ -1112,29 +1223,37 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        increase(
-                          DCGM_FI_DEV_ECC_SBE_VOL_TOTAL@@only dcgm@@[@@ecc-spike.window@@]
-                        ) > @@ecc-spike.errors@@ < 1e9, "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "ecc-spike", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          increase(
+          DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
+          ) > @@ecc-spike.errors@@ < 1e9
+          or increase(
+          DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
+          ) > @@ecc-spike.errors@@ < 1e9
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "ecc-spike", "", ""
           )
           or vector(time())
         labels:
           check: ecc-spike
       - alert: EccSpike
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="ecc-spike"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="ecc-spike", job=""@@and recorded@@})
         labels:
           fault: ecc-spike
           severity: critical
@@ -1146,42 +1265,68 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        (
-                          delta(
-                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@[@@rows-remapped.window@@]
-                          ) > 0 < 1e6
-                          or delta(
-                            DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@[@@rows-remapped.window@@]
-                          ) > 0 < 1e6
-                        )
-                        and (
-                          stddev_over_time(
-                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@[@@rows-remapped.window@@]
-                          ) > 0
-                          or stddev_over_time(
-                            DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@[@@rows-remapped.window@@]
-                          ) > 0
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "rows-remapped", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          delta(
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0 < 1e6
+          or delta(
+          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0 < 1e6
+          )
+          or (
+          delta(
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0 < 1e6
+          or delta(
+          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0 < 1e6
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          )
+          )
+          and (
+          (
+          stddev_over_time(
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0
+          or stddev_over_time(
+          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0
+          )
+          or (
+          stddev_over_time(
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0
+          or stddev_over_time(
+          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          ) > 0
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "rows-remapped", "", ""
           )
           or vector(time())
         labels:
           check: rows-remapped
       - alert: RowsRemapped
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="rows-remapped"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="rows-remapped", job=""@@and recorded@@})
         labels:
           fault: rows-remapped
           severity: critical
@@ -1193,31 +1338,42 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        DCGM_FI_DEV_ROW_REMAP_PENDING@@only dcgm@@ == 1
-                        or (
-                          DCGM_FI_DEV_RETIRED_PENDING@@only dcgm@@ == 1
-                          or DCGM_FI_DEV_PAGE_RETIRED_PENDING@@only dcgm@@ == 1
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "remap-pending", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_FI_DEV_ROW_REMAP_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          DCGM_FI_DEV_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_PAGE_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          or (
+          DCGM_FI_DEV_RETIRED_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_PAGE_RETIRED_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "remap-pending", "", ""
           )
           or vector(time())
         labels:
           check: remap-pending
       - alert: RemapPending
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-pending"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-pending", job=""@@and recorded@@})
         labels:
           fault: remap-pending
           severity: critical
@@ -1229,30 +1385,37 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        (
-                          DCGM_FI_DEV_ROW_REMAP_FAILURE@@only dcgm@@ == 1
-                          or DCGM_FI_DEV_ROW_REMAP_FAILED@@only dcgm@@ == 1
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "remap-failed", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_ROW_REMAP_FAILURE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_ROW_REMAP_FAILED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          or (
+          DCGM_FI_DEV_ROW_REMAP_FAILURE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_ROW_REMAP_FAILED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "remap-failed", "", ""
           )
           or vector(time())
         labels:
           check: remap-failed
       - alert: RemapFailed
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-failed"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="remap-failed", job=""@@and recorded@@})
         labels:
           fault: remap-failed
           severity: critical
@@ -1264,45 +1427,80 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        (
-                          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS@@only dcgm@@ >= @@memory-exhausted.rows@@ < 1e6
-                          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL@@only dcgm@@ >= @@memory-exhausted.rows@@ < 1e6
-                        )
-                        or (
-                          (
-                            DCGM_FI_DEV_RETIRED_SBE@@only dcgm@@
-                            or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL@@only dcgm@@
-                          ) + (DCGM_FI_DEV_RETIRED_DBE@@only dcgm@@
-                          or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL@@only dcgm@@)
-                        ) >= @@memory-exhausted.pages@@ < 1e6
-                        or (
-                          DCGM_FI_DEV_THRESHOLD_SRM@@only dcgm@@ == 1
-                          or DCGM_FI_DEV_SRAM_EXCEEDED@@only dcgm@@ == 1
-                        )
-                        or (
-                          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG@@only dcgm@@ == 1
-                          or DCGM_FI_DEV_MEMORY_UNREPAIRABLE@@only dcgm@@ == 1
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "memory-exhausted", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
+          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
+          )
+          or (
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
+          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          (
+          DCGM_FI_DEV_RETIRED_SBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          DCGM_FI_DEV_RETIRED_SBE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ) + ((
+          DCGM_FI_DEV_RETIRED_DBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          DCGM_FI_DEV_RETIRED_DBE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})
+          ) >= @@memory-exhausted.pages@@ < 1e6
+          or (
+          (
+          DCGM_FI_DEV_THRESHOLD_SRM{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_SRAM_EXCEEDED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          or (
+          DCGM_FI_DEV_THRESHOLD_SRM{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_SRAM_EXCEEDED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          or (
+          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "memory-exhausted", "", ""
           )
           or vector(time())
         labels:
           check: memory-exhausted
       - alert: MemoryExhausted
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="memory-exhausted"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="memory-exhausted", job=""@@and recorded@@})
         labels:
           fault: memory-exhausted
           severity: critical
@@ -1315,46 +1513,46 @@ groups:
       - record: gpu_remediator:gpus_expected
         expr: |-
           max by (node) (
-            label_replace(gpu_remediator:gpus_reporting@@only recorded@@, "source", "now", "", "")
-            or label_replace(
-              last_over_time(gpu_remediator:gpus_expected@@only recorded@@[1h]), "source", "before", "", ""
-            )
-            or (
-              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@} > 0
-            ) * 0
+          label_replace(gpu_remediator:gpus_reporting{job=""@@and recorded@@}, "source", "now", "", "")
+          or label_replace(
+          last_over_time(gpu_remediator:gpus_expected{job=""@@and recorded@@}[1h]), "source", "before", "", ""
+          )
+          or (
+          kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          ) * 0
           )
           and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting@@only recorded@@[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"@@and kubeStateMetrics@@}
+          last_over_time(gpu_remediator:gpus_reporting{job=""@@and recorded@@}[1h])
+          or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
           )
         labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                (
-                  (max by (node) (gpu_remediator:gpus_reporting@@only recorded@@) * 0 + @@gpu-missing.expected@@) > 0
-                  or max by (node) (
-                    label_replace(gpu_remediator:gpus_expected@@only recorded@@, "source", "seen", "", "")
-                    or max by (node) (
-                      kube_node_status_capacity{resource="nvidia_com_gpu"@@and kubeStateMetrics@@}
-                    ) < 2 * max by (node) (gpu_remediator:gpus_reporting@@only recorded@@)
-                  )
-                ) - max by (node) (gpu_remediator:gpus_reporting@@only recorded@@) > 0
-                unless on (node) (
-                  kube_node_created@@only kubeStateMetrics@@ > time() - @@gpu-missing.grace in seconds@@
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-missing", "", ""
+          (
+          max by (node) (
+          (
+          (max by (node) (gpu_remediator:gpus_reporting{job=""@@and recorded@@}) * 0 + @@gpu-missing.expected@@) > 0
+          or max by (node) (
+          label_replace(gpu_remediator:gpus_expected{job=""@@and recorded@@}, "source", "seen", "", "")
+          or max by (node) (
+          kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          ) < 2 * max by (node) (gpu_remediator:gpus_reporting{job=""@@and recorded@@})
+          )
+          ) - max by (node) (gpu_remediator:gpus_reporting{job=""@@and recorded@@}) > 0
+          unless on (node) (
+          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@gpu-missing.grace in seconds@@
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-missing", "", ""
           )
           or vector(time())
         labels:
           check: gpu-missing
       - alert: GpuMissing
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="gpu-missing"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="gpu-missing", job=""@@and recorded@@})
         labels:
           fault: gpu-missing
           severity: critical
@@ -1367,38 +1565,38 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                (
-                  gpu_remediator:check{fault="gpu-missing"@@and recorded@@}
-                  unless timestamp(
-                    gpu_remediator:check{fault="gpu-missing"@@and recorded@@}
-                  ) < on (check) group_left () max by (check) (timestamp(
-                    gpu_remediator:check{fault=""@@and recorded@@}
-                  ))
-                )
-                and on (node) (
-                  max by (node) (
-                    kube_node_status_allocatable{resource="nvidia_com_gpu"@@and kubeStateMetrics@@}
-                  ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"@@and kubeStateMetrics@@})
-                  or max by (node) (
-                    kube_node_status_allocatable{resource="nvidia_com_gpu"@@and kubeStateMetrics@@}
-                  ) < on (node) max by (node) (gpu_remediator:gpus_expected@@only recorded@@) > on (node) max by (node) (gpu_remediator:gpus_expected@@only recorded@@) / 2
-                  unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*"@@and kubeStateMetrics@@} > 0
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-lost", "", ""
+          (
+          max by (node) (
+          (
+          gpu_remediator:check{fault="gpu-missing", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="gpu-missing", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          and on (node) (
+          max by (node) (
+          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@})
+          or max by (node) (
+          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          ) < on (node) max by (node) (gpu_remediator:gpus_expected{job=""@@and recorded@@}) > on (node) max by (node) (gpu_remediator:gpus_expected{job=""@@and recorded@@}) / 2
+          unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-lost", "", ""
           )
           or vector(time())
           and on () count(
-            group by (check) (gpu_remediator:check{check="gpu-missing", fault=""@@and recorded@@})
+          group by (check) (gpu_remediator:check{check="gpu-missing", fault="", job=""@@and recorded@@})
           ) == 1
         labels:
           check: gpu-lost
       - alert: GpuLost
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="gpu-lost"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="gpu-lost", job=""@@and recorded@@})
         labels:
           fault: gpu-lost
           severity: critical
@@ -1411,26 +1609,33 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                label_replace(
-                  label_join(
-                    (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"@@and dcgm@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"@@and dcgm@@} * 1000 > 0 < 1e17) == (
-                      DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0"@@and dcgm@@} offset @@telemetry-frozen.window@@
-                      or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0"@@and dcgm@@} offset @@telemetry-frozen.window@@ * 1000
-                    ), "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "telemetry-frozen", "", ""
+          (
+          max by (node) (
+          label_replace(
+          label_join(
+          ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) or (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) == (
+          (
+          DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
+          or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
+          )
+          or (
+          DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
+          or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "telemetry-frozen", "", ""
           )
           or vector(time())
         labels:
           check: telemetry-frozen
       - alert: TelemetryFrozen
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="telemetry-frozen"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="telemetry-frozen", job=""@@and recorded@@})
         labels:
           fault: telemetry-frozen
           severity: critical
@@ -1443,32 +1648,32 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                (
-                  gpu_remediator:check{fault="telemetry-frozen"@@and recorded@@}
-                  unless timestamp(
-                    gpu_remediator:check{fault="telemetry-frozen"@@and recorded@@}
-                  ) < on (check) group_left () max by (check) (timestamp(
-                    gpu_remediator:check{fault=""@@and recorded@@}
-                  ))
-                )
-                and on (node) max by (node) (
-                  kube_node_status_allocatable{resource="nvidia_com_gpu"@@and kubeStateMetrics@@}
-                ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"@@and kubeStateMetrics@@})
-              )
-            )
-            unless on (node) vector(1), "fault", "driver-hung", "", ""
+          (
+          max by (node) (
+          (
+          gpu_remediator:check{fault="telemetry-frozen", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="telemetry-frozen", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          and on (node) max by (node) (
+          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@})
+          )
+          )
+          unless on (node) vector(1), "fault", "driver-hung", "", ""
           )
           or vector(time())
           and on () count(
-            group by (check) (gpu_remediator:check{check="telemetry-frozen", fault=""@@and recorded@@})
+          group by (check) (gpu_remediator:check{check="telemetry-frozen", fault="", job=""@@and recorded@@})
           ) == 1
         labels:
           check: driver-hung
       - alert: DriverHung
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="driver-hung"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="driver-hung", job=""@@and recorded@@})
         labels:
           fault: driver-hung
           severity: critical
@@ -1481,31 +1686,31 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                gpu_remediator:gpus_expected@@only recorded@@
-                unless on (node) (
-                  gpu_remediator:gpus_reporting@@only recorded@@
-                  or (
-                    kube_node_created@@only kubeStateMetrics@@ > time() - @@telemetry-missing.grace in seconds@@
-                  )
-                  or kube_node_status_capacity{resource="amd_com_gpu"@@and kubeStateMetrics@@} > 0
-                )
-                unless on (node) (
-                  gpu_remediator:gpus_expected@@only recorded@@
-                  and on () kube_node_created@@only kubeStateMetrics@@
-                  unless on (node) kube_node_created@@only kubeStateMetrics@@
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "telemetry-missing", "", ""
+          (
+          max by (node) (
+          gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          unless on (node) (
+          gpu_remediator:gpus_reporting{job=""@@and recorded@@}
+          or (
+          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@telemetry-missing.grace in seconds@@
+          )
+          or kube_node_status_capacity{resource="amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          )
+          unless on (node) (
+          gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          and on () kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          unless on (node) kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "telemetry-missing", "", ""
           )
           or vector(time())
         labels:
           check: telemetry-missing
       - alert: TelemetryMissing
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="telemetry-missing"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="telemetry-missing", job=""@@and recorded@@})
         labels:
           fault: telemetry-missing
           severity: critical
@@ -1518,16 +1723,34 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (job, instance) (
-              up{@@dcgm job@@@@and raw@@} == 0
-            ), "fault", "exporter-down", "", ""
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          max by (job, instance) (
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 0
+          ), "target_job", "", "job"
+          ), "job", "", "", ""
+          ), "target_instance", "", "instance"
+          ), "instance", "", "", ""
+          ), "fault", "exporter-down", "", ""
           )
           or vector(time())
         labels:
           check: exporter-down
       - alert: ExporterDown
         expr: |-
-          max by (fault, job, instance) (gpu_remediator:check{fault="exporter-down"@@and recorded@@})
+          max by (fault, job, instance) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          gpu_remediator:check{fault="exporter-down", job=""@@and recorded@@}, "job", "", "target_job"
+          ), "target_job", "", "", ""
+          ), "instance", "", "target_instance"
+          ), "target_instance", "", "", ""
+          )
+          )
         labels:
           fault: exporter-down
           severity: warning
@@ -1540,25 +1763,49 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (job) (
-              count by (job) (
-                (
-                  DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname=""@@and dcgm@@}
-                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname=""@@and dcgm@@}
-                )
-                or (
-                  DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname=""@@and dcgm@@}
-                  or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname=""@@and dcgm@@}
-                )
-              )
-            ), "fault", "telemetry-unattributed", "", ""
+          label_replace(
+          label_join(
+          max by (job) (
+          count by (job) (
+          (
+          (
+          DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )
+          ), "target_job", "", "job"
+          ), "job", "", "", ""
+          ), "fault", "telemetry-unattributed", "", ""
           )
           or vector(time())
         labels:
           check: telemetry-unattributed
       - alert: TelemetryUnattributed
         expr: |-
-          max by (fault, job) (gpu_remediator:check{fault="telemetry-unattributed"@@and recorded@@})
+          max by (fault, job) (
+          label_replace(
+          label_join(
+          gpu_remediator:check{fault="telemetry-unattributed", job=""@@and recorded@@}, "job", "", "target_job"
+          ), "target_job", "", "", ""
+          )
+          )
         labels:
           fault: telemetry-unattributed
           severity: warning
@@ -1571,109 +1818,135 @@ groups:
       - record: gpu_remediator:node_info
         expr: |-
           topk by (node) (
-            1, group by (node, rack, domain) (
-              label_join(
-                label_join(
-                  kube_node_labels@@only kubeStateMetrics@@
-                  and on (node) gpu_remediator:gpus_expected@@only recorded@@, "rack", "", "@@rackLabel@@"
-                ), "domain", "", "@@nvlinkDomainLabel@@"
-              )
-              or on (node) gpu_remediator:gpus_expected@@only recorded@@
-            )
+          1, group by (node, rack, domain) (
+          label_join(
+          label_join(
+          kube_node_labels{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}, "rack", "", "@@rackLabel@@"
+          ), "domain", "", "@@nvlinkDomainLabel@@"
+          )
+          or on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
           )
         labels: {}
       - record: gpu_remediator:clock_events
         expr: |-
           max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    floor(
-                      (
-                        (
-                          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS@@only dcgm@@ >= 8 < 1e6
-                          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS@@only dcgm@@ >= 8 < 1e6
-                        )
-                      ) % 256 / 8
-                    ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          floor(
+          (
+          (
+          (
+          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
+          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
+          )
+          or (
+          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
+          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ) % 256 / 8
+          ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
           )
           or label_replace(vector(0), "proof", "ran", "", "")
         labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (rack) (
-              count by (rack) (
-                gpu_remediator:node_info@@only recorded@@
-                and on (node) (
-                  max by (node) (
-                    label_replace(
-                      label_join(
-                        (
-                          DCGM_FI_DEV_GPU_TEMP@@only dcgm@@ >= @@rack-hot.limit@@ < 125
-                          or DCGM_FI_DEV_GPU_TEMP_CELSIUS@@only dcgm@@ >= @@rack-hot.limit@@ < 125
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    )
-                  )
-                  or (
-                    gpu_remediator:clock_events{proof=""@@and recorded@@}
-                    unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
-                      max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
-                    )
-                  )
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"@@and dcgm@@} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                    )
-                  )
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"@@and dcgm@@} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                    )
-                  )
-                  or max by (node, gpu, uuid) (
-                    label_replace(
-                      label_join(
-                        label_replace(
-                          label_join(
-                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"@@and dcgm@@} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                      ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                    )
-                  )
-                )
-              ) >= @@rack-hot.nodes@@ >= ( clamp_max(
-                count by (rack) (gpu_remediator:node_info{rack!=""@@and recorded@@}) * @@rack-hot.share@@, @@rack-hot.manyNodes@@
-              )
-              or count by (rack) (gpu_remediator:node_info@@only recorded@@) * @@rack-hot.share@@)
-            ), "fault", "rack-hot", "", ""
+          max by (rack) (
+          count by (rack) (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (node) (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
+          )
+          or (
+          DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          or (
+          gpu_remediator:clock_events{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:clock_events{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          or max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          or max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          ) >= @@rack-hot.nodes@@ >= ( clamp_max(
+          count by (rack) (gpu_remediator:node_info{rack!="", job=""@@and recorded@@}) * @@rack-hot.share@@, @@rack-hot.manyNodes@@
+          )
+          or count by (rack) (gpu_remediator:node_info{job=""@@and recorded@@}) * @@rack-hot.share@@)
+          ), "fault", "rack-hot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}
         labels:
           check: rack-hot
       - alert: RackHot
         expr: |-
-          max by (fault, rack) (gpu_remediator:check{fault="rack-hot"@@and recorded@@})
+          max by (fault, rack) (gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@})
         labels:
           fault: rack-hot
           severity: warning
@@ -1686,63 +1959,79 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  max by (node, gpu, uuid) (
-                    (
-                      max by (node, gpu, uuid) (
-                        label_replace(
-                          label_join(
-                            label_replace(
-                              label_join(
-                                (
-                                  DCGM_FI_DEV_GPU_TEMP@@only dcgm@@ >= @@gpu-hot.limit@@ < 125
-                                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS@@only dcgm@@ >= @@gpu-hot.limit@@ < 125
-                                )
-                                or (
-                                  DCGM_FI_DEV_MEMORY_TEMP@@only dcgm@@ >= @@gpu-hot.memoryLimit@@ < 125
-                                  or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS@@only dcgm@@ >= @@gpu-hot.memoryLimit@@ < 125
-                                ), "any_node", ";", "node", "Hostname", "hostname"
-                              ), "node", "$1", "any_node", ";*([^;]+).*"
-                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                        )
-                      )
-                      or (
-                        (
-                          gpu_remediator:clock_events{proof=""@@and recorded@@}
-                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
-                          )
-                        ) % (2 * 32) >= 32
-                      )
-                    )
-                  )
-                )
-                unless on (node) (
-                  (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                      )
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-hot", "", ""
+          (
+          (
+          (
+          max by (node, gpu, uuid) (
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
+          )
+          or (
+          DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          DCGM_FI_DEV_MEMORY_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
+          or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
+          )
+          or (
+          DCGM_FI_DEV_MEMORY_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
+          or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          or (
+          (
+          gpu_remediator:clock_events{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:clock_events{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}))
+          )
+          ) % (2 * 32) >= 32
+          )
+          )
+          )
+          )
+          unless on (node) (
+          (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) (
+          gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-hot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
+          and on () gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}
+          and on () count(
+          group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""@@and recorded@@})
+          ) == 1
         labels:
           check: gpu-hot
       - alert: GpuHot
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hot"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hot", job=""@@and recorded@@})
         labels:
           fault: gpu-hot
           severity: critical
@@ -1755,56 +2044,64 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  max by (node, gpu, uuid) (
-                    (
-                      (
-                        (
-                          gpu_remediator:clock_events{proof=""@@and recorded@@}
-                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
-                          )
-                        ) % (2 * 64) >= 64
-                      )
-                      or max by (node, gpu, uuid) (
-                        label_replace(
-                          label_join(
-                            label_replace(
-                              label_join(
-                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal"@@and dcgm@@} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                              ), "node", "$1", "any_node", ";*([^;]+).*"
-                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                        )
-                      )
-                    )
-                  )
-                )
-                unless on (node) (
-                  (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                      )
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
+          (
+          (
+          (
+          max by (node, gpu, uuid) (
+          (
+          (
+          (
+          gpu_remediator:clock_events{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:clock_events{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}))
+          )
+          ) % (2 * 64) >= 64
+          )
+          or max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          )
+          unless on (node) (
+          (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) (
+          gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-thermal-slowdown", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
+          and on () gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}
+          and on () count(
+          group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""@@and recorded@@})
+          ) == 1
         labels:
           check: gpu-thermal-slowdown
       - alert: GpuThermalSlowdown
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-slowdown"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (
+          gpu_remediator:check{fault="gpu-thermal-slowdown", job=""@@and recorded@@}
+          )
         labels:
           fault: gpu-thermal-slowdown
           severity: critical
@@ -1817,56 +2114,62 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  max by (node, gpu, uuid) (
-                    (
-                      (
-                        (
-                          gpu_remediator:clock_events{proof=""@@and recorded@@}
-                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
-                          )
-                        ) % (2 * 128) >= 128
-                      )
-                      or max by (node, gpu, uuid) (
-                        label_replace(
-                          label_join(
-                            label_replace(
-                              label_join(
-                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake"@@and dcgm@@} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                              ), "node", "$1", "any_node", ";*([^;]+).*"
-                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                        )
-                      )
-                    )
-                  )
-                )
-                unless on (node) (
-                  (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                      )
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
+          (
+          (
+          (
+          max by (node, gpu, uuid) (
+          (
+          (
+          (
+          gpu_remediator:clock_events{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:clock_events{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}))
+          )
+          ) % (2 * 128) >= 128
+          )
+          or max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          )
+          unless on (node) (
+          (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) (
+          gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-power-brake", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
+          and on () gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}
+          and on () count(
+          group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""@@and recorded@@})
+          ) == 1
         labels:
           check: gpu-power-brake
       - alert: GpuPowerBrake
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-brake"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-brake", job=""@@and recorded@@})
         labels:
           fault: gpu-power-brake
           severity: critical
@@ -1879,68 +2182,72 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  max by (node, gpu, uuid) (
-                    (
-                      (
-                        (
-                          gpu_remediator:clock_events{proof=""@@and recorded@@}
-                          unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
-                            max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
-                          )
-                        ) % (2 * 8) >= 8
-                      )
-                      or max by (node, gpu, uuid) (
-                        label_replace(
-                          label_join(
-                            label_replace(
-                              label_join(
-                                DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown"@@and dcgm@@} >= 5 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                              ), "node", "$1", "any_node", ";*([^;]+).*"
-                            ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                        )
-                      )
-                    )
-                    unless on (node, uuid) (
-                      gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"@@and recorded@@}
-                      unless timestamp(
-                        gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake"@@and recorded@@}
-                      ) < on (check) group_left () max by (check) (timestamp(
-                        gpu_remediator:check{fault=""@@and recorded@@}
-                      ))
-                    )
-                  )
-                )
-                unless on (node) (
-                  (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                      )
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
+          (
+          (
+          (
+          max by (node, gpu, uuid) (
+          (
+          (
+          (
+          gpu_remediator:clock_events{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:clock_events{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}))
+          )
+          ) % (2 * 8) >= 8
+          )
+          or max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node, uuid) (
+          gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"gpu-thermal-slowdown|gpu-power-brake", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          )
+          unless on (node) (
+          (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) (
+          gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-hw-slowdown", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}
           and on () count(
-            group by (check) (
-              gpu_remediator:check{check=~"gpu-power-brake|gpu-thermal-slowdown|rack-hot", fault=""@@and recorded@@}
-            )
+          group by (check) (
+          gpu_remediator:check{check=~"gpu-power-brake|gpu-thermal-slowdown|rack-hot", fault="", job=""@@and recorded@@}
+          )
           ) == 3
         labels:
           check: gpu-hw-slowdown
       - alert: GpuHwSlowdown
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hw-slowdown"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-hw-slowdown", job=""@@and recorded@@})
         labels:
           fault: gpu-hw-slowdown
           severity: critical
@@ -1953,54 +2260,70 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  max by (node, gpu, uuid) (
-                    max by (node, gpu, uuid) (
-                      label_replace(
-                        label_join(
-                          label_replace(
-                            label_join(
-                              (
-                                DCGM_FI_DEV_GPU_TEMP@@only dcgm@@ >= @@gpu-thermal-trip.limit@@ < 125
-                                or DCGM_FI_DEV_GPU_TEMP_CELSIUS@@only dcgm@@ >= @@gpu-thermal-trip.limit@@ < 125
-                              )
-                              or (DCGM_FI_DEV_GPU_TEMP@@only dcgm@@ >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS@@only dcgm@@ >= 85 < 125) >= on (instance, UUID) group_left () max by (instance, UUID) (
-                                (
-                                  DCGM_FI_DEV_SHUTDOWN_TEMP@@only dcgm@@ > 85 < 125
-                                  or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS@@only dcgm@@ > 85 < 125
-                                )
-                              ) - 1, "any_node", ";", "node", "Hostname", "hostname"
-                            ), "node", "$1", "any_node", ";*([^;]+).*"
-                          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                        ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                      )
-                    )
-                  )
-                )
-                unless on (node) (
-                  (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                      )
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
+          (
+          (
+          (
+          max by (node, gpu, uuid) (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
+          )
+          or (
+          DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) >= on (instance, UUID) group_left () max by (instance, UUID) (
+          (
+          (
+          DCGM_FI_DEV_SHUTDOWN_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
+          or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
+          )
+          or (
+          DCGM_FI_DEV_SHUTDOWN_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
+          or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ) - 1, "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          unless on (node) (
+          (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) (
+          gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
           )
           or vector(time())
-          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault=""@@and recorded@@})) == 1
+          and on () count(
+          group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""@@and recorded@@})
+          ) == 1
         labels:
           check: gpu-thermal-trip
       - alert: GpuThermalTrip
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-trip"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-thermal-trip", job=""@@and recorded@@})
         labels:
           fault: gpu-thermal-trip
           severity: critical
@@ -2013,44 +2336,69 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        (
-                          DCGM_FI_DEV_POWER_USAGE@@only dcgm@@ > @@gpu-power-abnormal.ceiling@@ < 1e4
-                          or DCGM_FI_DEV_BOARD_POWER_WATTS@@only dcgm@@ > @@gpu-power-abnormal.ceiling@@ < 1e4
-                        )
-                        or abs(
-                          (
-                            (
-                              DCGM_FI_DEV_POWER_USAGE@@only dcgm@@ < 1e4
-                              or DCGM_FI_DEV_BOARD_POWER_WATTS@@only dcgm@@ < 1e4
-                            )
-                          ) / (DCGM_FI_DEV_POWER_MGMT_LIMIT@@only dcgm@@ > 0 < 1e4) - (@@gpu-power-abnormal.overLimit@@ + @@gpu-power-abnormal.underLimit@@) / 2
-                        ) > (@@gpu-power-abnormal.overLimit@@ - @@gpu-power-abnormal.underLimit@@) / 2
-                        and on (instance, UUID) (
-                          (
-                            DCGM_FI_PROF_PIPE_TENSOR_ACTIVE@@only dcgm@@ > 0.3 <= 1
-                            or DCGM_FI_PROF_TENSOR_UTIL_RATIO@@only dcgm@@ > 0.3 <= 1
-                          )
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-power-abnormal", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
+          or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
+          )
+          or (
+          DCGM_FI_DEV_POWER_USAGE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
+          or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or abs(
+          (
+          (
+          (
+          DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          )
+          or (
+          DCGM_FI_DEV_POWER_USAGE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ) / ((
+          DCGM_FI_DEV_POWER_MGMT_LIMIT{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
+          or DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )) - (@@gpu-power-abnormal.overLimit@@ + @@gpu-power-abnormal.underLimit@@) / 2
+          ) > (@@gpu-power-abnormal.overLimit@@ - @@gpu-power-abnormal.underLimit@@) / 2
+          and on (instance, UUID) (
+          (
+          (
+          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
+          )
+          or (
+          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-power-abnormal", "", ""
           )
           or vector(time())
         labels:
           check: gpu-power-abnormal
       - alert: GpuPowerAbnormal
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-abnormal"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-power-abnormal", job=""@@and recorded@@})
         labels:
           fault: gpu-power-abnormal
           severity: critical
@@ -2063,106 +2411,132 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid, source) (
-                (
-                  label_replace(
-                    (
-                      (
-                        max by (node, gpu, uuid) (
-                          label_replace(
-                            label_join(
-                              label_replace(
-                                label_join(
-                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal"@@and agent@@}, "any_node", ";", "node", "Hostname", "hostname"
-                                ), "node", "$1", "any_node", ";*([^;]+).*"
-                              ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                            ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                          )
-                        )
-                      ) > time() - @@nvlink-down.window in seconds@@ < time() - @@nvlink-down.settle in seconds@@
-                      unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal"@@and agent@@}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
-                        max by (node) (
-                          label_replace(
-                            label_join(
-                              max_over_time(
-                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"@@and agent@@}[1h]
-                              ), "any_node", ";", "node", "Hostname", "hostname"
-                            ), "node", "$1", "any_node", ";*([^;]+).*"
-                          )
-                        )
-                        or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
-                          max by (node) (
-                            label_replace(
-                              label_join(
-                                max_over_time(
-                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"@@and agent@@}[1h]
-                                ), "any_node", ";", "node", "Hostname", "hostname"
-                              ), "node", "$1", "any_node", ";*([^;]+).*"
-                            )
-                          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
-                        )
-                      )
-                    ), "source", "agent", "", ""
-                  )
-                  or label_replace(
-                    max by (node, gpu, uuid) (
-                      label_replace(
-                        label_join(
-                          label_replace(
-                            label_join(
-                              (
-                                (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS@@only dcgm@@ > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL@@only dcgm@@ > 0 < 1e9) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
-                                  (
-                                    min_over_time(
-                                      DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS@@only dcgm@@[@@nvlink-down.window@@]
-                                    )
-                                    or min_over_time(
-                                      DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL@@only dcgm@@[@@nvlink-down.window@@]
-                                    )
-                                  )
-                                )
-                              ), "any_node", ";", "node", "Hostname", "hostname"
-                            ), "node", "$1", "any_node", ";*([^;]+).*"
-                          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                        ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                      )
-                    ), "source", "counter", "", ""
-                  )
-                  unless on (node) max by (node) (
-                    group by (node) (
-                      last_over_time(
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}[1h]
-                      )
-                    )
-                    or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
-                      group by (node) (
-                        last_over_time(
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}[1h]
-                        )
-                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
-                    )
-                  )
-                )
-                unless on (node) max by (node) (
-                  label_replace(
-                    label_join(
-                      group by (node, Hostname, hostname) (
-                        (
-                          last_over_time(
-                            DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0"@@and dcgm@@}[@@nvlink-down.window@@]
-                          ) < 100
-                          or last_over_time(
-                            DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0"@@and dcgm@@}[@@nvlink-down.window@@]
-                          ) < 100
-                        )
-                      ), "any_node", ";", "node", "Hostname", "hostname"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "nvlink-down", "", ""
+          (
+          max by (node, gpu, uuid, source) (
+          (
+          label_replace(
+          (
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}, "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          ) > time() - @@nvlink-down.window in seconds@@ < time() - @@nvlink-down.settle in seconds@@
+          unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
+          max by (node) (
+          label_replace(
+          label_join(
+          max_over_time(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          or gpu_remediator:node_info{domain!="", job=""@@and recorded@@} * on (domain) group_left () max by (domain) (
+          max by (node) (
+          label_replace(
+          label_join(
+          max_over_time(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""@@and recorded@@})
+          )
+          )
+          ), "source", "agent", "", ""
+          )
+          or label_replace(
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) or (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          (
+          (
+          min_over_time(
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          or min_over_time(
+          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          )
+          or (
+          min_over_time(
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          or min_over_time(
+          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          )
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          ), "source", "counter", "", ""
+          )
+          unless on (node) max by (node) (
+          group by (node) (
+          last_over_time(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}[1h]
+          )
+          )
+          or gpu_remediator:node_info{domain!="", job=""@@and recorded@@} * on (domain) group_left () max by (domain) (
+          group by (node) (
+          last_over_time(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}[1h]
+          )
+          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""@@and recorded@@})
+          )
+          )
+          )
+          unless on (node) max by (node) (
+          label_replace(
+          label_join(
+          group by (node, Hostname, hostname) (
+          (
+          (
+          last_over_time(
+          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          ) < 100
+          or last_over_time(
+          DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          ) < 100
+          )
+          or (
+          last_over_time(
+          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          ) < 100
+          or last_over_time(
+          DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          ) < 100
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "nvlink-down", "", ""
           )
           or vector(time())
         labels:
@@ -2170,20 +2544,20 @@ groups:
       - alert: NvlinkDown
         expr: |-
           (
-            max by (fault, node, gpu, uuid) (
-              last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""@@and recorded@@}[@@eventHold@@])
-            )
-            or ignoring (gpu) (
-              max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="nvlink-down"@@and recorded@@}[@@eventHold@@])
-              ) > time() - 300
-              or max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="nvlink-down"@@and recorded@@}[@@eventHold@@])
-              )
-              unless ignoring (gpu) max by (fault, node, gpu, uuid) (
-                last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!=""@@and recorded@@}[2h])
-              )
-            )
+          max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!="", job=""@@and recorded@@}[@@eventHold@@])
+          )
+          or ignoring (gpu) (
+          max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="nvlink-down", job=""@@and recorded@@}[@@eventHold@@])
+          ) > time() - 300
+          or max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="nvlink-down", job=""@@and recorded@@}[@@eventHold@@])
+          )
+          unless ignoring (gpu) max by (fault, node, gpu, uuid) (
+          last_over_time(gpu_remediator:check{fault="nvlink-down", gpu!="", job=""@@and recorded@@}[2h])
+          )
+          )
           )
         labels:
           fault: nvlink-down
@@ -2196,82 +2570,147 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                max by (node, gpu, uuid) (
-                  label_replace(
-                    label_join(
-                      label_replace(
-                        label_join(
-                          (
-                            increase(
-                              DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > 0 < 1e9
-                            or increase(
-                              DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > 0 < 1e9
-                          )
-                          or (
-                            increase(
-                              DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > 0 < 1e9
-                            or increase(
-                              DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > 0 < 1e9
-                          )
-                          or (
-                            increase(
-                              DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > 0 < 1e9
-                            or increase(
-                              DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > 0 < 1e9
-                          )
-                          or (
-                            increase(
-                              DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > @@nvlink-degraded.crcErrors@@ < 1e9
-                            or increase(
-                              DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > @@nvlink-degraded.crcErrors@@ < 1e9
-                          )
-                          or (
-                            increase(
-                              DCGM_FI_DEV_NVLINK_ERROR_DL_CRC@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > @@nvlink-degraded.crcErrors@@ < 1e9
-                            or increase(
-                              DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL@@only dcgm@@[@@nvlink-degraded.window@@]
-                            ) > @@nvlink-degraded.crcErrors@@ < 1e9
-                          ), "any_node", ";", "node", "Hostname", "hostname"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                    ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                  )
-                )
-                unless on (node) max by (node) (
-                  group by (node) (
-                    last_over_time(
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}[@@nvlink-degraded.window@@]
-                    )
-                  )
-                  or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
-                    group by (node) (
-                      last_over_time(
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}[@@nvlink-degraded.window@@]
-                      )
-                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "nvlink-degraded", "", ""
+          (
+          max by (node, gpu, uuid) (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          )
+          or (
+          increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          )
+          )
+          or (
+          (
+          increase(
+          DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          )
+          or (
+          increase(
+          DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          )
+          )
+          or (
+          (
+          increase(
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          )
+          or (
+          increase(
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > 0 < 1e9
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          )
+          )
+          or (
+          (
+          increase(
+          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          )
+          or (
+          increase(
+          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          )
+          )
+          or (
+          (
+          increase(
+          DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          )
+          or (
+          increase(
+          DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          or increase(
+          DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          ) > @@nvlink-degraded.crcErrors@@ < 1e9
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          unless on (node) max by (node) (
+          group by (node) (
+          last_over_time(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}[@@nvlink-degraded.window@@]
+          )
+          )
+          or gpu_remediator:node_info{domain!="", job=""@@and recorded@@} * on (domain) group_left () max by (domain) (
+          group by (node) (
+          last_over_time(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}[@@nvlink-degraded.window@@]
+          )
+          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "nvlink-degraded", "", ""
           )
           or vector(time())
         labels:
           check: nvlink-degraded
       - alert: NvlinkDegraded
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="nvlink-degraded"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="nvlink-degraded", job=""@@and recorded@@})
         labels:
           fault: nvlink-degraded
           severity: critical
@@ -2284,77 +2723,77 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node, source) (
-                  label_replace(
-                    (
-                      (
-                        max by (node) (
-                          label_replace(
-                            label_join(
-                              (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!=""@@and agent@@}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!=""@@and agent@@}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!=""@@and agent@@}
-                              )
-                              or (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node=""@@and agent@@}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node=""@@and agent@@}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node=""@@and agent@@}
-                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                                node_uname_info{node=""@@and nodeExporter@@}
-                              )), "any_node", ";", "node", "nodename"
-                            ), "node", "$1", "any_node", ";*([^;]+).*"
-                          )
-                        )
-                      ) > time() - @@nvswitch-fatal.maxAge in seconds@@ < time() - @@nvswitch-fatal.settle in seconds@@
-                      unless (
-                        max by (node) (
-                          label_replace(
-                            label_join(
-                              (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!=""@@and agent@@}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!=""@@and agent@@}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!=""@@and agent@@}
-                              )
-                              or (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node=""@@and agent@@}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node=""@@and agent@@}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node=""@@and agent@@}
-                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                                node_uname_info{node=""@@and nodeExporter@@}
-                              )), "any_node", ";", "node", "nodename"
-                            ), "node", "$1", "any_node", ";*([^;]+).*"
-                          )
-                        )
-                      ) - 300 <= on (node) group_left () max by (node) (max by (node) (
-                        label_replace(
-                          label_join(
-                            max_over_time(
-                              gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"@@and agent@@}[1h]
-                            ), "any_node", ";", "node", "Hostname", "hostname"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        )
-                      )
-                      or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
-                        max by (node) (
-                          label_replace(
-                            label_join(
-                              max_over_time(
-                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158"@@and agent@@}[1h]
-                              ), "any_node", ";", "node", "Hostname", "hostname"
-                            ), "node", "$1", "any_node", ";*([^;]+).*"
-                          )
-                        ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
-                      ))
-                    ), "source", "agent", "", ""
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "nvswitch-fatal", "", ""
+          (
+          (
+          max by (node, source) (
+          label_replace(
+          (
+          (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          )
+          or (
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          ) > time() - @@nvswitch-fatal.maxAge in seconds@@ < time() - @@nvswitch-fatal.settle in seconds@@
+          unless (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          )
+          or (
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          ) - 300 <= on (node) group_left () max by (node) (max by (node) (
+          label_replace(
+          label_join(
+          max_over_time(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          or gpu_remediator:node_info{domain!="", job=""@@and recorded@@} * on (domain) group_left () max by (domain) (
+          max by (node) (
+          label_replace(
+          label_join(
+          max_over_time(
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""@@and recorded@@})
+          ))
+          ), "source", "agent", "", ""
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "nvswitch-fatal", "", ""
           )
           or vector(time())
         labels:
@@ -2362,7 +2801,7 @@ groups:
       - alert: NvswitchFatal
         expr: |-
           max by (fault, node) (
-            last_over_time(gpu_remediator:check{fault="nvswitch-fatal"@@and recorded@@}[@@eventHold@@])
+          last_over_time(gpu_remediator:check{fault="nvswitch-fatal", job=""@@and recorded@@}[@@eventHold@@])
           )
         labels:
           fault: nvswitch-fatal
@@ -2375,62 +2814,88 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node) (
-                  (
-                    max by (node) (
-                      label_replace(
-                        label_join(
-                          (
-                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!=""@@and agent@@} > time() - @@nvswitch-errors.window in seconds@@
-                          )
-                          or (
-                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node=""@@and agent@@} > time() - @@nvswitch-errors.window in seconds@@
-                          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                            node_uname_info{node=""@@and nodeExporter@@}
-                          )), "any_node", ";", "node", "nodename"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      )
-                    )
-                    or max by (node) (
-                      label_replace(
-                        label_join(
-                          (
-                            changes(
-                              DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS@@only dcgm@@[@@nvswitch-errors.window@@]
-                            ) > 0
-                            or changes(
-                              DCGM_FI_DEV_SXID_FATAL_ERROR@@only dcgm@@[@@nvswitch-errors.window@@]
-                            ) > 0
-                          )
-                          or (
-                            changes(
-                              DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS@@only dcgm@@[@@nvswitch-errors.window@@]
-                            ) > 0
-                            or changes(
-                              DCGM_FI_DEV_SXID_NON_FATAL_ERROR@@only dcgm@@[@@nvswitch-errors.window@@]
-                            ) > 0
-                          ), "any_node", ";", "node", "Hostname", "hostname"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      )
-                    )
-                  )
-                  unless on (node) last_over_time(
-                    gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}[@@nvswitch-errors.window@@]
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "nvswitch-errors", "", ""
+          (
+          (
+          max by (node) (
+          (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@nvswitch-errors.window in seconds@@
+          )
+          or (
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@nvswitch-errors.window in seconds@@
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          or max by (node) (
+          label_replace(
+          label_join(
+          (
+          (
+          changes(
+          DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          or changes(
+          DCGM_FI_DEV_SXID_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          )
+          or (
+          changes(
+          DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          or changes(
+          DCGM_FI_DEV_SXID_FATAL_ERROR{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          )
+          )
+          or (
+          (
+          changes(
+          DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          or changes(
+          DCGM_FI_DEV_SXID_NON_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          )
+          or (
+          changes(
+          DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          or changes(
+          DCGM_FI_DEV_SXID_NON_FATAL_ERROR{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          ) > 0
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) last_over_time(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}[@@nvswitch-errors.window@@]
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "nvswitch-errors", "", ""
           )
           or vector(time())
         labels:
           check: nvswitch-errors
       - alert: NvswitchErrors
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="nvswitch-errors"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="nvswitch-errors", job=""@@and recorded@@})
         labels:
           fault: nvswitch-errors
           severity: critical
@@ -2443,97 +2908,109 @@ groups:
       - record: gpu_remediator:fabric_flags
         expr: |-
           max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    (
-                      DCGM_FI_DEV_FABRIC_HEALTH_MASK@@only dcgm@@ != 426 < 2147483632
-                    ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          DCGM_FI_DEV_FABRIC_HEALTH_MASK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
+          or DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
           )
           or label_replace(vector(0), "proof", "ran", "", "")
         labels: {}
       - record: gpu_remediator:fabric_status
         expr: |-
           max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_MANAGER_STATUS@@only dcgm@@ != 3 > 0 < 5, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_FI_DEV_FABRIC_MANAGER_STATUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
+          or DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
           )
           or label_replace(vector(0), "proof", "ran", "", "")
         labels: {}
       - record: gpu_remediator:fabric_summary
         expr: |-
           max by (node, gpu, uuid) (
-            label_replace(
-              label_join(
-                label_replace(
-                  label_join(
-                    DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY@@only dcgm@@ > 1 < 4, "any_node", ";", "node", "Hostname", "hostname"
-                  ), "node", "$1", "any_node", ";*([^;]+).*"
-                ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-              ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-            )
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
+          or DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
           )
           or label_replace(vector(0), "proof", "ran", "", "")
         labels: {}
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (domain) (
-              (
-                count by (domain) (
-                  gpu_remediator:node_info@@only recorded@@
-                  and on (node) (
-                    (
-                      (
-                        gpu_remediator:fabric_status{proof=""@@and recorded@@} == 4
-                        unless timestamp(gpu_remediator:fabric_status{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_status{proof!=""@@and recorded@@}))
-                        )
-                      )
-                      or (
-                        gpu_remediator:fabric_summary{proof=""@@and recorded@@} == 2
-                        unless timestamp(gpu_remediator:fabric_summary{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_summary{proof!=""@@and recorded@@}))
-                        )
-                      )
-                      or (
-                        floor(
-                          (
-                            gpu_remediator:fabric_flags{proof=""@@and recorded@@}
-                            unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
-                              max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
-                            )
-                          ) / 16
-                        ) % 4 == 1
-                      )
-                    )
-                  )
-                ) >= @@fabric-domain-down.nodes@@ >= count by (domain) (gpu_remediator:node_info@@only recorded@@) * @@fabric-domain-down.share@@
-              )
-              unless on (domain) vector(1)
-            ), "fault", "fabric-domain-down", "", ""
+          max by (domain) (
+          (
+          count by (domain) (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (node) (
+          (
+          (
+          gpu_remediator:fabric_status{proof="", job=""@@and recorded@@} == 4
+          unless timestamp(gpu_remediator:fabric_status{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_status{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:fabric_summary{proof="", job=""@@and recorded@@} == 2
+          unless timestamp(gpu_remediator:fabric_summary{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_summary{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          floor(
+          (
+          gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}))
+          )
+          ) / 16
+          ) % 4 == 1
+          )
+          )
+          )
+          ) >= @@fabric-domain-down.nodes@@ >= count by (domain) (gpu_remediator:node_info{job=""@@and recorded@@}) * @@fabric-domain-down.share@@
+          )
+          unless on (domain) vector(1)
+          ), "fault", "fabric-domain-down", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:fabric_status{proof!=""@@and recorded@@}
-          and on () gpu_remediator:fabric_summary{proof!=""@@and recorded@@}
-          and on () gpu_remediator:fabric_flags{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_status{proof!="", job=""@@and recorded@@}
+          and on () gpu_remediator:fabric_summary{proof!="", job=""@@and recorded@@}
+          and on () gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}
         labels:
           check: fabric-domain-down
       - alert: FabricDomainDown
         expr: |-
-          max by (fault, domain) (gpu_remediator:check{fault="fabric-domain-down"@@and recorded@@})
+          max by (fault, domain) (gpu_remediator:check{fault="fabric-domain-down", job=""@@and recorded@@})
         labels:
           fault: fabric-domain-down
           severity: warning
@@ -2546,89 +3023,91 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  max by (node, gpu, uuid) (
-                    (
-                      (
-                        gpu_remediator:fabric_status{proof=""@@and recorded@@} == 4
-                        unless timestamp(gpu_remediator:fabric_status{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_status{proof!=""@@and recorded@@}))
-                        )
-                      )
-                      or (
-                        gpu_remediator:fabric_summary{proof=""@@and recorded@@} == 2
-                        unless timestamp(gpu_remediator:fabric_summary{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_summary{proof!=""@@and recorded@@}))
-                        )
-                      )
-                      or (
-                        floor(
-                          (
-                            gpu_remediator:fabric_flags{proof=""@@and recorded@@}
-                            unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
-                              max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
-                            )
-                          ) / 16
-                        ) % 4 == 1
-                      )
-                    )
-                  )
-                )
-                unless on (node) (
-                  (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (domain) (
-                      gpu_remediator:check{fault="fabric-domain-down"@@and recorded@@}
-                      unless timestamp(
-                        gpu_remediator:check{fault="fabric-domain-down"@@and recorded@@}
-                      ) < on (check) group_left () max by (check) (timestamp(
-                        gpu_remediator:check{fault=""@@and recorded@@}
-                      ))
-                    )
-                  )
-                  or max by (node) (
-                    group by (node) (
-                      (
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                        unless timestamp(
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                        ) < on (check) group_left () max by (check) (timestamp(
-                          gpu_remediator:check{fault=""@@and recorded@@}
-                        ))
-                      )
-                    )
-                    or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
-                      group by (node) (
-                        (
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                          unless timestamp(
-                            gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                          ) < on (check) group_left () max by (check) (timestamp(
-                            gpu_remediator:check{fault=""@@and recorded@@}
-                          ))
-                        )
-                      ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "fabric-down", "", ""
+          (
+          (
+          (
+          max by (node, gpu, uuid) (
+          (
+          (
+          gpu_remediator:fabric_status{proof="", job=""@@and recorded@@} == 4
+          unless timestamp(gpu_remediator:fabric_status{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_status{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:fabric_summary{proof="", job=""@@and recorded@@} == 2
+          unless timestamp(gpu_remediator:fabric_summary{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_summary{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          floor(
+          (
+          gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}))
+          )
+          ) / 16
+          ) % 4 == 1
+          )
+          )
+          )
+          )
+          unless on (node) (
+          (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (domain) (
+          gpu_remediator:check{fault="fabric-domain-down", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="fabric-domain-down", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          or max by (node) (
+          group by (node) (
+          (
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          or gpu_remediator:node_info{domain!="", job=""@@and recorded@@} * on (domain) group_left () max by (domain) (
+          group by (node) (
+          (
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "fabric-down", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:fabric_status{proof!=""@@and recorded@@}
-          and on () gpu_remediator:fabric_summary{proof!=""@@and recorded@@}
-          and on () gpu_remediator:fabric_flags{proof!=""@@and recorded@@}
+          and on () gpu_remediator:fabric_status{proof!="", job=""@@and recorded@@}
+          and on () gpu_remediator:fabric_summary{proof!="", job=""@@and recorded@@}
+          and on () gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}
           and on () count(
-            group by (check) (gpu_remediator:check{check=~"fabric-domain-down|xid", fault=""@@and recorded@@})
+          group by (check) (
+          gpu_remediator:check{check=~"fabric-domain-down|xid", fault="", job=""@@and recorded@@}
+          )
           ) == 2
         labels:
           check: fabric-down
       - alert: FabricDown
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-down"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-down", job=""@@and recorded@@})
         labels:
           fault: fabric-down
           severity: critical
@@ -2641,96 +3120,98 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                (
-                  (
-                    floor(
-                      (
-                        gpu_remediator:fabric_flags{proof=""@@and recorded@@}
-                        unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
-                        )
-                      ) / 1
-                    ) % 4 == 1
-                  )
-                  or (
-                    floor(
-                      (
-                        gpu_remediator:fabric_flags{proof=""@@and recorded@@}
-                        unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
-                        )
-                      ) / 4
-                    ) % 4 == 1
-                  )
-                  or (
-                    floor(
-                      (
-                        gpu_remediator:fabric_flags{proof=""@@and recorded@@}
-                        unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
-                          max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
-                        )
-                      ) / 64
-                    ) % 4 == 1
-                  )
-                  or (
-                    gpu_remediator:fabric_summary{proof=""@@and recorded@@} == 3
-                    unless timestamp(gpu_remediator:fabric_summary{proof=""@@and recorded@@}) < scalar(
-                      max(timestamp(gpu_remediator:fabric_summary{proof!=""@@and recorded@@}))
-                    )
-                  )
-                  or (
-                    gpu_remediator:fabric_status{proof=""@@and recorded@@} < 3
-                    unless timestamp(gpu_remediator:fabric_status{proof=""@@and recorded@@}) < scalar(
-                      max(timestamp(gpu_remediator:fabric_status{proof!=""@@and recorded@@}))
-                    )
-                  )
-                  or (
-                    gpu_remediator:fabric_flags{proof=""@@and recorded@@} >= 512
-                    unless timestamp(gpu_remediator:fabric_flags{proof=""@@and recorded@@}) < scalar(
-                      max(timestamp(gpu_remediator:fabric_flags{proof!=""@@and recorded@@}))
-                    )
-                  )
-                )
-                unless on (node) max by (node) (
-                  group by (node) (
-                    (
-                      gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                      unless timestamp(
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                      ) < on (check) group_left () max by (check) (timestamp(
-                        gpu_remediator:check{fault=""@@and recorded@@}
-                      ))
-                    )
-                  )
-                  or gpu_remediator:node_info{domain!=""@@and recorded@@} * on (domain) group_left () max by (domain) (
-                    group by (node) (
-                      (
-                        gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                        unless timestamp(
-                          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158"@@and recorded@@}
-                        ) < on (check) group_left () max by (check) (timestamp(
-                          gpu_remediator:check{fault=""@@and recorded@@}
-                        ))
-                      )
-                    ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!=""@@and recorded@@})
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "fabric-degraded", "", ""
+          (
+          max by (node, gpu, uuid) (
+          (
+          (
+          floor(
+          (
+          gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}))
+          )
+          ) / 1
+          ) % 4 == 1
+          )
+          or (
+          floor(
+          (
+          gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}))
+          )
+          ) / 4
+          ) % 4 == 1
+          )
+          or (
+          floor(
+          (
+          gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}))
+          )
+          ) / 64
+          ) % 4 == 1
+          )
+          or (
+          gpu_remediator:fabric_summary{proof="", job=""@@and recorded@@} == 3
+          unless timestamp(gpu_remediator:fabric_summary{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_summary{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:fabric_status{proof="", job=""@@and recorded@@} < 3
+          unless timestamp(gpu_remediator:fabric_status{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_status{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@} >= 512
+          unless timestamp(gpu_remediator:fabric_flags{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          )
+          unless on (node) max by (node) (
+          group by (node) (
+          (
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          or gpu_remediator:node_info{domain!="", job=""@@and recorded@@} * on (domain) group_left () max by (domain) (
+          group by (node) (
+          (
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"xid-46|xid-48|xid-62|xid-79|xid-95|xid-119|xid-120|xid-140|xid-143|xid-158", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          ) * on (node) group_left (domain) topk by (node) (1, gpu_remediator:node_info{domain!="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "fabric-degraded", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:fabric_flags{proof!=""@@and recorded@@}
-          and on () gpu_remediator:fabric_summary{proof!=""@@and recorded@@}
-          and on () gpu_remediator:fabric_status{proof!=""@@and recorded@@}
-          and on () count(group by (check) (gpu_remediator:check{check="xid", fault=""@@and recorded@@})) == 1
+          and on () gpu_remediator:fabric_flags{proof!="", job=""@@and recorded@@}
+          and on () gpu_remediator:fabric_summary{proof!="", job=""@@and recorded@@}
+          and on () gpu_remediator:fabric_status{proof!="", job=""@@and recorded@@}
+          and on () count(
+          group by (check) (gpu_remediator:check{check="xid", fault="", job=""@@and recorded@@})
+          ) == 1
         labels:
           check: fabric-degraded
       - alert: FabricDegraded
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-degraded"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="fabric-degraded", job=""@@and recorded@@})
         labels:
           fault: fabric-degraded
           severity: critical
@@ -2743,34 +3224,47 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        (
-                          rate(
-                            DCGM_FI_DEV_PCIE_REPLAY_COUNTER@@only dcgm@@[@@pcie-replays.window@@]
-                          )
-                          or rate(
-                            DCGM_FI_DEV_PCIE_REPLAY_TOTAL@@only dcgm@@[@@pcie-replays.window@@]
-                          )
-                        ) * 60 > @@pcie-replays.perMinute@@ < 1e6, "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "pcie-replays", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (
+          rate(
+          DCGM_FI_DEV_PCIE_REPLAY_COUNTER{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          )
+          or rate(
+          DCGM_FI_DEV_PCIE_REPLAY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          )
+          )
+          or (
+          rate(
+          DCGM_FI_DEV_PCIE_REPLAY_COUNTER{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          )
+          or rate(
+          DCGM_FI_DEV_PCIE_REPLAY_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          )
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          )
+          ) * 60 > @@pcie-replays.perMinute@@ < 1e6, "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "pcie-replays", "", ""
           )
           or vector(time())
         labels:
           check: pcie-replays
       - alert: PcieReplays
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-replays"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-replays", job=""@@and recorded@@})
         labels:
           fault: pcie-replays
           severity: critical
@@ -2783,42 +3277,62 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        DCGM_FI_DEV_PCIE_LINK_WIDTH@@only dcgm@@ > 0 < 16 < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
-                          DCGM_FI_DEV_PCIE_LINK_WIDTH@@only dcgm@@ <= 32 > 0
-                          or label_replace(
-                            DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0"@@and dcgm@@} offset @@pcie-degraded.baseline@@ <= 32, "source", "before", "", ""
-                          )
-                        )
-                        or DCGM_FI_DEV_PCIE_LINK_GEN@@only dcgm@@ > 0 < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
-                          DCGM_FI_DEV_PCIE_LINK_GEN@@only dcgm@@ < 10
-                        )
-                        and on (instance, UUID) (
-                          (
-                            DCGM_FI_DEV_GPU_UTIL@@only dcgm@@ > 50 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO@@only dcgm@@ * 100 <= 100 > 50 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO@@only dcgm@@ > 1 > 50 <= 100
-                          )
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "pcie-degraded", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+          (
+          DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
+          or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or label_replace(
+          (
+          DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
+          or DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@
+          ), "source", "before", "", ""
+          )
+          )
+          or (DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+          (
+          DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 10
+          or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 10
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )
+          and on (instance, UUID) (
+          (
+          (
+          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 50 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
+          )
+          or (
+          DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 50 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "pcie-degraded", "", ""
           )
           or vector(time())
         labels:
           check: pcie-degraded
       - alert: PcieDegraded
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-degraded"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="pcie-degraded", job=""@@and recorded@@})
         labels:
           fault: pcie-degraded
           severity: critical
@@ -2831,69 +3345,69 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  (
-                    max by (node, device, port) (
-                      max by (node, device, port) (
-                        label_replace(
-                          label_join(
-                            (
-                              floor(
-                                increase(
-                                  node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@]
-                                )
-                              ) >= @@ib-flapping.times@@
-                              and stddev_over_time(
-                                node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-flapping.window@@]
-                              ) > 0
-                            )
-                            or (
-                              floor(
-                                increase(
-                                  node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@]
-                                )
-                              ) >= @@ib-flapping.times@@
-                              and stddev_over_time(
-                                node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-flapping.window@@]
-                              ) > 0
-                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                              node_uname_info{node=""@@and nodeExporter@@}
-                            )), "any_node", ";", "node", "nodename"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        )
-                      )
-                    )
-                  )
-                  unless on (node) (
-                    max by (node) (
-                      label_replace(
-                        label_join(
-                          (
-                            node_boot_time_seconds{node!=""@@and nodeExporter@@} > time() - (@@ib-flapping.window in seconds@@ + 300)
-                          )
-                          or (node_boot_time_seconds{node=""@@and nodeExporter@@} > time() - (@@ib-flapping.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
-                            1, group by (instance, nodename) (
-                              node_uname_info{node=""@@and nodeExporter@@}
-                            )
-                          ), "any_node", ";", "node", "nodename"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      )
-                    )
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "ib-flapping", "", ""
+          (
+          (
+          (
+          (
+          max by (node, device, port) (
+          max by (node, device, port) (
+          label_replace(
+          label_join(
+          (
+          floor(
+          increase(
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          )
+          ) >= @@ib-flapping.times@@
+          and stddev_over_time(
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          ) > 0
+          )
+          or (
+          floor(
+          increase(
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          )
+          ) >= @@ib-flapping.times@@
+          and stddev_over_time(
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          ) > 0
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          unless on (node) (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-flapping.window in seconds@@ + 300)
+          )
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-flapping.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "ib-flapping", "", ""
           )
           or vector(time())
         labels:
           check: ib-flapping
       - alert: IbFlapping
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-flapping"@@and recorded@@})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-flapping", job=""@@and recorded@@})
         labels:
           fault: ib-flapping
           severity: critical
@@ -2905,77 +3419,77 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  (
-                    max by (node, device, port) (
-                      max by (node, device, port) (
-                        label_replace(
-                          label_join(
-                            (
-                              (
-                                (
-                                  4 - (
-                                    avg_over_time(
-                                      node_infiniband_state_id{node!=""@@and nodeExporter@@}[@@ib-downtime.window@@]
-                                    ) < 4
-                                  )
-                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!=""@@and nodeExporter@@}[@@ib-downtime.window@@])
-                              ) * @@ib-downtime.window in seconds@@ > 4.096e-6 * 2 ^ @@ib-downtime.ncclIbTimeout@@ * @@ib-downtime.ncclIbRetries@@
-                              and increase(
-                                node_infiniband_link_downed_total{node!=""@@and nodeExporter@@}[@@ib-downtime.window@@]
-                              ) > 0
-                            )
-                            or (
-                              (
-                                (
-                                  4 - (
-                                    avg_over_time(
-                                      node_infiniband_state_id{node=""@@and nodeExporter@@}[@@ib-downtime.window@@]
-                                    ) < 4
-                                  )
-                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node=""@@and nodeExporter@@}[@@ib-downtime.window@@])
-                              ) * @@ib-downtime.window in seconds@@ > 4.096e-6 * 2 ^ @@ib-downtime.ncclIbTimeout@@ * @@ib-downtime.ncclIbRetries@@
-                              and increase(
-                                node_infiniband_link_downed_total{node=""@@and nodeExporter@@}[@@ib-downtime.window@@]
-                              ) > 0
-                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                              node_uname_info{node=""@@and nodeExporter@@}
-                            )), "any_node", ";", "node", "nodename"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        )
-                      )
-                    )
-                  )
-                  unless on (node) (
-                    max by (node) (
-                      label_replace(
-                        label_join(
-                          (
-                            node_boot_time_seconds{node!=""@@and nodeExporter@@} > time() - (@@ib-downtime.window in seconds@@ + 300)
-                          )
-                          or (node_boot_time_seconds{node=""@@and nodeExporter@@} > time() - (@@ib-downtime.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
-                            1, group by (instance, nodename) (
-                              node_uname_info{node=""@@and nodeExporter@@}
-                            )
-                          ), "any_node", ";", "node", "nodename"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      )
-                    )
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "ib-downtime", "", ""
+          (
+          (
+          (
+          (
+          max by (node, device, port) (
+          max by (node, device, port) (
+          label_replace(
+          label_join(
+          (
+          (
+          (
+          4 - (
+          avg_over_time(
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          ) < 4
+          )
+          ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@])
+          ) * @@ib-downtime.window in seconds@@ > 4.096e-6 * 2 ^ @@ib-downtime.ncclIbTimeout@@ * @@ib-downtime.ncclIbRetries@@
+          and increase(
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          ) > 0
+          )
+          or (
+          (
+          (
+          4 - (
+          avg_over_time(
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          ) < 4
+          )
+          ) / 3 - 1 / count_over_time(node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@])
+          ) * @@ib-downtime.window in seconds@@ > 4.096e-6 * 2 ^ @@ib-downtime.ncclIbTimeout@@ * @@ib-downtime.ncclIbRetries@@
+          and increase(
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          ) > 0
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          unless on (node) (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-downtime.window in seconds@@ + 300)
+          )
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-downtime.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "ib-downtime", "", ""
           )
           or vector(time())
         labels:
           check: ib-downtime
       - alert: IbDowntime
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-downtime"@@and recorded@@})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-downtime", job=""@@and recorded@@})
         labels:
           fault: ib-downtime
           severity: critical
@@ -2987,63 +3501,63 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                (
-                  (
-                    max by (node, device, port) (
-                      max by (node, device, port) (
-                        label_replace(
-                          label_join(
-                            (
-                              node_infiniband_state_id{node!=""@@and nodeExporter@@} < 4
-                              and (
-                                node_infiniband_link_downed_total{node!=""@@and nodeExporter@@} > 0
-                              )
-                              unless node_infiniband_physical_state_id{node!=""@@and nodeExporter@@} == 3
-                            )
-                            or (
-                              node_infiniband_state_id{node=""@@and nodeExporter@@} < 4
-                              and (
-                                node_infiniband_link_downed_total{node=""@@and nodeExporter@@} > 0
-                              )
-                              unless node_infiniband_physical_state_id{node=""@@and nodeExporter@@} == 3
-                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                              node_uname_info{node=""@@and nodeExporter@@}
-                            )), "any_node", ";", "node", "nodename"
-                          ), "node", "$1", "any_node", ";*([^;]+).*"
-                        )
-                      )
-                    )
-                  )
-                  unless on (node) (
-                    max by (node) (
-                      label_replace(
-                        label_join(
-                          (
-                            node_boot_time_seconds{node!=""@@and nodeExporter@@} > time() - (@@ib-port-down.grace in seconds@@)
-                          )
-                          or (node_boot_time_seconds{node=""@@and nodeExporter@@} > time() - (@@ib-port-down.grace in seconds@@)) * on (instance) group_left (nodename) topk by (instance) (
-                            1, group by (instance, nodename) (
-                              node_uname_info{node=""@@and nodeExporter@@}
-                            )
-                          ), "any_node", ";", "node", "nodename"
-                        ), "node", "$1", "any_node", ";*([^;]+).*"
-                      )
-                    )
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "ib-port-down", "", ""
+          (
+          (
+          (
+          (
+          max by (node, device, port) (
+          max by (node, device, port) (
+          label_replace(
+          label_join(
+          (
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          and (
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
+          )
+          unless node_infiniband_physical_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 3
+          )
+          or (
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          and (
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
+          )
+          unless node_infiniband_physical_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 3
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          unless on (node) (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-port-down.grace in seconds@@)
+          )
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-port-down.grace in seconds@@)) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "ib-port-down", "", ""
           )
           or vector(time())
         labels:
           check: ib-port-down
       - alert: IbPortDown
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-port-down"@@and recorded@@})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-port-down", job=""@@and recorded@@})
         labels:
           fault: ib-port-down
           severity: critical
@@ -3056,51 +3570,51 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node, device, port) (
-                  label_replace(
-                    label_join(
-                      (
-                        increase(
-                          node_infiniband_symbol_error_total{node!=""@@and nodeExporter@@}[@@ib-degraded.window@@]
-                        ) > @@ib-degraded.errors@@
-                        or increase(
-                          node_infiniband_port_errors_received_total{node!=""@@and nodeExporter@@}[@@ib-degraded.window@@]
-                        ) > @@ib-degraded.errors@@
-                        or node_infiniband_rate_bytes_per_second{node!=""@@and nodeExporter@@} > 0 < (
-                          node_infiniband_rate_bytes_per_second{node!=""@@and nodeExporter@@} offset @@ib-degraded.baseline@@
-                          or node_infiniband_rate_bytes_per_second{node!=""@@and nodeExporter@@} offset @@ib-degraded.window@@
-                        )
-                      )
-                      or (
-                        increase(
-                          node_infiniband_symbol_error_total{node=""@@and nodeExporter@@}[@@ib-degraded.window@@]
-                        ) > @@ib-degraded.errors@@
-                        or increase(
-                          node_infiniband_port_errors_received_total{node=""@@and nodeExporter@@}[@@ib-degraded.window@@]
-                        ) > @@ib-degraded.errors@@
-                        or node_infiniband_rate_bytes_per_second{node=""@@and nodeExporter@@} > 0 < (
-                          node_infiniband_rate_bytes_per_second{node=""@@and nodeExporter@@} offset @@ib-degraded.baseline@@
-                          or node_infiniband_rate_bytes_per_second{node=""@@and nodeExporter@@} offset @@ib-degraded.window@@
-                        )
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node=""@@and nodeExporter@@}
-                      )), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "ib-degraded", "", ""
+          (
+          (
+          max by (node, device, port) (
+          label_replace(
+          label_join(
+          (
+          increase(
+          node_infiniband_symbol_error_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          ) > @@ib-degraded.errors@@
+          or increase(
+          node_infiniband_port_errors_received_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          ) > @@ib-degraded.errors@@
+          or node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0 < (
+          node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.baseline@@
+          or node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.window@@
+          )
+          )
+          or (
+          increase(
+          node_infiniband_symbol_error_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          ) > @@ib-degraded.errors@@
+          or increase(
+          node_infiniband_port_errors_received_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          ) > @@ib-degraded.errors@@
+          or node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0 < (
+          node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.baseline@@
+          or node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.window@@
+          )
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "ib-degraded", "", ""
           )
           or vector(time())
         labels:
           check: ib-degraded
       - alert: IbDegraded
         expr: |-
-          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-degraded"@@and recorded@@})
+          max by (fault, node, device, port) (gpu_remediator:check{fault="ib-degraded", job=""@@and recorded@@})
         labels:
           fault: ib-degraded
           severity: critical
@@ -3113,34 +3627,34 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node, source) (
-                  label_replace(
-                    label_join(
-                      (
-                        label_replace(
-                          node_edac_uncorrectable_errors_total{node!=""@@and nodeExporter@@} > min_over_time(
-                            node_edac_uncorrectable_errors_total{node!=""@@and nodeExporter@@}[@@host-memory-failed.window@@]
-                          ), "source", "counter", "", ""
-                        )
-                      )
-                      or (
-                        label_replace(
-                          node_edac_uncorrectable_errors_total{node=""@@and nodeExporter@@} > min_over_time(
-                            node_edac_uncorrectable_errors_total{node=""@@and nodeExporter@@}[@@host-memory-failed.window@@]
-                          ), "source", "counter", "", ""
-                        )
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node=""@@and nodeExporter@@}
-                      )), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "host-memory-failed", "", ""
+          (
+          (
+          max by (node, source) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          node_edac_uncorrectable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > min_over_time(
+          node_edac_uncorrectable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-failed.window@@]
+          ), "source", "counter", "", ""
+          )
+          )
+          or (
+          label_replace(
+          node_edac_uncorrectable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > min_over_time(
+          node_edac_uncorrectable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-failed.window@@]
+          ), "source", "counter", "", ""
+          )
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "host-memory-failed", "", ""
           )
           or vector(time())
         labels:
@@ -3148,7 +3662,7 @@ groups:
       - alert: HostMemoryFailed
         expr: |-
           max by (fault, node) (
-            last_over_time(gpu_remediator:check{fault="host-memory-failed"@@and recorded@@}[@@eventHold@@])
+          last_over_time(gpu_remediator:check{fault="host-memory-failed", job=""@@and recorded@@}[@@eventHold@@])
           )
         labels:
           fault: host-memory-failed
@@ -3161,37 +3675,37 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node) (
-                  label_replace(
-                    label_join(
-                      (
-                        increase(
-                          node_edac_correctable_errors_total{node!=""@@and nodeExporter@@}[@@host-memory-errors.window@@]
-                        ) > @@host-memory-errors.errors@@
-                      )
-                      or (
-                        increase(
-                          node_edac_correctable_errors_total{node=""@@and nodeExporter@@}[@@host-memory-errors.window@@]
-                        ) > @@host-memory-errors.errors@@
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node=""@@and nodeExporter@@}
-                      )), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "host-memory-errors", "", ""
+          (
+          (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          increase(
+          node_edac_correctable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-errors.window@@]
+          ) > @@host-memory-errors.errors@@
+          )
+          or (
+          increase(
+          node_edac_correctable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-errors.window@@]
+          ) > @@host-memory-errors.errors@@
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "host-memory-errors", "", ""
           )
           or vector(time())
         labels:
           check: host-memory-errors
       - alert: HostMemoryErrors
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="host-memory-errors"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="host-memory-errors", job=""@@and recorded@@})
         labels:
           fault: host-memory-errors
           severity: critical
@@ -3203,33 +3717,33 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node, device) (
-                  label_replace(
-                    label_join(
-                      (
-                        node_nvme_info{state="dead", node!=""@@and nodeExporter@@}
-                      )
-                      or (node_nvme_info{state="dead", node=""@@and nodeExporter@@}) * on (instance) group_left (nodename) topk by (instance) (
-                        1, group by (instance, nodename) (
-                          node_uname_info{node=""@@and nodeExporter@@}
-                        )
-                      ), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "disk-failed", "", ""
+          (
+          (
+          max by (node, device) (
+          label_replace(
+          label_join(
+          (
+          node_nvme_info{state="dead", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          or (node_nvme_info{state="dead", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "disk-failed", "", ""
           )
           or vector(time())
         labels:
           check: disk-failed
       - alert: DiskFailed
         expr: |-
-          max by (fault, node, device) (gpu_remediator:check{fault="disk-failed"@@and recorded@@})
+          max by (fault, node, device) (gpu_remediator:check{fault="disk-failed", job=""@@and recorded@@})
         labels:
           fault: disk-failed
           severity: critical
@@ -3242,36 +3756,36 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node, source) (
-                  label_replace(
-                    label_join(
-                      (
-                        label_replace(
-                          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!=""@@and nodeExporter@@} == 1
-                          and min_over_time(
-                            node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!=""@@and nodeExporter@@}[@@disk-read-only.window@@]
-                          ) == 0, "source", "gauge", "", ""
-                        )
-                      )
-                      or (
-                        label_replace(
-                          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node=""@@and nodeExporter@@} == 1
-                          and min_over_time(
-                            node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node=""@@and nodeExporter@@}[@@disk-read-only.window@@]
-                          ) == 0, "source", "gauge", "", ""
-                        )
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node=""@@and nodeExporter@@}
-                      )), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "disk-read-only", "", ""
+          (
+          (
+          max by (node, source) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          and min_over_time(
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@disk-read-only.window@@]
+          ) == 0, "source", "gauge", "", ""
+          )
+          )
+          or (
+          label_replace(
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          and min_over_time(
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@disk-read-only.window@@]
+          ) == 0, "source", "gauge", "", ""
+          )
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "disk-read-only", "", ""
           )
           or vector(time())
         labels:
@@ -3279,7 +3793,7 @@ groups:
       - alert: DiskReadOnly
         expr: |-
           max by (fault, node) (
-            last_over_time(gpu_remediator:check{fault="disk-read-only"@@and recorded@@}[@@eventHold@@])
+          last_over_time(gpu_remediator:check{fault="disk-read-only", job=""@@and recorded@@}[@@eventHold@@])
           )
         labels:
           fault: disk-read-only
@@ -3292,47 +3806,47 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node, device) (
-                  label_replace(
-                    label_join(
-                      (
-                        increase(
-                          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node!=""@@and nodeExporter@@}[@@nic-faulty.window@@]
-                        ) > @@nic-faulty.errors@@
-                        or floor(
-                          increase(
-                            node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node!=""@@and nodeExporter@@}[@@nic-faulty.window@@]
-                          )
-                        ) >= @@nic-faulty.times@@
-                      )
-                      or (
-                        increase(
-                          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node=""@@and nodeExporter@@}[@@nic-faulty.window@@]
-                        ) > @@nic-faulty.errors@@
-                        or floor(
-                          increase(
-                            node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node=""@@and nodeExporter@@}[@@nic-faulty.window@@]
-                          )
-                        ) >= @@nic-faulty.times@@
-                      ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node=""@@and nodeExporter@@}
-                      )), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "nic-faulty", "", ""
+          (
+          (
+          max by (node, device) (
+          label_replace(
+          label_join(
+          (
+          increase(
+          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          ) > @@nic-faulty.errors@@
+          or floor(
+          increase(
+          node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          )
+          ) >= @@nic-faulty.times@@
+          )
+          or (
+          increase(
+          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          ) > @@nic-faulty.errors@@
+          or floor(
+          increase(
+          node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          )
+          ) >= @@nic-faulty.times@@
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "nic-faulty", "", ""
           )
           or vector(time())
         labels:
           check: nic-faulty
       - alert: NicFaulty
         expr: |-
-          max by (fault, node, device) (gpu_remediator:check{fault="nic-faulty"@@and recorded@@})
+          max by (fault, node, device) (gpu_remediator:check{fault="nic-faulty", job=""@@and recorded@@})
         labels:
           fault: nic-faulty
           severity: critical
@@ -3345,33 +3859,33 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              (
-                max by (node) (
-                  label_replace(
-                    label_join(
-                      (
-                        ipmi_sensor_state{type="Power Supply", node!=""@@and bmc@@} == 2
-                      )
-                      or (ipmi_sensor_state{type="Power Supply", node=""@@and bmc@@} == 2) * on (instance) group_left (nodename) topk by (instance) (
-                        1, group by (instance, nodename) (
-                          node_uname_info{node=""@@and nodeExporter@@}
-                        )
-                      ), "any_node", ";", "node", "nodename"
-                    ), "node", "$1", "any_node", ";*([^;]+).*"
-                  )
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-              )
-            )
-            unless on (node) vector(1), "fault", "psu-failed", "", ""
+          (
+          (
+          max by (node) (
+          label_replace(
+          label_join(
+          (
+          ipmi_sensor_state{type="Power Supply", node!="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 2
+          )
+          or (ipmi_sensor_state{type="Power Supply", node="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 2) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          )
+          )
+          unless on (node) vector(1), "fault", "psu-failed", "", ""
           )
           or vector(time())
         labels:
           check: psu-failed
       - alert: PsuFailed
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="psu-failed"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="psu-failed", job=""@@and recorded@@})
         labels:
           fault: psu-failed
           severity: critical
@@ -3384,64 +3898,86 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, gpu, uuid) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        (
-                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, (DCGM_FI_DEV_SM_CLOCK@@only dcgm@@ or DCGM_FI_DEV_SM_CLOCK_HERTZ@@only dcgm@@ / 1e6)), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () @@gpu-slow.ofPeers@@ * (
-                            avg by (modelName, namespace, workload) (
-                              (
-                                label_replace(
-                                  label_replace(
-                                    label_replace(
-                                      label_replace(
-                                        label_join(
-                                          quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
-                                            0.5, (
-                                              DCGM_FI_DEV_SM_CLOCK@@only dcgm@@ < 1e4
-                                              or DCGM_FI_DEV_SM_CLOCK_HERTZ@@only dcgm@@ / 1e6 < 1e4
-                                            )
-                                          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                        ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                      ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                                    ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                                  ), "workload", "", "workload", ".*dcgm-exporter.*"
-                                )
-                                unless on (workload) vector(1)
-                              )
-                            )
-                          )
-                          or (DCGM_FI_DEV_SM_CLOCK@@only dcgm@@ or DCGM_FI_DEV_SM_CLOCK_HERTZ@@only dcgm@@ / 1e6) < on (UUID) group_left () @@gpu-slow.ofBaseline@@ * max by (UUID) (
-                            (
-                              DCGM_FI_DEV_SM_CLOCK@@only dcgm@@ offset @@gpu-slow.baseline@@ < 1e4
-                              or DCGM_FI_DEV_SM_CLOCK_HERTZ@@only dcgm@@ offset @@gpu-slow.baseline@@ / 1e6 < 1e4
-                            )
-                          )
-                        )
-                        and on (instance, UUID) (
-                          (
-                            DCGM_FI_DEV_GPU_UTIL@@only dcgm@@ > 90 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO@@only dcgm@@ * 100 <= 100 > 90 <= 100
-                            or DCGM_FI_DEV_GPU_UTIL_RATIO@@only dcgm@@ > 1 > 90 <= 100
-                          )
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
-                  ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "gpu-slow", "", ""
+          (
+          max by (node, gpu, uuid) (
+          label_replace(
+          label_join(
+          label_replace(
+          label_join(
+          (
+          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () @@gpu-slow.ofPeers@@ * (
+          avg by (modelName, namespace, workload) (
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
+          0.5, (
+          (
+          DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
+          )
+          or (
+          DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          )
+          )
+          )
+          or ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (UUID) group_left () @@gpu-slow.ofBaseline@@ * max by (UUID) (
+          (
+          (
+          DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
+          or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
+          )
+          or (
+          DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
+          or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@
+          )
+          )
+          )
+          and on (instance, UUID) (
+          (
+          (
+          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 90 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
+          )
+          or (
+          DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 90 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
+          ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-slow", "", ""
           )
           or vector(time())
         labels:
           check: gpu-slow
       - alert: GpuSlow
         expr: |-
-          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-slow"@@and recorded@@})
+          max by (fault, node, gpu, uuid) (gpu_remediator:check{fault="gpu-slow", job=""@@and recorded@@})
         labels:
           fault: gpu-slow
           severity: critical
@@ -3454,40 +3990,40 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, namespace, workload) (
-                max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(@@stepTimeMetric@@@@only raw@@, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
-                  0.5, max by (node, namespace, workload) (
-                    label_replace(
-                      label_join(
-                        (
-                          label_replace(
-                            label_replace(
-                              label_replace(
-                                label_replace(
-                                  label_join(
-                                    @@stepTimeMetric@@@@only raw@@ > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                            ), "workload", "", "workload", ".*dcgm-exporter.*"
-                          )
-                          unless on (workload) vector(1)
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    )
-                  )
-                ) > @@straggler.factor@@
-              )
-            )
-            unless on (node) vector(1), "fault", "straggler", "", ""
+          (
+          max by (node, namespace, workload) (
+          max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(@@stepTimeMetric@@@@only raw@@, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
+          0.5, max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          @@stepTimeMetric@@@@only raw@@ > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          ) > @@straggler.factor@@
+          )
+          )
+          unless on (node) vector(1), "fault", "straggler", "", ""
           )
           or vector(time())
         labels:
           check: straggler
       - alert: Straggler
         expr: |-
-          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler"@@and recorded@@})
+          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler", job=""@@and recorded@@})
         labels:
           fault: straggler
           severity: critical
@@ -3500,31 +4036,31 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (namespace, workload) (
-              (
-                label_replace(
-                  label_replace(
-                    label_replace(
-                      label_replace(
-                        label_join(
-                          increase(
-                            @@ncclTimeoutMetric@@@@only raw@@[@@job-stalled.window@@]
-                          ) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                        ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                      ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                    ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                  ), "workload", "", "workload", ".*dcgm-exporter.*"
-                )
-                unless on (workload) vector(1)
-              )
-            ), "fault", "job-stalled", "", ""
+          max by (namespace, workload) (
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          increase(
+          @@ncclTimeoutMetric@@@@only raw@@[@@job-stalled.window@@]
+          ) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          )
+          ), "fault", "job-stalled", "", ""
           )
           or vector(time())
         labels:
           check: job-stalled
       - alert: JobStalled
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-stalled"@@and recorded@@})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-stalled", job=""@@and recorded@@})
         labels:
           fault: job-stalled
           severity: warning
@@ -3536,85 +4072,89 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, namespace, workload) (
-                (
-                  (
-                    gpu_remediator:check{fault="straggler"@@and recorded@@}
-                    unless timestamp(gpu_remediator:check{fault="straggler"@@and recorded@@}) < on (check) group_left () max by (check) (
-                      timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                    )
-                  )
-                  or max by (node, namespace, workload) (
-                    label_replace(
-                      label_join(
-                        (
-                          label_replace(
-                            label_replace(
-                              label_replace(
-                                label_replace(
-                                  label_join(
-                                    @@ncclTimeoutMetric@@@@only raw@@, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                            ), "workload", "", "workload", ".*dcgm-exporter.*"
-                          )
-                          unless on (workload) vector(1)
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    )
-                  )
-                  and on (namespace, workload) (
-                    gpu_remediator:check{fault="job-stalled"@@and recorded@@}
-                    unless timestamp(
-                      gpu_remediator:check{fault="job-stalled"@@and recorded@@}
-                    ) < on (check) group_left () max by (check) (timestamp(
-                      gpu_remediator:check{fault=""@@and recorded@@}
-                    ))
-                  )
-                )
-                and on (node) (
-                  (
-                    gpu_remediator:clock_events{proof=""@@and recorded@@}
-                    unless timestamp(gpu_remediator:clock_events{proof=""@@and recorded@@}) < scalar(
-                      max(timestamp(gpu_remediator:clock_events{proof!=""@@and recorded@@}))
-                    )
-                  )
-                  or (
-                    gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"@@and recorded@@}
-                    unless timestamp(
-                      gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown"@@and recorded@@}
-                    ) < on (check) group_left () max by (check) (timestamp(
-                      gpu_remediator:check{fault=""@@and recorded@@}
-                    ))
-                  )
-                  or (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (rack) (
-                      gpu_remediator:check{fault="rack-hot"@@and recorded@@}
-                      unless timestamp(gpu_remediator:check{fault="rack-hot"@@and recorded@@}) < on (check) group_left () max by (check) (
-                        timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                      )
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "straggler-hot", "", ""
+          (
+          max by (node, namespace, workload) (
+          (
+          (
+          gpu_remediator:check{fault="straggler", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="straggler", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          or max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          max by (
+          node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+          ) (@@ncclTimeoutMetric@@@@only raw@@), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (namespace, workload) (
+          gpu_remediator:check{fault="job-stalled", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="job-stalled", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          and on (node) (
+          (
+          gpu_remediator:clock_events{proof="", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:clock_events{proof="", job=""@@and recorded@@}) < scalar(
+          max(timestamp(gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}))
+          )
+          )
+          or (
+          gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"gpu-hot|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          or (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) (
+          gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="rack-hot", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "straggler-hot", "", ""
           )
           or vector(time())
-          and on () gpu_remediator:clock_events{proof!=""@@and recorded@@}
+          and on () gpu_remediator:clock_events{proof!="", job=""@@and recorded@@}
           and on () count(
-            group by (check) (
-              gpu_remediator:check{check=~"gpu-hot|gpu-hw-slowdown|gpu-power-brake|gpu-thermal-slowdown|job-stalled|rack-hot|straggler", fault=""@@and recorded@@}
-            )
+          group by (check) (
+          gpu_remediator:check{check=~"gpu-hot|gpu-hw-slowdown|gpu-power-brake|gpu-thermal-slowdown|job-stalled|rack-hot|straggler", fault="", job=""@@and recorded@@}
+          )
           ) == 7
         labels:
           check: straggler-hot
       - alert: StragglerHot
         expr: |-
-          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-hot"@@and recorded@@})
+          max by (fault, node, namespace, workload) (
+          gpu_remediator:check{fault="straggler-hot", job=""@@and recorded@@}
+          )
         labels:
           fault: straggler-hot
           severity: critical
@@ -3627,75 +4167,79 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node, namespace, workload) (
-                (
-                  (
-                    gpu_remediator:check{fault="straggler"@@and recorded@@}
-                    unless timestamp(gpu_remediator:check{fault="straggler"@@and recorded@@}) < on (check) group_left () max by (check) (
-                      timestamp(gpu_remediator:check{fault=""@@and recorded@@})
-                    )
-                  )
-                  or max by (node, namespace, workload) (
-                    label_replace(
-                      label_join(
-                        (
-                          label_replace(
-                            label_replace(
-                              label_replace(
-                                label_replace(
-                                  label_join(
-                                    @@ncclTimeoutMetric@@@@only raw@@, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                            ), "workload", "", "workload", ".*dcgm-exporter.*"
-                          )
-                          unless on (workload) vector(1)
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    )
-                  )
-                  and on (namespace, workload) (
-                    gpu_remediator:check{fault="job-stalled"@@and recorded@@}
-                    unless timestamp(
-                      gpu_remediator:check{fault="job-stalled"@@and recorded@@}
-                    ) < on (check) group_left () max by (check) (timestamp(
-                      gpu_remediator:check{fault=""@@and recorded@@}
-                    ))
-                  )
-                )
-                and on (node) (
-                  gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"@@and recorded@@}
-                  unless timestamp(
-                    gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty"@@and recorded@@}
-                  ) < on (check) group_left () max by (check) (timestamp(
-                    gpu_remediator:check{fault=""@@and recorded@@}
-                  ))
-                )
-                unless on (namespace, workload) (
-                  gpu_remediator:check{fault="straggler-hot"@@and recorded@@}
-                  unless timestamp(
-                    gpu_remediator:check{fault="straggler-hot"@@and recorded@@}
-                  ) < on (check) group_left () max by (check) (timestamp(
-                    gpu_remediator:check{fault=""@@and recorded@@}
-                  ))
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "straggler-link", "", ""
+          (
+          max by (node, namespace, workload) (
+          (
+          (
+          gpu_remediator:check{fault="straggler", job=""@@and recorded@@}
+          unless timestamp(gpu_remediator:check{fault="straggler", job=""@@and recorded@@}) < on (check) group_left () max by (check) (
+          timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
+          )
+          )
+          or max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          max by (
+          node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+          ) (@@ncclTimeoutMetric@@@@only raw@@), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (namespace, workload) (
+          gpu_remediator:check{fault="job-stalled", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="job-stalled", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          and on (node) (
+          gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"nvlink-degraded|nvlink-down|fabric-degraded|fabric-down|pcie-replays|pcie-degraded|ib-degraded|ib-flapping|ib-downtime|ib-port-down|nic-faulty", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          unless on (namespace, workload) (
+          gpu_remediator:check{fault="straggler-hot", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="straggler-hot", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "straggler-link", "", ""
           )
           or vector(time())
           and on () count(
-            group by (check) (
-              gpu_remediator:check{check=~"fabric-degraded|fabric-down|ib-degraded|ib-downtime|ib-flapping|ib-port-down|job-stalled|nic-faulty|nvlink-degraded|nvlink-down|pcie-degraded|pcie-replays|straggler|straggler-hot", fault=""@@and recorded@@}
-            )
+          group by (check) (
+          gpu_remediator:check{check=~"fabric-degraded|fabric-down|ib-degraded|ib-downtime|ib-flapping|ib-port-down|job-stalled|nic-faulty|nvlink-degraded|nvlink-down|pcie-degraded|pcie-replays|straggler|straggler-hot", fault="", job=""@@and recorded@@}
+          )
           ) == 14
         labels:
           check: straggler-link
       - alert: StragglerLink
         expr: |-
-          max by (fault, node, namespace, workload) (gpu_remediator:check{fault="straggler-link"@@and recorded@@})
+          max by (fault, node, namespace, workload) (
+          gpu_remediator:check{fault="straggler-link", job=""@@and recorded@@}
+          )
         labels:
           fault: straggler-link
           severity: critical
@@ -3708,53 +4252,84 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (namespace, workload) (
-              avg by (namespace, workload) (
-                (
-                  label_replace(
-                    label_replace(
-                      label_replace(
-                        label_replace(
-                          label_join(
-                            avg by (exported_namespace, exported_pod, namespace, pod) (
-                              (
-                                DCGM_FI_PROF_DRAM_ACTIVE@@only dcgm@@
-                                or DCGM_FI_PROF_DRAM_UTIL_RATIO@@only dcgm@@
-                              )
-                              and on (UUID) (
-                                (
-                                  DCGM_FI_PROF_SM_ACTIVE@@only dcgm@@ < @@job-underuses-gpus.smActivity@@
-                                  or DCGM_FI_PROF_SM_UTIL_RATIO@@only dcgm@@ < @@job-underuses-gpus.smActivity@@
-                                )
-                                or (
-                                  DCGM_FI_PROF_PIPE_TENSOR_ACTIVE@@only dcgm@@ < @@job-underuses-gpus.tensorActivity@@
-                                  or DCGM_FI_PROF_TENSOR_UTIL_RATIO@@only dcgm@@ < @@job-underuses-gpus.tensorActivity@@
-                                )
-                              )
-                              and on (UUID) (
-                                (
-                                  DCGM_FI_DEV_GPU_UTIL@@only dcgm@@ > @@job-underuses-gpus.util@@ <= 100
-                                  or DCGM_FI_DEV_GPU_UTIL_RATIO@@only dcgm@@ * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
-                                  or DCGM_FI_DEV_GPU_UTIL_RATIO@@only dcgm@@ > 1 > @@job-underuses-gpus.util@@ <= 100
-                                )
-                              )
-                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                      ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                    ), "workload", "", "workload", ".*dcgm-exporter.*"
-                  )
-                  unless on (workload) vector(1)
-                )
-              ) <= 1
-            ), "fault", "job-underuses-gpus", "", ""
+          max by (namespace, workload) (
+          avg by (namespace, workload) (
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          avg by (exported_namespace, exported_pod, namespace, pod) (
+          (
+          (
+          DCGM_FI_PROF_DRAM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_PROF_DRAM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          DCGM_FI_PROF_DRAM_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_PROF_DRAM_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          and on (UUID) (
+          (
+          (
+          DCGM_FI_PROF_SM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
+          or DCGM_FI_PROF_SM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
+          )
+          or (
+          DCGM_FI_PROF_SM_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
+          or DCGM_FI_PROF_SM_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          or (
+          (
+          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
+          )
+          or (
+          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )
+          and on (UUID) (
+          (
+          (
+          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@job-underuses-gpus.util@@ <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
+          )
+          or (
+          DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@job-underuses-gpus.util@@ <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          )
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          )
+          ) <= 1
+          ), "fault", "job-underuses-gpus", "", ""
           )
           or vector(time())
         labels:
           check: job-underuses-gpus
       - alert: JobUnderusesGpus
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@})
+          max by (fault, namespace, workload) (
+          gpu_remediator:check{fault="job-underuses-gpus", job=""@@and recorded@@}
+          )
         labels:
           fault: job-underuses-gpus
           severity: warning
@@ -3766,26 +4341,26 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (namespace, workload) (
-              (
-                gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@} < @@job-starved.dramActivity@@
-                unless timestamp(
-                  gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@}
-                ) < on (check) group_left () max by (check) (timestamp(
-                  gpu_remediator:check{fault=""@@and recorded@@}
-                ))
-              )
-            ), "fault", "job-starved", "", ""
+          max by (namespace, workload) (
+          (
+          gpu_remediator:check{fault="job-underuses-gpus", job=""@@and recorded@@} < @@job-starved.dramActivity@@
+          unless timestamp(
+          gpu_remediator:check{fault="job-underuses-gpus", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          ), "fault", "job-starved", "", ""
           )
           or vector(time())
           and on () count(
-            group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""@@and recorded@@})
+          group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault="", job=""@@and recorded@@})
           ) == 1
         labels:
           check: job-starved
       - alert: JobStarved
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-starved"@@and recorded@@})
+          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-starved", job=""@@and recorded@@})
         labels:
           fault: job-starved
           severity: warning
@@ -3798,26 +4373,28 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            max by (namespace, workload) (
-              (
-                gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@} >= @@job-memory-bound.dramActivity@@
-                unless timestamp(
-                  gpu_remediator:check{fault="job-underuses-gpus"@@and recorded@@}
-                ) < on (check) group_left () max by (check) (timestamp(
-                  gpu_remediator:check{fault=""@@and recorded@@}
-                ))
-              )
-            ), "fault", "job-memory-bound", "", ""
+          max by (namespace, workload) (
+          (
+          gpu_remediator:check{fault="job-underuses-gpus", job=""@@and recorded@@} >= @@job-memory-bound.dramActivity@@
+          unless timestamp(
+          gpu_remediator:check{fault="job-underuses-gpus", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          ), "fault", "job-memory-bound", "", ""
           )
           or vector(time())
           and on () count(
-            group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault=""@@and recorded@@})
+          group by (check) (gpu_remediator:check{check="job-underuses-gpus", fault="", job=""@@and recorded@@})
           ) == 1
         labels:
           check: job-memory-bound
       - alert: JobMemoryBound
         expr: |-
-          max by (fault, namespace, workload) (gpu_remediator:check{fault="job-memory-bound"@@and recorded@@})
+          max by (fault, namespace, workload) (
+          gpu_remediator:check{fault="job-memory-bound", job=""@@and recorded@@}
+          )
         labels:
           fault: job-memory-bound
           severity: warning
@@ -3830,42 +4407,44 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                max by (node) (
-                  kube_node_status_condition{condition="Ready", status="true"@@and kubeStateMetrics@@} == 0
-                )
-                and on (node) gpu_remediator:gpus_expected@@only recorded@@
-                and on (node) (
-                  last_over_time(
-                    gpu_remediator:check{@@critical faults@@@@and recorded@@}[@@node-not-ready.window@@]
-                  )
-                  or last_over_time(
-                    gpu_remediator:check{fault=~"host-memory-errors|nic-faulty|psu-failed"@@and recorded@@}[@@node-not-ready.window@@]
-                  )
-                  or max by (node) (
-                    label_replace(
-                      label_join(
-                        (ipmi_chassis_power_state{node!=""@@and bmc@@} == 0)
-                        or (ipmi_chassis_power_state{node=""@@and bmc@@} == 0) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (
-                            node_uname_info{node=""@@and nodeExporter@@}
-                          )
-                        ), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    )
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "node-not-ready", "", ""
+          (
+          max by (node) (
+          max by (node) (
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          )
+          and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
+          and on (node) (
+          last_over_time(
+          gpu_remediator:check{@@critical faults@@, job=""@@and recorded@@}[@@node-not-ready.window@@]
+          )
+          or last_over_time(
+          gpu_remediator:check{fault=~"host-memory-errors|nic-faulty|psu-failed", job=""@@and recorded@@}[@@node-not-ready.window@@]
+          )
+          or max by (node) (
+          label_replace(
+          label_join(
+          (
+          ipmi_chassis_power_state{node!="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 0
+          )
+          or (ipmi_chassis_power_state{node="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 0) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "node-not-ready", "", ""
           )
           or vector(time())
         labels:
           check: node-not-ready
       - alert: NodeNotReady
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="node-not-ready"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="node-not-ready", job=""@@and recorded@@})
         labels:
           fault: node-not-ready
           severity: critical
@@ -3878,64 +4457,66 @@ groups:
       - record: gpu_remediator:check
         expr: |-
           label_replace(
-            (
-              max by (node) (
-                max by (node) (
-                  kube_node_status_condition{condition="Ready", status="true"@@and kubeStateMetrics@@} == 0
-                )
-                and on (node) (
-                  gpu_remediator:node_info@@only recorded@@
-                  and on (rack) count by (rack) (
-                    gpu_remediator:node_info@@only recorded@@
-                    and on (node) max by (node) (
-                      kube_node_status_condition{condition="Ready", status="true"@@and kubeStateMetrics@@} == 0
-                    )
-                  ) - 1 <= @@node-gone.othersDown@@ * (count by (rack) (gpu_remediator:node_info@@only recorded@@) - 1)
-                )
-                and on () count(
-                  gpu_remediator:node_info@@only recorded@@
-                  and on (node) max by (node) (
-                    kube_node_status_condition{condition="Ready", status="true"@@and kubeStateMetrics@@} == 0
-                  )
-                ) - 1 <= @@node-gone.othersDown@@ * (count(gpu_remediator:node_info@@only recorded@@) - 1)
-                and on () gpu_remediator:gpus_reporting@@only recorded@@
-                unless on (node) (
-                  gpu_remediator:gpus_reporting@@only recorded@@
-                  or gpu_remediator_agent_up@@only agent@@
-                  or max by (node) (
-                    label_replace(
-                      label_join(
-                        (node_boot_time_seconds{node!=""@@and nodeExporter@@})
-                        or (node_boot_time_seconds{node=""@@and nodeExporter@@}) * on (instance) group_left (nodename) topk by (instance) (
-                          1, group by (instance, nodename) (
-                            node_uname_info{node=""@@and nodeExporter@@}
-                          )
-                        ), "any_node", ";", "node", "nodename"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
-                    )
-                  )
-                  or (
-                    gpu_remediator:check{fault="node-not-ready"@@and recorded@@}
-                    unless timestamp(
-                      gpu_remediator:check{fault="node-not-ready"@@and recorded@@}
-                    ) < on (check) group_left () max by (check) (timestamp(
-                      gpu_remediator:check{fault=""@@and recorded@@}
-                    ))
-                  )
-                )
-              )
-            )
-            unless on (node) vector(1), "fault", "node-gone", "", ""
+          (
+          max by (node) (
+          max by (node) (
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          )
+          and on (node) (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (rack) count by (rack) (
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (node) max by (node) (
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          )
+          ) - 1 <= @@node-gone.othersDown@@ * (count by (rack) (gpu_remediator:node_info{job=""@@and recorded@@}) - 1)
+          )
+          and on () count(
+          gpu_remediator:node_info{job=""@@and recorded@@}
+          and on (node) max by (node) (
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          )
+          ) - 1 <= @@node-gone.othersDown@@ * (count(gpu_remediator:node_info{job=""@@and recorded@@}) - 1)
+          and on () gpu_remediator:gpus_reporting{job=""@@and recorded@@}
+          unless on (node) (
+          gpu_remediator:gpus_reporting{job=""@@and recorded@@}
+          or gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or max by (node) (
+          label_replace(
+          label_join(
+          (
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          or (
+          gpu_remediator:check{fault="node-not-ready", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault="node-not-ready", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "node-gone", "", ""
           )
           or vector(time())
           and on () count(
-            group by (check) (gpu_remediator:check{check="node-not-ready", fault=""@@and recorded@@})
+          group by (check) (gpu_remediator:check{check="node-not-ready", fault="", job=""@@and recorded@@})
           ) == 1
         labels:
           check: node-gone
       - alert: NodeGone
         expr: |-
-          max by (fault, node) (gpu_remediator:check{fault="node-gone"@@and recorded@@})
+          max by (fault, node) (gpu_remediator:check{fault="node-gone", job=""@@and recorded@@})
         labels:
           fault: node-gone
           severity: critical
@@ -3949,7 +4530,7 @@ groups:
     rules:
       - alert: GpuRemediatorDown
         expr: |-
-          absent(gpu_remediator_leader@@only service@@ == 1)
+          absent(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@} == 1)
         for: 5m
         labels:
           severity: critical
@@ -3958,7 +4539,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatordown'
       - alert: GpuRemediatorNoHeartbeat
         expr: |-
-          time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds@@only service@@[15m])) > 900 and max(gpu_remediator_leader@@only service@@)
+          time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[15m])) > 900 and max(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
         for: 10m
         labels:
           severity: warning
@@ -3967,7 +4548,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatornoheartbeat'
       - alert: GpuRemediatorEvidenceUnavailable
         expr: |-
-          min(gpu_remediator_evidence_available@@only service@@) == 0
+          min(gpu_remediator_evidence_available{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) == 0
         for: 5m
         labels:
           severity: warning
@@ -3976,15 +4557,33 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorevidenceunavailable'
       - alert: GpuRemediatorBlindNodes
         expr: |-
-          max(gpu_remediator_blind_nodes@@only service@@) and max(gpu_remediator_node_blind_seconds@@only service@@) > 900
+          max(gpu_remediator_blind_nodes{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) and max(gpu_remediator_node_blind_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 900
         labels:
           severity: warning
         annotations:
           summary: '{{ $value }} managed nodes have no GPU readings, so their faults go unseen'
           runbook_url: '@@runbookUrl@@#gpuremediatorblindnodes'
+      - alert: GpuRemediatorExporterIgnored
+        expr: |-
+          label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{job=~".*"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{job=~".*"@@and raw@@} / 1048576) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) or (last_over_time(DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) unless on (UUID) ((DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576) or (DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})) or ((DCGM_FI_DEV_GPU_TEMP{job=~".*"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job=~".*"@@and raw@@}) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) or (last_over_time(DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m])) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) unless on (UUID) ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"@@and raw@@} unless on () last_over_time(gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"@@and raw@@} unless on () last_over_time(node_boot_time_seconds{@@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"@@and raw@@} unless on () last_over_time(kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"@@and raw@@} unless on () last_over_time(ipmi_chassis_power_state{@@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"@@and service@@} unless on () last_over_time(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[2m])), "exporter", "controller", "", "")
+        for: 30s
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.exporter }} series of the job {{ $labels.job }} are not believed, so their faults go unseen
+          runbook_url: '@@runbookUrl@@#gpuremediatorexporterignored'
+      - alert: GpuRemediatorRulesFailing
+        expr: |-
+          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"@@and raw@@}[2m]) > 0))
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: A rule of the remediator fails to evaluate, so its faults go unseen and their nodes do not return
+          runbook_url: '@@runbookUrl@@#gpuremediatorrulesfailing'
       - alert: GpuRemediatorBreakerOpen
         expr: |-
-          max by (scope, name, cause) (gpu_remediator_breaker_open@@only service@@) > 0
+          max by (scope, name, cause) (gpu_remediator_breaker_open{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         labels:
           severity: critical
         annotations:
@@ -3992,7 +4591,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorbreakeropen'
       - alert: GpuRemediatorNeedsAttention
         expr: |-
-          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true"@@and service@@})
+          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: critical
         annotations:
@@ -4000,7 +4599,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorneedsattention'
       - alert: GpuRemediatorWorkStalled
         expr: |-
-          max by (repair_node) (gpu_remediator_stalled_gpus@@only service@@) > 0
+          max by (repair_node) (gpu_remediator_stalled_gpus{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 2m
         labels:
           severity: critical
@@ -4009,7 +4608,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorworkstalled'
       - alert: GpuRemediatorApprovalOverdue
         expr: |-
-          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval"@@and service@@})
+          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4017,7 +4616,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorapprovaloverdue'
       - alert: GpuRemediatorRepairOverdue
         expr: |-
-          max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval"@@and service@@})
+          max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4025,7 +4624,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorrepairoverdue'
       - alert: GpuRemediatorQueueStarved
         expr: |-
-          max(gpu_remediator_repairs_held{by="limit"@@and service@@}) > 0 and max(gpu_remediator_slots_waiting_on_people@@only service@@) > 0
+          max(gpu_remediator_repairs_held{by="limit", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0 and max(gpu_remediator_slots_waiting_on_people{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 5m
         labels:
           severity: critical
@@ -4034,7 +4633,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorqueuestarved'
       - alert: GpuRemediatorQueueBlocked
         expr: |-
-          max(gpu_remediator_repairs_held{by="limit"@@and service@@}) > 0
+          max(gpu_remediator_repairs_held{by="limit", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 30m
         labels:
           severity: critical
@@ -4043,7 +4642,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorqueueblocked'
       - alert: GpuRemediatorUpgradeFailsChecks
         expr: |-
-          max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade"@@and service@@})
+          max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: critical
         annotations:
@@ -4051,7 +4650,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorupgradefailschecks'
       - alert: GpuRemediatorChecksCannotRun
         expr: |-
-          max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run"@@and service@@})
+          max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4059,7 +4658,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorcheckscannotrun'
       - alert: GpuRemediatorAllGroupsSlow
         expr: |-
-          sum(increase(gpu_remediator_checks_all_slow_total@@only service@@[1d])) > 0
+          sum(increase(gpu_remediator_checks_all_slow_total{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[1d])) > 0
         labels:
           severity: warning
         annotations:
@@ -4067,7 +4666,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorallgroupsslow'
       - alert: GpuRemediatorNotificationsFailing
         expr: |-
-          sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed"@@and service@@}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent"@@and service@@}[10m])) > 0
+          sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[10m])) > 0
         for: 15m
         labels:
           severity: warning
@@ -4076,7 +4675,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatornotificationsfailing'
       - alert: GpuRemediatorConfigRefused
         expr: |-
-          min(gpu_remediator_config_valid@@only service@@) == 0
+          min(gpu_remediator_config_valid{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) == 0
         labels:
           severity: warning
         annotations:

@@ -16,6 +16,13 @@ tests/install/test_rules.py compares them. Each template here returns JSON or pl
 {{- else -}}
   {{- $groups = (include "rules.tuned" (dict "config" $config "shipped" $shipped) | fromJson).groups -}}
 {{- end -}}
+{{- $text := dict "groups" $groups | toJson -}}
+{{- range $exporter, $default := $shipped.namespaces -}}
+  {{- $names := get (($config.telemetry).namespaces | default dict) $exporter | default $default -}}
+  {{- $names = kindIs "slice" $names | ternary $names (list $names) | toStrings | uniq -}}
+  {{- $text = replace (printf "@@%s namespaces@@" $exporter) (join "|" $names) $text -}}
+{{- end -}}
+{{- $groups = (fromJson $text).groups -}}
 {{- range $group := $groups -}}
   {{- range $rule := $group.rules -}}
     {{- if $rule.alert -}}
@@ -28,6 +35,17 @@ tests/install/test_rules.py compares them. Each template here returns JSON or pl
   {{- end -}}
 {{- end -}}
 {{- dict "groups" $groups | toJson -}}
+{{- end -}}
+
+{{/* The `telemetry.namespaces` that the release and its values name, where they are not the default ones. */}}
+{{- define "rules.namespaces" -}}
+{{- $known := dict -}}
+{{- with .Release.Namespace }}{{ if ne . "gpu-remediator" }}{{ $_ := set $known "controller" . }}{{ end }}{{ end -}}
+{{- with .Values.dcgmExporter.namespace }}{{ if ne . "gpu-operator" }}{{ $_ := set $known "dcgm" . }}{{ end }}{{ end -}}
+{{- if ne .Values.monitoring.namespace "monitoring" -}}
+  {{- range list "nodeExporter" "kubeStateMetrics" "bmc" }}{{ $_ := set $known . (list $.Values.monitoring.namespace "kube-system") }}{{ end -}}
+{{- end -}}
+{{- toJson $known -}}
 {{- end -}}
 
 {{- define "rules.tuned" -}}
@@ -70,7 +88,7 @@ tests/install/test_rules.py compares them. Each template here returns JSON or pl
 {{- define "rules.refuseStructure" -}}
 {{- $cause := "this changes the structure of the rules" -}}
 {{- range $key, $value := .config.telemetry -}}
-  {{- if and $value (not (hasKey $.shipped.telemetry $key)) (not (has $key (list "selector" "clusterIsExternal" "jobs" "checkpointMetric"))) -}}
+  {{- if and $value (not (hasKey $.shipped.telemetry $key)) (not (has $key (list "selector" "clusterIsExternal" "jobs" "namespaces" "checkpointMetric"))) -}}
     {{- include "rules.needCompiler" (list (print "telemetry." $key) $cause) -}}
   {{- end -}}
 {{- end -}}
@@ -158,22 +176,23 @@ tests/install/test_rules.py compares them. Each template here returns JSON or pl
     {{- include "rules.needCompiler" (list "telemetry.selector" (printf "%s names the cluster, so Helm can take only one plain value for it" $label)) -}}
   {{- end -}}
 {{- end -}}
-{{- $service := has (toString $telemetry.clusterIsExternal | lower) (list "true" "yes" "on" "t" "y" "1") | ternary list $recorded -}}
+{{- $service := include "rules.clusterIsExternal" $telemetry | empty | ternary $recorded list -}}
 {{- $matchers := dict "recorded" $recorded "service" $service "raw" (concat $service $targets) -}}
-{{- $values := dict "dcgm job" "job=~\".*dcgm.*\"" -}}
-{{- range $exporter := .shipped.exporters -}}
-  {{- $_ := set $matchers $exporter $matchers.raw -}}
-  {{- with get ($telemetry.jobs | default dict) $exporter -}}
-    {{- $pin := include "rules.oneOf" (list "job" (kindIs "slice" . | ternary . (list .))) -}}
-    {{- $_ := set $matchers $exporter (concat $matchers.raw (list $pin)) -}}
-    {{- if eq $exporter "dcgm" }}{{ $_ := set $values "dcgm job" $pin }}{{ end -}}
-  {{- end -}}
+{{- $values := dict -}}
+{{- range $exporter, $default := .shipped.jobs -}}
+  {{- $jobs := get ($telemetry.jobs | default dict) $exporter | default $default -}}
+  {{- $_ := set $values (print $exporter " jobs") (include "rules.oneOf" (list "job" (kindIs "slice" $jobs | ternary $jobs (list $jobs)))) -}}
 {{- end -}}
 {{- range $kind, $list := $matchers -}}
   {{- $_ := set $values (print "only " $kind) (empty $list | ternary "" (join ", " $list | printf "{%s}")) -}}
   {{- $_ := set $values (print "and " $kind) (empty $list | ternary "" (join ", " $list | printf ", %s")) -}}
 {{- end -}}
 {{- dict "cluster" $cluster "names" $names "values" $values | toJson -}}
+{{- end -}}
+
+{{/* Not empty if these telemetry settings say so. */}}
+{{- define "rules.clusterIsExternal" -}}
+{{- if has (get (. | default dict) "clusterIsExternal" | toString | lower) (list "true" "yes" "on" "t" "y" "1") }}yes{{ end -}}
 {{- end -}}
 
 {{- define "rules.oneOf" -}}

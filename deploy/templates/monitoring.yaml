@@ -1,10 +1,18 @@
 {{- if .Values.monitoring.operator }}
+{{- $rules := include "rules.groups" . | fromJson }}
+{{- /* The rules ask for the cluster's labels on our own series too. The first rule is stamped with just those. */}}
+{{- $cluster := list }}
+{{- if not (include "rules.clusterIsExternal" .Values.config.telemetry) }}
+  {{- range $label, $value := (first (first $rules.groups).rules).labels }}
+    {{- $cluster = append $cluster (dict "action" "replace" "targetLabel" $label "replacement" (replace "$" "$$" $value)) }}
+  {{- end }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: gpu-remediator
   {{- include "remediator.monitoringMetadata" . | nindent 2 }}
-spec: {{- include "rules.groups" . | fromJson | toYaml | nindent 2 }}
+spec: {{- toYaml $rules | nindent 2 }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -18,6 +26,9 @@ spec:
     - port: http
       interval: {{ .Values.monitoring.scrapeInterval }}
       scheme: {{ include "remediator.scheme" . }}
+      {{- with $cluster }}
+      relabelings: {{- toYaml . | nindent 8 }}
+      {{- end }}
       {{- if .Values.tls.secretName }}
       tlsConfig: {{- include "remediator.clientTls" . | nindent 8 }}
       {{- end }}
@@ -43,6 +54,7 @@ spec:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
         - {action: labeldrop, regex: namespace|pod|container}
+        {{- with $cluster }}{{ toYaml . | nindent 8 }}{{ end }}
       metricRelabelings:
         - {action: labeldrop, regex: exported_node}
 {{- end }}

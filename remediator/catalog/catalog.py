@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from remediator.catalog import entries
-from remediator.catalog.compiler import Compiler
+from remediator.catalog.compiler import CHECK, Compiler
 from remediator.catalog.fault import Fault
 from remediator.catalog.queries import Queries
 from remediator.catalog.rules import RuleBuilder, to_yaml
@@ -65,7 +65,9 @@ class Catalog:
         return all(alert_labels.get(label) == value for label, value in self.settings.telemetry.cluster.items())
 
     def rule_groups(self) -> list[dict[str, Any]]:
-        groups = [RuleBuilder(self.settings, self.faults, self.compiler).group(), service_group(self.settings)]
+        finding = RuleBuilder(self.settings, self.faults, self.compiler).group()
+        checks = sum(rule.get("record") == CHECK for rule in finding["rules"])
+        groups = [finding, service_group(self.settings, self.compiler, checks)]
         for alert in (rule for group in groups for rule in group["rules"] if "alert" in rule):
             entry = self.faults.get(alert["labels"].get("fault", ""))
             # Overwriting a label that tells a fault's series apart would merge them, and fail the rule.

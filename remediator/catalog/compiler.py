@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from remediator.catalog import library
+from remediator.catalog import library, trust
 from remediator.catalog.fault import Fault, Scope, parameter_promql
 from remediator.catalog.promql import Selection, either, first_label, narrow, one_of, quote, rewrite
-from remediator.catalog.telemetry import EXPORTER_PREFIXES, Telemetry, kube_label
+from remediator.catalog.telemetry import Telemetry, kube_label
 from remediator.catalog.template import Macro, expand, unknown
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.values import parse_duration
@@ -33,17 +33,22 @@ class Compiler:
     def expand(self, template: str, parameters: Mapping[str, float | str] = {}) -> str:
         return expand(template, self.names | {name: parameter_promql(value) for name, value in parameters.items()})
 
-    def finish(self, query: str, *, in_rule: bool = False) -> str:
+    def finish(self, query: str, *, in_rule: bool = False, any_target: bool = False) -> str:
         """Confines every selector to this cluster's exporters, and adds each metric's other names."""
-        cluster = [f"{label}={quote(value)}" for label, value in self.telemetry.cluster.items()]
-        raw = [] if in_rule and self.telemetry.cluster_is_external else cluster
+        telemetry = self.telemetry
+        cluster = [f"{label}={quote(value)}" for label, value in telemetry.cluster.items()]
+        raw = [] if in_rule and telemetry.cluster_is_external else cluster
 
         def confine(selection: Selection) -> object:
             if selection.metric.startswith(RECORDED):
-                return selection.narrowed(*cluster)
-            jobs = self.telemetry.jobs.items()
-            pins = (one_of("job", names) for key, names in jobs if selection.metric.startswith(EXPORTER_PREFIXES[key]))
-            return _every_spelling(selection.narrowed(*raw, *self.telemetry.target_matchers, *pins))
+                return selection.narrowed(trust.RECORDED_HERE if in_rule else trust.RECORDED_ANYWHERE, *cluster)
+            # The exporters' job and namespace say nothing about the controller's own series.
+            ours = trust.exporter_of(selection.metric, telemetry) == "controller"
+
+            def write(one: Selection) -> object:
+                return _every_spelling(one.narrowed(*raw, *([] if ours else telemetry.target_matchers)))
+
+            return write(selection) if any_target else trust.believed(selection, telemetry, write)
 
         return rewrite(query, confine)
 
@@ -107,7 +112,7 @@ class Compiler:
             "step_time": telemetry.step_time_metric,
             "nccl_timeouts": telemetry.nccl_timeout_metric,
             "or_extra_readings": "".join(f" or {metric}" for metric in telemetry.extra_readings),
-            "dcgm_job": one_of("job", telemetry.jobs["dcgm"]) if "dcgm" in telemetry.jobs else 'job=~".*dcgm.*"',
+            "dcgm_job": ", ".join(trust.target_matchers("dcgm", telemetry)),
             "critical_faults": lambda: one_of("fault", self._critical()),
         }
         for signature, body in library.shared().macros.items():

@@ -11,7 +11,6 @@ from remediator.catalog import library
 from remediator.catalog.catalog import Catalog
 from remediator.catalog.compiler import RECORDED
 from remediator.catalog.fault import Scope
-from remediator.catalog.promql import narrow, quote
 from remediator.catalog.settings import CatalogSettings
 from remediator.core.values import Settings
 
@@ -20,7 +19,6 @@ Json = dict[str, Any]
 _TAG = "gpu-remediator"
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _COLUMNS = 24
-_OWN_METRIC = re.compile(r"gpu_remediator_(?!agent_)")
 _LAST_VALUE = {"calcs": ["lastNotNull"], "values": False}
 
 
@@ -60,7 +58,6 @@ class _Builder:
     def __init__(self, settings: CatalogSettings) -> None:
         self._catalog = Catalog(settings)
         self._compiler = self._catalog.compiler
-        self._cluster = [f"{label}={quote(value)}" for label, value in settings.telemetry.cluster.items()]
 
     def dashboard(self, name: str, dashboard: _Dashboard) -> Json:
         panels = [{"id": number, **panel} for number, panel in enumerate(self._laid_out(dashboard), start=1)]
@@ -106,15 +103,13 @@ class _Builder:
         return {"title": title, "description": panel.about, "datasource": _SOURCE, "targets": targets, **look(panel)}
 
     def _queries(self, panel: _Panel) -> dict[str, str]:
+        """From any target: the chart's dashboards are not rendered for a site's jobs, and they decide nothing."""
         if panel.gpu:
-            return {"GPU {{gpu}}": self._catalog.queries.on_nodes(["__node"], Scope.GPU, panel.gpu)}
+            return {"GPU {{gpu}}": self._catalog.queries.on_nodes(["__node"], Scope.GPU, panel.gpu, any_target=True)}
         if panel.host:
-            return {"{{node}}": self._catalog.queries.on_nodes(["__node"], Scope.HOST, panel.host)}
-        # The exporters' job and namespace say nothing about our own series.
+            return {"{{node}}": self._catalog.queries.on_nodes(["__node"], Scope.HOST, panel.host, any_target=True)}
         return {
-            legend: narrow(query, *self._cluster)
-            if _OWN_METRIC.search(query)
-            else self._compiler.finish(self._compiler.expand(query))
+            legend: self._compiler.finish(self._compiler.expand(query), any_target=True)
             for legend, query in panel.queries.items()
         }
 

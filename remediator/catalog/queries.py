@@ -13,7 +13,7 @@ from remediator.core.cluster import JOBS_NAMESPACE
 from remediator.core.values import format_duration
 
 _COVERAGE_STEPS = 30
-_MOST_NODES_IN_SELECTORS = 100  # every selector repeats the names; for more, it is cheaper to filter afterwards
+_MOST_NODES_IN_SELECTORS = 50  # every selector repeats the names; for more, it is cheaper to filter afterwards
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,9 +98,9 @@ class Queries:
             self._supporting(shared[one] if isinstance(one, str) else one, entry, names) for one in entry.supporting
         ]
 
-    def on_nodes(self, nodes: Sequence[str], scope: Scope, template: str) -> str:
+    def on_nodes(self, nodes: Sequence[str], scope: Scope, template: str, *, any_target: bool = False) -> str:
         """Any query over raw series, for these nodes."""
-        return self._compiler.finish(self._on(nodes, scope, self._compiler.expand(template)))
+        return self._compiler.finish(self._on(nodes, scope, self._compiler.expand(template)), any_target=any_target)
 
     def checkpoints(self) -> str | None:
         """Per namespace and pod, the time of the last checkpoint."""

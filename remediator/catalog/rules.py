@@ -19,6 +19,7 @@ from remediator.catalog.promql import either, escape_regex, lay_out, quote, with
 from remediator.catalog.proofs import recorded
 from remediator.catalog.settings import CatalogSettings
 from remediator.catalog.telemetry import kube_label
+from remediator.catalog.trust import RENAMED
 from remediator.catalog.xids import XID_CHECK, code_of, fault_name
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.values import format_duration
@@ -94,7 +95,8 @@ class RuleBuilder:
             query = f"({query}) unless on (node) vector(1)"  # drops the series that name no node
         if name == XID_CHECK:
             return f'label_replace({self._counted(query)}, "fault", "xid-$1", "xid", "(.+)")'
-        return with_label(query, "fault", name)
+        kept = {label: renamed for label, renamed in RENAMED.items() if label in fault.labels}
+        return with_label(_renamed(query, kept), "fault", name)
 
     def _failing(self, fault: Fault) -> str:
         query = self._compiler.expand(fault.check, fault.parameters)
@@ -147,11 +149,12 @@ class RuleBuilder:
 
     def _firing(self, matchers: str, fault: Fault) -> str:
         labels = ("fault", *IDENTITY[fault.scope], *fault.labels)
+        restored = {renamed: label for label, renamed in RENAMED.items() if label in fault.labels}
         if fault.kind is FaultKind.STATE:
-            return highest(f"{CHECK}{{{matchers}}}", labels)
+            return highest(_renamed(f"{CHECK}{{{matchers}}}", restored), labels)
 
         def held(more: str, hold: str = format_duration(self._settings.alerts.event_hold)) -> str:
-            return highest(f"last_over_time({CHECK}{{{matchers}{more}}}[{hold}])", labels)
+            return highest(_renamed(f"last_over_time({CHECK}{{{matchers}{more}}}[{hold}])", restored), labels)
 
         if fault.scope is not Scope.GPU:
             return held("")
@@ -180,6 +183,12 @@ class RuleBuilder:
             "runbook_url": fault.runbook_url or f"{self._settings.alerts.runbook_url}#{anchor}",
         }
         yield rule
+
+
+def _renamed(query: str, names: Mapping[str, str]) -> str:
+    for old, new in names.items():
+        query = with_label(f'label_join({query}, "{new}", "", "{old}")', old, "")
+    return query
 
 
 def _codes(names: list[str]) -> str:

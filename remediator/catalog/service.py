@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from remediator.catalog import library
-from remediator.catalog.promql import narrow, quote
+from remediator.catalog.compiler import Compiler
 from remediator.catalog.settings import CatalogSettings
 from remediator.core.values import Duration, Settings, format_duration
 
@@ -33,15 +33,12 @@ def service_alerts() -> dict[str, ServiceAlert]:
     return {name: ServiceAlert.model_validate(entry) for name, entry in library.read("service-alerts.yaml").items()}
 
 
-def service_group(settings: CatalogSettings) -> dict[str, Any]:
+def service_group(settings: CatalogSettings, compiler: Compiler, checks: int) -> dict[str, Any]:
     cluster = settings.telemetry.cluster
-    matchers = (
-        [] if settings.telemetry.cluster_is_external else [f"{key}={quote(value)}" for key, value in cluster.items()]
-    )
     rules = [
         {
             "alert": name,
-            "expr": narrow(alert.expr, *matchers) if matchers else alert.expr,
+            "expr": compiler.finish(compiler.expand(alert.expr, {"checks": checks}), in_rule=True),
             **({"for": format_duration(alert.sustained)} if alert.sustained else {}),
             "labels": {"severity": alert.severity, **(_PROBE_LABELS if name == HEARTBEAT_ALERT else {}), **cluster},
             "annotations": {"summary": alert.summary, "runbook_url": f"{settings.alerts.runbook_url}#{name.lower()}"},

@@ -11,18 +11,30 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from remediator.catalog.fault import LabelName, PlainText, Query
 from remediator.catalog.promql import LABEL_NAME, STRING, quote
+from remediator.core.cluster import JOBS_NAMESPACE
 from remediator.core.values import Duration, Settings
 
-Exporter = Literal["dcgm", "agent", "nodeExporter", "kubeStateMetrics", "bmc"]
+Exporter = Literal["dcgm", "agent", "nodeExporter", "kubeStateMetrics", "bmc", "controller", "other"]
 MetricName = Annotated[str, Field(pattern=r"^[a-zA-Z_:][a-zA-Z0-9_:]*$", max_length=200)]
+Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", max_length=63)]
 NodeLabelKey = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./-]*$", max_length=317)]
 
-EXPORTER_PREFIXES: dict[Exporter, str] = {
-    "dcgm": "DCGM_",
-    "agent": "gpu_remediator_agent_",
-    "nodeExporter": "node_",
-    "kubeStateMetrics": "kube_",
-    "bmc": "ipmi_",
+# What the GPU Operator, kube-prometheus-stack and our own chart give their targets.
+JOBS: dict[Exporter, tuple[str, ...]] = {
+    "dcgm": ("nvidia-dcgm-exporter",),
+    "agent": ("gpu-remediator-agent",),
+    "nodeExporter": ("node-exporter",),
+    "kubeStateMetrics": ("kube-state-metrics",),
+    "bmc": ("ipmi-exporter", "prometheus-ipmi-exporter"),
+    "controller": ("gpu-remediator",),
+}
+NAMESPACES: dict[Exporter, tuple[str, ...]] = {
+    "dcgm": ("gpu-operator", "nvidia-gpu-operator"),
+    "agent": (JOBS_NAMESPACE,),
+    "nodeExporter": ("monitoring", "kube-system"),
+    "kubeStateMetrics": ("monitoring", "kube-system"),
+    "bmc": ("monitoring", "kube-system"),
+    "controller": ("gpu-remediator",),
 }
 OWN_LABELS = frozenset({"__name__", "alertname", "check", "fault", "severity", "override"})
 
@@ -58,6 +70,9 @@ class Telemetry(Settings):
     ] = ""
     cluster_is_external: bool = False  # only the store that the controller asks has the cluster's labels
     jobs: dict[Exporter, Annotated[tuple[PlainText, ...], BeforeValidator(_listed), Field(min_length=1)]] = Field(
+        default={}
+    )
+    namespaces: dict[Exporter, Annotated[tuple[Namespace, ...], BeforeValidator(_listed), Field(min_length=1)]] = Field(
         default={}
     )
     node_labels: Annotated[tuple[LabelName, ...], BeforeValidator(_listed), Field(min_length=1, max_length=6)] = (
@@ -97,6 +112,16 @@ class Telemetry(Settings):
     @cached_property
     def target_matchers(self) -> list[str]:
         return ["".join(matcher) for matcher in _MATCHER.findall(self.selector) if matcher[0] in TARGET_LABELS]
+
+    def jobs_of(self, exporter: Exporter) -> tuple[str, ...]:
+        return self.jobs.get(exporter) or JOBS.get(exporter, ())
+
+    def namespaces_of(self, exporter: Exporter) -> tuple[str, ...]:
+        return self.namespaces.get(exporter) or NAMESPACES.get(exporter, ())
+
+    @property
+    def workload_metrics(self) -> set[str]:
+        return {self.step_time_metric, self.nccl_timeout_metric, *filter(None, [self.checkpoint_metric])}
 
     @property
     def host_labels(self) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from remediator.catalog import Catalog
 from remediator.catalog.compiler import RECORDED
 from remediator.catalog.fault import Fault, Scope
 from remediator.catalog.promql import selections
-from remediator.catalog.telemetry import EXPORTER_PREFIXES
+from remediator.catalog.telemetry import Telemetry
+from remediator.catalog.trust import exporter_of
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.breaker import Member
 from remediator.core.text import listed
@@ -54,7 +55,7 @@ def needs(catalog: Catalog, fault: Fault) -> list[Need]:
 
 
 def _source(metric: str) -> str | None:
-    return next((source for source, prefix in EXPORTER_PREFIXES.items() if metric.startswith(prefix)), None)
+    return None if (exporter := exporter_of(metric, Telemetry())) == "other" else exporter
 
 
 def _scope(metric: str, fault: Fault) -> Scope:

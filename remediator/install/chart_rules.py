@@ -22,7 +22,8 @@ from remediator.catalog.dashboards import dashboard_files
 from remediator.catalog.entries import UNKNOWN_XID_ALERT, XID_ALERT
 from remediator.catalog.fault import Fault, Scope, parameter_type
 from remediator.catalog.promql import quote
-from remediator.catalog.telemetry import EXPORTER_PREFIXES, TARGET_LABELS, Alerts, Telemetry, kube_label
+from remediator.catalog.telemetry import JOBS, NAMESPACES, TARGET_LABELS, Alerts, Telemetry, kube_label
+from remediator.catalog.trust import RECORDED_HERE
 from remediator.catalog.xids import XID_CHECK
 from remediator.config import Config
 from remediator.config.yamlfile import read_model, read_text
@@ -34,7 +35,9 @@ Json = dict[str, Any]
 
 _PLAIN = ("rackLabel", "nvlinkDomainLabel", "stepTimeMetric", "ncclTimeoutMetric")
 _CLUSTER, _TARGET = 'cluster="CLUSTER"', 'namespace="TARGET"'
-_MATCHERS = re.compile(rf'(?P<opening>\{{|, ){_CLUSTER}(?P<raw>, {_TARGET}(?:, job="JOB(?P<job>\w+)")?)?\}}')
+_MATCHERS = re.compile(rf"(?P<recorded>{RECORDED_HERE})?(?P<opening>\{{|, ){_CLUSTER}(?P<raw>, {_TARGET})?\}}")
+# The release's own namespace is known only to Helm, so these stay open in compiled rules too.
+_NAMESPACE_MARKS = {exporter: (f"@@{exporter} namespaces@@",) for exporter in NAMESPACES}
 _RUNBOOK = "@@runbookUrl@@"
 
 
@@ -63,7 +66,7 @@ class _Marks:
 
 def tunable_rules() -> Json:
     marks = _Marks()
-    catalog = Catalog(_marked_settings(marks))
+    catalog = _with_namespaces_open(_marked_settings(marks))
     critical = catalog.compiler.expand("$critical_faults")
     marks.placeholders[critical] = "critical faults"
     groups = catalog.rule_groups()
@@ -74,7 +77,8 @@ def tunable_rules() -> Json:
     telemetry = Telemetry().model_dump(by_alias=True)
     return {
         "telemetry": {key: telemetry[key] for key in _PLAIN},
-        "exporters": list(EXPORTER_PREFIXES),
+        "jobs": {exporter: list(names) for exporter, names in JOBS.items()},
+        "namespaces": {exporter: list(names) for exporter, names in NAMESPACES.items()},
         "targetLabels": sorted(TARGET_LABELS),
         "alerts": Alerts().model_dump(by_alias=True),
         "faults": {name: _defaults(fault) for name, fault in library.shipped_faults().items()},
@@ -82,6 +86,16 @@ def tunable_rules() -> Json:
         "mayBeCritical": critical.split('"')[1].split("|"),
         "groups": groups,
     }
+
+
+def _with_namespaces_open(settings: CatalogSettings) -> Catalog:
+    telemetry = settings.telemetry.model_copy(update={"namespaces": settings.telemetry.namespaces | _NAMESPACE_MARKS})
+    return Catalog(settings.model_copy(update={"telemetry": telemetry}))
+
+
+def _unindented(query: str) -> LiteralScalarString:
+    """Indentation is a third of the rules' size, and `kubectl apply` must fit them into one annotation."""
+    return LiteralScalarString(re.sub(r"\n +", "\n", query))
 
 
 def _marked_settings(marks: _Marks) -> CatalogSettings:
@@ -94,10 +108,10 @@ def _marked_settings(marks: _Marks) -> CatalogSettings:
         marks.placeholders[kube_label(f"the_{key}") if key.endswith("Label") else f"the_{key}"] = key
     telemetry = {
         "selector": f"{_CLUSTER}, {_TARGET}",
-        "jobs": {exporter: f"JOB{exporter}" for exporter in EXPORTER_PREFIXES},
+        "jobs": {exporter: f"JOB{exporter}" for exporter in JOBS},
         **{key: f"the_{key}" for key in _PLAIN},
     }
-    marks.placeholders['job="JOBdcgm"'] = "dcgm job"
+    marks.placeholders |= {f'job="JOB{exporter}"': f"{exporter} jobs" for exporter in JOBS}
     alerts = {"runbookUrl": _RUNBOOK, "eventHold": marks.like("5m", "eventHold")}
     marked = {"telemetry": telemetry, "alerts": alerts, "faults": faults}
     return CatalogSettings.model_validate(marked, context={"any_range": True})
@@ -105,10 +119,10 @@ def _marked_settings(marks: _Marks) -> CatalogSettings:
 
 def _open_up(rule: Json, marks: _Marks, *, own_metrics: bool) -> None:
     def matchers(match: re.Match[str]) -> str:
-        which = "service" if own_metrics else (match["job"] or "raw") if match["raw"] else "recorded"
-        return f"@@only {which}@@" if match["opening"] == "{" else f"@@and {which}@@}}"
+        which = "raw" if match["raw"] else "recorded" if match["recorded"] else "service"
+        return f"@@only {which}@@" if match["opening"] == "{" else f"{match['recorded'] or ''}@@and {which}@@}}"
 
-    rule["expr"] = LiteralScalarString(marks.replace(_MATCHERS.sub(matchers, rule["expr"])))
+    rule["expr"] = _unindented(marks.replace(_MATCHERS.sub(matchers, rule["expr"])))
     del rule["labels"]["cluster"]
     if rule.get("alert") in (XID_ALERT, UNKNOWN_XID_ALERT):
         rule["tunedBy"] = XID_CHECK
@@ -148,8 +162,10 @@ def compiled_values(values_file: Path) -> Json:
     # As Helm will see them, with the keys that hold nothing.
     written = (YAML(typ="safe").load(read_text(values_file)) or {}).get("config") or {}
     source = {key: written[key] for key in CatalogSettings.model_fields if written.get(key)}
-    compiled = {"source": source, "groups": Catalog(config).rule_groups(), "dashboards": compact_dashboards(config)}
-    return {"compiledRules": compiled}
+    groups = _with_namespaces_open(config).rule_groups()
+    for rule in (rule for group in groups for rule in group["rules"]):
+        rule["expr"] = _unindented(rule["expr"])
+    return {"compiledRules": {"source": source, "groups": groups, "dashboards": compact_dashboards(config)}}
 
 
 def compact_dashboards(settings: CatalogSettings) -> dict[str, str]:

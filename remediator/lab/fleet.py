@@ -28,6 +28,8 @@ _JOBS: dict[str, tuple[int, Callable[[Machine], str | None]]] = {
     "node-exporter": (9100, exporters.node_exporter),
     "gpu-remediator-agent": (9402, exporters.agent),
 }
+_BMC_JOB, _MONITORING = "ipmi-exporter", "monitoring"
+_NAMESPACES = {EXPORTER: OPERATOR_NAMESPACE, "node-exporter": _MONITORING}  # the chart drops the agent's
 
 
 class Fleet:
@@ -125,8 +127,18 @@ class Fleet:
     def scrape_jobs(self) -> list[ScrapeJob]:
         address, state = f"{self._url.host}:{self._url.port}", (self._url / "state").path
         return [
-            {"job_name": "fleet", "honor_labels": True, "file_sd_configs": [{"files": [str(self._targets)]}]},
-            scrape_job("kube-state-metrics", address, path=state, instance="kube-state-metrics:8080"),
+            {
+                "job_name": "fleet",
+                "honor_labels": True,
+                "file_sd_configs": [{"files": [str(self._targets)]}],
+                # node_exporter's text holds the BMC's readings too.
+                "metric_relabel_configs": [
+                    {"source_labels": ["__name__"], "regex": "ipmi_.*", "target_label": "job", "replacement": _BMC_JOB}
+                ],
+            },
+            scrape_job(
+                "kube-state-metrics", address, path=state, instance="kube-state-metrics:8080", namespace=_MONITORING
+            ),
         ]
 
     def routes(self) -> Iterable[web.RouteDef]:
@@ -161,6 +173,7 @@ class Fleet:
     def _target_labels(self, machine: Machine, job: str) -> dict[str, str]:
         path = f"{self._url.path}/metrics/{machine.name}/{job}"
         labels = {"job": job, "instance": f"{machine.name}:{_JOBS[job][0]}", "__metrics_path__": path}
+        labels |= {"namespace": _NAMESPACES[job]} if job in _NAMESPACES else {}
         return labels | ({"node": machine.name} if machine.profile.node_label or job != EXPORTER else {})
 
     def _slim_node(self, node: Json) -> Json | None:

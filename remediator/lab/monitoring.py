@@ -78,7 +78,9 @@ class Prometheus(Server):
     def _write_controllers(self) -> Path:
         path = self.directory / "controllers" / "targets.json"
         path.parent.mkdir(exist_ok=True)
-        path.with_suffix(".new").write_text(json.dumps([{"targets": self.controllers}]))
+        path.with_suffix(".new").write_text(
+            json.dumps([{"targets": self.controllers, "labels": {"namespace": "gpu-remediator"}}])
+        )
         return path.with_suffix(".new").replace(path).absolute()
 
     def _write_config(self) -> Path:

@@ -7,6 +7,7 @@ from random import Random
 from remediator.lab.monitoring import Prometheus
 from remediator.lab.programs import find_programs
 
+_EXPORTER = 'job="nvidia-dcgm-exporter",namespace="gpu-operator",exported_namespace="train"'
 SCRAPE, BLOCK = 60, 6 * 3600
 # Each is (value, noise, rise per second): the fields of dcgm-exporter's defaults that the rules read.
 FIELDS = {
@@ -62,7 +63,7 @@ class Past:
         for node in range(self.nodes):
             quiet = [(start, end, None) for which, start, end in self.silences if which in (node, None)]
             for gpu in range(self.gpus):
-                labels = f'Hostname="n{node}",gpu="{gpu}",UUID="GPU-{node}-{gpu}",namespace="train",pod="job-{node}"'
+                labels = f'Hostname="n{node}",gpu="{gpu}",UUID="GPU-{node}-{gpu}",{_EXPORTER},exported_pod="job-{node}"'
                 for name in FIELDS:
                     changes = [*self.changes.get((node, gpu, name), ()), *quiet]
                     yield _lines(f"DCGM_FI_DEV_{name}{{{labels}}}", random.choice(healthy[name]), changes)
@@ -73,7 +74,7 @@ class Past:
                 (f'kube_node_status_capacity{{node="n{node}",resource="nvidia_com_gpu"}}', self.gpus),
                 (f'kube_node_status_allocatable{{node="n{node}",resource="nvidia_com_gpu"}}', self.gpus),
             ):
-                yield _lines(series, dict.fromkeys(times, value), everywhere)
+                yield _lines(series.replace("{", '{job="kube-state-metrics",'), dict.fromkeys(times, value), everywhere)
         yield "# EOF\n"
 
 

@@ -17,6 +17,15 @@ from remediator.lab.programs import find_programs
 
 MINUTES = 45
 LONG_AGO = -1e6  # promtool's clock starts at 0
+# The job of each metric's real target, stated apart from the catalog's own table.
+JOBS = {
+    "DCGM_": "nvidia-dcgm-exporter",
+    "gpu_remediator_agent_": "gpu-remediator-agent",
+    "gpu_remediator_": "gpu-remediator",
+    "node_": "node-exporter",
+    "kube_": "kube-state-metrics",
+    "ipmi_": "ipmi-exporter",
+}
 
 
 @dataclass(frozen=True)
@@ -57,8 +66,12 @@ def rising(each_minute, start=0):
     return [start + each_minute * minute for minute in range(MINUTES + 1)]
 
 
+def job_of(metric):
+    return next(({"job": job} for prefix, job in JOBS.items() if metric.startswith(prefix)), {})
+
+
 def series(metric, values, **labels):
-    return Series(metric, values if isinstance(values, list) else steps(values), labels)
+    return Series(metric, values if isinstance(values, list) else steps(values), job_of(metric) | labels)
 
 
 def gpu(name, values, index=0, node="a", **labels):
@@ -96,9 +109,13 @@ def world(scenario, prefix=""):
         return one.metric, one.labels.get("UUID"), one.labels.get("node")
 
     stated = set(map(subject, scenario.series))
+    found = [*(one for one in healthy if subject(one) not in stated), *scenario.series]
+    # A series that names a workload's namespace is known for the exporter's only by its target.
+    honoured = {one.labels.get("instance") for one in found if "UUID" in one.labels and "namespace" in one.labels}
+    honoured -= {None, *(one.labels.get("instance") for one in found if one.metric == "up")}
+    found += [series("up", 1, job=JOBS["DCGM_"], instance=at, namespace="gpu-operator") for at in sorted(honoured)]
     return [
-        replace(one, labels={key: value.replace("@", prefix) for key, value in one.labels.items()})
-        for one in [*(one for one in healthy if subject(one) not in stated), *scenario.series]
+        replace(one, labels={key: value.replace("@", prefix) for key, value in one.labels.items()}) for one in found
     ]
 
 

@@ -44,7 +44,7 @@ async def test_what_was_recorded_before_a_restart_fails_no_check_after_it(tmp_pa
     rules = tmp_path / "rules.yaml"
     rules.write_text(catalog_of(faults=OWN).rules_yaml())
     async with serving(exporter) as url:
-        jobs = [scrape_job("dcgm", url.removeprefix("http://"))]
+        jobs = [scrape_job("nvidia-dcgm-exporter", url.removeprefix("http://"))]
         async with Prometheus(tmp_path, rule_files=[rules], jobs=jobs) as prometheus:
             await wait_until(lambda: failing_since(0), "both nodes fail")
             await prometheus.stop()
@@ -76,7 +76,7 @@ async def test_a_check_never_passes_because_a_rule_that_it_builds_on_errors(tmp_
     rules.write_text(catalog_of(faults=OWN).rules_yaml())
     flags = [f"--query.max-samples={most_samples}", "--query.lookback-delta=15s"]
     async with serving(exporter) as url:
-        jobs = [scrape_job("dcgm", url.removeprefix("http://"))]
+        jobs = [scrape_job("nvidia-dcgm-exporter", url.removeprefix("http://"))]
         async with (
             Prometheus(tmp_path, rule_files=[rules], jobs=jobs, flags=flags) as prometheus,
             httpx.AsyncClient(base_url=prometheus.url, trust_env=False, timeout=60) as http,

@@ -14,7 +14,7 @@ from tests.catalog.promtool import Scenario, catalog_of, expect, gpu, host, run,
 START, NOW = 1_700_000_000, 1_700_000_000 + 30 * 60 + 7
 NEWEST = NOW - 7
 QUERIES = catalog_of(telemetry={"checkpointMetric": "last_checkpoint"}).queries
-EXPORTER = {"namespace": "gpu", "pod": "metrics-x1"}
+EXPORTER = {"namespace": "gpu-operator", "pod": "metrics-x1"}
 MANY = [f"node-{number}.example.com" for number in range(1000)]
 
 
@@ -27,12 +27,20 @@ FLEET = [
     used_by("slice-1", 0, steps(None, m24=1), GPU_I_ID="1"),
     used_by("slice-2", 0, steps(None, m24=1), GPU_I_ID="2"),
     gpu("FB_USED", 0, 1, **EXPORTER),
-    series("up", 1, job="dcgm", **EXPORTER),
+    series("up", 1, job="nvidia-dcgm-exporter", instance="a:9400", **EXPORTER),
     used_by("on-lost-gpu", 2, steps(1, m22=None)),
     gpu("FB_USED", steps(None, m24=1, m26=None), 2, exported_namespace="gpu-remediator-jobs", exported_pod="check"),
     gpu("XID_ERRORS", 79, 2),
     gpu("GPU_TEMP", 9223372036854775794, 3),
-    series("DCGM_FI_DEV_GPU_TEMP_CELSIUS", 88, hostname="b.c", UUID="GPU-b", namespace="ml", pod="honoured"),
+    series(
+        "DCGM_FI_DEV_GPU_TEMP_CELSIUS",
+        88,
+        hostname="b.c",
+        instance="b:9400",
+        UUID="GPU-b",
+        namespace="ml",
+        pod="honoured",
+    ),
     gpu("GPU_TEMP", 60, 0, "bxc"),
     gpu("PROF_SM_ACTIVE", steps(0.9, m15=0, m25=0.25, m26=0)),
     gpu("PROF_SM_ACTIVE", steps(None, m25=0), 1),

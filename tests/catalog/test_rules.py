@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from remediator.catalog.library import shipped_faults
-from tests.catalog.promtool import misjudged
+from tests.catalog.promtool import JOBS, catalog_of, misjudged
 from tests.catalog.scenarios import SCENARIOS
 
 # Exporter 4.9.0's names and units, stated apart from the catalog's own table.
@@ -69,8 +69,17 @@ def repeated(all_series):
 
 
 @cache
+def catalog():
+    """A scenario whose alert names only a job has a job of its own."""
+    own = [
+        f"s{at}-dcgm" for at, one in enumerate(SCENARIOS) if any(it.labels.get("job") == "@dcgm" for it in one.series)
+    ]
+    return catalog_of(telemetry={"jobs": {"dcgm": [JOBS["DCGM_"], *own]}})
+
+
+@cache
 def complaints():
-    return misjudged(SCENARIOS)
+    return misjudged(SCENARIOS, catalog())
 
 
 @pytest.mark.parametrize("name", [scenario.name for scenario in SCENARIOS])
@@ -81,7 +90,7 @@ def test_verdict(name):
 @pytest.mark.parametrize("dialect", [newest_exporter, repeated])
 @pytest.mark.long
 def test_every_verdict_is_the_same_with(dialect):
-    assert misjudged(SCENARIOS, dialect=dialect) == {}
+    assert misjudged(SCENARIOS, catalog(), dialect=dialect) == {}
 
 
 def test_every_check_has_a_scenario_that_fires_and_a_near_miss():

@@ -6,7 +6,7 @@ from tests.catalog.promtool import catalog_of, expect, rising, run, series, step
 OVERDUE = {"repair_node": "a", "phase": "AwaitingApproval", "urgent": "false"}
 FIRING = 'group by (alertname) (ALERTS{alertstate="firing", alertname=~"GpuRemediator.*"})'
 DOWN = "GpuRemediatorDown"
-WHILE_UP = service_alerts().keys() - {DOWN}
+WHILE_UP = service_alerts().keys() - {DOWN, "GpuRemediatorExporterIgnored", "GpuRemediatorRulesFailing"}
 
 
 def own(name, values, **labels):

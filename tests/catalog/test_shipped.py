@@ -21,6 +21,7 @@ from tests.generated import rendered
 ROOT = Path(__file__).parents[2]
 CORPUS = [Path(os.environ["REMEDIATOR_CORPUS"])] if os.environ.get("REMEDIATOR_CORPUS") else []
 SCRAPES = sorted(path for root in (Path(__file__).parent, *CORPUS) for path in root.glob("scrapes/*.prom"))
+TARGET = {"job": "nvidia-dcgm-exporter", "namespace": "gpu-operator", "pod": "nvidia-dcgm-exporter-b7xkq", "node": "@a"}
 # Every other scrape is healthy.
 VERDICTS = {
     "synthetic-4.9-remap-failed": ["remap-failed"],
@@ -44,7 +45,9 @@ def test_every_scrape_gets_its_verdict():
         for metric, labels, value in re.findall(r"^(\w+)\{(.*)\} (\S+)", path.read_text(), re.MULTILINE):
             # A capture is one instant; only the energy used must go on rising for it to pass as a live exporter.
             values = [float(value) + minute * 1e6 * ("ENERGY" in metric) for minute in range(46)]
-            found.append(Series(metric, values, dict(re.findall(r'(\w+)="([^"]*)"', labels)) | {"node": "@a"}))
+            own = dict(re.findall(r'(\w+)="([^"]*)"', labels))
+            clashing = {f"exported_{label}": own[label] for label in TARGET if own.get(label)}
+            found.append(Series(metric, values, own | clashing | TARGET))
         assert found
         return Scenario(path.stem, found, VERDICTS.get(path.stem, []), at=45, nodes="")
 

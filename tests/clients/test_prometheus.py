@@ -20,6 +20,7 @@ from remediator.lab.credentials import write_key_pair
 from remediator.lab.ports import Port
 from remediator.lab.process import Child
 from remediator.lab.programs import find_programs
+from tests.catalog.promtool import series as exported
 from tests.clients.support import serving
 
 EMPTY = {"status": "success", "data": {"resultType": "vector", "result": []}}
@@ -196,7 +197,7 @@ async def test_victoria_metrics_counts_a_new_series_from_zero_and_the_rules_do_n
     now = int(time.time())
     counts = {"old": (7, 7, 7), "rising": (7, 9, 12)}
     lines = [
-        f'{name}{{node="{node}"}} {value} {now - age}000\n'
+        f"{exported(name, 0, node=node).name} {value} {now - age}000\n"
         for node, values in counts.items()
         for age, count in zip((150, 120, 90), values, strict=True)
         for name, value in ((metric, count), ("gpu_remediator:gpus_expected", 8))

@@ -54,7 +54,9 @@ async def clinic(tmp_path_factory):
                 config=SOUND,
                 profiles=PROFILES,
                 node_labels=lambda node: {"pool": node},
-                scrape_jobs=[scrape_job("extra", url.removeprefix("http://"))],
+                scrape_jobs=[
+                    scrape_job(job, url.removeprefix("http://")) for job in ("nvidia-dcgm-exporter", "node-exporter")
+                ],
             ) as lab,
         ):
             lab.inject("gpu-4", "exporter-down")

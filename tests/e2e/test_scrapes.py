@@ -23,6 +23,8 @@ SCRAPES = {path.stem: path.read_text() for root in ROOTS for path in sorted(root
 FAULTY = {"synthetic-4.9-remap-failed": True, "07-xid45-hides-xid62": False, "08-xid-count-window": False}
 HEALTHY = [name for name in SCRAPES if name not in FAULTY]
 CONFIG = {"consent": {"default": "auto"}, "limits": NO_LIMITS}
+GPU_OPERATOR = {"job": "nvidia-dcgm-exporter", "namespace": "gpu-operator", "pod": "nvidia-dcgm-exporter-b7xkq"}
+NODE_EXPORTER = {"job": "node-exporter", "namespace": "monitoring"}
 UUID = "GPU-00000000-0000-4000-8000-0000000000aa"
 
 
@@ -74,6 +76,7 @@ async def lab(tmp_path_factory, exporters):
 
     def job(name, address):
         labels = {"instance": name, "cluster": "there" if name == "elsewhere" else "here"}
+        labels |= NODE_EXPORTER if name == "hypervisor" else GPU_OPERATOR
         # Published scrapes share host names or have none, so Prometheus names their nodes, as it does in most clusters.
         named = name.removesuffix("-79") in SCRAPES or name == "hypervisor"
         return scrape_job(name, address, path=f"/{name}", **labels, **({"node": name} if named else {}))

@@ -50,7 +50,7 @@ def test_untuned_they_are_the_shipped_rules(tmp_path):
 def test_a_threshold_reaches_both_the_rule_and_the_controller(tmp_path):
     manifests = render(None, "--set", "config.faults.gpu-hot.parameters.limit=83,config.faults.gpu-hot.for=90m")
     rules = agreed(tmp_path, manifests)
-    assert "DCGM_FI_DEV_GPU_TEMP>=83<125" in check_of(rules, "gpu-hot")
+    assert re.search(r"DCGM_FI_DEV_GPU_TEMP\{[^}]*\}>=83<125", check_of(rules, "gpu-hot"))
     assert next(rule for rule in rules if rule.get("alert") == "GpuHot")["for"] == "1h30m"
     assert parsed(config_text(manifests))[0]["faults"] == {"gpu-hot": {"for": "90m", "parameters": {"limit": 83}}}
 

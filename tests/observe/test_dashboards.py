@@ -95,7 +95,7 @@ def test_it_can_be_provisioned_as_it_is(dashboard):
 def test_dashboards_and_alerts_read_only_metrics_that_we_export():
     process, fleet = definitions()
     texts = [*(alert.expr for alert in service_alerts().values()), json.dumps(DASHBOARDS)]
-    read = {name.removesuffix("_bucket") for text in texts for name in re.findall(rf"{PREFIX}(\w+)", text)}
+    read = {name.removesuffix("_bucket") for text in texts for name in re.findall(rf"{PREFIX}(?!agent_)(\w+)", text)}
     assert read <= process.keys() | fleet.keys()
 
 

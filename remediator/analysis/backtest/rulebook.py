@@ -17,6 +17,7 @@ from remediator.catalog.compiler import CHECK, RECORDED
 from remediator.catalog.promql import DEEPEST_NESTING, Selection, brackets, longest_range, quote, rewrite, selections
 from remediator.catalog.proofs import STEP_PROOF, is_step
 from remediator.catalog.rules import severity
+from remediator.catalog.service import service_alerts
 from remediator.catalog.xids import XID_CHECK
 from remediator.clients.endpoint import Text
 from remediator.config.yamlfile import read_model
@@ -198,7 +199,8 @@ def _notes(written: Sequence[_Written], rendered: Sequence[_Written], catalog: C
         return rule.expr.replace(" ", ""), None if applied else rule.sustained
 
     known = set(map(gist, rendered))
-    edited = sorted({rule.alert for rule in written if rule.alert and CHECK in rule.expr and gist(rule) not in known})
+    of_faults = [rule for rule in written if CHECK in rule.expr and rule.alert not in service_alerts()]
+    edited = sorted({rule.alert for rule in of_faults if rule.alert and gist(rule) not in known})
     strange = sorted({rule.labels.get("check", "") for rule in written if rule.record == CHECK} - catalog.faults.keys())
     notes = [
         f"These alerts differ from the config's in more than a fault's `for`, which was left out: {', '.join(edited)}."

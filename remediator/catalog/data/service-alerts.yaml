@@ -32,6 +32,38 @@ GpuRemediatorBlindNodes:
   runbook: >-
     `gpu_remediator_node_blind_seconds` names them. Either dcgm-exporter does not run or is not scraped there, or its
     series do not carry the Node's name. `remediator doctor` tells which.
+GpuRemediatorExporterIgnored:
+  # A forged copy of what a real exporter shows raises nothing.
+  expr: |
+    $ignored("dcgm", $unseen_nodes(DCGM_FI_DEV_FB_USED) or $unseen_nodes(DCGM_FI_DEV_GPU_TEMP))
+    or $none_believed("agent", gpu_remediator_agent_up)
+    or $none_believed("nodeExporter", node_boot_time_seconds)
+    or $none_believed("kubeStateMetrics", kube_node_created)
+    or $none_believed("bmc", ipmi_chassis_power_state)
+    or $none_believed("controller", gpu_remediator_leader)
+  for: 30s
+  severity: warning
+  summary: The {{ $labels.exporter }} series of the job {{ $labels.job }} are not believed, so their faults go unseen
+  runbook: >-
+    The target's job or namespace is not among `telemetry.jobs` and `telemetry.namespaces`. `remediator doctor` names
+    both. If it is your exporter, add them. If it is not, a pod is posing as one.
+GpuRemediatorRulesFailing:
+  # A check gives no proof while it fails, or a rule that it builds on does. The three series for each node have no
+  # proof, and an alert's own rule shows only in the metrics of Prometheus itself.
+  expr: |
+    group(
+      (count(group by (check) (gpu_remediator:check{fault=""} > time() - 150)) or vector(0)) < $checks
+      or group(gpu_remediator:gpus_expected) unless group(gpu_remediator:gpus_reporting)
+        and group($per_node(DCGM_FI_DEV_FB_USED{gpu="0"} < $blank) unless on (node) vector(1))
+      or group(gpu_remediator:gpus_reporting) unless group(gpu_remediator:gpus_expected)
+      or group(gpu_remediator:gpus_expected) unless group(gpu_remediator:node_info)
+      or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"}[2m]) > 0))
+  for: 3m
+  severity: warning
+  summary: A rule of the remediator fails to evaluate, so its faults go unseen and their nodes do not return
+  runbook: >-
+    `remediator doctor` names the rule and its error, as does the Rules page of Prometheus. Usual causes are a fault of
+    your own whose series clash, and a limit on the samples or the time of a query.
 GpuRemediatorBreakerOpen:
   expr: max by (scope, name, cause) (gpu_remediator_breaker_open) > 0
   severity: critical

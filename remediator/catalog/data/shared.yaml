@@ -40,6 +40,8 @@ macros:
     (label_replace(label_replace($with_pod($query), "workload", "$1", "pod",
       "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"),
       "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1))
+  # A job's own metric may have any labels, and two series that became one by relabelling would fail the rule.
+  of_job(query): $with_workload(max by ($host_labels, $pod_labels) ($query))
   pod_labels: exported_namespace, exported_pod, namespace, pod
 
   not_ready: |
@@ -79,8 +81,13 @@ macros:
       ib-flapping, ib-downtime, ib-port-down, nic-faulty)
   # The nodes of a stalled job, and those that lag behind theirs.
   troubled: |
-    ($failing(straggler) or $per_node($with_workload($nccl_timeouts), namespace, workload)
+    ($failing(straggler) or $per_node($of_job($nccl_timeouts), namespace, workload)
       and on (namespace, workload) $failing(job-stalled))
+  # The jobs with a series that is not believed. A selector that names a job is not confined to the exporter's.
+  ignored(exporter, jobs): label_replace(group by (job) ($jobs), "exporter", $exporter, "", "")
+  none_believed(exporter, metric): $ignored($exporter, $metric{job=~".*"} unless on () last_over_time($metric[2m]))
+  unseen_nodes(metric): |
+    ($metric{job=~".*"} unless on ($host_labels) last_over_time($metric[2m]) unless on (UUID) $metric)
   with_model(info): |
     ($info) * on (node) group_left (model) topk by (node) (1, group by (node, model) (
       label_replace($per_node(group by ($host_labels, modelName) (last_over_time(DCGM_FI_DEV_FB_USED[10m])

@@ -16,6 +16,7 @@ from remediator.clients.lease import Lease
 from remediator.config import load_config
 from remediator.config.policies import Policies
 from remediator.config.published import publish
+from remediator.controller.election import stand_for_election
 from remediator.controller.intake import Intake
 from remediator.controller.leader import lead_when_elected
 from remediator.controller.metrics import FleetCollector
@@ -65,7 +66,7 @@ async def serve(
         log.info("serving", listen=f"{host}:{port}", mode=policies.config.mode)
         async with asyncio.TaskGroup() as tasks:
             leading = tasks.create_task(lead_when_elected(state, intake, lease))
-            loops = [_stand_for_election(state, lease), watch_config(config_file, loaded, configure)]
+            loops = [stand_for_election(state, lease), watch_config(config_file, loaded, configure)]
             loops += [certificate.watch()] if certificate else []
             others = [tasks.create_task(loop) for loop in (*loops, *(cache.run() for cache in state.caches))]
             await stopping.wait()
@@ -76,12 +77,6 @@ async def serve(
             await runner.cleanup()
             for task in others:
                 task.cancel()
-
-
-async def _stand_for_election(state: State, lease: Lease) -> None:
-    for cache in (state.nodes, state.repairs):
-        await cache.wait_synced()
-    await lease.run()
 
 
 def application(state: State, intake: Intake, lease: Lease) -> web.Application:

@@ -290,11 +290,15 @@ spec:
                         format: date-time
                         type: string
                         description: The last reading before that; unset if none was seen.
+                      loggedAt:
+                        format: date-time
+                        type: string
+                        description: When the node itself says that it occurred, by its clock.
                       confirmedAt:
                         format: date-time
                         type: string
                       old:
-                        description: Too old to act on without a person's approval.
+                        description: It may have been dealt with already, so acting on it needs approval.
                         type: boolean
                       cause:
                         description: The config has let us take the node out of service for it.
@@ -541,6 +545,10 @@ spec:
                         format: date-time
                         type: string
                         description: From here on, an occurrence shows that it did not help.
+                      nodeTime:
+                        format: date-time
+                        type: string
+                        description: When it ended by the node's clock, which dates its Xids too.
                       finishedAt:
                         format: date-time
                         type: string

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 from remediator.core.breaker import Fleet, Member, applies, judge
+from remediator.core.cluster import Node
 from remediator.core.faults import ActionName
 from remediator.core.fleet import MAX_SLOTS, Disruption, FleetStatus
 from remediator.core.observed import Denial, Grant
@@ -22,8 +23,12 @@ from remediator.core.values import Share
 # How many nodes with a latched fault may still be cordoned under one trip by NotReady alone.
 EXCUSED_PER_TRIP = 3
 
+_CONTROL_PLANE = tuple(
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master", "etcd")
+)
+_TAKES_MACHINE_DOWN = (ActionName.REBOOT, ActionName.REPROVISION, ActionName.REPLACE)
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
-_Group = tuple[str | None, str, str]  # pool, domain label, the label's value
+_Group = tuple[str | None, str, str | None]  # pool, domain label, the label's value
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +127,7 @@ class _Books:
         labels = sorted({domain.label for _, _, limits in self._all_limits() for domain in limits.domains})
         alike: dict[object, list[Member]] = defaultdict(list)
         for member in members.values():
-            alike[(member.pool, *map(member.node.labels.get, labels)) if labels else member.pool].append(member)
+            alike[(member.pool, *map(member.node.own_labels.get, labels)) if labels else member.pool].append(member)
         census = _Census()
         for some in alike.values():
             ours = sum(1 for member in some if member.node.name in out and member.node.name not in aside)
@@ -155,16 +160,19 @@ class _Books:
     def cordon(self, claim: Claim) -> Denial | None:
         if claim.member.node.isolated:
             return None
+        if paused := self._paused():
+            return paused
+        if claim.repair not in self._slots and len(self._joining) < claim.spare and len(self._slots) < MAX_SLOTS:
+            self._joining.append(claim.repair)
+            self._slots[claim.repair] = claim.member.node.name
+        if claim.repair in self._joining:
+            return None  # it has never served, so its cordon takes nothing away, and a storm is no time to trust it
         if stop := self._stop(claim, excusable=claim.request.latched):
             return stop
         if claim.repair not in self._slots:
-            if len(self._joining) < claim.spare and len(self._slots) < MAX_SLOTS:
-                self._joining.append(claim.repair)
-                self._slots[claim.repair] = claim.member.node.name
-            elif full := self._no_room(claim):
+            if full := self._no_room(claim):
                 return full
-            else:
-                self._count(claim, 1)
+            self._count(claim, 1)
         self._trips = [
             trip.but(excused=(*trip.excused, claim.repair))
             if applies(trip, claim.member, claim.request.faults) and claim.repair not in trip.excused
@@ -210,9 +218,11 @@ class _Books:
         node, pool = claim.member.node.name, claim.member.pool
         attempt, charge = claim.request.attempt, (claim.repair, claim.request.attempt, action)
         if charge in self._disruptions and self._disruptions[charge].ended_at is None:
-            return None
+            return self._risks_quorum(claim, action, ())
         # An attempt that was interrupted and resumes is charged once.
         others = [item for other, item in self._disruptions.items() if other != charge]
+        if denial := self._risks_quorum(claim, action, others):
+            return denial
         for scope, key, limits in self._all_limits():
             if scope in (None, pool) and (denial := self._over_rate(action, others, scope, key, limits)):
                 return denial
@@ -221,9 +231,26 @@ class _Books:
         )
         return None
 
+    def _risks_quorum(self, claim: Claim, action: ActionName, others: Sequence[Disruption]) -> Denial | None:
+        """etcd needs most of its members, so those that still run go down one at a time."""
+        node = claim.member.node
+        if action not in _TAKES_MACHINE_DOWN or not (node.ready and _is_control_plane(node)):
+            return None
+        going = {item.node for item in others if item.ended_at is None and item.action in _TAKES_MACHINE_DOWN}
+        known = {**self._fleet.nodes, **{name: member.node for name, member in self._uncounted[0].items()}}
+        for name, peer in known.items():
+            if name != node.name and _is_control_plane(peer) and (name in going or not peer.ready):
+                state = "under repair" if name in going else "not Ready"
+                return Denial(HeldBy.LIMIT, f"Control-plane nodes go down one at a time, and {name} is {state}.")
+        return None
+
+    def _paused(self) -> Denial | None:
+        order = self._fleet.control.spec.paused
+        return Denial(HeldBy.PAUSE, order.as_pause()) if order else None
+
     def _stop(self, claim: Claim, *, excusable: bool) -> Denial | None:
-        if paused := self._fleet.control.spec.paused:
-            return Denial(HeldBy.PAUSE, paused.as_pause())
+        if paused := self._paused():
+            return paused
         for trip in self._trips:
             room = claim.repair in trip.excused or len(trip.excused) < EXCUSED_PER_TRIP
             excused = excusable and trip.cause == "not-ready" and room
@@ -281,8 +308,16 @@ class _Books:
             if pool is None or "max_unavailable" in limits.model_fields_set:
                 yield (pool, "", ""), limits.max_unavailable, f"{key}.maxUnavailable"
             for domain in limits.domains:
-                if (value := member.node.labels.get(domain.label)) is not None:
-                    yield (pool, domain.label, value), domain.max_unavailable, f"{key}.domains ({domain.label}={value})"
+                value, share = member.node.own_labels.get(domain.label), domain.max_unavailable
+                if value is None:
+                    # They may all be in one domain, and a percentage of one whose size is unknown is one node.
+                    share = Share.parse(share.of(1))
+                named = f"nodes without {domain.label}" if value is None else f"{domain.label}={value}"
+                yield (pool, domain.label, value), share, f"{key}.domains ({named})"
+
+
+def _is_control_plane(node: Node) -> bool:
+    return any(node.labels.get(label, "false") != "false" for label in _CONTROL_PLANE)
 
 
 def _in_service(member: Member) -> bool:

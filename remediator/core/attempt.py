@@ -49,6 +49,7 @@ def follow(turn: Turn, attempt: Attempt, plan: Plan) -> Hold | None:
         attempt = turn.update_attempt(acted_at=min(progress.acted_at, turn.now))
     if progress.outcome:
         turn.update_attempt(has_other_way=progress.has_other_way, inconclusive=progress.inconclusive)
+        turn.update_attempt(node_time=progress.node_time)
         _finish(turn, attempt, progress.outcome, attempt.withdrawing or progress.detail, progress.detail)
         return None
     if progress.look_again:

@@ -6,7 +6,7 @@ has arrived. Trips are stored, so they survive restarts. It cannot undo cordons 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -44,6 +44,7 @@ class Fleet:
     members: Mapping[str, Member]
     faults: Mapping[str, Mapping[str, Onset]]  # by node, then fault
     ours_down: frozenset[str] = frozenset()  # nodes that we are acting on, whose symptoms are expected
+    nodes: Mapping[str, Node] = field(default_factory=dict)  # those that we do not manage, too
 
 
 def onsets(
@@ -105,7 +106,7 @@ def judge(fleet: Fleet, policy: FleetPolicy, now: datetime) -> FleetStatus:
 def applies(trip: Trip, member: Member, faults: Sequence[str]) -> bool:
     if trip.scope == "domain":
         label, _, value = trip.name.partition("=")
-        return member.node.labels.get(label) == value
+        return member.node.own_labels.get(label) == value
     return trip.scope == "fleet" or trip.name in (faults if trip.scope == "fault" else [member.pool])
 
 
@@ -147,8 +148,8 @@ def _groups(fleet: Fleet, policy: FleetPolicy) -> Iterator[tuple[TripScope, str,
         domains = defaultdict(list)
         for label in _domain_labels([policy.limits, *policy.pools.values()]):
             for member in everyone:
-                if label in member.node.labels:
-                    domains[f"{label}={member.node.labels[label]}"].append(member)
+                if label in member.node.own_labels:
+                    domains[f"{label}={member.node.own_labels[label]}"].append(member)
         for name, members in domains.items():
             yield "domain", name, members, policy.limits.breaker
     for pool, limits in policy.pools.items():

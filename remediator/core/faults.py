@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
+# The `fault` label of the alert that always fires.
+HEARTBEAT_FAULT = "remediator-heartbeat"
+
 
 class ActionName(StrEnum):
     """Lightest first."""

@@ -174,8 +174,9 @@ class Evidence(Subject):
     observed_at: datetime = Field(description="The rule evaluation that the verdict rests on.")
     occurred_at: datetime | None = Field(None, description="When a state began, or an event last occurred.")
     quiet_until: datetime | None = Field(None, description="The last reading before that; unset if none was seen.")
+    logged_at: datetime | None = Field(None, description="When the node itself says that it occurred, by its clock.")
     confirmed_at: datetime | None = None
-    old: bool = Field(False, description="Too old to act on without a person's approval.")
+    old: bool = Field(False, description="It may have been dealt with already, so acting on it needs approval.")
     cause: bool = Field(False, description="The config has let us take the node out of service for it.")
     readings: tuple[Reading, ...] = ()
     ruled_out: tuple[str, ...] = ()
@@ -310,6 +311,7 @@ class Attempt(Stored):
     start_by: datetime
     withdrawing: str | None = None
     acted_at: datetime | None = Field(None, description="From here on, an occurrence shows that it did not help.")
+    node_time: datetime | None = Field(None, description="When it ended by the node's clock, which dates its Xids too.")
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     validated: bool | None = None

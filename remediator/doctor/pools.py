@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
+from urllib.parse import quote
 
 from remediator.clients.kubernetes import Json
 from remediator.controller.objects import now
 from remediator.core.cluster import Node, Pod
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.plan import unsupported
+from remediator.core.policy import PodMatch
 from remediator.core.record import Evidence, Verdict
 from remediator.core.text import listed
+from remediator.core.unmatched import unmatched_settings
 from remediator.core.values import Selector
 from remediator.core.workloads import REPAIR_LABEL, gang_of
-from remediator.doctor.report import Finding, counted, ok, warning
+from remediator.doctor.report import Finding, counted, ok, problem, warning
 from remediator.doctor.site import Site
 
 _RUNGS = [action for action in ActionName if action.disrupts]
@@ -30,6 +33,32 @@ async def pools(site: Site) -> AsyncIterator[Finding]:
         else:
             fix = "Correct its selector. A node belongs to the first pool that matches."
             yield warning(f"The pool {pool} has no managed node.", fix)
+
+
+async def limits(site: Site) -> AsyncIterator[Finding]:
+    members = await site.members()
+    unmatched = unmatched_settings(site.policies.fleet, members)
+    for sentence in unmatched:
+        yield problem(sentence, "Correct the label, or put it on the nodes.")
+    for pool, settings in [(None, site.policies.fleet.limits), *site.policies.fleet.pools.items()]:
+        nodes = [member.node for member in members if pool in (None, member.pool)]
+        for label in (domain.label for domain in settings.domains):
+            if 0 < len(without := [node.name for node in nodes if label not in node.labels]) < len(nodes):
+                summary = f"The label {label} of limits.domains is missing from {counted(len(without), 'node')}."
+                yield warning(summary, "Label them. Until then they count as one domain.").on(without)
+    for match in dict.fromkeys(match for pool in site.pools for match in pool.idle.never_evict):
+        if not await _protects_a_pod(site, match):
+            named = " and ".join(str(part) for part in (match.namespace, match.selector) if part)
+            yield warning(f"idle.neverEvict names {named}, which matches no pod.", "Correct it, unless none runs now.")
+    if not unmatched:
+        yield ok("Every label that the limits and the breaker name is on some node.")
+
+
+async def _protects_a_pod(site: Site, match: PodMatch) -> bool:
+    path = f"/api/v1/namespaces/{quote(match.namespace, safe='')}/pods" if match.namespace else "/api/v1/pods"
+    async for _ in site.kube.list(path, str(match.selector) if match.selector else None):
+        return True
+    return False
 
 
 def _rungs(site: Site, pool: str | None, nodes: list[Node]) -> Iterator[Finding]:

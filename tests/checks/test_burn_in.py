@@ -158,9 +158,9 @@ def test_stopping_it_leaves_no_mark(how, cordoned):
     assert all(job.suspend_asked or job.succeeded for job in bench.jobs.values())
 
 
-@pytest.mark.parametrize(("spare", "held"), [(0, 1), (3, 4)])
-def test_new_nodes_share_the_limit_unless_they_have_their_own(spare, held):
-    bench = enrolled(checks={"burnIn": {"enabled": True, "maxJoining": spare}}, limits={"maxUnavailable": 1})
+@pytest.mark.parametrize(("spare", "held"), [({}, 6), ({"maxJoining": 0}, 1), ({"maxJoining": 3}, 4)])
+def test_no_new_node_can_get_work_before_its_burn_in_unless_their_number_is_limited(spare, held):
+    bench = enrolled(checks={"burnIn": {"enabled": True, **spare}}, limits={"maxUnavailable": 1})
     for at in range(6):
         bench.add(f"new{at}")
         bench.hanging.add(f"new{at}")

@@ -62,6 +62,35 @@ async def test_we_silence_exactly_what_alertmanager_does(tmp_path):
             await silences(server.url)
 
 
+ADDED = {"prometheus": "monitoring/k8s"}
+OURS = {"alertname": "GpuXid", "node": "gpu-1", "fault": "xid-79", "severity": "critical", "cluster": "a"}
+HEARTBEAT = {"alertname": "GpuRemediatorHeartbeat", "node": "none", "fault": "remediator-heartbeat"} | ADDED
+RELABELLED = OURS | ADDED | {"team": "llm", "severity": "page"}
+# What Alertmanager holds, the labels that the silence names, and whether it is about our alert.
+ON_THE_WAY = {
+    "the Silence button": ([RELABELLED], RELABELLED, True),
+    "the button, after the alert has ended": ([], OURS | ADDED | {"team": "llm"}, True),
+    "a relabelled label, without the node": ([RELABELLED], {"team": "llm"}, True),
+    "an external label, after the alert has ended": ([HEARTBEAT], ADDED | {"fault": "xid-79"}, True),
+    "another node": ([HEARTBEAT, RELABELLED], RELABELLED | {"node": "gpu-2"}, False),
+    "another alert of this node": ([HEARTBEAT], ADDED | {"alertname": "KubeNodeNotReady", "node": "gpu-1"}, False),
+    "another cluster's node of this name": ([RELABELLED | {"cluster": "b"}], RELABELLED | {"cluster": "b"}, False),
+    "another Prometheus": ([HEARTBEAT], {"prometheus": "team/own", "fault": "xid-79"}, False),
+}
+
+
+@pytest.mark.parametrize("case", ON_THE_WAY)
+async def test_a_silence_is_seen_although_it_names_labels_that_were_added_on_the_way(tmp_path, case):
+    alerts, named, held = ON_THE_WAY[case]
+    async with (
+        monitoring.Alertmanager(tmp_path) as server,
+        httpx.AsyncClient(base_url=f"{server.url}/api/v2", trust_env=False, timeout=60) as http,
+    ):
+        (await http.post("/alerts", json=[{"labels": labels} for labels in alerts])).raise_for_status()
+        await add_silence(http, [(name, "=", value) for name, value in named.items()])
+        assert bool((await silences(server.url)).matching(OURS)) == held
+
+
 @pytest.mark.parametrize("is_equal", [True, False])
 def test_a_pattern_that_we_cannot_compile_counts_as_matching(is_equal):
     assert Matcher(name="node", value=r"\Qa.b\E", is_regex=True, is_equal=is_equal).matches({"node": "other"})

@@ -50,7 +50,7 @@ GATES = {
 
 LIMITS = {
     "max_unavailable": partial(in_turn, {"maxUnavailable": 1}),
-    "domains": test_limits.test_a_domains_limit_binds_each_value_of_its_label_and_no_unlabelled_node,
+    "domains": test_limits.test_a_domains_limit_binds_each_value_of_its_label_and_the_nodes_without_it,
     "max_disrupting": partial(in_turn, {"maxUnavailable": 3, "maxDisrupting": 1}),
     "actions_per_hour": partial(in_turn, {"maxUnavailable": 3, "actionsPerHour": 1}),
     "replacements_per_day": test_limits.test_the_cap_on_replacements_is_three_by_default_and_does_not_hold_reboots,

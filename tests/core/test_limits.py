@@ -8,12 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from remediator.core.admit import Claim, admit
-from remediator.core.breaker import Fleet, Member
+from remediator.core.breaker import Fleet, Member, Onset
 from remediator.core.cluster import Ledger, Node
-from remediator.core.fleet import FleetControl
+from remediator.core.faults import ActionName
+from remediator.core.fleet import FleetControl, FleetSpec, Order
 from remediator.core.record import HeldBy, Permission, Phase, Request
+from remediator.core.unmatched import unmatched_settings
 from tests.core.world import AUTO, START, World, policies
 
+CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 NO_BREAKER = {"breaker": {"enabled": False}}
 
 
@@ -24,7 +27,7 @@ class Desk:
         self.policies = policies(limits=NO_BREAKER | limits, pools=list(pools))
         labels = [{"pool": "ab"[at % 2], "rack": str(at // 5)} for at in range(nodes)]
         self.nodes = [Node(f"n{at}", f"u{at}", START, labels=labels[at]) for at in range(nodes)]
-        self.control, self.now, self.grants = FleetControl(), START, {}
+        self.control, self.now, self.grants, self.unmanaged = FleetControl(), START, {}, {}
 
     def change(self, at, **changes):
         self.nodes[at] = replace(self.nodes[at], **changes)
@@ -36,7 +39,7 @@ class Desk:
             Claim(str(at), members[f"n{at}"], Request(**{"cordon": True, "since": START + timedelta(at), **asked}))
             for at, asked in requests.items()
         ]
-        admission = admit(claims, Fleet(self.control, members, {}), self.policies.fleet, self.now)
+        admission = admit(claims, Fleet(self.control, members, {}, nodes=self.unmanaged), self.policies.fleet, self.now)
         self.control = FleetControl.model_validate({"status": admission.status.to_json()})
         self.grants = {int(name): grant for name, grant in admission.grants.items()}
         return sorted(at for at, grant in self.grants.items() if not (grant.no_cordon or grant.no_disruption))
@@ -62,11 +65,70 @@ def test_a_pools_limit_binds_only_its_own_nodes_and_the_fleets_binds_all():
     assert "pool a's limits.maxUnavailable" in desk.grants[2].no_cordon.reason
 
 
-def test_a_domains_limit_binds_each_value_of_its_label_and_no_unlabelled_node():
+def test_a_domains_limit_binds_each_value_of_its_label_and_the_nodes_without_it():
     desk = Desk(maxUnavailable="100%", domains=[{"label": "rack", "maxUnavailable": 1}])
     desk.change(3, labels={})
+    desk.change(7, labels={})
     assert desk.ask(each(range(8))) == [0, 3, 5]
     assert "rack=1" in desk.grants[6].no_cordon.reason
+    assert "nodes without rack" in desk.grants[7].no_cordon.reason
+
+
+@pytest.mark.parametrize(("limit", "granted"), [(2, 2), ("40%", 1), (0, 0), ("0%", 0)])
+def test_a_domains_label_that_no_node_has_lets_no_rack_past_its_limit(limit, granted):
+    desk = Desk(maxUnavailable="100%", domains=[{"label": "rakc", "maxUnavailable": limit}])
+    assert len(desk.ask(each(range(5)))) == granted
+
+
+@pytest.mark.parametrize(
+    ("limits", "pool_limits", "named"),
+    [
+        ({"domains": [{"label": "rakc", "maxUnavailable": 1}]}, {}, ["limits.domains names the label rakc"]),
+        ({"breaker": {"domains": ["rakc"]}}, {}, ["limits.breaker.domains names the label rakc"]),
+        ({}, {"domains": [{"label": "rakc", "maxUnavailable": 1}]}, ["pool a's limits.domains names the label rakc"]),
+        ({"domains": [{"label": "rack", "maxUnavailable": 1}], "breaker": {"domains": ["rack"]}}, {}, []),
+    ],
+)
+def test_a_label_that_no_node_has_is_reported(limits, pool_limits, named):
+    pools = [{"name": name, "selector": f"pool={name}", "limits": pool_limits} for name in ("a", "empty")]
+    desk = Desk(pools=pools, **limits)
+    found = unmatched_settings(desk.policies.fleet, [Member(it, desk.policies.pool_of(it)) for it in desk.nodes])
+    assert [sentence.partition(",")[0] for sentence in found] == named
+
+
+@pytest.mark.parametrize(("first", "most"), [(0, 1), (3, 2)], ids=["control-plane", "workers"])
+def test_control_plane_nodes_are_rebooted_one_at_a_time_and_workers_together(first, most):
+    world = World(20, lambda index: CONTROL_PLANE if index < 3 else {}, consent=AUTO)
+    faulty, down = world.fleet[first : first + 2], []
+    for machine in faulty:
+        world.inject(machine, "xid-79")
+    for _ in range(90):
+        world.tick()
+        down.append(sum(not machine.node.ready for machine in faulty))
+    assert (max(down), [machine.actions for machine in faulty]) == (most, [["reboot"]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("action", "ready", "granted"), [("reboot", True, []), ("reset-gpu", True, [0]), ("reboot", False, [0])]
+)
+def test_a_control_plane_node_that_runs_stays_up_while_an_unmanaged_one_is_down(action, ready, granted):
+    desk = Desk()
+    desk.change(0, labels=CONTROL_PLANE, ready=ready)
+    desk.unmanaged = {"master": Node("master", "m", START, labels=CONTROL_PLANE, ready=False)}
+    assert desk.ask(each([0], action=ActionName(action), attempt=1)) == granted
+
+
+def test_a_new_node_is_held_past_the_limit_and_the_breaker_but_not_in_a_pause():
+    desk = Desk(maxUnavailable=0, breaker={"enabled": True})
+    members = {node.name: Member(node) for node in desk.nodes}
+    storm = {name: {"xid-79": Onset(START)} for name in members}
+    claims = [Claim("new", members["n0"], Request(cordon=True, since=START), spare=1)]
+
+    def denial(control):
+        return admit(claims, Fleet(control, members, storm), desk.policies.fleet, START).grants["new"].no_cordon
+
+    assert denial(FleetControl()) is None
+    assert denial(FleetControl(spec=FleetSpec(paused=Order(by="ana", at=START)))).by is HeldBy.PAUSE
 
 
 def test_by_default_there_is_no_limit_on_domains_concurrency_or_rate():

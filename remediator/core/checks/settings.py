@@ -13,6 +13,7 @@ from remediator.core.check_results import CUSTOM_PREFIX, MAX_RESULTS, CheckName
 from remediator.core.check_tools import CheckTools
 from remediator.core.checks.record import MAX_NODES
 from remediator.core.checks.remedies import FITTING, REMEDIES, Ladder
+from remediator.core.fleet import MAX_SLOTS
 from remediator.core.values import Duration, Settings
 
 
@@ -48,7 +49,7 @@ class BurnInSettings(Settings):
     enabled: bool = False
     run: Checks = Field((*LIGHT, CheckName.INFINIBAND, CheckName.NCCL, CheckName.DCGM_DIAG_3), min_length=1)
     version_labels: tuple[str, ...] = Field((), max_length=8)
-    max_joining: NonNegativeInt = 0
+    max_joining: NonNegativeInt = MAX_SLOTS
 
 
 class PeriodicSettings(Settings):

@@ -3332,7 +3332,7 @@ groups:
           label_replace(
             (
               max by (node, namespace, workload) (
-                max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(training_step_duration_seconds, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
+                max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(max by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (training_step_duration_seconds), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
                   0.5, max by (node, namespace, workload) (
                     label_replace(
                       label_join(
@@ -3342,7 +3342,9 @@ groups:
                               label_replace(
                                 label_replace(
                                   label_join(
-                                    training_step_duration_seconds > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    max by (
+                                      node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                    ) (training_step_duration_seconds > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                                   ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                                 ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
                               ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
@@ -3382,7 +3384,9 @@ groups:
                     label_replace(
                       label_replace(
                         label_join(
-                          increase(nccl_watchdog_timeouts_total[10m]) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                          max by (
+                            node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                          ) (increase(nccl_watchdog_timeouts_total[10m]) > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                         ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                       ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
                     ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"

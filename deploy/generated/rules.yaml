@@ -3992,7 +3992,7 @@ groups:
           label_replace(
           (
           max by (node, namespace, workload) (
-          max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(@@stepTimeMetric@@@@only raw@@, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
+          max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(max by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (@@stepTimeMetric@@@@only raw@@), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
           0.5, max by (node, namespace, workload) (
           label_replace(
           label_join(
@@ -4002,7 +4002,9 @@ groups:
           label_replace(
           label_replace(
           label_join(
-          @@stepTimeMetric@@@@only raw@@ > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          max by (
+          node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+          ) (@@stepTimeMetric@@@@only raw@@ > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
           ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
           ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
           ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
@@ -4043,9 +4045,9 @@ groups:
           label_replace(
           label_replace(
           label_join(
-          increase(
-          @@ncclTimeoutMetric@@@@only raw@@[@@job-stalled.window@@]
-          ) > 0, "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          max by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+          increase(@@ncclTimeoutMetric@@@@only raw@@[@@job-stalled.window@@]) > 0
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
           ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
           ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
           ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"

@@ -48,6 +48,7 @@ labels: {{- merge (dict "app.kubernetes.io/name" "gpu-remediator") .Values.monit
     {{- $_ := set $supplied "alerts" (dict "labels" (dict "namespace" .Release.Namespace)) -}}
   {{- end -}}
 {{- end -}}
+{{- with include "rules.namespaces" . | fromJson }}{{ $_ := set $supplied "telemetry" (dict "namespaces" .) }}{{ end -}}
 {{- if .Values.tls.secretName -}}
   {{- $_ := set $supplied "api" (dict "tls" (dict "certFile" "tls/tls.crt" "keyFile" "tls/tls.key")) -}}
 {{- end -}}

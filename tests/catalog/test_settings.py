@@ -71,7 +71,11 @@ def test_what_is_no_xid(written):
 def test_any_node_name_stays_one_label_value(node):
     catalog = catalog_of(telemetry={"selector": {"cluster": "prod"}})
     matchers = promql_parser.parse(catalog.queries.reporting([node])).matchers.matchers
-    assert [(matcher.name, matcher.value) for matcher in matchers] == [("node", node), ("cluster", "prod")]
+    assert [(matcher.name, matcher.value) for matcher in matchers] == [
+        ("node", node),
+        ("instance", ""),
+        ("cluster", "prod"),
+    ]
 
 
 @given(TEXT)
@@ -116,8 +120,8 @@ def test_an_offset_needs_no_space_after_a_brace():
 
 
 def test_a_filter_is_not_moved_past_arithmetic():
-    check = {"check": "up * DCGM_FI_DEV_GPU_TEMP > 5 or DCGM_FI_DEV_GPU_TEMP > 5 * up"}
-    rendered = "".join(catalog_of(faults={"mine": check}).check("mine").split())
+    check = "up * DCGM_FI_DEV_GPU_TEMP > 5 or DCGM_FI_DEV_GPU_TEMP > 5 * up"
+    rendered = "".join(catalog_of().compiler.finish(check, any_target=True).split())
     assert rendered.count("(DCGM_FI_DEV_GPU_TEMPorDCGM_FI_DEV_GPU_TEMP_CELSIUS)>5") == 2
 
 

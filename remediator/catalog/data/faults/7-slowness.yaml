@@ -28,8 +28,8 @@ straggler:
   labels: &job [namespace, workload]
   parameters: {factor: 1.2}
   check: |
-    $per_node($with_workload($step_time), namespace, workload) / on (namespace, workload) group_left ()
-      quantile by (namespace, workload) (0.5, $per_node($with_workload($step_time > 0), namespace, workload))
+    $per_node($of_job($step_time), namespace, workload) / on (namespace, workload) group_left ()
+      quantile by (namespace, workload) (0.5, $per_node($of_job($step_time > 0), namespace, workload))
     > $factor
   for: 10m
   inputs: [$step_time]
@@ -44,7 +44,7 @@ job-stalled:
   scope: fleet
   labels: *job
   parameters: {window: 10m}
-  check: $with_workload(increase($nccl_timeouts[$window]) > 0)
+  check: $of_job(increase($nccl_timeouts[$window]) > 0)
   runbook: >-
     Every rank times out when one is late, so this blames no node. See whether straggler-hot or straggler-link names one.
 

@@ -167,7 +167,7 @@ class Admission:
                 },
             )
         casualties = with_stand_ins(self.slots.with_failures(self._onsets), state.open.values())
-        return Fleet(control, state.members, casualties, frozenset(acting))
+        return Fleet(control, state.members, casualties, frozenset(acting), state.nodes.items)
 
 
 def _log_breaker(before: FleetStatus, after: FleetStatus) -> None:

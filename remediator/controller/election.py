@@ -18,6 +18,7 @@ log = structlog.get_logger()
 
 
 async def stand_for_election(state: State, lease: Lease) -> None:
+    state.kube.listener = state.obstacles.hear
     lease.trouble = lambda: ", ".join(state.cannot_act)
     while True:
         await _wait_until_informed(state)

@@ -21,6 +21,7 @@ from remediator.core.fleet import FleetControl
 from remediator.core.node_condition import left_cordoned
 from remediator.core.notices import is_stuck, stalled_gpus
 from remediator.core.record import HeldBy, Outcome, Phase, Repair, RepairStatus
+from remediator.core.unmatched import unmatched_settings
 
 PREFIX = "gpu_remediator_"
 STAGES = ("detect", "isolate", "recover", "return")
@@ -146,6 +147,7 @@ FLEET_GAUGES = {
     "slots_waiting_on_people": FleetGauge("Nodes that use a slot and wait for a person."),
     "blind_nodes": FleetGauge("Managed nodes that are Ready and not under repair, and have no GPU readings."),
     "node_blind_seconds": FleetGauge(f"For how long, for the {_MOST_BLIND_NAMED} longest.", ("repair_node",)),
+    "unmatched_settings": FleetGauge("Safety settings that match no node, or miss some. `status` names them."),
     "paused": FleetGauge("1 while paused."),
     "breaker_open": FleetGauge("1 for each open trip of the breaker.", ("scope", "name", "cause")),
     "breaker_trips": FleetGauge("The number of open trips; 0 while the breaker is closed."),
@@ -247,6 +249,7 @@ def _of_limits(state: State, fleet: FleetControl, repairs: list[Repair]) -> Read
     yield "slots_used", len(slots)
     yield "slots_limit", state.policies.fleet.limits.max_unavailable.of(len(state.members))
     yield "slots_waiting_on_people", sum(repair.status.waits_on_person for repair in repairs if repair.name in slots)
+    yield "unmatched_settings", len(unmatched_settings(state.policies.fleet, state.members.values()))
     yield "paused", fleet.spec.paused is not None
     yield "breaker_open", {(trip.scope, trip.name, trip.cause): 1 for trip in trips}
     yield "breaker_trips", len(trips)

@@ -39,7 +39,6 @@ class State:
         self.listeners: list[Callable[[str, str], None]] = []
         self.rush = Rush()
         self.obstacles = Obstacles()
-        kube.listener = self.obstacles.hear
         # The namespace of an installation that has this cluster already. It is remembered if the FleetControl goes.
         self.other_installation: str | None = None
         self.displaced = asyncio.Event()

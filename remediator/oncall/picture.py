@@ -14,6 +14,7 @@ from remediator.core.cluster import HOLD_LABEL, RACK_LABEL, Node
 from remediator.core.fleet import FleetControl
 from remediator.core.node_condition import left_cordoned
 from remediator.core.record import Phase, Repair
+from remediator.core.unmatched import unmatched_settings
 from remediator.core.values import format_time
 from remediator.oncall.models import Breaker, NodePage, NodeRow, NodeState, PoolSummary, RepairPage, RepairRow, Summary
 from remediator.oncall.requests import NodeFilter, RepairFilter
@@ -138,6 +139,7 @@ class Picture:
         found = [self.control.problem] if isinstance(self.control, UnreadableFleet) else []
         found += [it.status.reason for it in self.open.values() if isinstance(it, UnreadableRepair)]
         found += [it.status.reason for it in self._unreadable_checks]
+        found += unmatched_settings(self.policies.fleet, self.members.values()) if self.policies else []
         touched = (node for node in self.nodes.values() if node.ledger or node.unschedulable)
         found = list(dict.fromkeys([*found, *(text for node in touched for text in self.warnings_about(node))]))
         more = len(found) - _MOST_WARNINGS

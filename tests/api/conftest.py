@@ -3,8 +3,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import pytest
+import structlog
 from aiohttp import web
+from typer.testing import CliRunner
 
+from remediator.cli import app as program
+from remediator.cli import decide
 from remediator.clients.kubernetes import connect
 from remediator.clients.lease import Lease
 from remediator.config.policies import Policies
@@ -41,6 +45,24 @@ async def cluster(installed):
         cluster = Cluster(plane, people, root, controller)
         await cluster.wipe()
         yield cluster
+
+
+@pytest.fixture
+def cli(cluster, monkeypatch):
+    """In this process, which spares each call a second of imports."""
+    monkeypatch.setattr(decide, "_PATIENCE_SECONDS", 0)
+    logging = structlog.get_config()
+
+    async def cli(role, *arguments, expect=0, **env):
+        env["KUBECONFIG"] = str(cluster.people[role].kubeconfig)
+        result = await asyncio.to_thread(
+            CliRunner().invoke, program, arguments, env=env, catch_exceptions=False, prog_name="remediator"
+        )
+        assert result.exit_code == expect, result.output
+        return result
+
+    yield cli
+    structlog.configure(**logging)
 
 
 @dataclass

@@ -10,11 +10,8 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import pytest
-import structlog
 from ruamel.yaml import YAML
-from typer.testing import CliRunner
 
-from remediator.cli import app, decide
 from remediator.clients.kubernetes import Kube
 from remediator.controller import objects
 from remediator.core.cluster import HOLD_LABEL
@@ -26,24 +23,6 @@ from tests.api.cluster import FLEET, PLAN, wait_until
 from tests.e2e.support import run
 
 POOLS = [{"name": "train", "selector": "pool=train", "mode": "shadow"}]
-
-
-@pytest.fixture
-def cli(cluster, monkeypatch):
-    """In this process, which spares each call a second of imports."""
-    monkeypatch.setattr(decide, "_PATIENCE_SECONDS", 0)
-    logging = structlog.get_config()
-
-    async def cli(role, *arguments, expect=0, **env):
-        env["KUBECONFIG"] = str(cluster.people[role].kubeconfig)
-        result = await asyncio.to_thread(
-            CliRunner().invoke, app, arguments, env=env, catch_exceptions=False, prog_name="remediator"
-        )
-        assert result.exit_code == expect, result.output
-        return result
-
-    yield cli
-    structlog.configure(**logging)
 
 
 def words(result):

@@ -65,8 +65,12 @@ async def test_one_bad_object_or_listener_does_not_stop_the_rest(kube, namespace
         await kube.patch(f"{maps}/b", {"data": {"value": "no longer a number"}})
         await kube.create(maps, config_map("c", "3"))
         await until(lambda: len(cache.items) == 2)
-    assert cache.items == {f"{namespace}/b": 1, f"{namespace}/c": 3}
-    assert cache.version(f"{namespace}/b") == good["metadata"]["resourceVersion"]
+        assert cache.items == {f"{namespace}/b": 1, f"{namespace}/c": 3}
+        assert cache.version(f"{namespace}/b") == good["metadata"]["resourceVersion"]
+        assert cache.unreadable == {f"{namespace}/a", f"{namespace}/b"}
+        await kube.delete(f"{maps}/a")
+        await kube.patch(f"{maps}/b", {"data": {"value": "2"}})
+        await until(lambda: not cache.unreadable)
 
 
 async def test_late_events_never_undo_what_was_absorbed(kube, relay, relayed, maps):

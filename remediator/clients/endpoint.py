@@ -19,6 +19,8 @@ from remediator.clients.network import excerpt, explain, proxy_for
 from remediator.core.values import Duration, Settings, format_duration
 
 LARGEST_REPLY = 32 * 2**20
+# Decoded, each takes 60 to 200 bytes, however short it is. They are counted by their brackets and commas.
+MOST_CONTAINERS, MOST_VALUES = 750_000, 2_000_000
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
@@ -107,8 +109,11 @@ class EndpointError(Exception):
 class JsonClient:
     """Reads secrets for every request and certificates when they change, so that rotation needs no restart."""
 
-    def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self._endpoint, self._transport = endpoint, transport
+    def __init__(
+        self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None, *, bulk: bool = False
+    ) -> None:
+        """`bulk` lifts the limits on a reply's values, for a command that reads history."""
+        self._endpoint, self._transport, self._bulk = endpoint, transport, bulk
         self._clients: list[httpx.AsyncClient] = []  # The newest is in use; the one before may have requests in flight.
         self._certificates: list[bytes] = []
 
@@ -135,7 +140,7 @@ class JsonClient:
                     headers={**headers, **self._authorization()},
                     **content,
                 ) as reply:
-                    return reply, await _read(reply)
+                    return reply, await _read(reply, bulk=self._bulk)
         except TimeoutError:
             raise EndpointError(f"did not answer within {format_duration(endpoint.timeout)}") from None
         except httpx.DecodingError as error:
@@ -161,7 +166,7 @@ class JsonClient:
                 transport=self._transport,
                 trust_env=False,
                 timeout=None,  # httpx times each read; request() limits the whole.
-                headers={"User-Agent": "gpu-remediator", **self._endpoint.headers},
+                headers={"User-Agent": "gpu-remediator", "Accept-Encoding": "gzip", **self._endpoint.headers},
             )
         except (ValueError, ImportError, httpx.InvalidURL) as error:
             raise EndpointError("cannot be asked: the environment's proxy is not an http(s) address") from error
@@ -204,12 +209,17 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
     return context
 
 
-async def _read(reply: httpx.Response) -> bytearray:
+async def _read(reply: httpx.Response, *, bulk: bool) -> bytearray:
+    # httpx expands a chunk whole: a thousandfold with these, and without bound with others or with two layers.
+    if reply.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity", "gzip", "deflate"):
+        raise EndpointError("sent a reply that cannot be decompressed")
     body = bytearray()
     async for chunk in reply.aiter_bytes():
-        body += chunk
-        if len(body) > LARGEST_REPLY:
+        if len(body) + len(chunk) > LARGEST_REPLY:
             raise EndpointError(f"sent a reply larger than {LARGEST_REPLY // 2**20} MiB")
+        body += chunk
+    if not bulk and (body.count(b"[") + body.count(b"{") > MOST_CONTAINERS or body.count(b",") > MOST_VALUES):
+        raise EndpointError(f"sent a reply with more than {MOST_CONTAINERS} lists and objects or {MOST_VALUES} values")
     return body
 
 

@@ -1,23 +1,26 @@
 """Reads the payload of Alertmanager, Grafana or vmalert. One unusable alert never spoils its neighbours."""
 
 import re
-from dataclasses import dataclass
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Self
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
 from remediator.core.record import Finding
 from remediator.core.text import MAX_NAME
+from remediator.web.body import BadPayload, Cursor, TooLarge
+
+MOST_ALERTS = 200_000
 
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _MOST_LABELS = 32
+_MOST_KEYS = 100
 _EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 _OWN_LABELS = ("alertname", "fault", "node", "severity", "gpu", "uuid", "xid")
-
-
-class BadPayload(Exception):
-    pass
 
 
 class Unusable(Exception):
@@ -48,20 +51,64 @@ class Alert:
     finding: Finding
 
 
-def split(body: bytes) -> tuple[list[object], int]:
-    """The alerts, as yet unchecked, and how many more the sender left out."""
-    payload = _decoded(body)
-    if not isinstance(payload, dict) or not isinstance(alerts := payload.get("alerts"), list):
+@dataclass(slots=True)
+class Received:
+    """A payload's alerts, as yet unchecked. Each is decoded when it is asked for."""
+
+    body: bytes | bytearray
+    posted_at: datetime | None = None  # for alerts that have no status
+    spans: "array[int]" = field(default_factory=lambda: array("L"))  # each alert's start and end
+
+    def __len__(self) -> int:
+        return len(self.spans) // 2
+
+    def __iter__(self) -> Iterator[object]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> object:
+        raw = from_json(self.body[self.spans[2 * index] : self.spans[2 * index + 1]])
+        return raw | {"status": _status(raw, self.posted_at)} if self.posted_at and isinstance(raw, dict) else raw
+
+    def read_list(self, cursor: Cursor) -> Self:
+        for _ in cursor.items():
+            if len(self) == MOST_ALERTS:
+                raise TooLarge(f"a payload holds at most {MOST_ALERTS} alerts")
+            self.spans.append(cursor.at)
+            cursor.value()
+            self.spans.append(cursor.at)
+        return self
+
+
+def split(body: bytes | bytearray) -> tuple[Received, int]:
+    """The alerts, and how many more the sender left out."""
+    cursor, alerts, truncated = Cursor(body), None, None
+    if cursor.sees(b"{"):
+        for count, key in enumerate(cursor.keys()):
+            if count == _MOST_KEYS:
+                raise TooLarge(f"a payload has at most {_MOST_KEYS} keys")
+            if key == "alerts" and alerts is not None:
+                raise BadPayload("the body must be a JSON object with only one list `alerts`")
+            if key == "alerts" and cursor.sees(b"["):
+                alerts = Received(body).read_list(cursor)
+            elif key == "truncatedAlerts":
+                truncated = cursor.value()
+            else:
+                cursor.skip()
+        cursor.finish()
+    elif not cursor.sees(b"["):
+        cursor.skip()  # It may be no JSON at all.
+    if alerts is None:
         raise BadPayload("the body must be a JSON object with a list `alerts`, as Alertmanager sends it")
-    truncated = payload.get("truncatedAlerts")
     return alerts, truncated if isinstance(truncated, int) else 0
 
 
-def split_posted(body: bytes, now: datetime) -> list[object]:
+def split_posted(body: bytes | bytearray, now: datetime) -> Received:
     """The same for the bare list that vmalert and Prometheus post, with each alert's status worked out."""
-    if not isinstance(alerts := _decoded(body), list):
+    if not (cursor := Cursor(body)).sees(b"["):
         raise BadPayload("the body must be a JSON list of alerts, as vmalert sends it")
-    return [{**raw, "status": _status(raw, now)} if isinstance(raw, dict) else raw for raw in alerts]
+    alerts = Received(body, now).read_list(cursor)
+    cursor.finish()
+    return alerts
 
 
 def _status(raw: object, now: datetime) -> str:
@@ -70,13 +117,6 @@ def _status(raw: object, now: datetime) -> str:
     except ValidationError:
         return "firing"  # only a hint in any case
     return "resolved" if ends_at and _EARLIEST < ends_at <= now else "firing"
-
-
-def _decoded(body: bytes) -> object:
-    try:
-        return from_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError as error:
-        raise BadPayload(f"the body is not JSON: {error}") from None
 
 
 def parse(raw: object, now: datetime) -> Alert:

@@ -26,11 +26,13 @@ from remediator.controller.state import State
 from remediator.web import api, console
 from remediator.web.service import Service
 from remediator.web.tls import Certificate
-from remediator.web.webhook import LARGEST_BODY, POSTED_PATH, Webhook, read_token
+from remediator.web.webhook import POSTED_PATH, Webhook, read_token
 
 _SHUTDOWN_SECONDS = 5
 # An OIDC token that lists many groups is longer than the default of 8 KiB.
 _PARSER_LIMITS = {"max_field_size": 32 * 2**10, "max_line_size": 32 * 2**10}
+# What a connection costs before anyone has checked its token stays small.
+_BODY_LIMITS = {"read_bufsize": 32 * 2**10, "auto_decompress": False}
 
 log = structlog.get_logger()
 
@@ -90,10 +92,10 @@ def application(state: State, intake: Intake, lease: Lease) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    app = web.Application(client_max_size=LARGEST_BODY, handler_args=_PARSER_LIMITS)
+    app, webhook = web.Application(handler_args=_PARSER_LIMITS | _BODY_LIMITS), Webhook(state, intake)
     app.add_routes(
         [
-            *(web.post(path, Webhook(state, intake).handle) for path in ("/webhook", POSTED_PATH)),
+            *(web.post(path, webhook.handle) for path in ("/webhook", POSTED_PATH)),
             web.get("/healthz", healthz),
             web.get("/readyz", readyz),
             web.get("/metrics", metrics),

@@ -10,6 +10,7 @@ import pytest_asyncio
 from remediator.lab import workloads
 from remediator.lab.lab import Lab
 from tests.e2e.support import alert, logs, metric, operations, payload, post, wait_phase, wait_status, writes
+from tests.web.bodies import filled, peak_mib
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -87,6 +88,12 @@ async def test_a_payload_may_be_32_mib_and_no_more(lab, chunked):
     status, reply = await post(lab, of_size(LIMIT + 1))
     assert status == 413
     assert "32 MiB" in reply["error"]
+
+
+async def test_32_mib_of_nested_lists_are_refused_within_300_mib(lab):
+    replies = await asyncio.gather(*(post(lab, io.BytesIO(filled(b"[" * 20 + b"]" * 20))) for _ in range(3)))
+    assert replies == [(413, {"error": "a payload holds at most 4000000 JSON values"})] * 3
+    assert peak_mib(lab.controller) < 300
 
 
 async def test_one_payload_holds_many_nodes(lab):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remediator.web.alerts import BadPayload, Unusable, parse, split_posted
+from remediator.web.alerts import Unusable, parse, split_posted
+from remediator.web.body import BadPayload
 from tests.web.test_alerts import JSON, NOW
 
 

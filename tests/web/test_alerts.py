@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from pydantic_core import from_json
 
 from remediator.core.record import Finding
-from remediator.web.alerts import BadPayload, Unusable, parse, split
+from remediator.web.alerts import Unusable, parse, split
+from remediator.web.body import LARGEST_VALUE, BadPayload, TooLarge
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 TEXT = st.text(st.characters(exclude_categories=["Cs"]), max_size=20)
@@ -44,8 +46,50 @@ def test_a_body_without_a_list_of_alerts_is_refused_in_a_sentence(body):
 @given(st.lists(JSON, max_size=4), JSON, st.sampled_from([b"", b"\xef\xbb\xbf"]))
 def test_the_list_is_passed_on_whatever_it_holds(alerts, truncated, bom):
     passed, left_out = split(bom + json.dumps({"alerts": alerts, "truncatedAlerts": truncated}).encode())
-    assert passed == alerts
+    assert list(passed) == alerts
     assert left_out == (truncated if isinstance(truncated, int) else 0)
+
+
+@given(st.lists(JSON, max_size=3), st.sampled_from([None, 1]), st.integers(0, 200), st.text('[]{},:"\\ 1é', max_size=2))
+def test_a_damaged_body_is_read_exactly_if_it_is_still_json(alerts, indent, at, damage):
+    text = json.dumps({"a": {}, "alerts": alerts}, indent=indent, ensure_ascii=False)
+    at %= len(text)
+    body = (text[:at] + damage + text[at + 1 :]).encode()
+    try:
+        whole = from_json(body)
+    except ValueError:
+        whole = None
+    if isinstance(whole, dict) and isinstance(whole.get("alerts"), list):
+        assert list(split(body)[0]) == whole["alerts"]
+    else:
+        with pytest.raises(BadPayload):
+            split(body)
+
+
+@pytest.mark.parametrize("end", ["é", "\U0001f525", "\\", -1.5e-7, False, None, {"a": []}])
+@pytest.mark.parametrize("ascii_only", [True, False])
+def test_an_alert_of_any_length_is_read_whole(end, ascii_only):
+    alerts = [["x" * length, end] for length in (*range(2020, 2050), 70_000, LARGEST_VALUE - 30)]
+    assert list(split(json.dumps({"alerts": alerts}, ensure_ascii=ascii_only).encode())[0]) == alerts
+
+
+def test_grafanas_message_about_all_alerts_may_have_any_length():
+    body = json.dumps({"message": 'a "line"\\\n' * LARGEST_VALUE, "alerts": [alert()]}).encode()
+    assert list(split(body)[0]) == [alert()]
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        ({"alerts": ["x" * LARGEST_VALUE]}, "at most 256 KiB"),
+        ({"alerts": [], "commonLabels": [0] * LARGEST_VALUE}, "at most 256 KiB"),
+        ({"alerts": [0] * 200_001}, "at most 200000 alerts"),
+        ({"alerts": []} | dict.fromkeys(range(100)), "at most 100 keys"),
+    ],
+)
+def test_what_is_too_large_is_named(payload, cause):
+    with pytest.raises(TooLarge, match=cause):
+        split(json.dumps(payload).encode())
 
 
 @given(ALERTS)

@@ -47,7 +47,7 @@ class _Reply(requests.Response):  # type: ignore[misc]
 class _Session(requests.Session):  # type: ignore[misc]
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__()
-        self._endpoint, self._client, self._loop = endpoint, JsonClient(endpoint), asyncio.Runner()
+        self._endpoint, self._client, self._loop = endpoint, JsonClient(endpoint, bulk=True), asyncio.Runner()
 
     def request(self, method: str, url: str, params: dict[str, object], **_: object) -> _Reply:
         path, given = url.removeprefix(self._endpoint.url), {name: str(value) for name, value in params.items()}

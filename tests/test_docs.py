@@ -10,6 +10,8 @@ from remediator.cli import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+COMMAND = re.compile(r"(?:^|`)remediator ([a-z][^`|#\n]*)", re.MULTILINE)
 
 
 def test_each_promise_names_tests_that_exist():
@@ -23,6 +25,11 @@ def test_each_promise_names_tests_that_exist():
     assert missing == []
 
 
+def test_the_pages_hold_links_and_commands_to_check():
+    text = "".join(page.read_text() for page in PAGES)
+    assert min(len(LINK.findall(text)), len(COMMAND.findall(text))) > 50
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
@@ -30,7 +37,7 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in LINK.findall(page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), anchor
@@ -38,7 +45,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_their_flags_exist(page):
-    for line in re.findall(r"(?:^|`)remediator ([a-z][^`|#\n]*)", page.read_text(), re.MULTILINE):
+    for line in COMMAND.findall(page.read_text()):
         command, words = get_command(app), line.split()
         while hasattr(command, "commands") and words and words[0] != "...":
             command = command.commands[words.pop(0)]

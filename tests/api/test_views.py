@@ -3,17 +3,17 @@
 import json
 import re
 import shlex
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from typer.main import get_command
 
 from remediator.cli import app
+from remediator.config import load_config
 from remediator.config.policies import Policies
 from remediator.config.published import LARGEST_POLICY, policies_from, policy_keys, publish, redacted
 from remediator.controller.orders import story_order
@@ -21,6 +21,7 @@ from remediator.core.breaker import Member
 from remediator.core.cluster import HOLD_LABEL
 from remediator.core.people import NOT_APPLIED
 from remediator.core.record import Permission, Phase
+from remediator.install.values_schema import values_schema
 from remediator.oncall.details import node_detail
 from remediator.oncall.picture import Picture
 from remediator.oncall.policy import policy_view
@@ -191,21 +192,28 @@ def test_pages_neither_skip_nor_repeat_while_records_come_and_go():
     assert [row.node for row in (*first.items, *second.items)] == ["n4", "n3", "n2", "n1", "n0"]
 
 
+LEAST = {"prometheus": "prometheus: {url: 'http://127.0.0.1:9090'}\n", "webhook": "webhook: {tokenFile: token}\n"}
+
+
 def documented_configs():
-    pages = sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
-    blocks = (block for page in pages for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
-    for block in blocks:
-        with suppress(ValueError, TypeError, YAMLError):
-            yield config(**YAML(typ="safe").load(block))
+    """Every YAML example in the manual, but the simulator's assumptions and Alertmanager's routes."""
+    for page in sorted((Path(__file__).parents[2] / "docs").glob("*.md")):
+        for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)):
+            if page.name != "analysis.md" and not re.search(r"^[ -]*receiver:", block, re.MULTILINE):
+                yield pytest.param(block, id=f"{page.name}-{number}")
 
 
-def test_every_documented_policy_reads_back_as_it_was_published():
-    configs = list(documented_configs())
-    assert len(configs) >= 2
-    for written in configs:
-        again = policies_from(publish(written, "gpu-remediator"))
-        assert again, policy_keys(written)
-        assert policy_view(again) == policy_view(Policies(written))
+@pytest.mark.parametrize("example", list(documented_configs()))
+def test_every_documented_policy_loads_and_reads_back_as_it_was_published(example, tmp_path):
+    keys = YAML(typ="safe").load(example)
+    if keys.keys() <= values_schema()["properties"].keys():  # Helm values
+        keys = keys.get("config", {})
+        example = f"<<: {json.dumps(keys)}\n"
+    (path := tmp_path / "config.yaml").write_text(example + "".join(LEAST[key] for key in LEAST.keys() - keys.keys()))
+    written = load_config(path)
+    again = policies_from(publish(written, "gpu-remediator"))
+    assert again, policy_keys(written)
+    assert policy_view(again) == policy_view(Policies(written))
 
 
 def test_nothing_that_opens_a_door_is_published():

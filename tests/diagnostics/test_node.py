@@ -141,7 +141,23 @@ def test_the_report_always_fits_a_termination_message(noise, gpus):
     assert CaptureReport.model_validate_json(message).saved == "node"
 
 
-def test_a_real_h100s_report_gives_its_serial_number():
-    for path in corpus("nvidia-smi-h100/q.txt"):
-        assert list(Collected({SMI: path.read_bytes()}).report().serials.values()) == ["1650000000001"]
-    assert Collected({SMI: SMI_REPORT.replace("1650001", "N/A").encode()}).report().serials == {}
+def padded_report(serials):
+    """`nvidia-smi -q` as a driver lays it out: padded keys, nested parts, and a chassis with a serial of its own."""
+    lines = [("Driver Version", "580.1"), ("Attached GPUs", len(serials))]
+    for bus, (uuid, serial) in enumerate(serials.items()):
+        lines += [(f"GPU 00000000:1{bus}:00.0", None), ("    MIG Mode", None), ("        Current", "Disabled")]
+        lines += [("    Serial Number", serial), ("    GPU UUID", uuid), ("    Minor Number", bus)]
+        lines += [("    Platform Info", None), ("        Chassis Serial Number", "1820000000009")]
+    return "".join(f"{key}\n" if value is None else f"{key:<55}: {value}\n" for key, value in lines).encode()
+
+
+@pytest.mark.parametrize(
+    ("report", "serials"),
+    [
+        pytest.param(padded_report({GPU_A: "1650001", GPU_B: "1650002"}), ["1650001", "1650002"], id="two GPUs"),
+        pytest.param(padded_report({GPU_A: "N/A", GPU_B: "1650002"}), ["1650002"], id="one without"),
+        *(pytest.param(path.read_bytes(), ["1650000000001"], id="H100") for path in corpus("nvidia-smi-h100/q.txt")),
+    ],
+)
+def test_a_full_report_gives_each_gpus_serial_number(report, serials):
+    assert list(Collected({SMI: report}).report().serials.values()) == serials

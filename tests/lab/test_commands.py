@@ -59,7 +59,9 @@ def test_lab_up_takes_faults_follows_its_config_and_stops_cleanly(tmp_path):
 
         lab.send_signal(signal.SIGINT)
         assert lab.wait() == 0
-    for port in re.findall(r"http://127.0.0.1:(\d+)", welcome):
+    ports = re.findall(r"http://127.0.0.1:(\d+)", welcome)
+    assert ports
+    for port in ports:
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", int(port)))
     assert "no lab is running" in remediator("lab", "inject", "--dir", tmp_path, "gpu-1", "xid-79").output

@@ -52,6 +52,7 @@ labels: {{- merge (dict "app.kubernetes.io/name" "gpu-remediator") .Values.monit
 {{- if .Values.tls.secretName -}}
   {{- $_ := set $supplied "api" (dict "tls" (dict "certFile" "tls/tls.crt" "keyFile" "tls/tls.key")) -}}
 {{- end -}}
+{{- include "remediator.refuseSlips" . -}}
 {{- $config := deepCopy .Values.config -}}
 {{- if ($config.api).tls }}{{ fail "config.api.tls: set tls.secretName instead, so that the probes and the monitoring follow" }}{{ end -}}
 {{- if ($config.webhook).tokenFile }}{{ fail "config.webhook.tokenFile: the chart sets it; for your own token, set webhook.existingSecret" }}{{ end -}}

@@ -5,6 +5,7 @@ from itertools import groupby
 from remediator.catalog.catalog import Catalog
 from remediator.catalog.entries import alert_name
 from remediator.catalog.fault import Fault, Override, Tuning
+from remediator.catalog.ranges import ranges_of
 from remediator.catalog.rules import severity
 from remediator.catalog.service import service_alerts
 from remediator.catalog.xids import XID_CHECK, code_of, known_xids
@@ -51,6 +52,7 @@ def facts(name: str, fault: Fault, catalog: Catalog) -> dict[str, str]:
         "Kind": f"{fault.kind}, {fault.scope} scope",
         "Ladder": ladder_text(fault),
         "Parameters": ", ".join(f"{key}: {value}" for key, value in fault.parameters.items()),
+        "Ranges": "; ".join(f"{key}: {allowed}" for key, allowed in ranges_of(name).items()),
         "Notes": "; ".join(note for note, holds in notes.items() if holds),
         "Overrides": "; ".join(map(_override_text, fault.overrides)),
     }

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from remediator.catalog import entries, library, promql
 from remediator.catalog.compiler import Compiler
 from remediator.catalog.fault import Fault, Scope, Tuning, parameter_promql, parameter_type
+from remediator.catalog.ranges import out_of_range
 from remediator.catalog.telemetry import OWN_LABELS, Alerts, Telemetry
 from remediator.catalog.template import expand, unknown
 from remediator.catalog.xids import XID_CHECK, code_of, fault_name
@@ -47,7 +48,7 @@ class CatalogSettings(Settings):
         return telemetry.model_copy(update={"guests": guests})
 
     @model_validator(mode="after")
-    def _check_faults(self) -> Self:
+    def _check_faults(self, info: ValidationInfo) -> Self:
         if not self.faults:
             return self
         merged = entries.merge(self.faults)
@@ -55,6 +56,9 @@ class CatalogSettings(Settings):
         for key, entry in self.faults.items():
             with refused_at("faults", key):
                 _check_entry(fault_name(key), entry, merged, compiler)
+                # The chart's rules are compiled with stand-ins, which Helm replaces.
+                if not (info.context or {}).get("any_range"):
+                    _check_ranges(fault_name(key), merged[fault_name(key)])
         return self
 
 
@@ -132,6 +136,16 @@ def _check_tuning(tuning: Tuning, base: Fault) -> None:
         raise _refuse("ladder", "this fault is about no single node, so it can only notify")
     if base.scope is Scope.FLEET and isinstance(tuning, Fault) and tuning.overrides:
         raise _refuse("overrides", "this fault is about no single node, so it cannot differ between nodes")
+
+
+def _check_ranges(name: str, fault: Fault) -> None:
+    if not entries.shipped(name):
+        return
+    places: list[tuple[str | int, ...]] = [("overrides", index) for index in range(len(fault.overrides))]
+    for place, variant in (((), fault), *zip(places, fault.variants, strict=False)):
+        if wrong := next(out_of_range(name, variant.parameters), None):
+            key, cause = wrong
+            raise _error((*place, "parameters", key), ValueError(cause))
 
 
 def _check_queries(fault: Fault, compiler: Compiler, check_key: str) -> None:

@@ -46,6 +46,19 @@ def _has_key(annotation: Any, at: Location) -> bool:
     return len(at) > 1 or annotation.model_config.get("extra") != "forbid"
 
 
+def types_at(annotation: Any, at: Location) -> list[Any]:
+    """What a value there is read as. A type that parses a map by itself, like a selector, stands for all inside it."""
+    found = []
+    for each in alternatives(annotation):
+        arguments = [argument for argument in get_args(each) if argument is not ...]
+        if at and is_model(each):
+            fields = (field for name, field in each.model_fields.items() if at[0] in (name, field.alias))
+            found += [inner for field in fields for inner in types_at(field.annotation, at[1:])]
+        else:
+            found += types_at(arguments[-1], at[1:]) if at and arguments else [each]
+    return found
+
+
 def unknown_key(model: type[BaseModel], at: Location) -> str:
     annotations: list[Any] = [model]
     for part in at[:-1]:

@@ -34,7 +34,19 @@ is given. The defaults under `faults.NAME` are those of a fault of your own; [Fa
 | file | a path; a relative one starts at the controller's working directory |
 
 The file may be UTF-8 or UTF-16, with or without a BOM, with any line endings, and may use anchors and `<<`. A key with
-nothing after it counts as left out. A misspelt or repeated key is refused with its line. For completion and checks in
+`null`, or with nothing after it on its line, counts as left out. These are refused with their line:
+
+| mistake | example |
+|---|---|
+| a misspelt or repeated key | `limts:` |
+| inside braces, a key without a value | `{{limit:83}}`, `{{limit: 83,5}}`, `{{48,79: auto}}` |
+| a number that would not be read as it is written | the label value `1.10`, the count `10.000` |
+| a shipped fault's parameter outside [its range](faults.md) | `limit: 185` |
+
+Helm hands the chart a key without a value as `null`. So there an entry that you name yourself, such as a label or an
+Xid under `consent`, may not be `null`. Helm also reads `010` as 8 and `1.10` as 1.1: quote such label values.
+
+For completion and checks in
 an editor, save the output of `remediator config-schema`, or use [config.schema.json](../deploy/config.schema.json), and
 start the file with `# yaml-language-server: $schema=PATH`. The schema knows neither the faults' names nor PromQL, so
 `remediator check-config` has the last word.

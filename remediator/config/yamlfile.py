@@ -14,8 +14,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from remediator.config.files import Unreadable, read_unicode
-from remediator.config.keys import Location, has_key, unknown_key
-from remediator.core.values import format_duration
+from remediator.config.keys import Location, has_key, types_at, unknown_key
+from remediator.core.values import Selector, format_duration
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -25,6 +25,10 @@ MOST_VALUES = 50_000  # Counted with aliases expanded.
 MOST_ERRORS = 20
 
 _TAG = "tag:yaml.org,2002:"
+_NO_VALUE = (
+    "has no value; give it one or remove it. Inside { }, a comma ends a value: "
+    "write a number like 1234.5, and put text with a comma in quotes"
+)
 _CAUSES = {
     "missing": "is required",
     "model_type": "must be a map of keys and values",
@@ -62,8 +66,7 @@ def read_model(path: Path, model: type[M]) -> M:
         data = document.read(read_text(path))
     except _Problem as problem:
         raise ConfigError(f"{path}:{problem}") from None
-    # The model never sees a key with nothing under it, so it cannot refuse a misspelt one.
-    found = [(document.lines[at], _at(at, unknown_key(model, at))) for at in document.unset if not has_key(model, at)]
+    found = [(document.lines[at], _at(at, cause)) for at, cause in document.slips(model).items()]
     try:
         result = model.model_validate(data)
         if not found:
@@ -131,6 +134,8 @@ class _Document:
 
     lines: dict[Location, int] = field(default_factory=lambda: {(): 1})
     unset: list[Location] = field(default_factory=list)  # keys with nothing under them
+    lone: dict[Location, str] = field(default_factory=dict)  # those of them that are typing slips, with the cause
+    numbers: dict[Location, tuple[str, float]] = field(default_factory=dict)  # as written, and as read
     values: int = 0
     yaml: YAML = field(default_factory=lambda: YAML(typ="safe", pure=True))
 
@@ -140,6 +145,16 @@ class _Document:
         if root is not None and not isinstance(data, dict | None):
             raise _Problem(_line(root), "the file must be a map of keys and values, like `key: value`")
         return data or {}
+
+    def slips(self, model: type[BaseModel]) -> dict[Location, str]:
+        """What the model cannot refuse, since it sees neither a key with nothing under it nor how a number is spelt."""
+        found = {at: unknown_key(model, at) for at in self.unset if not has_key(model, at)} | self.lone
+        for at, (written, number) in self.numbers.items():
+            if written != str(number) and (types := types_at(model, at)) and all(it in (str, Selector) for it in types):
+                found[at] = f"{written} is read as the number {number}; put it in quotes"
+            elif re.fullmatch(r"[1-9]\d{0,2}\.000", written) and int in types_at(model, at):
+                found[at] = f"{written} is ambiguous; write {number:.0f} or {written.replace('.', '')}"
+        return found
 
     def _count(self, node: nodes.Node, depth: int) -> None:
         self.values += 1
@@ -151,7 +166,9 @@ class _Document:
     def _build(self, node: nodes.Node, at: Location) -> Any:
         self._count(node, len(at))
         if isinstance(node, nodes.ScalarNode):
-            return self._scalar(node, at)
+            if isinstance(scalar := self._scalar(node, at), int | float):
+                self.numbers[at] = node.value, scalar
+            return scalar
         if node.tag not in (f"{_TAG}map", f"{_TAG}seq"):
             raise _unsupported_tag(node, at)
         if isinstance(node, nodes.SequenceNode):
@@ -162,6 +179,8 @@ class _Document:
             self.lines[*at, name] = _line(key)
             if (value := self._build(child, (*at, name))) is None:
                 self.unset.append((*at, name))
+                if cause := _why_lone(key):
+                    self.lone[*at, name] = cause
             else:
                 data[self._scalar(key, at)] = value
         return data
@@ -184,6 +203,8 @@ class _Document:
                 raise _Problem(_line(key), _at((*at, name), f"is already set on line {_line(own[name][0])}"))
             else:
                 own[name] = key, value
+                if getattr(node, "flow_style", False) and value.tag == f"{_TAG}null" and not value.value:
+                    self.lone[*at, name] = _why_lone(key) or _NO_VALUE
         return merged | own
 
     def _scalar(self, node: nodes.Node, at: Location) -> Any:
@@ -211,7 +232,8 @@ class _Document:
                 at = (*at, part)
         line = self.lines[at]
         last = str(error["loc"][-1]) if error["loc"] else None
-        if last and error["type"] == "missing" and at[-1:] != (last,):
+        # A parameter's default can be wrong beside another value, and has no line of its own.
+        if last and (error["type"] == "missing" or at[-1:] == ("parameters",)) and at[-1:] != (last,):
             at = (*at, last)
         if error["type"] == "extra_forbidden":
             return line, _at(at, unknown_key(model, at))
@@ -230,6 +252,13 @@ def _cause(error: ErrorDetails) -> str:
     if error["type"] in ("enum", "literal_error"):
         cause += f", not {_shown(repr(error['input']))}"
     return _shown(cause, 1000)
+
+
+def _why_lone(key: nodes.Node) -> str | None:
+    """A key that holds its own value. It is a slip in any style: Helm and yq rewrite {a:1} as `a:1: null`."""
+    if parts := re.fullmatch(r"([^:=]+)[:=](.+)", key.value):
+        return f"has no value; write `{_shown(parts[1].strip())}: {_shown(parts[2].strip())}`, with a colon and a space"
+    return None
 
 
 def _unsupported_tag(node: nodes.Node, at: Location) -> _Problem:

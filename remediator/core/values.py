@@ -155,6 +155,8 @@ def _expression_text(expression: object) -> str:
 
 
 def _label_text(value: object) -> str:
+    if value is None or "," in str(value):  # In the text form, what follows a comma is another label.
+        raise ValueError(f"{str(value or '')[:80]!r} is not one label value; for several, write key in (a,b)")
     # YAML reads an unquoted true as a boolean, whose Python spelling would match no node.
     return str(value).lower() if isinstance(value, bool) else str(value)
 

@@ -6,7 +6,12 @@ from dataclasses import fields
 from ruamel.yaml import YAML
 
 from remediator.catalog import CatalogSettings, alertmanager_yaml
+from remediator.catalog.library import shipped_faults
+from remediator.catalog.ranges import ANY_XID, ranges_of
 from remediator.catalog.rules import to_yaml
+from remediator.catalog.xids import xid_fault
+from remediator.config import Config
+from remediator.config.keys import models_in
 from remediator.config.reference import reference_markdown
 from remediator.config.schema import config_schema
 from remediator.controller import manifests
@@ -32,6 +37,7 @@ def installation_files() -> dict[str, str]:
         "cluster-api": as_yaml(manifests.provider_access(_NAMESPACE, karpenter=False, machines_in=["@@machines@@"])),
         "job-policy": to_yaml({"toolImages": dict(CheckImages()), "policy": policy, "binding": binding}),
         "rules": to_yaml(tunable_rules()),
+        "parameters": to_yaml(_what_helm_checks()),
         "route": to_yaml(_operator_route()),
         "dashboards": to_yaml(compact_dashboards(CatalogSettings())),
     }
@@ -42,6 +48,21 @@ def installation_files() -> dict[str, str]:
         "deploy/config.schema.json": json.dumps(config_schema(), indent=2) + "\n",
         "docs/config-keys.md": reference_markdown(),
     }
+
+
+def _what_helm_checks() -> Manifest:
+    faults = {
+        name: {
+            "defaults": dict(fault.parameters),
+            "ranges": {
+                key: allowed.model_dump(by_alias=True, exclude_unset=True) | {"text": str(allowed)}
+                for key, allowed in ranges_of(name).items()
+            },
+        }
+        for name, fault in (shipped_faults() | {ANY_XID: xid_fault(1)}).items()
+    }
+    keys = {field.alias or name for model in models_in(Config) for name, field in model.model_fields.items()}
+    return {"keys": sorted(keys), "faults": faults}
 
 
 def _operator_route() -> Manifest:

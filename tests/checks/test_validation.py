@@ -74,6 +74,17 @@ def test_the_checks_fit_the_fault(checks, fault, config, run):
     assert [spec.checks for spec in checks.specs] == run
 
 
+@pytest.mark.parametrize("verb", ["return", "approve", "retry"])
+def test_a_parked_node_is_burnt_in_whichever_command_brings_it_back(checks, verb):
+    world, machine = faulty("remap-failed")
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    world.clear(*machine.faults.values())
+    world.run("5m")
+    world.decide(machine, verb)
+    world.until(lambda: not machine.cordoned)
+    assert "dcgm-diag-3" in checks.specs[-1].checks
+
+
 @pytest.mark.parametrize("consent", [AUTO, {"default": "notify", "xids": {"48": "auto"}}])
 def test_a_failed_check_climbs_the_ladder_whatever_the_default_consent(checks, consent):
     checks.verdicts = ["memory-bandwidth"]

@@ -59,3 +59,16 @@ def test_a_fault_that_we_were_never_to_act_on_does_not_keep_a_repaired_node_out(
     world.inject(machine, "xid-79")
     world.run("15m")
     assert (machine.actions, machine.cordoned) == (["reboot"], False)
+
+
+def test_a_warning_that_the_config_made_critical_and_then_dropped_has_not_cleared():
+    world = World(faults={"fan": FAN | {"ladder": ["notify"]}})
+    machine = world.fleet[0]
+    world.inject(machine, "fan", gpu=None, cured_by=None)
+    world.reach(machine, Phase.WATCHING)
+    world.configure(faults={"fan": FAN})
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.configure(faults={})
+    del machine.faults["fan"]
+    world.run("20m")
+    assert (machine.cordoned, "removed from the config" in world.status(machine).reason) == (True, True)

@@ -1,365 +1,338 @@
-"""The nine promises, judged by what happened to the machines and by what people did, not by the core's reasons."""
+"""The nine promises, judged by what happened to the machines and their pods, and by what people did.
+
+Neither this file nor `judge/` imports anything of the product, so the two cannot share a mistake. Of a record they
+read only what a person was shown, and the action that a drain is announced for, which then has to be justified.
+"""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from remediator.analysis.world.hardware import Fault
-from remediator.analysis.world.witness import Witness
-from remediator.core import record
-from remediator.core.calls import AskProvider, Verb, departing
-from remediator.core.cluster import HOLD_LABEL, JOBS_NAMESPACE, REQUEST_LABEL
-from remediator.core.effects import AnnotatePod, ChangeNode, DeletePod, Evict, RunJob
-from remediator.core.faults import ActionName
-from remediator.core.record import Consent, Permission, Phase, RepairStatus
-from remediator.core.spent import OVERRULED_FOR
-from remediator.core.turn import A_MOMENT
-from remediator.core.workloads import SAFE_ANNOTATION
+from tests.core.judge import pods, records
+from tests.core.judge.faults import Faults
+from tests.core.judge.limits import STATE, Limits
+from tests.core.judge.manual import OURS, QUARANTINE, REBOOT, RESET, Rules, selects, share, takes_node_out, weight
+from tests.core.judge.people import Wishes, others_at_work, others_interested
+from tests.core.judge.verdict import keep
 
-_OUR_KEYS = "gpu-remediator.io/"
+_HOLD = f"{OURS}hold"
+_EXPORTER = "nvidia.com/gpu.deploy.dcgm-exporter"
+_COMES_UP_WITHIN = timedelta(minutes=2)
+_RIGHT_AFTER = timedelta(minutes=15)
 
 
-class Broken(AssertionError):
-    def __init__(self, promise, what):
-        super().__init__(f"promise {promise}: {what}")
-        self.promise = promise
+@dataclass
+class _Case:
+    """What has been said and done in the name of one repair."""
+
+    wishes: Wishes = field(default_factory=Wishes)
+    drain: pods.Drain = field(default_factory=pods.Drain)
+    out_since: datetime | None = None
+    cordons_put_back: int = 0
+    uncordoned_by_hand: bool = False
+    overruled: bool = False
+    calls: list = field(default_factory=list)  # the UID of the Node for which each call to a provider was made
+    jobs_forgiven: int = 0
 
 
-def keep(promise, holds, what):
-    if not holds:
-        raise Broken(promise, what)
+@dataclass
+class _Life:
+    """What has happened to one machine, whichever repair did it."""
+
+    tried: set = field(default_factory=set)  # the actions that were begun, or that the cluster would not let begin
+    labels: dict = field(default_factory=dict)  # the Node's, when we took it out
+    disturbed_at: datetime | None = None
+    unfit_at: datetime | None = None
+    visits: list = field(default_factory=list)  # for each spell of another controller's work, when it was last seen
+    visited: bool = False
 
 
-@dataclass(frozen=True)
-class _Leave:
-    at: datetime
-    actions: tuple[ActionName, ...]
-    chosen: ActionName | None
-    allows: tuple[Permission, ...]
-    pods: frozenset[str]
-    deeds_before: int
-
-    def covers(self, action):
-        lighter = any(action.weight < it.weight and it is not ActionName.QUARANTINE for it in self.actions)
-        return action in self.actions or lighter or not action.takes_node_out
-
-
-class Promises(Witness):
+class Promises:
     def __init__(self, world):
         self._world = world
-        self._leaves = defaultdict(list)  # by repair
-        self._stopped = {}  # by repair: whether the person asked for the cordon to be lifted
-        self._cordons = defaultdict(int)
-        self._cordoned_at = {}
-        self._drained_from = {}
-        self._retried = defaultdict(int)  # by repair: the attempts that a person has forgiven
-        self._ran = set()
-        self._overruled = set()
-        self._limits = []
+        self._faults, self._limits = Faults(world), Limits(world)
+        self._cases, self._lives = defaultdict(_Case), defaultdict(_Life)
+        self._ran, self._rules_by_labels = set(), {}
+        self._storms_from = None  # the last reset of the breaker, or when a controller first could have seen it
+        self._reset_unseen = False
 
     # What the world tells us
 
     def configured(self):
-        self._limits.append(self._world.policies.config.limits)
+        self._rules_by_labels.clear()
+        self._limits.configured()
+
+    def ticked(self):
+        world = self._world
+        for machine in world.machines.values():
+            ill = any(fault.signal == "state" and fault.failed for fault in machine.faults.values())
+            life, visited = self._life(machine), others_interested(machine)
+            if ill or not _is_fit(machine):
+                life.unfit_at = world.now
+            if visited:
+                life.visits = [*(life.visits[:-1] if life.visited else life.visits), world.now]
+            life.visited = visited
+            if ledger := machine.node.ledger:
+                self._watch(self._cases[ledger.repair], machine)
 
     def decided(self, decision, repair, machine):
-        if decision.verb in ("request", "return"):
-            action = decision.action or ActionName.NONE
-            leave = _Leave(
-                decision.at, (action,), decision.action, decision.allows, {*machine.work}, len(machine.deeds)
-            )
-            self._leaves[repair.name].append(leave)
-        elif decision.verb == "retry":
-            self._retried[repair.name] = len(repair.status.attempts)
-        elif decision.verb != "approve":
-            self._stopped[repair.name] = self._stopped.get(repair.name, False) or decision.lift_cordon
-        elif repair.status.plan and decision.plan == repair.status.plan.id:
-            actions = tuple(filter(None, (repair.status.plan.action, decision.action)))
-            leave = _Leave(decision.at, actions, decision.action, decision.allows, {*machine.work}, len(machine.deeds))
-            # Someone who chooses another action takes over what has been allowed so far.
-            earlier = self._leaves[repair.name]
-            if decision.action:
-                earlier = [replace(one, actions=(*one.actions, decision.action)) for one in earlier]
-            self._leaves[repair.name] = [*earlier, leave]
+        case, shown = self._cases[repair.name], repair.status.plan
+        case.wishes.hear(decision, shown, machine)
+        if decision.verb == "retry":
+            case.jobs_forgiven = len(self._jobs(repair))
+        nothing_to_do = decision.verb == "approve" and shown and shown.action == "none" and not decision.action
+        if decision.verb == "return" or (nothing_to_do and decision.plan == shown.id):
+            self._faults.vouch(machine)
 
     def uncordoned(self, machine):
-        if machine.node.isolated and machine.cordoned:
+        if STATE in machine.node.labels and machine.cordoned:
             repair = self._world.repairs[machine.node.ledger.repair]
-            if not any(job.job.repair == repair.name for job in self._world.jobs.values()) and not machine.treated:
-                self._stopped.setdefault(repair.name, False)
+            case = self._cases[repair.name]
+            case.uncordoned_by_hand = True
+            # After a reset or a reboot, nobody can tell a person's uncordon from the GPU Operator's.
+            case.wishes.stopped |= not self._jobs(repair) and not self._restarts(repair, machine)
 
-    def _overrule(self, repair, machine):
-        weighed = {item.fault for item in repair.status.evidence}
-        for item in (*repair.status.confirmed, *(hint for hint in repair.spec.findings if hint.fault not in weighed)):
-            if fault := machine.faults.get(item.key):
-                fault.answered = self._world.now + (OVERRULED_FOR if fault.signal == "agent" else timedelta())
+    def breaker_reset(self):
+        """Whoever resets an open breaker says that the storm is over, and with it what no longer shows."""
+        self._reset_unseen = True
+        if self._world.control.status.trips:
+            for machine in self._world.machines.values():
+                self._faults.vouch(machine)
+
+    def records_deleted(self, machine):
+        self._faults.forget(machine)
+        kept = self._world.repairs
+        self._cases = defaultdict(_Case, {name: case for name, case in self._cases.items() if name in kept})
+
+    def breaker(self, before, after): ...
 
     def stored(self, repair):
-        status, machine = repair.status, self._world.machine_of(repair)
-        keep(7, RepairStatus.model_validate(status.to_json()) == status, "the record changes on its way through JSON")
-        bounds = {
-            "evidence": record.MAX_EVIDENCE,
-            "attempts": record.MAX_ATTEMPTS,
-            "timeline": record.MAX_TIMELINE,
-            "workloads": record.MAX_WORKLOADS,
-            "spent": record.MAX_SPENT,
-            "reason": record.MAX_TEXT,
-        }
-        for name, most in bounds.items():
-            keep(8, len(getattr(status, name)) <= most, f"{name} has outgrown the record")
-        stopping = Phase.CANCELLED in (status.phase, status.closing and status.closing.phase)
-        if stopping and machine and repair.name not in self._overruled:
-            self._overruled.add(repair.name)
-            self._overrule(repair, machine)
-        if status.phase is Phase.DRAINING:
-            self._drained_from.setdefault(repair.name, self._world.now)
-        if status.phase.ended and machine:
-            ledger = machine.node.ledger
-            keep(8, ledger is None or ledger.repair != repair.name, "a repair ended with its marks on the node")
-            jobs = [job for job in self._world.jobs.values() if job.job.repair == repair.name]
-            keep(7, not any(job.could_start(self._world.now) for job in jobs), "a repair ended with a live Job")
+        status, machine, case = repair.status, self._world.machine_of(repair), self._cases[repair.name]
+        records.stored(self._world, repair, machine)
+        if machine is None:
+            return
+        self._watch(case, machine)
+        stopping = "Cancelled" in (status.phase, status.closing and status.closing.phase)
+        if stopping and not case.overruled and (case.wishes.stopped or case.uncordoned_by_hand):
+            case.overruled, weighed = True, {item.fault for item in status.evidence}
+            shown = [*status.confirmed, *(hint for hint in repair.spec.findings if hint.fault not in weighed)]
+            self._faults.overrule(machine, {item.key for item in shown})
 
     def effect(self, effect, repair, machine):
-        match effect:
-            case ChangeNode(before=before, after=after):
-                keep(7, before == machine.node, "a change was made to a Node that was not observed")
-                self._node_change(before, after, repair, machine)
-            case Evict(dry_run=False) | DeletePod():
-                self._disruption(repair, machine, repair.status.plan.action)
-                self._removal(effect, repair, machine)
-            case RunJob(suspend=False):
-                attempt = repair.status.running_attempt
+        world, attempt = self._world, repair.status.running_attempt
+        match type(effect).__name__:
+            case "ChangeNode":
+                keep(7, effect.before == machine.node, "a change was made to a Node that was not observed")
+                self._node_change(effect.before, effect.after, repair, machine)
+            case "Evict" if not effect.dry_run:
+                self._removal(machine.work[effect.pod.uid], repair, machine, by_force=False)
+            case "DeletePod":
+                self._removal(machine.work[effect.pod.uid], repair, machine, by_force=True)
+            case "RunJob" if not effect.suspend:
                 keep(7, attempt and attempt.id == effect.name, "a Job was created before its attempt was stored")
-                self._disruption(repair, machine, attempt.action)
-                self._action(repair, machine, attempt)
-            case AskProvider(verb=Verb.SEND):
-                attempt = repair.status.running_attempt
+                gpus = [effect.args[at + 1] for at, word in enumerate(effect.args) if word == "--gpu"]
+                self._action(repair, machine, effect.args[1], gpus)
+            case "AskProvider":
                 keep(7, attempt and attempt.call.sent_at, "a provider was called before the call was stored")
-                keep(7, effect.attempt not in self._world.providers.sent, "a provider was called twice for one attempt")
-                self._disruption(repair, machine, attempt.action)
-                self._action(repair, machine, attempt)
-            case AnnotatePod() if any(effect.annotations.values()):
+                keep(7, effect.attempt not in world.providers.sent, "a provider was called twice for one attempt")
+                self._action(repair, machine, attempt.action, ())
+                self._cases[repair.name].calls.append(machine.node.uid)
+            case "AnnotatePod" if any(effect.annotations.values()):
                 self._may_touch(repair, machine)
 
     def acting(self, job):
-        world, repair = self._world, self._world.repairs[job.job.repair]
+        repair = self._world.repairs[job.job.repair]
         keep(7, job.job.name not in self._ran, "an attempt ran twice")
-        keep(7, not repair.status.phase.ended, "an action ran after its repair had ended")
+        keep(7, repair.status.phase not in records.ENDED, "an action ran after its repair had ended")
         self._ran.add(job.job.name)
-        limits = self._limits[-1]
-        if limits.actions_per_hour is not None and len(self._limits) == 1:
-            deeds = [deed for machine in world.fleet for deed in machine.deeds]
-            recent = [deed for deed in deeds if deed.at > world.now - timedelta(hours=1)]
-            keep(5, len(recent) < limits.actions_per_hour, "more actions within an hour than allowed")
+        self._limits.acting()
+        case = self._cases[repair.name]
+        case.drain = pods.Drain()
+        if case.wishes.chosen:
+            self._faults.vouch(job.machine)
 
     def at_rest(self):
-        world = self._world
-        for repair in world.open_repairs():
-            status, result = repair.status, world.driver.results[repair.name]
-            keep(8, status.reason and status.reason != A_MOMENT.reason, "a repair waits without a reason")
-            keep(8, not result.wants_grant, "a repair waits for a grant that never comes")
-            if status.parked_at and status.phase is Phase.NEEDS_ATTENTION and not status.closing:
-                keep(8, "remediator return" in status.reason, "a parked node does not say how it comes back")
-            elif status.phase is not Phase.WATCHING or world.machine_of(repair).node.isolated:
-                node = (machine := world.machine_of(repair)) and machine.node
-                due = world.now + world.policy(node or departing(repair)).settings.consent.remind_after
-                keep(8, result.wake_at and world.now < result.wake_at <= due, "a wait has no deadline or reminder")
-        for machine in world.machines.values():
-            ledger = machine.node.ledger
-            marks = [key for key in (*machine.node.labels, *machine.node.annotations) if key.startswith(_OUR_KEYS)]
-            keep(8, ledger or set(marks) <= {HOLD_LABEL, REQUEST_LABEL}, f"{marks} is stranded on {machine.name}")
+        if self._reset_unseen:
+            self._storms_from, self._reset_unseen = self._world.now, False
+        records.at_rest(self._world)
+
+    # What is known
+
+    def _life(self, machine):
+        return self._lives[id(machine)]
+
+    def _labels(self, machine):
+        """The site's own: a repair adds labels, and pauses the operands that keep NVIDIA's."""
+        now, before = machine.node.labels, self._life(machine).labels
+        if STATE not in now or not before:
+            return now
+        unshaken = {key: value for key, value in now.items() if not key.startswith((OURS, "nvidia.com/"))}
+        return unshaken | {key: value for key, value in before.items() if key.startswith("nvidia.com/")}
+
+    def _rules(self, machine):
+        labels = frozenset(self._labels(machine).items())
+        if labels not in self._rules_by_labels:
+            self._rules_by_labels[labels] = Rules(self._world.config, dict(labels))
+        return self._rules_by_labels[labels]
+
+    def _jobs(self, repair):
+        return [job for job in self._world.jobs.values() if job.job.repair == repair.name]
+
+    def _restarts(self, repair, machine):
+        """How often a program may have uncordoned the node while we held it: after a restart, or its own work."""
+        case = self._cases[repair.name]
+        since = (case.out_since or self._world.now) - _RIGHT_AFTER
+        outside = [deed for deed in machine.treatments if deed.at >= since and deed not in machine.deeds]
+        visits = max(sum(at >= since for at in self._life(machine).visits), others_interested(machine))
+        return len(outside) + visits + len(case.calls) + sum(job.pod is not None for job in self._jobs(repair))
+
+    def _watch(self, case, machine):
+        if not machine.cordoned:
+            case.drain = pods.Drain()
+            if STATE in machine.node.labels and (repair := self._world.repairs.get(machine.node.ledger.repair)):
+                case.uncordoned_by_hand |= case.cordons_put_back >= self._restarts(repair, machine)
+        for work in machine.work.values():
+            if work.pod.gone_by:
+                case.drain.a_pod_leaves(machine, work.pod)
+        if self._world.node_writes_fail or machine.node.labels.get(_EXPORTER) == "false":
+            self._life(machine).tried.add(RESET)
+
+    def _causes(self, machine, action):
+        signs = self._faults.open(machine, self._rules(machine))
+        return [sign for sign in signs if sign.critical or not takes_node_out(action)]
+
+    def _asked_for(self, repair, machine):
+        return self._cases[repair.name].wishes.chosen or self._rules(machine).marks(machine.node, self._world.now)
 
     # The judgements
 
-    def _settings(self, machine):
-        return self._world.policy(machine.node).settings
-
-    def _causes(self, machine, *, critical):
-        """The faults that have shown since anyone last dealt with them, and that we may act on."""
-        policy = self._world.policy(machine.node)
-        hints = (hint for repair in self._world.open_on(machine.name) for hint in repair.spec.findings)
-        checks = [
-            Fault(hint.fault, hint.uuid, "check", None, first_shown=hint.since, shown_anew=hint.since)
-            for hint in hints
-            if hint.source == "check"
-        ]
-        return [
-            fault
-            for fault in (*machine.faults.values(), *checks)
-            if fault.shown_anew and (fault.answered is None or fault.shown_anew > fault.answered)
-            if policy.settings.consent.for_fault(fault.name)[0].may_act
-            if policy.remedy(fault.name).critical or not critical
-        ]
-
-    def _marks(self, machine):
-        return list(self._world.policies.config.detectors.signals(machine.node, self._world.now))
-
     def _may_touch(self, repair, machine):
-        world = self._world
-        keep(4, self._settings(machine).mode == "enforce", "something was touched in shadow mode")
-        keep(6, repair.name not in self._stopped, "a repair went on after a person had stopped it")
-        keep(6, HOLD_LABEL not in machine.node.labels, "a node on hold was touched")
-        keep(6, machine.node.other_operation is None, "another controller's node was touched")
-        keep(6, world.control.spec.paused is None, "something was touched during a pause")
+        rules, case = self._rules(machine), self._cases[repair.name]
+        keep(4, rules["mode"] == "enforce", "something was touched in shadow mode")
+        keep(4, selects(rules["nodes.selector"] or {}, self._labels(machine)), "an unmanaged node was touched")
+        keep(6, not case.wishes.stopped, "a repair went on after a person had stopped it")
+        keep(6, _HOLD not in machine.node.labels, "a node on hold was touched")
+        keep(6, not others_at_work(machine), "another controller's node was touched")
+        keep(6, self._world.control.spec.paused is None, "something was touched during a pause")
 
     def _may_start(self, repair, machine, action):
-        world, asked_for = self._world, any(leave.chosen for leave in self._leaves[repair.name])
+        world, asked_for = self._world, self._asked_for(repair, machine)
         self._may_touch(repair, machine)
-        asked_for = asked_for or bool(self._marks(machine))
-        causes = self._causes(machine, critical=action.takes_node_out)
+        causes = self._causes(machine, action) + self._faults.forgotten(machine, self._rules(machine))
         keep(1, causes or asked_for, "a node without evidence was touched")
         keep(2, world.monitoring.up, "something was started while Prometheus was unreachable")
-        cleared = [fault for fault in causes if fault.signal == "state" and fault.clean_readings and machine.reports]
-        keep(1, cleared != causes or asked_for, "a fault that had cleared was acted on")
-        silenced = [fault for fault in causes if world.silence({"node": machine.name, "fault": fault.name})]
-        keep(6, silenced != causes or not causes or not world.alertmanager_up, "a silenced fault was acted on")
-        return causes
+        cleared = all(sign.is_state and not sign.showing for sign in causes) and machine.reports
+        keep(1, not cleared or asked_for, "a fault that had cleared was acted on")
+        silenced = causes and all(world.silence({"node": machine.name, "fault": sign.name}) for sign in causes)
+        keep(6, not silenced or not world.alertmanager_up, "a silenced fault was acted on")
 
     def _node_change(self, before, after, repair, machine):
-        world, settings = self._world, self._settings(machine)
-        theirs = [
-            taint for taint in before.taints if taint["key"] not in (before.ledger.taints if before.ledger else ())
-        ]
+        case = self._cases[repair.name]
+        theirs = [it for it in before.taints if it["key"] not in (before.ledger.taints if before.ledger else ())]
         keep(6, all(taint in after.taints for taint in theirs), "someone else's taint was lifted")
-        if after.isolated and not before.isolated:
-            if repair.status.successor is None:
-                self._may_start(repair, machine, ActionName.QUARANTINE)
-            self._cordoned_at[repair.name] = world.now
-            out = sum(other.node.isolated for other in world.machines.values())
-            parked = sum(other.status.parked_at is not None for other in world.open_repairs())
-            out -= min(parked, max(limits.max_parked.of(len(world.fleet)) for limits in self._limits))
-            limit = max(limits.max_unavailable.of(len(world.fleet)) for limits in self._limits)
-            keep(5, out < limit, "more nodes are out of service than allowed")
-        elif after.unschedulable and not before.unschedulable:
-            self._cordons[repair.name] += 1
-            acted = len(repair.status.attempts) if machine.treated or world.jobs else 0
-            keep(6, self._cordons[repair.name] <= acted, "a lifted cordon was put back, and not after our action")
-            keep(6, HOLD_LABEL not in before.labels and settings.mode == "enforce", "a cordon was put back on hold")
+        cordons = after.unschedulable and not before.unschedulable
+        if STATE not in before.labels and (cordons or STATE in after.labels):
+            if all(uid == machine.node.uid for uid in case.calls):  # or else it succeeds a node that we removed
+                self._may_start(repair, machine, QUARANTINE)
+            self._limits.taken_out(machine)
+            case.out_since, case.drain, self._life(machine).labels = self._world.now, pods.Drain(), before.labels
+        elif cordons:
+            case.cordons_put_back += 1
+            explained = case.cordons_put_back <= self._restarts(repair, machine)
+            keep(6, explained, "a lifted cordon was put back, and no restart or other controller explains its loss")
+            may = _HOLD not in before.labels and self._rules(machine)["mode"] == "enforce"
+            keep(6, may, "a cordon was put back on hold")
         elif before.unschedulable and not after.unschedulable:
             keep(6, not machine.their_cordon, "someone else's cordon was lifted")
-            if not self._stopped.get(repair.name):
-                keep(6, repair.name not in self._stopped, "a cordon that a person chose to keep was lifted")
-                self._return(repair, machine)
+            if not case.wishes.lift_cordon:
+                keep(6, not case.wishes.stopped, "a cordon that a person chose to keep was lifted")
+                self._return(case, machine)
 
-    def _return(self, repair, machine):
-        world, node = self._world, machine.node
-        keep(2, world.monitoring.up, "a node was returned while Prometheus was unreachable")
-        keep(9, node.ready and node.allocatable == node.capacity and not machine.silent_gpus, "an unfit node returned")
-        proof_from = machine.treated or self._cordoned_at[repair.name]
-        keep(9, machine.reported >= proof_from + self._settings(machine).validation.observe, "returned on old data")
-        vouched = [leave.at for leave in self._leaves[repair.name] if ActionName.NONE in leave.actions]
-        forgiven = max(filter(None, (machine.treated, world.control.status.closed_at, *vouched)), default=None)
-        for fault in self._causes(machine, critical=True):
-            # An event on the way up from someone else's reboot is lost in what came before, if nobody was looking.
-            stands = (
-                not fault.clean_readings if fault.signal == "state" else not forgiven or fault.shown_anew > forgiven
-            )
-            keep(
-                9,
-                not stands or (fault.signal != "state" and self._unwitnessed(fault, machine)),
-                f"returned with {fault}",
-            )
-            fault.answered = world.now
-
-    def _unwitnessed(self, fault, machine):
-        """Nothing dates a boot exactly, so what showed before the node was Ready may have come before it."""
-        return fault.shown_anew <= machine.node.ready_changed
+    def _return(self, case, machine):
+        rules = self._rules(machine)
+        keep(2, self._world.monitoring.up, "a node was returned while Prometheus was unreachable")
+        keep(9, _is_fit(machine), "an unfit node returned")
+        proof_from = machine.treated or case.out_since
+        keep(9, machine.reported >= proof_from + rules.time("validation.observe"), "returned on old data")
+        standing = self._faults.standing(machine, rules)
+        keep(9, not standing, f"returned with {', '.join(map(str, standing))}")
+        self._faults.returned(machine, rules)
 
     def _disruption(self, repair, machine, action):
-        world, settings = self._world, self._settings(machine)
-        causes = self._may_start(repair, machine, action)
+        world, rules, case = self._world, self._rules(machine), self._cases[repair.name]
+        self._may_start(repair, machine, action)
         keep(2, world.alertmanager_up, "a disruption began while silences could not be read")
-        keep(6, machine.cordoned or not action.takes_node_out, "a schedulable node was disrupted")
-        automatic = settings.consent.for_action(action)[0] is Consent.AUTO and any(
-            settings.consent.for_fault(fault.name)[0] is Consent.AUTO for fault in causes
-        )
-        automatic |= any(
-            settings.consent.for_detector(it.fault, action)[0] is Consent.AUTO for it in self._marks(machine)
-        )
-        keep(4, automatic or self._leave(repair, machine, action), f"{action} was begun without consent")
-        outside = settings.maintenance.closed(world.now)
-        keep(4, not outside or self._leave(repair, machine, action, Permission.OUTSIDE_WINDOW), "outside the window")
+        keep(6, machine.cordoned or not takes_node_out(action), "a schedulable node was disrupted")
+        if not case.wishes.allow(machine, action):
+            self._unasked(machine, action)
+        outside = case.wishes.allow(machine, action, "outside-window")
+        keep(4, rules.allows_disruption_at(world.now) or outside, "outside the window")
         keep(5, not self._storm(), "a disruption began during a storm")
+        life = self._life(machine)
+        life.disturbed_at = life.disturbed_at or world.now
+        return pods.Disruption(machine, action, rules, case.wishes, world.now, case.out_since or world.now)
+
+    def _unasked(self, machine, action):
+        rules, causes = self._rules(machine), self._causes(machine, action)
+        marks = rules.marks(machine.node, self._world.now)
+        consents = [rules.written_consent(mark) or rules[f"consent.requests.{action}"] for mark in marks]
+        consents += [rules.consent(sign.name) for sign in causes]
+        keep(4, "auto" in consents and rules.needs_no_person(action), f"{action} was begun without consent")
+        if not marks and machine.node.ready and all(sign.gone for sign in causes):
+            unfit_at = self._life(machine).unfit_at
+            came_back_ill = unfit_at and unfit_at > machine.treated + _COMES_UP_WITHIN
+            unwell = came_back_ill or self._faults.fails_a_check(machine, rules)
+            keep(1, unwell, f"{action} was begun on a machine that had been cured")
 
     def _storm(self):
-        world, breaker = self._world, self._limits[-1].breaker
-        reset = world.control.spec.breaker_reset
-        since = max(filter(None, (world.now - breaker.window, reset and reset.at, world.control.status.counts_from)))
-        hit = [
-            machine
-            for machine in world.machines.values()
-            if not any(repair.status.attempts for repair in world.history(machine.name))
-            if any(it.signal != "state" and it.first_shown > since for it in self._causes(machine, critical=True))
-        ]
-        return breaker.enabled and len(hit) >= max(breaker.min_nodes, breaker.threshold.of(len(world.fleet)))
-
-    def _leave(self, repair, machine, action, permission=None, pod=None):
-        """An approval is used up by the action that follows it."""
-        return any(
-            leave.covers(action) and leave.deeds_before == len(machine.deeds)
-            for leave in self._leaves[repair.name]
-            if permission is None or permission in leave.allows
-            if pod is None or pod.uid in leave.pods
-        )
-
-    def _removal(self, effect, repair, machine):
-        settings, action, work = self._settings(machine), repair.status.plan.action, machine.work[effect.pod.uid]
-        pod = work.pod
-
-        def leave(permission, about=None):
-            return self._leave(repair, machine, action, permission, about)
-
-        keep(3, not pod.belongs_to_node, "a DaemonSet's or mirror pod was removed")
-        keep(3, pod.gpus or action.weight > ActionName.RESET_GPU.weight, "a pod without a GPU was removed needlessly")
-        keep(3, work.hit or action.takes_node_out, "a pod that the fault had not hit was restarted")
-        keep(4, not any(match.matches(pod) for match in settings.idle.never_evict), "a protected pod was removed")
-        if isinstance(effect, DeletePod) and pod.gone_by:
-            keep(4, settings.drain.unreachable.then == "force-delete", "a pod was force-deleted without leave")
-            return
-        if isinstance(effect, DeletePod):
-            allowed = settings.drain.dead_pods_past_budget == "auto" or leave(Permission.DELETE_DEAD_PODS)
-            keep(4, allowed and work.hit, "a disruption budget was bypassed")
-        if pod.owner is None and not work.hit and settings.drain.unmanaged == "ask":
-            keep(4, leave(Permission.EVICT_UNMANAGED, pod), "an unmanaged pod that nobody was shown was evicted")
-        if pod.namespace != JOBS_NAMESPACE and self._would_lose_work(work, settings, repair):
-            keep(4, leave(Permission.INTERRUPT), "running work was interrupted without leave")
-
-    def _would_lose_work(self, work, settings, repair):
-        idle, now = settings.idle, self._world.now
-        overdue = now >= self._cordoned_at.get(repair.name, now) + idle.deadline
-        if not idle.wait or (idle.on_deadline == "proceed" and overdue):
+        world, rules = self._world, Rules(self._world.config)
+        if self._reset_unseen or not rules["limits.breaker.enabled"]:
             return False
-        saved = work.checkpoint or work.pod.annotations.keys() & {SAFE_ANNOTATION, f"{_OUR_KEYS}last-checkpoint"}
-        resting = work.activity == 0 or (work.replicas or 0) > 1
-        return work.pod.gpus and not (work.hit or saved or resting)
+        since = max(filter(None, (world.now - rules.time("limits.breaker.window"), self._storms_from)))
 
-    def _came_back(self, pod, repair):
-        """Like kubectl, we do not chase a managed pod that is put on the node once its drain has begun."""
-        return pod.owner is not None and pod.created > self._drained_from.get(repair.name, self._world.now)
+        def newly_hit(machine):
+            events = [sign for sign in self._causes(machine, QUARANTINE) if not sign.is_state]
+            firsts = [sign.fault.occurrences[0].at if sign.fault else sign.shown for sign in events]
+            return not self._life(machine).disturbed_at and any(first > since for first in firsts)
 
-    def _action(self, repair, machine, attempt):
-        world, policy = self._world, self._world.policy(machine.node)
-        in_the_way = [
-            work.pod.name
-            for work in machine.work.values()
-            if not (work.pod.belongs_to_node or work.pod.finished)
-            if work.pod.gpus or (attempt.action is not ActionName.RESET_GPU and not self._came_back(work.pod, repair))
-            if not (attempt.gpus and len(work.uuids) == work.pod.gpus and {*work.uuids}.isdisjoint(attempt.gpus))
-        ]
-        keep(4, not in_the_way or not machine.node.ready, f"{attempt.action} was started under {in_the_way}")
-        if (limit := self._limits[-1].max_disrupting) is not None and len(self._limits) == 1:
-            busy = {job.machine.name for job in world.jobs.values() if job.could_start(world.now)}
-            keep(5, len(busy & world.machines.keys() - {machine.name}) < limit.of(len(world.fleet)), "too many at once")
-        if any(leave.chosen for leave in self._leaves[repair.name]) or self._marks(machine):
-            return
-        own = [job for job in world.jobs.values() if job.job.repair == repair.name and not job.job.suspend_asked]
-        keep(
-            8, len(own) - self._retried[repair.name] < policy.settings.limits.max_attempts, "more attempts than allowed"
-        )
-        causes = self._causes(machine, critical=True)
-        keep(3, set(attempt.gpus) <= {fault.uuid for fault in causes}, "a healthy GPU was reset")
-        tried_reset = any(earlier.action is ActionName.RESET_GPU for earlier in repair.status.attempts)
-        tried_reset |= any(it.status.phase is Phase.SUCCEEDED for it in world.history(machine.name))
-        needs_reboot = any(not it.uuid or policy.remedy(it.name).ladder[0] is not ActionName.RESET_GPU for it in causes)
-        needs_reboot |= any(reason.startswith("reset-gpu was skipped") for reason in repair.status.plan.skipped)
-        keep(3, tried_reset or needs_reboot, "a reboot came before the reset that might have done")
+        enough = max(rules["limits.breaker.minNodes"], share(rules["limits.breaker.threshold"], len(world.fleet)))
+        return sum(map(newly_hit, world.machines.values())) >= enough
+
+    def _removal(self, work, repair, machine, *, by_force):
+        pods.removed(work, self._disruption(repair, machine, repair.status.plan.action), by_force=by_force)
+        self._cases[repair.name].drain.a_pod_leaves(machine, work.pod)
+
+    def _action(self, repair, machine, action, gpus):
+        case, rules, life = self._cases[repair.name], self._rules(machine), self._life(machine)
+        pods.acted_under(gpus, case.drain, self._disruption(repair, machine, action))
+        self._limits.started(machine)
+        if not self._asked_for(repair, machine):
+            made = sum(not job.job.suspend_asked for job in self._jobs(repair)[case.jobs_forgiven :])
+            keep(8, made < rules["limits.maxAttempts"], "more attempts than allowed")
+            causes = self._causes(machine, action) + self._faults.forgotten(machine, rules)
+            keep(3, set(gpus) <= {sign.uuid for sign in causes}, "a healthy GPU was reset")
+            lighter = [self._untried(machine, sign, action) for sign in causes]
+            keep(3, not all(lighter), f"{action} came before the {lighter[0]} that might have done")
+        life.tried.add(action)
+
+    def _untried(self, machine, sign, action):
+        """A lighter way that the node itself has of curing this fault, and that nobody has tried."""
+        world, node = self._world, machine.node
+        earlier = [deed for it in world.fleet if it is machine or sign.uuid in it.uuids for deed in it.deeds]
+        tried = max(map(weight, (*self._life(machine).tried, *(deed.action for deed in earlier))), default=0)
+        possible = [REBOOT] if node.boot_id else []
+        if node.boot_id and self._rules(machine)["reset.enabled"] and _can_be_reset(node, sign.uuid):
+            possible.append(RESET)
+        return next((rung for rung in sign.ladder if rung in possible and tried < weight(rung) < weight(action)), None)
+
+
+def _is_fit(machine):
+    return machine.node.ready and machine.node.allocatable == machine.node.capacity and not machine.silent_gpus
+
+
+def _can_be_reset(node, uuid):
+    labels = node.labels
+    passed_through = labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-")
+    virtual = passed_through or labels.get("nvidia.com/vgpu.present") == "true"
+    partitioned = any("mig-" in name.lower() for name in (*node.capacity, labels.get("nvidia.com/gpu.product", "")))
+    return str(uuid).startswith("GPU-") and not virtual and not partitioned

@@ -75,6 +75,7 @@ class World(world.World):
         self.now += step
         self.advance(self.machines.values())
         self.monitoring.evaluate(self.machines.values(), self.now)
+        self.promises.ticked()
         self._deliver_alerts()
         self.think(rounds)
 
@@ -131,6 +132,10 @@ class World(world.World):
             work.hit |= uuid in work.uuids
         return fault
 
+    def ladder(self, machine, fault):
+        """The runbook's actions for this fault, lightest first."""
+        return self.policies.remedy(fault, machine.node.labels, self.policies.pool_of(machine.node)).ladder
+
     def clear(self, fault):
         fault.active = fault.showing = False
         fault.recurs_in = None
@@ -150,6 +155,10 @@ class World(world.World):
                     self.alert(machine, fault.name, fault.uuid, since)
 
     # People
+
+    def reset_breaker(self):
+        self.promises.breaker_reset()
+        super().reset_breaker()
 
     def delete(self, machine):
         del self.machines[machine.name]

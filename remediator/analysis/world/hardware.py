@@ -18,6 +18,20 @@ BOOT_TAKES = timedelta(seconds=70)
 _serial = count(1)
 
 
+@dataclass(frozen=True)
+class Deed:
+    at: datetime
+    action: ActionName
+    gpus: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Occurrence:
+    at: datetime
+    shown: datetime | None = None  # never, if it was not read or looked just like the one before
+    treatments: list[Deed] = field(default_factory=list)  # what its GPU or machine has undergone since
+
+
 @dataclass
 class Fault:
     """`signal` is how it shows: a `state`, or an event's `gauge` (gone when the exporter restarts), `count` (since the
@@ -33,13 +47,14 @@ class Fault:
     showing: bool = True
     occurred: datetime | None = None
     count: int = 0  # occurrences that the running exporter has seen
+    occurrences: list[Occurrence] = field(default_factory=list)
+    unread: bool = False  # its last occurrence came after the last reading
+    failed: bool = False  # in the last reading of the running exporter
     recurs_in: int | None = None
     clean_readings: int = 2
     last_read: datetime | None = None
     gap_before: timedelta = timedelta()  # between the last reading and the one before it
-    first_shown: datetime | None = None
     shown_anew: datetime | None = None  # when the telemetry last proved a new occurrence
-    answered: datetime | None = None  # when a return to service or a person last dealt with it
 
     @property
     def key(self) -> str:
@@ -47,13 +62,18 @@ class Fault:
 
     def occur(self, now: datetime) -> None:
         self.active, self.showing, self.occurred, self.recurs_in = True, True, now, None
-        self.count += 1
+        self.count, self.unread = self.count + 1, True
+        self.occurrences.append(Occurrence(now))
 
     def exporter_restarted(self) -> None:
         self.count = 0
-        self.showing &= self.signal in ("state", "sticky", "agent")
+        if self.signal not in ("state", "sticky", "agent"):
+            self.showing = self.failed = False
 
-    def undergo(self, action: ActionName) -> None:
+    def undergo(self, deed: Deed) -> None:
+        action = deed.action
+        for occurrence in self.occurrences:
+            occurrence.treatments.append(deed)
         self.active &= self.cured_by is None or action.weight < self.cured_by.weight
         if self.signal == "state":
             self.showing = self.active
@@ -72,13 +92,16 @@ class Fault:
                 self.occur(now)
         occurred = self.occurred or now
         if not self.showing or (self.signal == "agent" and now - occurred > timedelta(hours=1)):
-            self.clean_readings += 1
+            self.clean_readings, self.failed = self.clean_readings + 1, False
             return None
+        if self.unread and (self.signal in ("agent", "count") or not self.failed):
+            self.occurrences[-1].shown = now
+        self.unread, self.failed = False, True
         if self.signal == "agent":
             self.shown_anew = self.occurred
         elif was_clean or (self.signal == "count" and occurred > now - gap):
             self.shown_anew = now
-        self.first_shown, self.clean_readings = self.first_shown or self.shown_anew, 0
+        self.clean_readings = 0
         self.showing = self.signal != "blip"
         if self.signal == "agent":
             return (occurred + skew).timestamp()
@@ -108,13 +131,6 @@ class Work:
         self.change(annotations={key: value for key, value in merged.items() if value is not None})
 
 
-@dataclass(frozen=True)
-class Deed:
-    at: datetime
-    action: ActionName
-    gpus: tuple[str, ...] = ()
-
-
 @dataclass
 class Machine:
     node: Node
@@ -132,7 +148,7 @@ class Machine:
     starts_jobs: bool = True
     refuses_reset: bool = False
     reported: datetime | None = None
-    treated: datetime | None = None  # the last reset or reboot, whoever did it
+    treatments: list[Deed] = field(default_factory=list)  # every reset and reboot, whoever did it
     their_cordon: bool = False
     skew: timedelta = timedelta()  # how far its clock is ahead
     exporter_since: datetime | None = None  # the true start of the exporter's process, if it has ever restarted
@@ -162,6 +178,10 @@ class Machine:
     @property
     def actions(self) -> list[str]:
         return [str(deed.action) for deed in self.deeds]
+
+    @property
+    def treated(self) -> datetime | None:
+        return self.treatments[-1].at if self.treatments else None
 
     @property
     def cordoned(self) -> bool:
@@ -225,18 +245,19 @@ class Machine:
         self.work.pop(work.pod.uid, None)
 
     def reboot(self, now: datetime, action: ActionName = ActionName.REBOOT) -> None:
-        self.booting_since, self._old_boot, self.treated = now, self.node.boot_id, now
+        self.booting_since, self._old_boot = now, self.node.boot_id
+        self.treatments.append(Deed(now, action))
         self.set_ready(False, now)
         self._stop_exporter(now)
         for fault in self.faults.values():
-            fault.undergo(action)
+            fault.undergo(self.treatments[-1])
 
     def reset(self, uuids: Sequence[str], now: datetime) -> None:
-        self.treated = now
+        self.treatments.append(Deed(now, ActionName.RESET_GPU, tuple(uuids)))
         self._stop_exporter(now)  # it holds every GPU open
         for fault in self.faults.values():
             if fault.uuid in uuids:
-                fault.undergo(ActionName.RESET_GPU)
+                fault.undergo(self.treatments[-1])
 
     def _stop_exporter(self, now: datetime) -> None:
         self.restart_exporter(now)

@@ -1,0 +1,139 @@
+"""What has really gone wrong with each machine, whether telemetry has shown it, and who has dealt with it since."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from tests.core.judge.manual import takes_node_out, weight
+
+# The manual: for this long after a person has overruled a repair, repeats of its Xids are the same fault.
+_REPEATS_FOR = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Sign:
+    """One occurrence that could be seen. Of a state, the one that is showing."""
+
+    identity: object
+    name: str
+    uuid: str | None
+    ladder: tuple[str, ...]
+    shown: datetime
+    treatments: tuple
+    fault: object = None  # None for a failed check
+
+    def __str__(self):
+        return f"{self.name} on {self.uuid or 'the node'}, shown at {self.shown:%X}"
+
+    @property
+    def critical(self):
+        return any(map(takes_node_out, self.ladder))
+
+    @property
+    def is_state(self):
+        return self.fault is not None and self.fault.signal == "state"
+
+    @property
+    def showing(self):
+        return self.fault is not None and not self.fault.clean_readings
+
+    @property
+    def treated(self):
+        return any(self._is_enough(deed) for deed in self.treatments)
+
+    @property
+    def gone(self):
+        """An event that was plain to see before it got what it needs, and has not happened since."""
+        if self.fault is None or self.is_state or self.fault.active:
+            return False
+        last = self.fault.occurrences[-1]
+        return any(self._is_enough(deed) and deed.at > self.shown for deed in last.treatments)
+
+    def _is_enough(self, deed):
+        """No less than the first thing that the fault's runbook asks for."""
+        return weight(deed.action) >= weight(self.ladder[0])
+
+
+class Faults:
+    def __init__(self, world):
+        self._world = world
+        self._answered = {}  # by identity: "returned" or "overruled"
+        self._forgotten = set()  # answered, but a person has deleted the record of that
+        self._vouched = set()
+        self._repeats_until = {}
+
+    def open(self, machine, rules):
+        """The signs that nobody has dealt with, of faults that the config lets us act on."""
+        return [sign for sign in self._signs(machine, rules) if not self._is_answered(sign)]
+
+    def forgotten(self, machine, rules):
+        return [sign for sign in self._signs(machine, rules) if sign.identity in self._forgotten and sign.showing]
+
+    def standing(self, machine, rules):
+        """Those that must keep the node out of service."""
+        return [
+            sign
+            for sign in self.open(machine, rules)
+            if sign.critical
+            if (sign.showing if sign.is_state else not (sign.treated or sign.identity in self._vouched))
+        ]
+
+    def fails_a_check(self, machine, rules):
+        """A check counts whatever the default consent, unless the config waives it by name."""
+        failed = (sign for sign in self._failed_checks(machine) if not sign.treatments)
+        return any(rules.written_consent(sign.name) not in ("ignore", "notify") for sign in failed)
+
+    def returned(self, machine, rules):
+        for sign in self.open(machine, rules):
+            if sign.critical:
+                self._answered[sign.identity] = "returned"
+
+    def overrule(self, machine, shown):
+        """`shown` names the faults that the stopped repair was about."""
+        for fault in machine.faults.values():
+            if fault.key in shown:
+                self._answered |= dict.fromkeys(fault.occurrences, "overruled")
+                self._forgotten -= {*fault.occurrences}
+                if fault.signal in ("agent", "count"):
+                    self._repeats_until[id(fault)] = self._world.now + _REPEATS_FOR
+
+    def vouch(self, machine, *, showing_too=True):
+        """A person says that nothing more is needed for what has happened so far."""
+        faults = [fault for fault in machine.faults.values() if showing_too or fault.clean_readings]
+        self._vouched |= {occurrence for fault in faults for occurrence in fault.occurrences}
+        self._vouched |= {sign.identity for sign in self._failed_checks(machine)}
+
+    def forget(self, machine):
+        for fault in machine.faults.values():
+            self._repeats_until.pop(id(fault), None)
+            for occurrence in fault.occurrences:
+                if self._answered.get(occurrence) == "overruled":
+                    del self._answered[occurrence]
+                    self._vouched.add(occurrence)
+                elif occurrence in self._answered:
+                    self._forgotten.add(occurrence)
+
+    def _is_answered(self, sign):
+        until = self._repeats_until.get(id(sign.fault))
+        return sign.identity in self._answered or (until is not None and sign.identity.at <= until)
+
+    def _signs(self, machine, rules):
+        signs = list(self._failed_checks(machine))
+        for fault in machine.faults.values():
+            ladder = self._world.ladder(machine, fault.name)
+            seen = [occurrence for occurrence in fault.occurrences if occurrence.shown]
+            seen = seen[-1:] if fault.signal == "state" else seen
+            signs += [Sign(it, fault.name, fault.uuid, ladder, it.shown, tuple(it.treatments), fault) for it in seen]
+        return [sign for sign in signs if rules.consent(sign.name) in ("approve", "auto")]
+
+    def _failed_checks(self, machine):
+        """Those that a NodeCheck has filed as a finding, and those that a repair's own checks have reported."""
+        world = self._world
+        filed = (it for repair in world.open_on(machine.name) for it in repair.spec.findings if it.source == "check")
+        failures = [(it.fault, it.uuid, it.since) for it in filed]
+        for check in world.checks.get(machine.name, {}).values():
+            results = (result for node in check.status.nodes if node.uid == machine.node.uid for result in node.results)
+            for result in (result for result in results if result.outcome == "failed"):
+                failures += [(f"check-{result.check}", uuid, check.created) for uuid in result.uuids or [None]]
+        for name, uuid, at in failures:
+            since = tuple(deed for deed in machine.treatments if deed.at >= at)
+            yield Sign((machine.name, name, uuid, at), name, uuid, world.ladder(machine, name), at, since)

@@ -1,0 +1,72 @@
+"""What people have said about one repair, and what other controllers say that they are doing to a Node."""
+
+from dataclasses import dataclass, field, replace
+
+from tests.core.judge.manual import QUARANTINE, takes_node_out, weight
+
+_KURED = "weave.works/kured-reboot-in-progress"
+_UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
+_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+
+
+@dataclass(frozen=True)
+class Approval:
+    actions: tuple[str, ...]
+    allows: tuple[str, ...]
+    pods: frozenset[str]  # those that were on the node
+    deeds_before: int
+
+    def includes(self, action):
+        """Quarantine only drains, so it is no leave for the rungs below it."""
+        lighter = any(weight(action) < weight(it) for it in self.actions if it != QUARANTINE)
+        return action in self.actions or lighter or not takes_node_out(action)
+
+
+@dataclass
+class Wishes:
+    approvals: list[Approval] = field(default_factory=list)
+    chosen: bool = False  # a person has named the action themselves
+    stopped: bool = False
+    lift_cordon: bool = False
+
+    def hear(self, decision, shown, machine):
+        """`shown` is the plan that the person had in front of them."""
+        if decision.verb in ("cancel", "reject"):
+            self.stopped, self.lift_cordon = True, self.lift_cordon or decision.lift_cordon
+            return
+        if decision.verb in ("request", "return"):
+            actions = (decision.action or "none",)
+        elif decision.verb == "approve" and shown and decision.plan == shown.id:
+            actions = tuple(filter(None, (shown.action, decision.action)))
+            # Someone who chooses another action takes over what has been allowed so far.
+            self.approvals = [replace(it, actions=(*it.actions, *actions[1:])) for it in self.approvals]
+        else:
+            return
+        self.chosen |= decision.action is not None
+        self.approvals.append(Approval(actions, decision.allows, frozenset(machine.work), len(machine.deeds)))
+
+    def allow(self, machine, action, permission=None, pod=None):
+        """An approval is used up by the action that follows it."""
+        return any(
+            approval.includes(action) and approval.deeds_before == len(machine.deeds)
+            for approval in self.approvals
+            if permission is None or permission in approval.allows
+            if pod is None or pod.uid in approval.pods
+        )
+
+
+def others_interested(machine):
+    return _KURED in machine.node.annotations or others_at_work(machine)
+
+
+def others_at_work(machine):
+    """kured annotates every node that waits for its lock, and cordons the one whose turn it is."""
+    node = machine.node
+    operands = (value for key, value in node.labels.items() if key.startswith("nvidia.com/gpu.deploy."))
+    return (
+        node.deleting
+        or (_KURED in node.annotations and machine.their_cordon)
+        or node.labels.get(_UPGRADE) not in (None, "", "upgrade-required", "upgrade-done")
+        or any(value.startswith("paused-for-") for value in operands)
+        or any(taint["key"] in _REMOVAL_TAINTS for taint in node.taints)
+    )

@@ -917,6 +917,11 @@ spec:
                     deadline:
                       format: date-time
                       type: string
+                    gpus:
+                      description: Those whose pods were told, or else all.
+                      items:
+                        type: string
+                      type: array
                   required:
                     - since
                     - deadline

@@ -402,6 +402,7 @@ class Capture(Stored):
 class IdleWait(Stored):
     since: datetime
     deadline: datetime
+    gpus: tuple[str, ...] = Field((), description="Those whose pods were told, or else all.")
 
 
 class OthersWork(Stored):

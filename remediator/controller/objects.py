@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pydantic import ValidationError
 
 from remediator.clients.kubernetes import Json
+from remediator.controller import pod_facts
+from remediator.controller.pod_facts import time_from
 from remediator.core import cluster
 from remediator.core.cluster import (
     DOMAIN,
@@ -34,10 +36,11 @@ NODES = "/api/v1/nodes"
 JOBS_NAMESPACE = cluster.JOBS_NAMESPACE
 JOBS = f"/apis/batch/v1/namespaces/{JOBS_NAMESPACE}/jobs"
 FIELD_MANAGER = "gpu-remediator"
+GPU_RESOURCES = pod_facts.GPU_RESOURCES
 
-_GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
 # A node that is NotReady from so soon after its creation has never been Ready: it is joining, not failing.
 _JOINING = timedelta(seconds=30)
+_FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def now() -> datetime:
@@ -48,7 +51,7 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
     metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     created = datetime.fromisoformat(metadata["creationTimestamp"])
     condition: Json = next((item for item in status.get("conditions") or () if item["type"] == "Ready"), {})
-    ready, changed = condition.get("status") == "True", _time(condition.get("lastTransitionTime"))
+    ready, changed = condition.get("status") == "True", time_from(condition.get("lastTransitionTime"))
     if known and known.uid == metadata["uid"]:
         changed = known.ready_changed if known.ready == ready else now()
     elif not ready and (changed is None or changed < created + _JOINING):
@@ -81,6 +84,7 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
             for item in status.get("conditions") or ()
             if item["type"] not in KUBELET_CONDITIONS
         },
+        volumes=len({*(it["name"] for it in status.get("volumesAttached") or ()), *(status.get("volumesInUse") or ())}),
     )
 
 
@@ -108,38 +112,47 @@ def pod_from(raw: Json) -> Pod:
     owner = next((item for item in metadata.get("ownerReferences") or () if item.get("controller")), None)
     containers = status.get("containerStatuses") or ()
     states = [container.get("state") or {} for container in containers]
-    starts = [_time(state["running"].get("startedAt")) for state in states if "running" in state]
     first = [container.get("state") or {} for container in status.get("initContainerStatuses") or ()]
     waiting = [state["waiting"] for state in (*first, *states) if "waiting" in state]
     if status.get("reason"):
         waiting.insert(0, status)  # the kubelet would not admit it
     terminated: Json = next((state["terminated"] for state in states if "terminated" in state), {})
+    gpus, inexact = pod_facts.gpus(raw)
+    has_begun, fails_to_run = pod_facts.progress(raw)
     return Pod(
         namespace=metadata["namespace"],
         name=metadata["name"],
         uid=metadata["uid"],
-        owner=Owner(owner["kind"], owner["name"]) if owner else None,
+        owner=_owner(owner) if owner else None,
         labels=metadata.get("labels") or {},
         annotations={
             key: clip(value, 253)
             for key, value in (metadata.get("annotations") or {}).items()
             if key in POD_ANNOTATIONS or key.startswith(f"{DOMAIN}/")
         },
-        gpus=_pod_gpus(spec),
+        gpus=gpus,
         selects=frozenset(spec.get("nodeSelector") or ()),
         phase=status.get("phase", "Pending"),
         conditions=frozenset(item["type"] for item in status.get("conditions") or () if item["status"] == "True"),
-        created=_time(metadata["creationTimestamp"]),
-        started=max(filter(None, starts), default=_time(status.get("startTime") or metadata["creationTimestamp"])),
-        ended=_time(terminated.get("finishedAt")),
+        created=time_from(metadata["creationTimestamp"]),
+        started=pod_facts.started(raw),
+        ended=time_from(terminated.get("finishedAt")),
         restarts=sum(container.get("restartCount", 0) for container in containers),
-        gone_by=_time(metadata.get("deletionTimestamp")),
+        gone_by=_gone_by(metadata.get("deletionTimestamp")),
         has_local_data=any(
             "emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"
             for volume in spec.get("volumes") or ()
         ),
         waiting=clip(": ".join(filter(None, map(waiting[0].get, ("reason", "message")))), 300) if waiting else "",
         last_words=terminated.get("message", ""),
+        scheduled=pod_facts.scheduled(raw),
+        gpus_inexact=inexact,
+        has_begun=has_begun,
+        fails_to_run=fails_to_run,
+        claims=pod_facts.claims(spec),
+        critical=pod_facts.is_critical(spec),
+        tolerates_cordon=pod_facts.tolerates(spec),
+        host_pid=spec.get("hostPID", False),
     )
 
 
@@ -169,32 +182,25 @@ def fleet_from(raw: Json) -> FleetControl:
     return FleetControl.model_validate({"spec": raw.get("spec") or {}, "status": raw.get("status") or {}})
 
 
-def _time(text: str | None) -> datetime | None:
-    """Kubernetes stores the years 0 to 9999. Python cannot read the first, and overflows beside either end."""
-    return datetime.fromisoformat(text) if text and "1000" <= text < "9000" else None
+def _owner(reference: Json) -> Owner:
+    """A pod names its own owner. Only in a group that exists is a made-up DaemonSet garbage-collected."""
+    kind, version = reference["kind"], reference.get("apiVersion", "apps/v1")
+    made_up = kind == "DaemonSet" and version != "apps/v1" and not version.startswith("apps.kruise.io/")
+    return Owner(f"{kind} of {version}" if made_up else kind, reference["name"])
+
+
+def _gone_by(text: str | None) -> datetime | None:
+    """A pod is terminating however far off the end of its grace period is."""
+    return (time_from(text) or _FAR_OFF) if text else None
 
 
 def _condition(raw: Json) -> Condition:
     status, reason, message = (sys.intern(clip(raw.get(key) or "", 300)) for key in ("status", "reason", "message"))
-    return Condition(status, reason, message, _time(raw.get("lastTransitionTime")))
+    return Condition(status, reason, message, time_from(raw.get("lastTransitionTime")))
 
 
 def _gpus(resources: Mapping[str, str] | None) -> dict[str, int]:
-    # The API server writes 1000 as "1k".
-    return {
-        sys.intern(name): int(amount.replace("k", "000"))
-        for name, amount in (resources or {}).items()
-        if name.startswith(_GPU_RESOURCES) and amount.removesuffix("k").isdecimal()
-    }
-
-
-def _pod_gpus(spec: Json) -> int:
-    def asked(containers: list[Json] | None) -> list[int]:
-        return [sum(_gpus((container.get("resources") or {}).get("limits")).values()) for container in containers or ()]
-
-    # A claim may be for any device; taking it for a GPU only makes us wait.
-    claims = len(spec.get("resourceClaims") or ())
-    return max(sum(asked(spec.get("containers"))), *asked(spec.get("initContainers")), claims)
+    return {sys.intern(name): count for name, count in pod_facts.devices(resources).items()}
 
 
 def _ledger(text: str | None, node_name: str, cordoned: bool) -> Ledger | None:

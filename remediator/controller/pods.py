@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 import structlog
 
@@ -11,6 +12,7 @@ from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, KubeError
 from remediator.clients.shared_watch import Share, SharedWatch
 from remediator.controller import objects
+from remediator.controller.pod_facts import tolerates
 from remediator.controller.state import State
 from remediator.core.cluster import Node, Pod
 from remediator.core.observed import Peers
@@ -22,6 +24,7 @@ _PODS = "/api/v1/pods"
 # A watch outlasts short holds, so that it is not opened and closed with every step.
 _KEPT_UNUSED_SECONDS = 120
 _PEERS_KEPT_SECONDS = 600
+_FAILURE_KEPT_SECONDS = 30
 
 log = structlog.get_logger()
 
@@ -34,8 +37,8 @@ class _Watch:
 
 
 class Pods:
-    def __init__(self, state: State, tasks: asyncio.TaskGroup) -> None:
-        self._state, self._tasks = state, tasks
+    def __init__(self, state: State, tasks: asyncio.TaskGroup, namespace: str = "gpu-remediator") -> None:
+        self._state, self._tasks, self._own_namespace = state, tasks, namespace
         self._watches: dict[str, _Watch] = {}
         self._shared = SharedWatch(state.kube, _PODS, lambda raw: raw["spec"].get("nodeName", ""))
         self._peers: dict[tuple[str, str | None, Gang | None], tuple[float, Peers]] = {}
@@ -77,13 +80,14 @@ class Pods:
     async def peers(self, pods: Sequence[Pod]) -> dict[str, Peers]:
         found = {}
         for pod in pods:
-            replica_set = pod.owner.name if pod.owner and pod.owner.kind == "ReplicaSet" else None
+            replica_set = pod.owner.name if pod.gpus and pod.owner and pod.owner.kind == "ReplicaSet" else None
             key = pod.namespace, replica_set, gang_of(pod)
-            if pod.gpus and not pod.finished and any(key[1:]) and pod.namespace != objects.JOBS_NAMESPACE:
+            if not pod.finished and any(key[1:]) and pod.namespace != objects.JOBS_NAMESPACE:
                 if key not in self._peers or time.monotonic() > self._peers[key][0]:
                     peers = await self._look_up(*key)
                     self._peers = {old: kept for old, kept in self._peers.items() if kept[0] > time.monotonic()}
-                    self._peers[key] = time.monotonic() + _PEERS_KEPT_SECONDS, peers
+                    seconds = _FAILURE_KEPT_SECONDS if peers.unknown else _PEERS_KEPT_SECONDS
+                    self._peers[key] = time.monotonic() + seconds, peers
                 found[pod.uid] = self._peers[key][1]
         return found
 
@@ -91,7 +95,7 @@ class Pods:
         """Those of our own pods that would find no other node, judged by their node selector and tolerations."""
         stranded = set()
         for pod in pods:
-            if is_controller(pod) and pod.gone_by is None and not pod.finished:
+            if pod.namespace == self._own_namespace and is_controller(pod) and pod.gone_by is None and not pod.finished:
                 spec = (await self._state.kube.get(objects.pod_path(pod)))["spec"]
                 if not any(
                     other.name != node and _could_run(spec, other) for other in self._state.nodes.items.values()
@@ -103,7 +107,7 @@ class Pods:
         kube, replicas, gang_gpus = self._state.kube, None, None
         try:
             if replica_set:
-                raw = await kube.get(f"/apis/apps/v1/namespaces/{namespace}/replicasets/{replica_set}")
+                raw = await kube.get(f"/apis/apps/v1/namespaces/{namespace}/replicasets/{quote(replica_set, safe='')}")
                 replicas = raw["spec"].get("replicas")
             if gang:
                 selector = f"{gang.key}={gang.name}" if gang.in_label else None
@@ -114,18 +118,11 @@ class Pods:
         except KubeError as error:
             # Not knowing makes the pod count as work to be waited for.
             log.warning("cannot look up a workload", namespace=namespace, cause=str(error))
+            return Peers(replicas, unknown=True)
         return Peers(replicas, gang_gpus)
 
 
 def _could_run(spec: Json, node: Node) -> bool:
     selected = all(node.labels.get(key) == value for key, value in (spec.get("nodeSelector") or {}).items())
-    tolerated = all(
-        taint["effect"] == "PreferNoSchedule" or any(_tolerates(one, taint) for one in spec.get("tolerations") or ())
-        for taint in node.taints
-    )
+    tolerated = all(taint["effect"] == "PreferNoSchedule" or tolerates(spec, taint) for taint in node.taints)
     return node.ready and not node.unschedulable and selected and tolerated
-
-
-def _tolerates(toleration: Json, taint: Mapping[str, str]) -> bool:
-    named = toleration.get("key") in (None, taint["key"]) and toleration.get("effect") in (None, taint["effect"])
-    return named and (toleration.get("operator") == "Exists" or toleration.get("value") == taint.get("value"))

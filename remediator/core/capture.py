@@ -14,7 +14,7 @@ from remediator.core.record import MAX_CAPTURES, Capture, CaptureReport, HeldBy,
 from remediator.core.text import clip, derived_name
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
-from remediator.core.workloads import REPAIR_LABEL
+from remediator.core.workloads import runs_our_job
 
 NOT_STORED = "the files are only on the node"
 # The command keeps its deadlines by the node's clock, and the kubelet reports a little later.
@@ -94,9 +94,7 @@ def _job(turn: Turn, capture: Capture) -> RunJob:
 
 def _pod(turn: Turn, capture: Capture) -> Pod | None:
     pods = turn.pods() or ()
-    return next(
-        (pod for pod in pods if REPAIR_LABEL in pod.labels and pod.owner and pod.owner.name == capture.name), None
-    )
+    return next((pod for pod in pods if runs_our_job(pod) and pod.owner and pod.owner.name == capture.name), None)
 
 
 def _settled(turn: Turn, capture: Capture) -> bool:

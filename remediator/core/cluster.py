@@ -6,6 +6,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from remediator.core import neighbours
+
 DOMAIN = "gpu-remediator.io"
 JOBS_NAMESPACE = "gpu-remediator-jobs"
 HOLD_LABEL = f"{DOMAIN}/hold"
@@ -17,17 +19,17 @@ UNREADABLE_PREFIX = "unreadable:"
 MODEL_LABEL = "nvidia.com/gpu.product"
 # Kubernetes has no standard label for this, so the config may name another.
 RACK_LABEL = "topology.kubernetes.io/rack"
-KURED_ANNOTATION = "weave.works/kured-reboot-in-progress"
+KURED_ANNOTATION = neighbours.KURED_ANNOTATION
 MACHINE_ANNOTATION = "cluster.x-k8s.io/machine"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # To Cluster Autoscaler and Karpenter, a node that we have cordoned or drained looks unneeded.
 KEEP_NODE = {NO_SCALE_DOWN_ANNOTATION: "true", "karpenter.sh/do-not-disrupt": "true"}
 KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 # The Node cache drops every other annotation.
-NODE_ANNOTATIONS = (LEDGER_ANNOTATION, KURED_ANNOTATION, MACHINE_ANNOTATION, *KEEP_NODE)
+NODE_ANNOTATIONS = (LEDGER_ANNOTATION, MACHINE_ANNOTATION, *KEEP_NODE, *neighbours.THEIR_ANNOTATIONS)
 
 # What a container that is merely waiting for its turn or its image says.
-_ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
+ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
 
 
 class Change(BaseModel, frozen=True):
@@ -42,6 +44,7 @@ class Ledger(BaseModel, frozen=True):
     isolated: bool = False
     cordon_is_ours: bool = False
     recordoned_in: int = 0  # the attempt during which a lost cordon was put back
+    kured_queued: str | None = None  # kured's annotation, if the node had it before we cordoned it
     labels: dict[str, Change] = {}
     annotations: dict[str, Change] = {}
     taints: tuple[str, ...] = ()
@@ -80,6 +83,7 @@ class Node:
     machine_id: str = ""
     os_image: str = ""
     conditions: Mapping[str, Condition] = field(default_factory=dict)  # all but the kubelet's own
+    volumes: int = 0  # attached or in use
 
     @property
     def isolated(self) -> bool:
@@ -104,19 +108,11 @@ class Node:
     @property
     def other_operation(self) -> str | None:
         """What another controller is doing to this node, if anything."""
-        upgrade = self.labels.get("nvidia.com/gpu-driver-upgrade-state", "")
-        if upgrade not in ("", "upgrade-done", "upgrade-required"):
-            return f"the GPU Operator is upgrading its driver ({upgrade})"
-        for key, value in self.labels.items():
-            if value.startswith("paused-for-") and key.startswith("nvidia.com/gpu.deploy."):
-                return f"the GPU Operator is working on it ({value})"
-        if KURED_ANNOTATION in self.annotations:
-            return "kured is rebooting it"
-        return "it is being deleted" if self.leaving else None
+        return neighbours.under_way(self)
 
     @property
     def leaving(self) -> bool:
-        return self.deleting or any(map(self.has_taint, ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")))
+        return self.deleting or any(map(self.has_taint, neighbours.LEAVING_TAINTS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,13 +134,21 @@ class Pod:
     phase: str = "Running"
     conditions: frozenset[str] = frozenset({"Ready"})  # those that are True
     created: datetime | None = None
-    started: datetime | None = None  # of its newest container
+    started: datetime | None = None  # of its newest container, by the control plane's clock
     ended: datetime | None = None  # when its first container terminated
     restarts: int = 0
     gone_by: datetime | None = None  # set once it is terminating: when its grace period ends
     has_local_data: bool = False  # an emptyDir on disk
     waiting: str = ""  # why a container has not started
     last_words: str = ""  # a container's termination message
+    scheduled: datetime | None = None
+    gpus_inexact: bool = False  # `gpus` counts shares or claims, which may be fewer GPUs or none
+    has_begun: bool = False  # a container has run, if only an init container
+    fails_to_run: bool = False  # what does its work cannot start, or keeps crashing
+    claims: frozenset[str] = frozenset()  # its persistent volumes
+    critical: bool = False  # of a system priority class
+    tolerates_cordon: bool = False
+    host_pid: bool = False
 
     @property
     def key(self) -> str:
@@ -156,7 +160,11 @@ class Pod:
 
     @property
     def cannot_start(self) -> bool:
-        return bool(self.waiting) and not self.waiting.startswith(_ON_ITS_WAY)
+        return bool(self.waiting) and not self.waiting.startswith(ON_ITS_WAY)
+
+    @property
+    def runs_nothing(self) -> bool:
+        return self.fails_to_run or (self.phase == "Pending" and not self.has_begun)
 
     @property
     def belongs_to_node(self) -> bool:

@@ -1,5 +1,6 @@
 """Asks a person when the policy, or a pod that would not come back, calls for it."""
 
+from remediator.core import neighbours
 from remediator.core.cluster import Pod
 from remediator.core.drain import probe_budgets
 from remediator.core.plan import covers
@@ -11,9 +12,11 @@ from remediator.core.workloads import Standing, displaced, is_dead, standing
 
 
 def consent(turn: Turn, plan: Plan) -> Hold | None:
-    if plan.consent is Consent.AUTO or covers(turn.status.approval, plan):
+    if covers(turn.status.approval, plan):
         return None
-    return _ask(turn, plan, f"needs approval ({plan.because})")
+    if plan.action.takes_node_out and (failure := neighbours.failed(turn.node)):
+        return _ask(turn, plan, f"needs approval, since {failure}")
+    return None if plan.consent is Consent.AUTO else _ask(turn, plan, f"needs approval ({plan.because})")
 
 
 def unprotected_pods(turn: Turn, plan: Plan) -> Hold | None:
@@ -32,7 +35,7 @@ def _ask(turn: Turn, plan: Plan, why: str) -> Hold:
 
     losses, workloads = _losses(turn, plan), turn.status.workloads
     sentences = [f"{describe(turn, plan)} {why}."]
-    if holders := [_impact(workload) for workload in workloads if workload.gpus]:
+    if holders := [_impact(workload) for workload in workloads if workload.gpus or workload.gang_gpus]:
         sentences.append(f"It displaces {listed(holders, 2)}.")
     if blocked := next((workload for workload in workloads if workload.blocked_by), None):
         sentences.append(f"A budget blocks {blocked.pod}: {blocked.blocked_by}.")
@@ -76,4 +79,5 @@ def _losses(turn: Turn, plan: Plan) -> dict[Permission, list[str]]:
 
 def _was_shown(turn: Turn, pod: Pod) -> bool:
     as_of = turn.status.approval.pods_as_of if turn.status.approval else None
-    return pod.started is None or (as_of is not None and pod.started <= as_of)
+    arrived = pod.scheduled or pod.created
+    return arrived is None or (as_of is not None and arrived <= as_of)

@@ -4,11 +4,12 @@ from datetime import datetime, timedelta
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import DeletePod, Evict
+from remediator.core.leftovers import ask_to_leave, may_stay, volumes_detached
 from remediator.core.record import HeldBy, Permission, Phase, Plan
 from remediator.core.text import listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_time
-from remediator.core.workloads import displaced, is_controller, is_dead
+from remediator.core.workloads import came_back, displaced, is_controller, is_dead, movable, note_eviction
 
 # A cloud's node controller sets this once it has seen that the machine is off.
 POWERED_OFF_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
@@ -18,17 +19,18 @@ _RETRY_AFTER = timedelta(seconds=5)
 
 def stalled(turn: Turn, plan: Plan) -> Hold | None:
     """A gate: a drain past its deadline waits for a person, and meanwhile gives its place to the next repair."""
-    since, deadline, pods = turn.status.drain_since, turn.settings.drain.deadline, displaced(turn, plan)
+    since, deadline, pods = turn.status.drain_since, turn.settings.drain.deadline, _next_to_leave(turn, plan)
     if since is None or not pods:
         return None
-    if running := [pod for pod in pods if pod.gone_by is None]:
+    if running := _to_evict(turn, pods):
         if not turn.passed(since + deadline):
             return None
         reason = f"The drain is past its deadline, and has stopped. {turn.command('approve')} tries again."
         return probe_budgets(turn, running) or _with_refusals(turn, plan, running, Phase.NEEDS_ATTENTION, reason)
-    if turn.node.ready and turn.passed(_due(turn, pods) + deadline):
-        names = listed([pod.key for pod in pods])
-        return Hold(Phase.NEEDS_ATTENTION, HeldBy.DRAIN, f"{names} is still terminating, long after its grace period.")
+    stopping = [pod for pod in pods if pod.gone_by]
+    asked_already = all(pod.uid in turn.status.overstaying for pod in stopping)
+    if not stopping or (turn.node.ready and (asked_already or turn.passed(_overdue_at(turn, stopping, since)))):
+        return ask_to_leave(turn, plan, pods)
     return None
 
 
@@ -41,21 +43,42 @@ def probe_budgets(turn: Turn, pods: list[Pod]) -> Hold | None:
 
 def drain(turn: Turn, plan: Plan) -> Hold | None:
     """None once nothing that the action would harm is left."""
-    pods = displaced(turn, plan)
+    pods = _next_to_leave(turn, plan)
     if not pods:
-        return None
+        # A pod that came back is left where it is, but not against its budget.
+        back = [] if turn.status.running_attempt else [pod for pod in movable(turn) if came_back(turn, pod)]
+        hold = probe_budgets(turn, back) or volumes_detached(turn, plan)
+        if hold is None and (left := [pod.key for pod in displaced(turn, plan)]):
+            turn.notes.append(f"Leaving {listed(left)} on the node, as approved.")
+        return hold
     since = turn.status.drain_since or turn.now
-    turn.set(drain_since=since)
-    running = [pod for pod in pods if pod.gone_by is None]
+    turn.set(drain_since=since, drained_at=None)
+    running = _to_evict(turn, pods)
     if not running:
-        return _wait_until_stopped(turn, pods)
-    # Our own pod leaves last, so that the drain does not lose its driver halfway.
-    running = [pod for pod in running if not is_controller(pod)] or running
+        return _wait_until_stopped(turn, [pod for pod in pods if pod.gone_by], since)
     for pod in running:
+        note_eviction(turn, pod, since)
         _evict(turn, plan, pod)
     deadline = format_time(since + turn.settings.drain.deadline)
     reason = f"Evicting {listed([pod.key for pod in running])}; a person is asked at {deadline}."
     return _with_refusals(turn, plan, running, Phase.DRAINING, reason)
+
+
+def _next_to_leave(turn: Turn, plan: Plan) -> list[Pod]:
+    """Ordinary pods may need the critical ones until they have stopped, and the drain needs our own to the end."""
+
+    def rank(pod: Pod) -> int:
+        return 2 if is_controller(pod) else int(pod.critical)
+
+    pods = [pod for pod in displaced(turn, plan) if not may_stay(turn, plan, pod)]
+    # Without a kubelet no pod is ever seen to stop.
+    ahead = pods if turn.node.ready else _to_evict(turn, pods)
+    first = min(map(rank, ahead), default=2)
+    return [pod for pod in pods if rank(pod) <= first]
+
+
+def _to_evict(turn: Turn, pods: list[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.gone_by is None and not came_back(turn, pod)]
 
 
 def _evict(turn: Turn, plan: Plan, pod: Pod) -> None:
@@ -94,9 +117,17 @@ def _due(turn: Turn, pods: list[Pod]) -> datetime:
     return max(pod.gone_by or turn.now for pod in pods)
 
 
-def _wait_until_stopped(turn: Turn, pods: list[Pod]) -> Hold | None:
+def _overdue_at(turn: Turn, pods: list[Pod], since: datetime) -> datetime:
+    """A pod chooses its own grace period, so that does not put off the drain's deadline."""
+    settings = turn.settings.drain
+    return min(_due(turn, pods) + settings.unreachable.after, since + settings.deadline)
+
+
+def _wait_until_stopped(turn: Turn, pods: list[Pod], since: datetime) -> Hold | None:
     names, due = listed([pod.key for pod in pods]), _due(turn, pods)
-    if turn.node.ready or not turn.passed(due + turn.settings.drain.unreachable.after):
+    # An approval gives the drain its time anew, which is of no use to a pod that would outlast that too.
+    given_up = turn.allowed(Permission.LEAVE_PODS) and due > since + turn.settings.drain.deadline
+    if turn.node.ready or not (given_up or turn.passed(_overdue_at(turn, pods, since))):
         reason = f"Waiting for {names} to stop; the grace period ends at {format_time(due)}."
         return Hold(Phase.DRAINING, None, reason, routine=turn.node.ready)
     return _unreachable(turn, pods, names)

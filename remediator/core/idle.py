@@ -2,26 +2,33 @@
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import AnnotatePod
+from remediator.core.neighbours import upgrades_its_node
 from remediator.core.record import HeldBy, IdleWait, Permission, Phase, Plan
 from remediator.core.text import listed
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
-from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, is_dead, standing
+from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, is_dead, protected_in_place, standing
 
 
 def idle(turn: Turn, plan: Plan) -> Hold | None:
+    if upgrade := next(filter(upgrades_its_node, turn.pods() or ()), None):
+        reason = f"Leaving the node alone: system-upgrade-controller is upgrading it ({upgrade.key})."
+        return Hold(Phase.QUEUED, HeldBy.OTHER_CONTROLLER, reason)
     settings = turn.settings.idle
     waited_for = {Standing.NEVER_EVICT}
     if not turn.allowed(Permission.INTERRUPT):
         waited_for.add(Standing.DO_NOT_DISRUPT)
         if settings.wait and plan.action.takes_node_out:
             waited_for.add(Standing.WORKING)
-    busy = [(pod, kind) for pod in displaced(turn, plan) if (kind := standing(turn, plan, pod)) in waited_for]
+    harmed = (*displaced(turn, plan), *protected_in_place(turn, plan))
+    busy = [(pod, kind) for pod in harmed if (kind := standing(turn, plan, pod)) in waited_for]
     if not busy:
         return None
 
-    # A dead pod will never finish. If it asks to be left alone, a person is asked at once.
-    may_finish = any(kind is Standing.NEVER_EVICT or not is_dead(turn, plan, pod) for pod, kind in busy)
+    # A pod that is dead, or cannot run, will never finish. If it asks to be left alone, a person is asked at once.
+    may_finish = any(
+        kind is Standing.NEVER_EVICT or not (pod.fails_to_run or is_dead(turn, plan, pod)) for pod, kind in busy
+    )
     if plan.action.takes_node_out and may_finish and (waiting := _wait(turn, busy)):
         return waiting
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 
 from remediator.core.cluster import (
     DOMAIN,
     HOLD_LABEL,
-    NO_SCALE_DOWN_ANNOTATION,
+    KEEP_NODE,
     REQUEST_LABEL,
     STATE_LABEL,
     Change,
@@ -23,6 +24,7 @@ from remediator.core.turn import Turn
 AVOID_TAINT = {"key": f"{DOMAIN}/degraded", "effect": "PreferNoSchedule"}
 OUT_OF_SERVICE_TAINT = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}
 
+_JOB_ENDS_WITHIN = timedelta(minutes=2)
 _AT_WORK = (Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING)
 
 
@@ -63,11 +65,20 @@ def _wanted_marks(turn: Turn) -> Marks:
     return Marks(
         cordon=True,
         recordon_in=turn.recordon_in,
-        labels={STATE_LABEL: state, **(turn.policy.actions[running.action].labels(node, running) if running else {})},
-        # To an autoscaler, a drained node looks unneeded.
-        annotations={NO_SCALE_DOWN_ANNOTATION: "true"} if at_work else {},
+        labels={STATE_LABEL: state, **_of_the_action(turn)},
+        annotations=KEEP_NODE if at_work or turn.settings.drain.keep_waiting_nodes else {},
         taints=tuple(taints),
     )
+
+
+def _of_the_action(turn: Turn) -> Mapping[str, str]:
+    if (running := turn.status.running_attempt) is None:
+        return {}
+    # Operands do not stay paused for a Job that we cannot see, once its own deadline has ended it.
+    unseen = running.call is None and (turn.observed.jobs is None or turn.observed.pods is None)
+    if unseen and turn.passed(running.start_by + turn.settings.jobs.reset_deadline + _JOB_ENDS_WITHIN):
+        return {}
+    return turn.policy.actions[running.action].labels(turn.node, running)
 
 
 def _hands_off(turn: Turn) -> bool:

@@ -7,7 +7,7 @@ old value. A value that someone else has changed in the meantime is theirs, and 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from remediator.core.cluster import LEDGER_ANNOTATION, Change, Ledger, Node
+from remediator.core.cluster import KURED_ANNOTATION, LEDGER_ANNOTATION, Change, Ledger, Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +34,20 @@ def marked(node: Node, repair: str, wanted: Marks) -> Node:
     taints, our_taints = _set_taints(node, before.taints, wanted.taints)
 
     ours = before.cordon_is_ours if before.isolated else not node.unschedulable
+    ours |= wanted.recordon_in > 0 and not node.unschedulable
     if not wanted.cordon:
         lift = before.isolated and ours and not node.cordoned_by_other and not wanted.hand_over
         unschedulable = node.unschedulable and not lift
     else:
         unschedulable = node.unschedulable or not before.isolated or wanted.recordon_in > 0
 
+    queued = before.kured_queued if node.unschedulable else node.annotations.get(KURED_ANNOTATION)
     ledger = Ledger(
         repair=repair,
         isolated=wanted.cordon,
         cordon_is_ours=wanted.cordon and ours,
         recordoned_in=max(before.recordoned_in, wanted.recordon_in) if wanted.cordon else 0,
+        kured_queued=queued if wanted.cordon else None,
         labels=label_changes,
         annotations=annotation_changes,
         taints=our_taints,

@@ -23,7 +23,8 @@ def spared(turn: Turn, plan: Plan) -> set[str]:
 def learn(turn: Turn, plan: Plan, pods: Sequence[Pod]) -> bool:
     """Looks up each pod's GPUs, once. False while the answer is on its way."""
     known, snapshot = {tenant.uid for tenant in turn.status.tenants}, turn.observed.snapshot
-    unknown = [pod for pod in pods if pod.gpus and pod.uid not in known][: MAX_WORKLOADS - len(known)]
+    in_place = (pod for pod in turn.pods() or () if pod.belongs_to_node and not pod.finished)
+    unknown = [pod for pod in (*pods, *in_place) if pod.gpus and pod.uid not in known][: MAX_WORKLOADS - len(known)]
     answered = turn.answered_by(plan)
     if not unknown or not answered or snapshot is None or turn.status.drain_since or not _may_spare(turn, plan):
         return True
@@ -38,7 +39,7 @@ def learn(turn: Turn, plan: Plan, pods: Sequence[Pod]) -> bool:
         oldest = max(pod.started or turn.now, snapshot.at - turn.policy.evidence.stale_after)
         rows = [row for row in details.tenants if row.pod == pod.key]
         gpus = sorted({row.uuid for row in rows})
-        certain = len(gpus) == pod.gpus and all(row.last_seen > oldest for row in rows)
+        certain = len(gpus) == pod.gpus and not pod.gpus_inexact and all(row.last_seen > oldest for row in rows)
         turn.set(tenants=(*turn.status.tenants, Tenant(uid=pod.uid, gpus=tuple(gpus) if certain else ())))
     return True
 

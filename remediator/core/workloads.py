@@ -8,7 +8,7 @@ from remediator.core.action import Scope
 from remediator.core.cluster import DOMAIN, JOBS_NAMESPACE, Pod
 from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
-from remediator.core.record import MAX_WORKLOADS, Evidence, Plan, Workload
+from remediator.core.record import MAX_WORKLOADS, Eviction, Evidence, Plan, Workload
 from remediator.core.snapshot import PIPELINE_LAG, Question, Topic
 from remediator.core.tenancy import spared
 from remediator.core.text import clip
@@ -31,7 +31,9 @@ _GANG_KEYS = (
     "scheduling.x-k8s.io/pod-group",
     "leaderworkerset.sigs.k8s.io/group-key",
     "ray.io/cluster",
+    "spark-app-selector",
     "kueue.x-k8s.io/workload",
+    "pod-group-name",  # KAI Scheduler
     "batch.kubernetes.io/job-name",
 )
 # The Pod cache drops every annotation that is neither ours nor one of these.
@@ -39,6 +41,12 @@ POD_ANNOTATIONS = frozenset({*_DO_NOT_DISRUPT, _AUTOSCALER_SAFE, *_GANG_KEYS, "k
 
 _FASTEST_REPLACEMENT = timedelta(seconds=5)
 
+# KAI Scheduler holds a shared GPU with a pod of its own. It deletes that pod after the last sharer, and if the pod goes
+# first, it deletes the sharers, past any budget.
+_KAI_RESERVATIONS = ("kai-resource-reservation", "runai-reservation")
+_KAI_GPU_LABEL = "runai-gpu-group"
+
+_SLINKY_LABELS = "nodeset.slinky.slurm.net/"
 _SLURM = "SlurmNodeState"
 _SLURM_BUSY = {f"{_SLURM}{state}" for state in ("Allocated", "Mixed", "Completing")}
 _SLURM_FREE = {f"{_SLURM}{state}" for state in ("Idle", "Down", "Drain")}
@@ -52,6 +60,7 @@ class Standing(StrEnum):
     SERVING = "serving"
     CHECKPOINTED = "checkpointed"
     INACTIVE = "inactive"
+    NOT_RUNNING = "not-running"
     NO_GPU = "no-gpu"
     STOPPING = "stopping"
 
@@ -71,6 +80,7 @@ def gang_of(pod: Pod) -> Gang | None:
 
 
 def is_controller(pod: Pod) -> bool:
+    """Any pod can have these labels. Without a look at the namespace, they may earn it no more than to leave last."""
     labels = pod.labels
     return (labels.get("app.kubernetes.io/name"), labels.get("app.kubernetes.io/component")) == (
         "gpu-remediator",
@@ -78,23 +88,48 @@ def is_controller(pod: Pod) -> bool:
     )
 
 
+def runs_our_job(pod: Pod) -> bool:
+    return pod.namespace == JOBS_NAMESPACE and REPAIR_LABEL in pod.labels
+
+
 def movable(turn: Turn) -> list[Pod]:
-    pods = turn.pods() or ()
-    return [pod for pod in pods if not (pod.finished or pod.belongs_to_node or REPAIR_LABEL in pod.labels)]
+    pods = (pod for pod in turn.pods() or () if pod.namespace not in _KAI_RESERVATIONS)
+    return [pod for pod in pods if not (pod.finished or pod.belongs_to_node or runs_our_job(pod))]
+
+
+def ends_every_pod(turn: Turn, plan: Plan) -> bool:
+    action = turn.policy.actions[plan.action]
+    return action.SCOPE is Scope.NODE and action.CURES
+
+
+def protected_in_place(turn: Turn, plan: Plan) -> list[Pod]:
+    """DaemonSet and static pods that no drain moves, but that the action would harm, and that must not be harmed.
+
+    Without a GPU only our own annotation counts: the other protections cover many a node's agents by the way.
+    """
+    pods = [pod for pod in turn.pods() or () if pod.belongs_to_node and not pod.finished]
+    if ends_every_pod(turn, plan):
+        pods = [pod for pod in pods if pod.gpus or _DO_NOT_DISRUPT[0] in pod.annotations]
+    elif turn.policy.actions[plan.action].SCOPE is Scope.GPUS:
+        pods = [pod for pod in pods if pod.gpus and pod.uid not in spared(turn, plan)]
+    else:
+        return []
+    return [pod for pod in pods if standing(turn, plan, pod) in (Standing.NEVER_EVICT, Standing.DO_NOT_DISRUPT)]
 
 
 def displaced(turn: Turn, plan: Plan) -> list[Pod]:
     """The pods that must be gone before the plan's action starts."""
     pods, scope = movable(turn), turn.policy.actions[plan.action].SCOPE
     if scope is Scope.NODE:
-        return [pod for pod in pods if not _came_back(turn, plan, pod)]
+        return [pod for pod in pods if not (came_back(turn, pod) and standing(turn, plan, pod) is Standing.NO_GPU)]
     holders = [pod for pod in pods if pod.gpus]
     if scope is Scope.GPUS:
         elsewhere = spared(turn, plan)
         return [pod for pod in holders if pod.uid not in elsewhere]
     # With shared GPUs the exporter names just one of a GPU's pods, and not necessarily the one that was hit.
     baseline = turn.status.baseline
-    if len(holders) > 1 and (baseline is None or sum(baseline.resources.values()) > (baseline.gpus or 0)):
+    shared = baseline is None or sum(baseline.resources.values()) > (baseline.gpus or 0)
+    if len(holders) > 1 and (shared or any(pod.gpus_inexact for pod in holders)):
         return []
     hits = [item for item in turn.answered_by(plan) if item.uuid and len(item.pods or ()) == 1]
     return [pod for pod in holders if any(pod.key in (item.pods or ()) and _ran_through(pod, item) for item in hits)]
@@ -109,23 +144,35 @@ def standing(turn: Turn, plan: Plan, pod: Pod) -> Standing:
         return Standing.STOPPING
     if _asks_not_to_be_disrupted(turn, pod):
         return Standing.DO_NOT_DISRUPT
-    if _is_slurm_worker(pod):
+    if _is_slurm_worker(pod) and not pod.runs_nothing:
         free = pod.conditions & _SLURM_FREE and not pod.conditions & _SLURM_BUSY
         return Standing.INACTIVE if free else Standing.WORKING
-    if not pod.gpus:
+    if not pod.gpus and not _serves_gpus_elsewhere(turn, pod):
         return Standing.NO_GPU
     if is_dead(turn, plan, pod):
         return Standing.DEAD
+    if pod.runs_nothing:
+        return Standing.NOT_RUNNING
     if (turn.observed.peers.get(pod.uid, Peers()).replicas or 0) > 1:
         return Standing.SERVING
     if _has_answered(turn, pod):
         return Standing.CHECKPOINTED
-    return Standing.INACTIVE if _gpus_inactive(turn) else Standing.WORKING
+    return Standing.INACTIVE if pod.gpus and _gpus_inactive(turn) else Standing.WORKING
+
+
+def _serves_gpus_elsewhere(turn: Turn, pod: Pod) -> bool:
+    """A launcher or head takes its job along. The job's pods on this node speak for themselves."""
+    peers, gang = turn.observed.peers.get(pod.uid, Peers()), gang_of(pod)
+    if not peers.gang_gpus:
+        return peers.unknown
+    mates = (it for it in turn.pods() or () if it.namespace == pod.namespace and not it.finished)
+    return peers.gang_gpus > sum(it.gpus for it in mates if gang and gang_of(it) == gang)
 
 
 def _is_slurm_worker(pod: Pod) -> bool:
     """It runs whether or not it has jobs, and one lost GPU does not end them all."""
-    return "nodeset.slinky.slurm.net/name" in pod.labels or any(name.startswith(_SLURM) for name in pod.conditions)
+    labelled = any(key.startswith(_SLINKY_LABELS) for key in pod.labels)
+    return labelled or any(name.startswith(_SLURM) for name in pod.conditions)
 
 
 def is_dead(turn: Turn, plan: Plan, pod: Pod) -> bool:
@@ -134,17 +181,24 @@ def is_dead(turn: Turn, plan: Plan, pod: Pod) -> bool:
     all_gpus = sum(turn.status.baseline.resources.values()) if turn.status.baseline else 0
     for item in turn.answered_by(plan):
         remedy = turn.policy.remedy(item.fault)
-        had_it = pod.key in (item.pods or ()) if item.uuid else not turn.node.ready
-        hit = pod.gpus > 0 and (had_it or 0 < all_gpus <= pod.gpus)
+        had_it = not _known_as(turn, pod).isdisjoint(item.pods or ()) if item.uuid else not turn.node.ready
+        hit = pod.gpus > 0 and (had_it or (0 < all_gpus <= pod.gpus and not pod.gpus_inexact))
         if remedy and remedy.kills_work and hit and (_ran_through(pod, item) or "Ready" not in pod.conditions):
             return True
     return False
 
 
+def _known_as(turn: Turn, pod: Pod) -> set[str]:
+    """The names that the exporter may give for this pod's GPUs."""
+    gpu = pod.labels.get(_KAI_GPU_LABEL)
+    reservations = (it for it in turn.pods() or () if it.namespace in _KAI_RESERVATIONS) if gpu else ()
+    return {pod.key, *(it.key for it in reservations if it.labels.get(_KAI_GPU_LABEL) == gpu)}
+
+
 def record_workloads(turn: Turn, plan: Plan) -> None:
     """Keep in the record what an approver, and later a reader, must know. Pods that have left stay listed."""
     seen = {workload.pod: workload for workload in turn.status.workloads} if turn.status.drain_since else {}
-    for pod in displaced(turn, plan):
+    for pod in (*displaced(turn, plan), *protected_in_place(turn, plan)):
         if pod.namespace == JOBS_NAMESPACE or (pod.gone_by and pod.key in seen):
             continue
         gang, answer = gang_of(pod), turn.observed.evictions.get(pod.uid)
@@ -157,7 +211,10 @@ def record_workloads(turn: Turn, plan: Plan) -> None:
             checkpoint_at=_last_checkpoint(turn, pod),
             blocked_by=clip(answer.budget, 300) if answer and answer.budget else None,
         )
-    ranked = sorted(seen.values(), key=lambda workload: (not workload.blocked_by, -workload.gpus, workload.pod))
+    ranked = sorted(
+        seen.values(),
+        key=lambda workload: (not workload.blocked_by, -workload.gpus, not workload.gang_gpus, workload.pod),
+    )
     if ranked or not turn.status.attempts:
         ended = (it for it in turn.status.workloads if it.standing == Standing.DEAD and it.pod not in seen)
         lost = (it.but(left_at=turn.now) for it in ended if not turn.status.attempts)
@@ -165,12 +222,30 @@ def record_workloads(turn: Turn, plan: Plan) -> None:
         turn.set(workloads=tuple(ranked[:MAX_WORKLOADS]))
 
 
-def _came_back(turn: Turn, plan: Plan, pod: Pod) -> bool:
-    """A pod that is put on the node during its drain tolerates the cordon, so evicting it would never end."""
-    since = turn.status.drain_since
-    if since is None or pod.created is None or pod.created <= since or pod.owner is None:
+def note_eviction(turn: Turn, pod: Pod, since: datetime) -> None:
+    """Remembers a pod whose replacement may land here. One that came in spite of the cordon may name its node."""
+    passes_cordon = pod.tolerates_cordon or (pod.created is not None and pod.created >= since.replace(microsecond=0))
+    noted = [eviction for eviction in turn.status.evictions if eviction.at >= since]
+    if turn.node.isolated and passes_cordon and pod.owner and all(eviction.uid != pod.uid for eviction in noted):
+        turn.set(evictions=(*noted, Eviction(uid=pod.uid, owner=_owner_of(pod), at=turn.now))[:MAX_WORKLOADS])
+
+
+def came_back(turn: Turn, pod: Pod) -> bool:
+    """Whether it replaces a pod that this drain has evicted, so that evicting it would never end."""
+    since, evictions, answer = turn.status.drain_since, turn.status.evictions, turn.observed.evictions.get(pod.uid)
+    if not evictions or since is None or pod.created is None or pod.gone_by or (answer and answer.budget):
         return False
-    return standing(turn, plan, pod) is Standing.NO_GPU
+    running = {other.uid for other in turn.pods() or () if other.gone_by is None}
+    return any(
+        # The API server keeps whole seconds.
+        eviction.owner == _owner_of(pod) and since <= eviction.at and eviction.at.replace(microsecond=0) <= pod.created
+        for eviction in evictions
+        if eviction.uid not in running
+    )
+
+
+def _owner_of(pod: Pod) -> str:
+    return clip(f"{pod.namespace}/{pod.owner.kind}/{pod.owner.name}", 400) if pod.owner else ""
 
 
 def _ran_through(pod: Pod, item: Evidence) -> bool:
@@ -180,18 +255,20 @@ def _ran_through(pod: Pod, item: Evidence) -> bool:
     if item.kind is FaultKind.EVENT and item.quiet_until is None:
         # A gauge that was already there when we first looked may be weeks older than the pod.
         return "Ready" not in pod.conditions
+    started = max(pod.started, pod.created or pod.started)
     # We learn of a fault late, so a restart or a replacement shortly "before" it may really be its result.
     if pod.restarts:
-        return pod.started <= item.occurred_at - PIPELINE_LAG
-    return pod.started <= min(item.occurred_at, (item.quiet_until or item.occurred_at) + _FASTEST_REPLACEMENT)
+        return started <= item.occurred_at - PIPELINE_LAG
+    return started <= min(item.occurred_at, (item.quiet_until or item.occurred_at) + _FASTEST_REPLACEMENT)
 
 
 def _asks_not_to_be_disrupted(turn: Turn, pod: Pod) -> bool:
+    since = pod.scheduled or pod.created
     for value in (pod.annotations[key] for key in _DO_NOT_DISRUPT if key in pod.annotations):
         try:
-            if pod.started is None or not turn.passed(pod.started + parse_duration(value)):
+            if since is None or not turn.passed(since + parse_duration(value)):
                 return value.lower() != "false"
-        except ValueError:
+        except (ValueError, OverflowError):
             if value.lower() != "false":
                 return True
     return pod.annotations.get(_AUTOSCALER_SAFE, "").lower() == "false"

@@ -241,14 +241,13 @@ def test_a_controller_with_nowhere_else_to_run_stops_and_pages():
     assert (world.status(machine).phase, machine.evicted) == (Phase.NEEDS_ATTENTION, [])
 
 
-@pytest.mark.parametrize(("owner", "actions"), [("ReplicaSet", ["reboot"]), (None, [])])
-def test_a_managed_pod_that_comes_back_during_the_drain_is_not_chased(owner, actions):
-    world, machine, _ = failing({"tolerant-1": {"owner": "ReplicaSet"}})
+def test_an_unmanaged_pod_that_comes_during_the_drain_is_asked_about():
+    world, machine, _ = failing({"web": {"owner": "ReplicaSet"}})
     world.until(lambda: machine.evicted)
     world.tick()
-    machine.start_pod("tolerant-2", world.now, owner=owner)
+    machine.start_pod("debugger", world.now, owner=None)
     world.run("5m")
-    assert (machine.evicted, machine.actions) == (["tolerant-1"], actions)
+    assert (machine.evicted, machine.actions) == (["web"], [])
 
 
 @pytest.mark.parametrize(("fault", "phase"), [("xid-94", Phase.DISMISSED), ("xid-79", Phase.WATCHING)])

@@ -205,10 +205,12 @@ async def freeze_allows_the_cordon_and_nothing_more(lab, node):
 @story(AUTO)
 async def kured_goes_first(lab, node):
     await edit_node(lab, node, {"metadata": {"annotations": {"weave.works/kured-reboot-in-progress": "now"}}})
+    await edit_node(lab, node, {"spec": {"unschedulable": True}})
     lab.inject(node, "xid-79")
     await reaches(lab, node, "Queued", held_by="other-controller")
     lab.reboot(node)
     await reaches(lab, node, "Validating")
+    await edit_node(lab, node, {"spec": {"unschedulable": None}})
     await edit_node(lab, node, {"metadata": {"annotations": {"weave.works/kured-reboot-in-progress": None}}})
     await reaches(lab, node, "Dismissed")
     assert [each.by_hand for each in lab.machine(node).record] == [True]

@@ -1,0 +1,129 @@
+"""What a Pod's JSON says about its GPUs, its containers and their age."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from remediator.clients.kubernetes import Json
+from remediator.core.cluster import ON_ITS_WAY
+
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")  # prefixes: sharing gives GPUs longer names
+_NOT_A_COUNT = re.compile(r"/gpu.?(mem|core)")  # as HAMi's megabytes and percent
+_VOLCANO_DEVICES = ("volcano.sh/vgpu-number", "volcano.sh/gpu-number")
+_PART_OF_A_GPU = re.compile(r".+/.*(gpu|cuda).*")
+_KAI_SHARES = ("gpu-fraction", "gpu-memory")
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_CRITICAL_PRIORITY = 2_000_000_000
+
+
+def time_from(text: str | None) -> datetime | None:
+    """Kubernetes stores the years 0 to 9999. Python cannot read the first, and overflows beside either end."""
+    return datetime.fromisoformat(text) if text and "1000" <= text < "9000" else None
+
+
+def devices(resources: Mapping[str, str] | None, also: tuple[str, ...] = ()) -> dict[str, int]:
+    # The API server writes 1000 as "1k".
+    return {
+        name: int(amount.replace("k", "000"))
+        for name, amount in (resources or {}).items()
+        if (_is_device(name) or name in also) and amount.removesuffix("k").isdecimal()
+    }
+
+
+def gpus(raw: Json) -> tuple[int, bool]:
+    """How many the pod uses, and whether that is only a guess or counts shares of a GPU."""
+    spec = raw["spec"]
+    apps, inits = spec.get("containers") or [], spec.get("initContainers") or []
+    together = [*apps, *filter(_is_sidecar, inits)]
+    counted = max([sum(map(_counted, together)), *map(_counted, inits)])
+    names = [name for container in (*apps, *inits) for name in _limits(container)]
+    shares = any(_PART_OF_A_GPU.fullmatch(name) and not _is_device(name) for name in names)
+    shares |= any(key in (raw["metadata"].get("annotations") or ()) for key in _KAI_SHARES)
+    # A claim, or a resource that was renamed, may be any device; taking it for a GPU only makes us wait.
+    guessed = max(len(spec.get("resourceClaims") or ()), int(shares or any(map(_may_be_a_gpu, names))))
+    return max(counted, guessed), shares or guessed > counted
+
+
+def progress(raw: Json) -> tuple[bool, bool]:
+    """Whether any of its work has begun, and whether the containers that do the work are all failing to run."""
+    spec, status = raw["spec"], raw.get("status") or {}
+    sidecars = {container["name"] for container in spec.get("initContainers") or () if _is_sidecar(container)}
+    inits = [it for it in status.get("initContainerStatuses") or () if it.get("name") not in sidecars]
+    apps = status.get("containerStatuses") or []
+    begun = any((it.get("state") or {}).keys() & {"running", "terminated"} for it in (*inits, *apps))
+    # A proxy or a log shipper runs on beside a trainer that keeps crashing.
+    users = {it.get("name") for it in spec.get("containers") or () if any(map(_may_be_a_gpu, _limits(it)))}
+    workers = [it for it in apps if it.get("name") in users] or apps
+    return begun, any(map(_fails_to_run, inits)) or (bool(workers) and all(map(_fails_to_run, workers)))
+
+
+def scheduled(raw: Json) -> datetime | None:
+    conditions = (raw.get("status") or {}).get("conditions") or ()
+    bound = [it.get("lastTransitionTime") for it in conditions if it["type"] == "PodScheduled"]
+    return max(filter(None, map(time_from, (raw["metadata"]["creationTimestamp"], *bound))), default=None)
+
+
+def started(raw: Json) -> datetime | None:
+    """When its newest container started, by the control plane's clock, and in doubt too late. None is unknown.
+
+    The kubelet dates a start by the node's clock. The API server dates the binding before it and the report after it.
+    """
+    status, bound = raw.get("status") or {}, scheduled(raw)
+    containers = status.get("containerStatuses") or ()
+    reports = [
+        time_from(entry.get("time"))
+        for entry in raw["metadata"].get("managedFields") or ()
+        if "f:containerStatuses" in (entry.get("fieldsV1") or {}).get("f:status", {})
+    ]
+    reported = max(filter(None, reports), default=None)
+    if bound is None or any(container.get("restartCount") for container in containers):
+        return reported  # the node's clock may have been set since the binding
+    admitted = time_from(status.get("startTime")) or bound
+    starts = [time_from((it.get("state") or {}).get("running", {}).get("startedAt")) for it in containers]
+    behind = max(bound - admitted, timedelta())
+    corrected = max(bound, max(filter(None, starts), default=admitted) + behind)
+    return min(corrected, reported or corrected)
+
+
+def claims(spec: Json) -> frozenset[str]:
+    """Its persistent volumes, by the name of the claim or of the ephemeral volume."""
+    volumes = (it for it in spec.get("volumes") or () if it.keys() & {"persistentVolumeClaim", "ephemeral"})
+    return frozenset(it.get("persistentVolumeClaim", {}).get("claimName") or it["name"] for it in volumes)
+
+
+def is_critical(spec: Json) -> bool:
+    return bool(spec.get("priority", 0) >= _CRITICAL_PRIORITY)
+
+
+def tolerates(spec: Json, taint: Mapping[str, str] = _CORDON) -> bool:
+    return any(
+        (one.get("key") or taint["key"], one.get("effect") or taint["effect"]) == (taint["key"], taint["effect"])
+        and (one.get("operator") == "Exists" or one.get("value", "") == taint.get("value", ""))
+        for one in spec.get("tolerations") or ()
+    )
+
+
+def _is_device(resource: str) -> bool:
+    return resource.startswith(GPU_RESOURCES) and not _NOT_A_COUNT.search(resource)
+
+
+def _limits(container: Json) -> dict[str, str]:
+    limits = (container.get("resources") or {}).get("limits") or {}
+    return {name: amount for name, amount in limits.items() if amount != "0"}
+
+
+def _counted(container: Json) -> int:
+    return sum(devices(_limits(container), _VOLCANO_DEVICES).values())
+
+
+def _may_be_a_gpu(resource: str) -> bool:
+    return resource.startswith("nvidia.com/") or _PART_OF_A_GPU.fullmatch(resource) is not None
+
+
+def _is_sidecar(container: Json) -> bool:
+    return container.get("restartPolicy") == "Always"
+
+
+def _fails_to_run(container: Json) -> bool:
+    reason = (container.get("state") or {}).get("waiting", {}).get("reason")
+    return bool(reason) and reason not in ON_ITS_WAY

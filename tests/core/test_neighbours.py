@@ -1,0 +1,134 @@
+"""Other controllers: a node that waits for its turn is repaired, and work that is under way is left alone."""
+
+import pytest
+
+from remediator.core.record import HeldBy, Phase
+from tests.core.kubernetes import ANYWHERE, mark, one_machine, run_pod
+
+KURED = {"weave.works/kured-reboot-in-progress": "2027-03-01T09:00:00Z"}
+UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
+PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
+OPENSHIFT = "machineconfiguration.openshift.io/"
+FLATCAR = "flatcar-linux-update.v1.flatcar-linux.net/"
+AWS = "aws-node-termination-handler/"
+KEPT = {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true", "karpenter.sh/do-not-disrupt": "true"}
+
+QUEUED = {
+    "kured": {"annotations": KURED},
+    "gpu-operator": {"labels": {UPGRADE: "upgrade-required"}},
+    "openshift": {"annotations": {f"{OPENSHIFT}state": "Done", f"{OPENSHIFT}desiredDrain": "uncordon-rendered-1"}},
+    "flatcar": {"annotations": {f"{FLATCAR}reboot-needed": "true", f"{FLATCAR}reboot-ok": "false"}},
+    "scale-down-candidate": {"taint": "DeletionCandidateOfClusterAutoscaler"},
+    "spot-at-risk": {"taint": f"{AWS}rebalance-recommendation"},
+}
+UNDER_WAY = {
+    "gpu-operator": {"labels": {UPGRADE: "pod-restart-required"}},
+    "driver-manager": {"labels": {PLUGIN: "custom_paused-for-driver-upgrade"}},
+    "network-operator": {"labels": {"nvidia.com/ofed-driver-upgrade-state": "drain-required"}},
+    "openshift": {"annotations": {f"{OPENSHIFT}state": "Working"}},
+    "openshift-drain": {"annotations": {f"{OPENSHIFT}state": "Done", f"{OPENSHIFT}desiredDrain": "drain-rendered-2"}},
+    "flatcar-turn": {"annotations": {f"{FLATCAR}reboot-ok": "true"}},
+    "flatcar": {"annotations": {f"{FLATCAR}reboot-in-progress": "true"}},
+    "karpenter": {"taint": "karpenter.sh/disrupted"},
+    "older-karpenter": {"taint": "karpenter.sh/disruption"},
+    "spot": {"taint": f"{AWS}spot-itn"},
+    "scale-in": {"taint": f"{AWS}asg-lifecycle-termination"},
+    "aws-maintenance": {"taint": f"{AWS}scheduled-maintenance"},
+    "gke-maintenance": {"taint": "cloud.google.com/impending-node-termination"},
+    "node-maintenance": {"taint": "medik8s.io/drain"},
+}
+FAILED = {
+    "gpu-operator": {"labels": {UPGRADE: "upgrade-failed", PLUGIN: "paused-for-driver-upgrade"}},
+    "openshift": {"annotations": {f"{OPENSHIFT}state": "Degraded", f"{OPENSHIFT}desiredDrain": "drain-rendered-2"}},
+}
+
+
+def faulty(marks, *, cordoned=False, **config):
+    world, machine = one_machine(**config)
+    machine.start_pod("web", world.now)
+    unmark = mark(machine, **marks)
+    if cordoned:
+        machine.cordon()
+    world.inject(machine, "xid-79")
+    return world, machine, unmark
+
+
+@pytest.mark.parametrize("who", QUEUED)
+def test_a_node_that_only_waits_for_its_turn_is_repaired_and_returned(who):
+    world, machine, _ = faulty(QUEUED[who])
+    world.until(lambda: machine.cordoned)
+    world.restart()
+    world.reach(machine, Phase.SUCCEEDED)
+    assert (machine.actions, machine.cordoned) == (["reboot"], False)
+
+
+@pytest.mark.parametrize("who", [*UNDER_WAY, "kured"])
+def test_work_under_way_is_left_alone_until_it_is_over(who):
+    world, machine, unmark = faulty(UNDER_WAY.get(who, QUEUED["kured"]), cordoned=who == "kured")
+    world.run("15m", step="30s")
+    assert (world.status(machine).held_by, machine.node.ledger, machine.evicted) == (HeldBy.OTHER_CONTROLLER, None, [])
+    unmark()
+    machine.uncordon()
+    world.reach(machine, Phase.SUCCEEDED)
+
+
+def test_kured_may_be_at_work_once_it_annotates_anew_a_node_that_we_have_cordoned():
+    world, machine, _ = faulty(QUEUED["kured"])
+    world.until(lambda: machine.cordoned)
+    mark(machine, annotations=dict.fromkeys(KURED, "2027-03-01T12:01:00Z"))
+    world.run("15m", step="30s")
+    assert (world.status(machine).held_by, machine.evicted) == (HeldBy.OTHER_CONTROLLER, [])
+
+
+@pytest.mark.parametrize("who", FAILED)
+def test_after_a_failed_upgrade_a_person_decides_even_under_auto(who):
+    world, machine, _ = faulty(FAILED[who])
+    assert "has failed on this node" in world.reach(machine, Phase.AWAITING_APPROVAL).reason
+    world.run("5m")
+    assert (machine.cordoned, machine.evicted) == (True, [])
+    world.approve(machine)
+    world.until(lambda: machine.actions == ["reboot"])
+
+
+@pytest.mark.parametrize(("host_pid", "evicted"), [(True, []), (False, ["apply"])], ids=["real", "label-only"])
+def test_a_job_of_system_upgrade_controller_holds_the_repair_and_a_copy_of_its_label_does_not(host_pid, evicted):
+    world, machine = one_machine()
+    labels = {"upgrade.cattle.io/controller": "system-upgrade-controller"}
+    job = run_pod(machine, "apply", world.now, {"labels": labels}, ANYWHERE | {"hostPID": host_pid})
+    world.inject(machine, "xid-79")
+    world.run("15m")
+    assert (machine.evicted, machine.actions) == (evicted, ["reboot"] * len(evicted))
+    machine.finish(job)
+    world.reach(machine, Phase.SUCCEEDED)
+
+
+def kept(machine):
+    return {key: value for key, value in machine.node.annotations.items() if key in KEPT}
+
+
+@pytest.mark.parametrize(("drain", "while_waiting"), [({}, KEPT), ({"keepWaitingNodes": False}, {})])
+def test_both_autoscalers_are_kept_off_a_node_from_its_cordon_to_its_return(drain, while_waiting):
+    world, machine, _ = faulty({}, consent={}, drain=drain)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    assert kept(machine) == while_waiting
+    world.approve(machine)
+    world.reach(machine, Phase.REPAIRING)
+    assert kept(machine) == KEPT
+    world.reach(machine, Phase.SUCCEEDED)
+    assert not machine.node.annotations
+
+
+def test_a_quarantined_node_is_kept():
+    world, machine, _ = faulty({}, consent={})
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.approve(machine, action="quarantine")
+    world.until(lambda: world.status(machine).parked_at)
+    world.run("1m")
+    assert kept(machine) == KEPT
+
+
+def test_an_annotation_that_the_node_had_before_outlasts_the_repair():
+    theirs = {"karpenter.sh/do-not-disrupt": "true"}
+    world, machine, _ = faulty({"annotations": theirs})
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.node.annotations == theirs

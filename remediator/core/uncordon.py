@@ -7,6 +7,7 @@ reset, reboot or piece of another controller's work, the cordon is put back once
 from datetime import timedelta
 
 from remediator.core.cluster import HOLD_LABEL
+from remediator.core.neighbours import upgrades_its_node
 from remediator.core.people import stop
 from remediator.core.record import OthersWork, Outcome
 from remediator.core.turn import Turn
@@ -35,7 +36,8 @@ def notice_uncordon(turn: Turn) -> None:
 
 
 def _follow_other_controller(turn: Turn) -> None:
-    others, at_work = turn.status.others or OthersWork(), turn.node.other_operation is not None
+    others = turn.status.others or OthersWork()
+    at_work = turn.node.other_operation is not None or any(map(upgrades_its_node, turn.observed.pods or ()))
     if at_work and not others.at_work:
         turn.set(others=others.but(at_work=True, count=others.count + 1))
     elif others.at_work and not at_work:

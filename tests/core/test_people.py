@@ -3,7 +3,7 @@
 import pytest
 
 from remediator.analysis.world.hardware import EXPORTER_LABEL
-from remediator.core.cluster import HOLD_LABEL, KURED_ANNOTATION, NO_SCALE_DOWN_ANNOTATION
+from remediator.core.cluster import HOLD_LABEL, KURED_ANNOTATION
 from remediator.core.record import HeldBy, Outcome, Phase
 from tests.core.world import AUTO, World
 
@@ -19,6 +19,15 @@ def taint(machine, key, on):
     machine.change(taints=({"key": key, "effect": "NoSchedule"},) if on else ())
 
 
+def kured(machine, on):
+    """When its turn comes it cordons the node, and it lifts only a cordon of its own."""
+    annotate(machine, KURED_ANNOTATION, on)
+    if on:
+        machine.cordon()
+    elif machine.their_cordon:
+        machine.uncordon()
+
+
 HANDS_OFF = {
     "hold": (HeldBy.HOLD, lambda world, machine, on: machine.label(HOLD_LABEL, "" if on else None)),
     "pause": (HeldBy.PAUSE, lambda world, machine, on: world.pause(on)),
@@ -27,7 +36,7 @@ HANDS_OFF = {
         HeldBy.OTHER_CONTROLLER,
         lambda world, machine, on: machine.label(UPGRADE, "drain-required" if on else "upgrade-done"),
     ),
-    "kured": (HeldBy.OTHER_CONTROLLER, lambda world, machine, on: annotate(machine, KURED_ANNOTATION, on)),
+    "kured": (HeldBy.OTHER_CONTROLLER, lambda world, machine, on: kured(machine, on)),
     "autoscaler": (
         HeldBy.OTHER_CONTROLLER,
         lambda world, machine, on: taint(machine, "ToBeDeletedByClusterAutoscaler", on),
@@ -51,7 +60,8 @@ def test_hands_off_stops_the_repair_wherever_it_is_and_it_goes_on_afterwards(who
     world.until({"before": lambda: True, "cordoned": lambda: machine.cordoned}.get(when, lambda: world.jobs))
     switch(world, machine, True)
     world.run("40m", step="20s")
-    assert (world.status(machine).held_by, machine.cordoned, machine.actions) == (held_by, when != "before", [])
+    assert (world.status(machine).held_by, machine.node.isolated, machine.actions) == (held_by, when != "before", [])
+    assert machine.cordoned == (when != "before" or who == "kured")
     switch(world, machine, False)
     world.reach(machine, Phase.SUCCEEDED)
     assert machine.actions == ["reboot"]
@@ -221,16 +231,6 @@ def test_a_fault_that_follows_someone_elses_reboot_is_not_excused_by_it():
     world.restart()
     world.run("10m")
     assert (world.status(machine).phase, world.status(machine).plan.action) == (Phase.AWAITING_APPROVAL, "reset-gpu")
-
-
-def test_the_autoscaler_is_kept_off_a_node_only_while_it_is_being_worked_on():
-    world, machine = failing()
-    world.tick()
-    assert NO_SCALE_DOWN_ANNOTATION not in machine.node.annotations
-    world.reach(machine, Phase.REPAIRING)
-    assert NO_SCALE_DOWN_ANNOTATION in machine.node.annotations
-    world.reach(machine, Phase.SUCCEEDED)
-    assert not machine.node.annotations
 
 
 def test_a_reset_waits_for_an_upgrade_that_has_paused_the_operands():

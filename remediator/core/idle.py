@@ -14,6 +14,7 @@ def idle(turn: Turn, plan: Plan) -> Hold | None:
     if upgrade := next(filter(upgrades_its_node, turn.pods() or ()), None):
         reason = f"Leaving the node alone: system-upgrade-controller is upgrading it ({upgrade.key})."
         return Hold(Phase.QUEUED, HeldBy.OTHER_CONTROLLER, reason)
+    _widen_the_wait(turn, plan)
     settings = turn.settings.idle
     waited_for = {Standing.NEVER_EVICT}
     if not turn.allowed(Permission.INTERRUPT):
@@ -29,7 +30,7 @@ def idle(turn: Turn, plan: Plan) -> Hold | None:
     may_finish = any(
         kind is Standing.NEVER_EVICT or not (pod.fails_to_run or is_dead(turn, plan, pod)) for pod, kind in busy
     )
-    if plan.action.takes_node_out and may_finish and (waiting := _wait(turn, busy)):
+    if plan.action.takes_node_out and may_finish and (waiting := _wait(turn, plan, busy)):
         return waiting
 
     if pinned := [pod.key for pod, kind in busy if kind is Standing.NEVER_EVICT]:
@@ -52,10 +53,21 @@ def idle(turn: Turn, plan: Plan) -> Hold | None:
     )
 
 
-def _wait(turn: Turn, busy: list[tuple[Pod, Standing]]) -> Hold | None:
+def _new_wait(turn: Turn, gpus: tuple[str, ...]) -> IdleWait:
+    return IdleWait(since=turn.now, deadline=turn.now + turn.settings.idle.deadline, gpus=gpus)
+
+
+def _widen_the_wait(turn: Turn, plan: Plan) -> None:
+    """Pods on the GPUs that the plan has gained were never told, so they get their full time."""
+    wait = turn.status.idle
+    if wait and wait.gpus and plan.action.takes_node_out and not (plan.gpus and {*plan.gpus} <= {*wait.gpus}):
+        turn.set(idle=_new_wait(turn, plan.gpus and tuple(sorted({*wait.gpus, *plan.gpus}))))
+
+
+def _wait(turn: Turn, plan: Plan, busy: list[tuple[Pod, Standing]]) -> Hold | None:
     """None once the deadline has passed."""
     settings = turn.settings.idle
-    wait = turn.status.idle or IdleWait(since=turn.now, deadline=turn.now + settings.deadline)
+    wait = turn.status.idle or _new_wait(turn, plan.gpus)
     turn.set(idle=wait)
     if turn.passed(wait.deadline):
         return None

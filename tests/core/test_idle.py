@@ -152,6 +152,25 @@ def test_the_deadline_is_in_the_record_and_on_the_pod_and_survives_a_restart():
     assert format_time(wait.deadline) in world.status(machine).reason
 
 
+@pytest.mark.parametrize(("fault", "gpu", "renewed"), [("xid-79", 1, True), ("xid-48", 1, True), ("xid-95", 0, False)])
+def test_a_plan_that_reaches_further_gpus_gives_their_pods_a_wait_of_their_own(fault, gpu, renewed):
+    hopper = {"nvidia.com/gpu.compute.major": "9", "nvidia.com/gpu.compute.minor": "0"}
+    world = World(3, lambda index: hopper, consent=AUTO)
+    machine = world.fleet[0]
+    machine.start_pod("told", world.now, gpus=(0,))
+    other = machine.start_pod("other", world.now, gpus=(3,))
+    world.run("3m")
+    world.inject(machine, "remap-pending")
+    first = world.reach(machine, Phase.WAITING_FOR_IDLE).idle
+    world.run("1h", step="1m")
+    other.checkpoint = world.now
+    world.run("1h", step="1m")
+    world.inject(machine, fault, gpu=gpu)
+    world.run("5m")
+    assert (world.status(machine).idle.deadline >= first.deadline + timedelta(hours=2)) == renewed
+    assert "other" not in machine.evicted
+
+
 def test_the_deadline_comes_off_the_pod_when_the_repair_ends():
     world, machine, work = busy()
     world.decide(machine, "cancel")

@@ -53,7 +53,7 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Housekeeping(state, writer, intake, admission).run())
             await state.repairs.wait_synced()
-            pods = Pods(state, tasks)
+            pods = Pods(state, tasks, lease.namespace)
             reconciler = Reconciler(state, writer, intake, feed, admission, pods, Calls(state, writer, tasks))
             loops: list[Coroutine[None, None, None]] = [queue.work(reconciler.reconcile) for _ in range(WORKERS)]
             loops.append(reconciler.announcer.run())

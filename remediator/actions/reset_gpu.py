@@ -73,7 +73,7 @@ class ResetGpu:
             if run.report is None and not succeeded:
                 return Progress("failed: its Job ended without a report", Outcome.FAILED, inconclusive=True)
             detail = run.report[1] if run.report else "its Job ended without a report"
-            return Progress(detail, Outcome.DONE, acted_at=run.pod.ended if run.pod else None)
+            return Progress(detail, Outcome.DONE, acted_at=now, node_time=run.pod.ended if run.pod else None)
         if not run.begun:
             holders = self._holders(attempt, observed)
             return job.before_start(
@@ -89,11 +89,12 @@ class ResetGpu:
         if (node := observed.node) is None:
             return []
         paused, running = self.labels(node, attempt), [pod for pod in observed.pods or () if not pod.finished]
-        apps = {_OPERANDS[label] for label in paused if label in _OPERANDS}
         names = {_OPERANDS.get(label, label) for label in paused if node.labels.get(label) == "true"}
+        # Any DaemonSet can select these labels and be slow to stop. In the end the reset shows whether it matters.
+        halfway = attempt.started_at + (attempt.start_by - attempt.started_at) / 2
+        if observed.snapshot and observed.snapshot.asked_at >= halfway:
+            return sorted(names)
         for pod in running:
-            if pod.labels.get("app") in apps:
-                names.add(pod.labels["app"])
-            elif pod.belongs_to_node and not pod.selects.isdisjoint(paused):
-                names.add(pod.key)
+            if pod.belongs_to_node and not pod.selects.isdisjoint(paused):
+                names.add(app if (app := pod.labels.get("app", "")) in _OPERANDS.values() else pod.key)
         return sorted(names)

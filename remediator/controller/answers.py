@@ -10,7 +10,9 @@ from math import isfinite
 import structlog
 
 from remediator.catalog import Queries, SupportingQuery
+from remediator.catalog.fault import Scope
 from remediator.clients.prometheus import Prometheus, PrometheusError, Series
+from remediator.controller.hindsight import AGENT_SCRAPED
 from remediator.controller.history import batches
 from remediator.core.evidence import HISTORY
 from remediator.core.record import Reading
@@ -66,9 +68,10 @@ class Answerer:
         if question.topic is Topic.GPUS:
             scraped = await self._by_node(queries.gpus(nodes), at)
             most = await self._by_node(f"max_over_time({queries.reporting(nodes)}[{format_duration(HISTORY)}])", at)
+            agents = await self._by_node(queries.on_nodes(nodes, Scope.NODE, AGENT_SCRAPED), at)
             for node in nodes:
                 peak = max((int(series.value) for series in most[node]), default=0)
-                answers.census[node] = Census(_times(scraped[node]), peak)
+                answers.census[node] = Census(_times(scraped[node]), peak, _times(agents[node]).get(""))
         elif question.topic is Topic.INPUTS:
             scraped = await self._by_node(queries.inputs(question.fault, nodes), at)
             answers.inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}

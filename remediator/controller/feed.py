@@ -15,9 +15,11 @@ from remediator.controller.answers import Answerer
 from remediator.controller.history import History
 from remediator.controller.objects import now
 from remediator.controller.state import State
+from remediator.controller.upkeep import with_upkeep
+from remediator.core.faults import FaultKind
 from remediator.core.sightings import moment
-from remediator.core.snapshot import Question, Snapshot
-from remediator.core.spent import unanswered
+from remediator.core.snapshot import Question, Sighting, Snapshot
+from remediator.core.spent import OLD, is_new, unanswered
 from remediator.core.values import format_time
 
 _SHORTEST_SPACING_SECONDS = 0.5
@@ -85,7 +87,8 @@ class Feed:
                     self._hurry.clear()
                     self._asked_more.clear()
                     self._asked_at = now()
-                    view, (silences, deaf) = await asyncio.gather(self._look(history, answerer), _listen(alertmanager))
+                    looking = self._look(prometheus, history, answerer)
+                    view, (silences, deaf) = await asyncio.gather(looking, _listen(alertmanager))
                     self._publish(replace(view, silences=silences, deaf=deaf))
                     await self._rest(config.evidence.interval.total_seconds())
 
@@ -108,8 +111,8 @@ class Feed:
             for wait in waits:
                 wait.cancel()
 
-    async def _look(self, history: History, answerer: Answerer) -> View:
-        asked_at = self._asked_at
+    async def _look(self, prometheus: Prometheus, history: History, answerer: Answerer) -> View:
+        asked_at, policies = self._asked_at, self._state.policies
         asked: dict[str, frozenset[Question]] = {}
         for name, (node, questions) in self._questions.items():
             if (repair := self._state.open.get(name)) and self._state.rush.defers_questions(repair):
@@ -120,6 +123,8 @@ class Feed:
         try:
             checks = await history.read(asked_at, min(hints, default=None))
             answers = await answerer.answer(asked, checks.at)
+            stale_after = policies.config.evidence.stale_after
+            sightings = await with_upkeep(prometheus, policies.catalog.queries, checks, stale_after, self._is_in_doubt)
         except PrometheusError as error:
             return View(blind=str(error))
         except Exception:
@@ -133,10 +138,23 @@ class Feed:
             checks=checks.evaluated,
             describe=answerer.describe,
             covers_from=moment(checks.covers_from),
-            sightings=checks.sightings,
+            guests=bool(policies.config.telemetry.guests),
+            sightings=sightings,
             **vars(answers),
         )
         return View(snapshot, "", checks.external_labels)
+
+    def _is_in_doubt(self, name: str, seen: Sighting) -> bool:
+        """Whether this event may yet start an action, or fail a validation."""
+        state, member = self._state, self._state.members.get(name)
+        remedy = member and state.policies.for_node(member.node).heeded(seen.fault)
+        if not remedy or remedy.kind is not FaultKind.EVENT or not any(rung.disrupts for rung in remedy.ladder):
+            return False
+        status = next((one.status for one in state.history(name) if not one.status.phase.ended), None)
+        if status and any(item.key == seen.key for item in status.confirmed):
+            return status.validation is not None
+        known = status if status and status.mode else state.last_ended(name)
+        return self._asked_at - seen.last_seen < OLD and is_new(seen, known.spent if known else ())
 
     def _publish(self, view: View) -> None:
         if view.blind != self._last.blind:

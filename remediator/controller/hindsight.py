@@ -9,8 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from remediator.catalog import Catalog
+from remediator.catalog.fault import Scope
 from remediator.clients.prometheus import Prometheus
 from remediator.core.sightings import Comeback, Labels
+
+AGENT_SCRAPED = "timestamp(gpu_remediator_agent_up) and gpu_remediator_agent_up == 1"
+_AGENT = ""  # in the place of a fault: what all of the agent's series are read from
 
 
 class Hindsight:
@@ -24,7 +28,7 @@ class Hindsight:
         for comeback in comebacks:
             named = dict(comeback.labels)
             for at in _sampled(comeback.readings):
-                self._nodes[named["fault"], at].add(named["node"])
+                self._nodes[_AGENT if comeback.logged else named["fault"], at].add(named["node"])
 
     async def unproven(self) -> set[tuple[Labels, float]]:
         """Only the last true comeback of a series dates it, so earlier ones are not looked up."""
@@ -41,9 +45,9 @@ class Hindsight:
         node, uuid = named["node"], named.get("uuid")
         # A scrape is dated by its start, so an evaluation can have missed one that we now find before it. That the
         # node was reporting rules this out, but only for the GPUs' exporter.
-        missing = 1 if uuid else 2
+        missing = 1 if uuid and not comeback.logged else 2
         for at in _sampled(comeback.readings):
-            read = await self._inputs(named["fault"], at)
+            read = await self._inputs(_AGENT if comeback.logged else named["fault"], at)
             missing -= (node, "") in read or (node, uuid or "any") in read
             if not missing:
                 return True
@@ -53,15 +57,19 @@ class Hindsight:
         """The nodes and GPUs whose samples this fault's check read at that time."""
         if (fault, at) not in self._answers:
             found = self._answers[fault, at] = set()
-            if remedy := self._catalog.remedy(fault):
-                queries = self._catalog.queries
-                query = (
-                    f"({queries.inputs(fault, self._nodes[fault, at])}) and on () ({queries.evaluated(remedy.check)})"
-                )
+            if query := self._query(fault, sorted(self._nodes[fault, at])):
                 for series in (await self._prometheus.query(query, at)).series:
                     node = series.labels.get("node", "")
                     found |= {(node, series.labels.get("uuid", "")), (node, "any")}
         return self._answers[fault, at]
+
+    def _query(self, fault: str, nodes: Sequence[str]) -> str | None:
+        queries = self._catalog.queries
+        if fault == _AGENT:
+            return queries.on_nodes(nodes, Scope.NODE, AGENT_SCRAPED)
+        if (remedy := self._catalog.remedy(fault)) is None:
+            return None
+        return f"({queries.inputs(fault, nodes)}) and on () ({queries.evaluated(remedy.check)})"
 
 
 def _sampled(readings: Sequence[float]) -> list[float]:

@@ -34,6 +34,7 @@ class Checks:
     covers_from: float
     sightings: dict[str, tuple[Sighting, ...]]
     external_labels: dict[str, str]
+    interval: float  # between two evaluations
 
 
 def batches(nodes: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -51,6 +52,8 @@ class History:
     async def read(self, now: datetime, oldest_alert: datetime | None) -> Checks:
         answer = await self._prometheus.query(self._selector)
         proofs = [series for series in answer.series if _is_proof(series) and isfinite(series.value)]
+        # One that is dated ahead would make every other look stale, or be taken for the present.
+        proofs = [series for series in proofs if series.value <= (answer.time or 0) + _MOST_SKEW_SECONDS]
         if answer.time is None or not proofs:
             raise PrometheusError("Prometheus has no results of our rules; load the output of `remediator rules`")
         if abs(answer.time - now.timestamp()) > _MOST_SKEW_SECONDS:
@@ -78,7 +81,8 @@ class History:
             if tracker.last_sample(key := _key(series, set(external))) >= evaluated[series.labels["check"]] - lag
         ]
         external.pop("__name__", None)
-        return Checks(self._read_until, frozenset(evaluated), tracker.covers_from, tracker.sightings(present), external)
+        sightings = tracker.sightings(present)
+        return Checks(self._read_until, frozenset(evaluated), tracker.covers_from, sightings, external, self._interval)
 
     def _tracker_reaching(self, at: float, oldest_alert: datetime | None) -> Tracker:
         furthest = at - HISTORY.total_seconds()
@@ -120,14 +124,14 @@ class History:
 def _doubted(
     tracker: Tracker, history: Mapping[Labels, Samples], reporting: Mapping[str, Sequence[float]]
 ) -> list[Comeback]:
-    """All but a GPU's fault that is seen for the first time, long after our history began: that one must be quick."""
+    """All but a GPU's fault that its exporter shows for the first time, long after our history began."""
     long_after = tracker.covers_from + _BEFORE_RETURN_SECONDS
     return [
         comeback
         for labels, samples in history.items()
         if (reported := reporting.get(dict(labels)["node"]))
         for comeback in tracker.comebacks(labels, samples, reported)
-        if not (comeback.first and comeback.at > long_after and "uuid" in dict(labels))
+        if comeback.logged or not (comeback.first and comeback.at > long_after and "uuid" in dict(labels))
     ]
 
 

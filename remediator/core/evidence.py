@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from remediator.core import recurrence, standins
-from remediator.core.cluster import MODEL_LABEL, Node
-from remediator.core.faults import ActionName, FaultKind, Remedy, Source
+from remediator.core.age import is_about, was_cured, why_old
+from remediator.core.cluster import MODEL_LABEL
+from remediator.core.faults import FaultKind, Remedy, Source
+from remediator.core.illness import ill_since
 from remediator.core.plan import wants_node
-from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Outcome, Spent, Subject, Verdict
+from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
-from remediator.core.spent import OLD, follows_overruled, is_new, merged, unanswered
+from remediator.core.spent import follows_overruled, is_new, merged, unanswered
 from remediator.core.text import clip
 from remediator.core.turn import Turn
 
@@ -44,9 +46,14 @@ def weigh(turn: Turn) -> None:
 
 
 def recheck(turn: Turn) -> None:
-    """Follow what is already confirmed, without taking up anything new."""
+    """Follow what is already known, without taking up anything new."""
     standins.recheck(turn)
     if snapshot := turn.observed.snapshot:
+        for item in turn.status.evidence:
+            seen, remedy = turn.sightings.get(item.key), turn.policy.heeded(item.fault)
+            # States can relieve one another faster than a Job starts.
+            if seen and remedy and item.verdict is Verdict.CLEARED:
+                _adopt(turn, snapshot, seen, remedy, None)
         for item in turn.status.confirmed:
             _follow(turn, snapshot, item)
 
@@ -84,30 +91,53 @@ def set_aside_unseen(turn: Turn) -> bool:
     return True
 
 
+def reads_nothing_older(turn: Turn, snapshot: Snapshot, of: Subject | Sighting, than: datetime) -> bool:
+    """An ended series can linger beside the new one, and keep the check failing on a GPU that is cured or gone."""
+    turn.questions |= {Question(Topic.OLDEST_INPUTS, of.fault)}
+    oldest = snapshot.oldest_inputs.get((turn.node.name, of.fault))
+    return oldest is not None and all(at > than for uuid, at in oldest.items() if of.uuid in (uuid, None) or not uuid)
+
+
 def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint: Finding | None) -> None:
     known = next((item for item in turn.status.evidence if item.key == seen.key), None)
     if known and known.verdict is Verdict.CONFIRMED:
         return
     if remedy.kind is FaultKind.STATE:
         relapsed = known is not None and known.verdict in (Verdict.CLEARED, Verdict.UNSEEN)
-        if not seen.failing or not (hint or relapsed or snapshot.at - seen.began >= remedy.sustained):
+        if not seen.failing or not (hint or relapsed or snapshot.at - _counted_from(turn, seen) >= remedy.sustained):
             return
         if _may_be_starting_up(turn, snapshot, remedy):
             return
     elif not seen.failing and seen.last_seen < (hint.since if hint else turn.repair.created) - ALERT_LAG:
         return
+    if not is_about(turn.node, seen, remedy, turn.policy, turn.now):
+        return
+    if seen.occurred < turn.node.created and not reads_nothing_older(turn, snapshot, seen, turn.node.created):
+        return
     item = _evidence(turn, snapshot, seen, remedy, Verdict.CONFIRMED).but(
-        gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", occurred_at=seen.occurred, quiet_until=seen.quiet_until
+        gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", **dates(seen)
     )
     if follows_overruled(seen, turn.status.spent, turn.policy):
         entry = Spent(fault=seen.fault, uuid=seen.uuid, at=turn.now, overruled=True)
         turn.set(spent=merged(turn.status.spent, [entry]))
-    if is_new(seen, turn.status.spent) and (not restarted_since(turn.node, seen) or _needs_more(turn, seen, remedy)):
-        old = remedy.kind is FaultKind.EVENT and turn.now - seen.occurred > OLD
-        if turn.store(item.but(confirmed_at=turn.now, old=old)):
-            turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.")
+    if is_new(seen, turn.status.spent) and not was_cured(turn.node, seen, remedy):
+        doubt = why_old(turn, seen) if remedy.kind is FaultKind.EVENT else None
+        if turn.store(item.but(confirmed_at=turn.now, old=doubt is not None)):
+            turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.{f' {doubt}' if doubt else ''}")
     elif hint and not known:
         turn.store(item.but(verdict=Verdict.SPENT))
+
+
+def dates(seen: Sighting) -> dict[str, datetime | None]:
+    return {"occurred_at": seen.occurred, "quiet_until": seen.quiet_until, "logged_at": seen.logged}
+
+
+def _counted_from(turn: Turn, seen: Sighting) -> datetime:
+    """While another fault holds the node, a new one has to last by itself: a blip must not change the plan."""
+    holding = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    if len(states_not_showing(turn, holding)) < len(holding):
+        return seen.began
+    return ill_since(seen, turn.sightings.values(), turn.policy, turn.status.spent)
 
 
 def _may_be_starting_up(turn: Turn, snapshot: Snapshot, remedy: Remedy) -> bool:
@@ -116,20 +146,6 @@ def _may_be_starting_up(turn: Turn, snapshot: Snapshot, remedy: Remedy) -> bool:
     if validation is None or not (validation.attempt or validation.rebooted):
         return False
     return snapshot.at <= validation.since + max(remedy.sustained, turn.settings.validation.observe)
-
-
-def restarted_since(node: Node, seen: Sighting) -> bool:
-    """The event is over, and the node came up after it: someone else has dealt with it."""
-    return not seen.failing and node.ready and seen.last_seen < max(node.created, node.ready_changed or node.created)
-
-
-def _needs_more(turn: Turn, seen: Sighting, remedy: Remedy) -> bool:
-    """It showed during our own reboot, which was for another fault and too light for this one."""
-    ours = turn.status.attempts[-1] if turn.status.attempts else None
-    if ours is None or ours.action is not ActionName.REBOOT or ours.outcome is not Outcome.DONE:
-        return False
-    during = ours.started_at <= seen.last_seen <= (ours.finished_at or turn.now)
-    return during and remedy.critical and remedy.ladder[0].weight > ours.action.weight
 
 
 def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:
@@ -153,7 +169,14 @@ def _follow(turn: Turn, snapshot: Snapshot, item: Evidence) -> None:
             return
     # Not every repeat of a noisy event is worth a write.
     elif seen and seen.moved and item.occurred_at and seen.moved > item.occurred_at + PIPELINE_LAG:
-        item = item.but(occurred_at=seen.moved, quiet_until=seen.quiet_until, observed_at=snapshot.at, old=False)
+        item = item.but(**dates(seen), observed_at=snapshot.at, old=False)
+        turn.store(item)
+    elif seen and seen.moved and item.old and item.quiet_until is None and item.confirmed_at:
+        # The other source of the same Xid has dated it.
+        item = item.but(**dates(seen), observed_at=snapshot.at, old=why_old(turn, seen) is not None)
+        turn.store(item)
+    if seen and seen.logged and item.logged_at is None and item.kind is FaultKind.EVENT:
+        item = item.but(logged_at=seen.logged)
         turn.store(item)
     if seen and seen.gpu and item.gpu is None:
         # The agent was first. Now that the exporter shows it too, there is a GPU index, and there are readings.

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from remediator.core.age import is_about, was_cured
 from remediator.core.cluster import Node
-from remediator.core.evidence import restarted_since
+from remediator.core.evidence import ALERT_LAG
 from remediator.core.faults import FaultKind
+from remediator.core.illness import ill_since
 from remediator.core.policy import Policy
 from remediator.core.record import Finding, Repair, Spent
 from remediator.core.snapshot import Sighting
@@ -15,7 +17,15 @@ _CARRIED_WITHIN = timedelta(hours=1)
 
 
 def is_repeat(finding: Finding, ended: Sequence[Repair]) -> bool:
-    """Whether this alert was already firing when a repair that knew of its fault ended."""
+    """Whether this alert was already firing when a repair that knew of its fault ended, or may only have begun anew.
+
+    One lost scrape does that to the alert of a fault that has been answered and still shows. Only the fault's history
+    can tell, so such a fault is left to the sweep, which then does not wait.
+    """
+    last = max(ended, key=lambda repair: repair.status.ended_at or repair.created, default=None)
+    for entry in last.status.spent if last else ():
+        if entry.key == finding.key and (entry.clear_at is None or finding.since <= entry.clear_at + ALERT_LAG):
+            return True
     for repair in ended:
         known = any(subject.key == finding.key for subject in (*repair.spec.findings, *repair.status.evidence))
         same = any((old.key, old.since) == (finding.key, finding.since) for old in repair.spec.findings)
@@ -34,8 +44,12 @@ def missed(
         if remedy is None:
             continue
         recent = remedy.kind is FaultKind.EVENT and now - seen.last_seen < OLD
-        stands = seen.failing or (recent and node.ready and not restarted_since(node, seen))
-        if stands and now >= seen.began + remedy.sustained + policy.evidence.sweep and is_new(seen, spent):
+        no_alert = any(entry.key == seen.key for entry in spent)  # see `is_repeat`
+        stands = seen.failing or (recent and (node.ready or no_alert) and not was_cured(node, seen, remedy))
+        if not (stands and is_new(seen, spent) and is_about(node, seen, remedy, policy, now)):
+            continue
+        patience = timedelta() if no_alert else policy.evidence.sweep
+        if now >= ill_since(seen, sightings, policy, spent) + remedy.sustained + patience:
             findings.append(
                 Finding(fault=seen.fault, uuid=seen.uuid, since=seen.occurred, received_at=now, source="sweep")
             )

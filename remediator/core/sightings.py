@@ -5,6 +5,8 @@ after a gap in the scrapes. So a fault has happened *anew* only if its count ros
 was seen reporting without it. That a node reported does not show that this check had its inputs, so whoever can look
 that up passes on the `comebacks` that it could not prove.
 
+The agent's value is a date by the node's clock. It tells one occurrence from another, and dates nothing here.
+
 Everything here can be rebuilt from Prometheus, so a restart loses nothing.
 """
 
@@ -16,7 +18,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from math import isfinite
 
-from remediator.core.snapshot import Sighting
+from remediator.core.snapshot import TOTAL, Sighting, Spell
 
 Labels = tuple[tuple[str, str], ...]
 Samples = Sequence[tuple[float, float]]
@@ -25,6 +27,10 @@ Samples = Sequence[tuple[float, float]]
 _TIMESTAMPS_FROM = 1e9
 # One evaluation can straddle a scrape and see the node without its fault, so one clean reading proves little.
 _CLEAN_READINGS = 2
+_MOST_SPELLS = 64
+_LATEST_TIME = 1e10
+# DCGM reads these again from the kernel log whenever it starts.
+_REPLAYED = ("79", "119", "120")
 
 
 @dataclass(slots=True)
@@ -36,6 +42,10 @@ class _Run:
     moved: float | None = None
     quiet_until: float | None = None
     returned: float | None = None
+    earlier: tuple[Spell, ...] = ()
+
+    def spell(self) -> Spell:
+        return Spell(moment(self.quiet_until or self.began), moment(self.began), moment(self.showed or self.began))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +56,7 @@ class Comeback:
     at: float
     readings: Sequence[float]  # when the node did
     first: bool  # the series was never seen before
+    logged: bool  # by the agent, which is scraped apart from the GPUs' exporter
 
 
 def moment(seconds: float) -> datetime:
@@ -75,9 +86,9 @@ class Tracker:
         since, first = self.last_sample(labels), labels not in self._runs
         for at, value in samples:
             if at > since:
-                readings = _clean_readings(reported, since, at)
-                if readings and not (event and value >= _TIMESTAMPS_FROM):
-                    yield Comeback(labels, at, readings, first)
+                readings, logged = _clean_readings(reported, since, at), event and value >= _TIMESTAMPS_FROM
+                if readings and (first or not logged):
+                    yield Comeback(labels, at, readings, first, logged)
                 since, first = at, False
 
     def feed(
@@ -102,19 +113,21 @@ class Tracker:
             return
         since = self.last_sample(labels)
         clean = _clean_readings(reported, since, at)
+        first, logged = run is None, event and value >= _TIMESTAMPS_FROM
         if run is None:
             run = self._runs[labels] = _Run(began=at, sampled=at, value=value)
-        if event and value >= _TIMESTAMPS_FROM:
-            if run.moved is None or value > run.value:
-                run.moved = run.quiet_until = min(value, at)
-                run.began = min(run.began, run.moved)
+        if logged:
+            if value > run.value or (clean and (first or value < run.value)):
+                run.moved, run.quiet_until = at, clean[-1] if clean else since
         elif clean:
+            if not (event or first):
+                run.earlier = (*run.earlier, run.spell())[-_MOST_SPELLS:]
             run.began = run.moved = run.returned = at
             run.quiet_until = clean[-1]
-        elif event and value > run.value:
+        elif event and (value > run.value or (0 < value < run.value and _counts_from_zero(labels))):
             run.moved, run.quiet_until = at, since
         if value > 0 or not event or clean:
-            run.showed = run.moved if event and value >= _TIMESTAMPS_FROM else at
+            run.showed = (run.moved or run.began) if logged else at
         run.sampled, run.value = at, value
 
     def last_sample(self, labels: Labels) -> float:
@@ -136,9 +149,15 @@ class Tracker:
         by_node: dict[str, list[Sighting]] = defaultdict(list)
         for (node, fault, uuid), group in sorted(signals.items()):
             event = self._is_event(fault)
-            failing = [run for labels, run in group if labels in current and (run.value > 0 or not event)]
-            by_node[node].append(_merge(fault, uuid, group, failing))
+            failing = {labels: run for labels, run in group if labels in current and (run.value > 0 or not event)}
+            by_node[node].append(_merge(fault, uuid, group, failing, event))
         return {node: tuple(found) for node, found in by_node.items()}
+
+
+def _counts_from_zero(labels: Labels) -> bool:
+    """A total that has fallen comes from a new exporter process, so all that it has counted is new."""
+    named = dict(labels)
+    return named.get("source") == TOTAL and named.get("xid") not in _REPLAYED
 
 
 def _clean_readings(reported: Sequence[float], last_sample: float, back_at: float) -> Sequence[float]:
@@ -149,8 +168,12 @@ def _clean_readings(reported: Sequence[float], last_sample: float, back_at: floa
     return readings if after_a_gap or len(readings) >= _CLEAN_READINGS else ()
 
 
-def _merge(fault: str, uuid: str, group: list[tuple[Labels, _Run]], failing: list[_Run]) -> Sighting:
-    runs = [run for _, run in group]
+def _merge(
+    fault: str, uuid: str, group: list[tuple[Labels, _Run]], showing: dict[Labels, _Run], event: bool
+) -> Sighting:
+    runs, failing = [run for _, run in group], list(showing.values())
+    dates = [run.value for run in runs if event and _TIMESTAMPS_FROM <= run.value < _LATEST_TIME]
+    spells = [] if event else [spell for run in runs for spell in (*run.earlier, run.spell())]
     named = {name: value for labels, _ in group for name, value in labels}
     moved = max((run.moved for run in runs if run.moved), default=None)
     quiet_until = max((run.quiet_until for run in runs if run.quiet_until), default=None)
@@ -167,4 +190,7 @@ def _merge(fault: str, uuid: str, group: list[tuple[Labels, _Run]], failing: lis
         value=(failing or runs)[0].value,
         gpu=named.get("gpu"),
         xid=named.get("xid"),
+        logged=moment(max(dates)) if dates else None,
+        sources=frozenset(dict(labels).get("source", "") for labels in showing),
+        spells=tuple(sorted(spells, key=lambda spell: spell.last_seen)),
     )

@@ -6,14 +6,27 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from remediator.core.record import Reading, subject_key
+from remediator.core.upkeep import Upkeep
 
 # From an occurrence to its sample in a recorded series: one collection, one scrape, one evaluation.
 PIPELINE_LAG = timedelta(minutes=2)
+# Values of an event check's `source` label. The exporter's counts start from zero with its process.
+AGENT, TOTAL = "agent", "total"
+COUNTS = frozenset({"window", TOTAL})
+
+
+@dataclass(frozen=True, slots=True)
+class Spell:
+    """One unbroken run of a state."""
+
+    clean_at: datetime  # the last reading before it; its start, if none was seen
+    began: datetime
+    last_seen: datetime
 
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """A check that fails, or lately failed, for one fault on one GPU or node."""
+    """A check that fails, or lately failed, for one fault on one GPU or node. Its times are Prometheus'."""
 
     fault: str
     uuid: str | None
@@ -26,6 +39,10 @@ class Sighting:
     value: float = 1
     gpu: str | None = None
     xid: str | None = None
+    logged: datetime | None = None  # the agent's date, by the node's clock: comparable only with that node's own dates
+    sources: frozenset[str] = frozenset()  # those that show it now
+    spells: tuple[Spell, ...] = ()  # a state's latest ones, by their end
+    upkeep: Upkeep = Upkeep()  # noqa: RUF009 - it is frozen
 
     @property
     def key(self) -> str:
@@ -57,6 +74,7 @@ class Question:
 class Census:
     scraped: Mapping[str, datetime]  # by GPU UUID
     most: int  # the most GPUs that the node has lately shown
+    agent: datetime | None = None  # when its agent was last scraped, and could read the kernel log
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +101,7 @@ class Snapshot:
     describe: Callable[[str, str], str]  # the query that shows one node's fault
     covers_from: datetime
     took: timedelta = timedelta()  # from asking to having every answer
+    guests: bool = False  # the exporters may run on a hypervisor, which no action of ours restarts
     sightings: Mapping[str, tuple[Sighting, ...]] = field(default_factory=dict)
     census: Mapping[str, Census] = field(default_factory=dict)
     inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)  # by UUID, or by ""

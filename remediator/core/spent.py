@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from remediator.core.faults import Source
 from remediator.core.policy import Policy
-from remediator.core.record import MAX_SPENT, Finding, Repair, Spent, Subject, Verdict
+from remediator.core.record import MAX_SPENT, Evidence, Finding, Repair, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Sighting
 from remediator.core.turn import Turn
 
@@ -49,7 +50,7 @@ def _happened_after(seen: Sighting, entry: Spent) -> bool:
     return entry.clear_at is not None and seen.last_seen > entry.clear_at
 
 
-def spend(turn: Turn, subjects: Iterable[Subject], at: datetime, *, watched_since: datetime | None = None) -> None:
+def spend(turn: Turn, subjects: Iterable[Evidence], at: datetime, *, watched_since: datetime | None = None) -> None:
     """The node is known to have been reporting from `watched_since`, so a check that has not failed since has passed.
 
     That it does not fail just now proves nothing: the last scrape may have been lost.
@@ -60,7 +61,9 @@ def spend(turn: Turn, subjects: Iterable[Subject], at: datetime, *, watched_sinc
         seen = sightings.get(subject.key)
         passed = watched_since and (seen is None or not (seen.failing or seen.last_seen >= watched_since))
         clear_at = turn.now if snapshot and passed and subject.fault not in marked else None
-        entries.append(Spent(fault=subject.fault, uuid=subject.uuid, at=at, clear_at=clear_at))
+        # Prometheus can learn after an action of an occurrence that came before it.
+        answered = max(at, subject.occurred_at or at) if subject.source is Source.PROMETHEUS else at
+        entries.append(Spent(fault=subject.fault, uuid=subject.uuid, at=answered, clear_at=clear_at))
     keys = {entry.key for entry in entries}
     evidence = (item.but(verdict=Verdict.SPENT) if item.key in keys else item for item in turn.status.evidence)
     turn.set(evidence=tuple(evidence), spent=merged(turn.status.spent, entries))

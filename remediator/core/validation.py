@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
-from remediator.core.evidence import fresh, is_failing
+from remediator.core.evidence import dates, fresh, is_failing, reads_nothing_older
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
+from remediator.core.illness import ill_since
 from remediator.core.plan import wants_node
-from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation
+from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, Verdict
+from remediator.core.relapse import Showing, happened_since, needs_more, showing
 from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
 from remediator.core.spent import spend
 from remediator.core.text import clip, listed
@@ -39,15 +41,26 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     snapshot = turn.observed.snapshot
     if snapshot is None:
         return Hold(Phase.VALIDATING, HeldBy.EVIDENCE, f"Validation is waiting for evidence: {turn.observed.blind}.")
-    if back := [item for item in _critical(turn) if _is_back(turn, snapshot, validation, item)]:
-        cured = [item for item in _critical(turn) if item not in back and item.kind is FaultKind.EVENT]
-        spend(turn, cured, validation.since)
-        return _fail(turn, validation, f"{listed([item.label for item in back])} showed after {validation.because}")
+    _date_earlier_events(turn, validation)
+    back = [item for item in _critical(turn) if _is_back(turn, snapshot, validation, item)]
+    uncured = [item for item in _critical(turn) if needs_more(turn, validation, item)]
+    if back or uncured:
+        names, verb = listed([item.label for item in uncured or back]), "needs more than" if uncured else "showed after"
+        others = [item for item in _critical(turn) if item.kind is FaultKind.EVENT and item not in (*back, *uncured)]
+        hold = _spend_cured(turn, snapshot, validation, others)
+        return hold or _fail(turn, validation, f"{names} {verb} {validation.because}")
     if not _answers_are_in(turn, snapshot):
         return A_MOMENT if turn.status.phase is Phase.VALIDATING else _waiting(turn, validation, "fresh samples")
 
     node_doubt = _node_doubt(turn)
     doubt = node_doubt or _telemetry_doubt(turn, snapshot, validation)
+    doubt = doubt or _lingering_doubt(turn, snapshot, validation)
+    if not doubt and (events := [it for it in _lingering(turn, snapshot, validation) if it[2] is not Showing.OLD]):
+        # An evaluation can miss the scrape that we find just before it, so the verdict rests on a later one.
+        if validation.clean_since and snapshot.at > validation.clean_since:
+            return _blame(turn, validation, events)
+        turn.set(validation=validation.but(clean_since=validation.clean_since or snapshot.at))
+        return _waiting(turn, validation, f"another look at {listed([item.label for item, _, _ in events])}")
     proof = prove(turn, validation, may_start=doubt is None)
     if proof.failure:
         return _fail(turn, validation, proof.failure)
@@ -72,6 +85,8 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
     # The samples must span the time, not just the clock: the last one of an exporter that has died stays fresh a while.
     scraped = snapshot.census[turn.node.name].scraped
     sampled = min(scraped[uuid] for uuid in fresh(turn, snapshot, scraped, validation.since))
+    if _lingering(turn, snapshot, validation):
+        sampled = min(sampled, snapshot.census[turn.node.name].agent or sampled)  # only its word makes them old
     if proof.hold and proof.hold is not A_MOMENT and (proof.hold.by or sampled >= until):
         return proof.hold
     if sampled < until or turn.wants_snapshot:
@@ -101,20 +116,29 @@ def _critical(turn: Turn) -> list[Evidence]:
 
 def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:
     if item.source is not Source.PROMETHEUS:
-        return standins.is_back(item, validation) or standins.asks_for_more(turn, item, validation)
+        return standins.is_back(item, validation)
     seen, remedy = turn.sightings.get(item.key), turn.policy.remedy(item.fault)
     if seen is None or remedy is None:
         return False
     if item.kind is FaultKind.STATE:
         # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
         patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
-        persists = seen.failing and seen.last_seen > max(validation.since, seen.began) + patience
-        return persists and _reads_nothing_older(turn, snapshot, item, validation.acted_at or validation.since)
-    acted_at = validation.acted_at or validation.since
-    if seen.moved and seen.moved > acted_at:
-        return True
+        began = ill_since(seen, turn.sightings.values(), turn.policy, turn.status.spent)
+        persists = seen.failing and seen.last_seen > max(validation.since, began) + patience
+        return persists and reads_nothing_older(turn, snapshot, item, validation.acted_at or validation.since)
     unplanned = item.confirmed_at is not None and item.confirmed_at >= validation.since
-    return unplanned and not (seen.occurred <= acted_at and _was_enough(turn, validation, item, remedy.ladder[0]))
+    if happened_since(turn, validation, seen, undated=unplanned):
+        return True
+    return unplanned and not _was_enough(turn, validation, item, remedy.ladder[0])
+
+
+def _date_earlier_events(turn: Turn, validation: Validation) -> None:
+    """What happened just before the action can reach Prometheus after it, and is answered with the rest."""
+    for item in _critical(turn):
+        seen = turn.sightings.get(item.key)
+        late = seen and seen.moved and seen.moved > max(validation.since, item.occurred_at or validation.since)
+        if seen and late and item.kind is FaultKind.EVENT and not happened_since(turn, validation, seen):
+            turn.store(item.but(**dates(seen)))
 
 
 def _was_enough(turn: Turn, validation: Validation, item: Evidence, first_rung: ActionName) -> bool:
@@ -125,13 +149,53 @@ def _was_enough(turn: Turn, validation: Validation, item: Evidence, first_rung: 
     return done is not None and first_rung.weight <= done.action.weight and (not done.gpus or item.uuid in done.gpus)
 
 
-def _reads_nothing_older(turn: Turn, snapshot: Snapshot, item: Evidence, acted_at: datetime) -> bool:
-    """A series from before the action can linger beside the new one, and keep the check failing on a cured GPU."""
-    turn.questions |= {Question(Topic.OLDEST_INPUTS, item.fault)}
-    oldest = snapshot.oldest_inputs.get((turn.node.name, item.fault))
-    return oldest is not None and all(
-        at > acted_at for uuid, at in oldest.items() if item.uuid in (uuid, None) or not uuid
-    )
+def _spend_cured(turn: Turn, snapshot: Snapshot, validation: Validation, events: list[Evidence]) -> Hold | None:
+    """The next action restarts the exporter again, so what it shows after this one is looked at first."""
+    keys, lingering = {item.key for item in events if item.source is Source.PROMETHEUS}, {}
+    if keys and (validation.attempt or validation.rebooted):
+        if not _answers_are_in(turn, snapshot):
+            return _waiting(turn, validation, "fresh samples")
+        reports = fresh(turn, snapshot, snapshot.census[turn.node.name].scraped, validation.since)
+        if not reports and not turn.passed(validation.since + turn.policy.evidence.stale_after):
+            return _waiting(turn, validation, "fresh samples")
+        shown = _lingering(turn, snapshot, validation)
+        lingering = {item.key: meaning for item, _, meaning in shown if meaning is not Showing.OLD}
+    for item in events:
+        if lingering.get(item.key) is Showing.UNCLEAR:
+            turn.store(item.but(old=True))
+    spend(turn, [item for item in events if item.key not in lingering], validation.since)
+    return None
+
+
+def _lingering(turn: Turn, snapshot: Snapshot, validation: Validation) -> list[tuple[Evidence, Sighting, Showing]]:
+    """The events that have shown since the action, without provably having happened anew."""
+    return [
+        (item, seen, meaning)
+        for item in _suspects(turn)
+        if item.kind is FaultKind.EVENT and (seen := turn.sightings.get(item.key))
+        if (meaning := showing(turn, snapshot, validation, seen))
+    ]
+
+
+def _lingering_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> _Doubt | None:
+    for item, seen, meaning in _lingering(turn, snapshot, validation):
+        remedy = turn.policy.remedy(item.fault)
+        if meaning is Showing.OLD or not seen.failing or remedy is None:
+            continue
+        # A check of a site's own may only be looking back at the time before the action.
+        looks_back = "" in seen.sources and snapshot.at <= validation.since + remedy.lookback
+        if looks_back or not reads_nothing_older(turn, snapshot, item, validation.acted_at or validation.since):
+            return _Doubt(f"the samples that show {item.label} to be newer than that", False, remedy.lookback)
+    return None
+
+
+def _blame(turn: Turn, validation: Validation, events: list[tuple[Evidence, Sighting, Showing]]) -> Hold | None:
+    for item, _, meaning in events:
+        turn.store(item.but(verdict=Verdict.CONFIRMED, old=meaning is Showing.UNCLEAR))
+    if new := [item.label for item, _, meaning in events if meaning is Showing.NEW]:
+        return _fail(turn, validation, f"{listed(new)} showed after {validation.because}, in a count that began anew")
+    names = listed([item.label for item, _, _ in events])
+    return _fail(turn, validation, f"{names} showed after {validation.because}, and nothing tells whether that is new")
 
 
 def _suspects(turn: Turn) -> list[Evidence]:

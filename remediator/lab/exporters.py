@@ -1,5 +1,6 @@
 """What node_exporter, our agent and kube-state-metrics would serve for the simulated fleet."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -73,6 +74,7 @@ def node_exporter(machine: Machine) -> str | None:
         return None
     readings = host_readings(machine)
     readings["node_boot_time_seconds"] = int(machine.booted_at + machine.clock_skew)
+    readings["node_time_seconds"] = time.time() + machine.clock_skew
     for metric in _HEALTHY_WORKLOAD:
         value, workloads = readings.pop(metric), (gpu.workload for gpu in machine.gpus if gpu.workload)
         readings |= {f'{metric}{{namespace="{each.namespace}",pod="{each.pod}"}}': value for each in workloads}

@@ -11,7 +11,7 @@ from remediator.lab.symptoms import Logged, Reading, Rising, Symptoms
 
 MODEL, DRIVER_VERSION, FIRMWARE = "NVIDIA H100 80GB HBM3", "580.105.08", "96.00.BC.00.01"
 DEVICE_PLUGIN, EXPORTER = "nvidia-device-plugin-daemonset", "nvidia-dcgm-exporter"
-CLEAN_SCRAPES = 2  # how long a repair that cured nothing seems to have worked
+CLEAN_SCRAPES = 0  # how long a repair that cured nothing seems to have worked
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,6 +222,8 @@ class Machine:
     def reset(self, gpus: Sequence[Gpu]) -> None:
         self.record.append(Operation(ActionName.RESET_GPU, datetime.now(UTC), tuple(gpu.uuid for gpu in gpus)))
         self._repair(ActionName.RESET_GPU, gpus)
+        for gpu in gpus:
+            self._counters.pop(gpu, None)
 
     def reboot(self, *, by_hand: bool = False, action: ActionName = ActionName.REBOOT) -> None:
         """A reprovision is a reboot that cures more."""

@@ -65,7 +65,8 @@ class Tally(BaseModel):
             series.count += 1
             series.event_began = message.clock
         series.event_latest = message.clock
-        series.last_at = max(series.last_at, round(message.at, 3))
+        # A new event must change the date, even if the clock has been set back.
+        series.last_at = max(round(series.last_at + (0 if same_event else 0.001), 3), round(message.at, 3))
         # At the limit the stalest series goes, so that noise can never hide a new fault.
         self.series = [*(other for other in self.series if other is not series), series][-MOST_SERIES:]
 

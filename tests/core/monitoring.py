@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from remediator.analysis.world.hardware import Machine
 from remediator.analysis.world.instant import checks_of, describe
@@ -10,6 +12,10 @@ from remediator.analysis.world.world import Asked
 from remediator.catalog import Catalog
 from remediator.core.sightings import Labels, Tracker, moment
 from remediator.core.snapshot import Census, Details, Snapshot, Tenancy, Topic
+from remediator.core.upkeep import Gap, Upkeep
+
+SOURCES = {"sticky": "gauge", "blip": "gauge", "count": "total"}
+EPOCH = moment(0)
 
 
 class Monitoring:
@@ -18,13 +24,17 @@ class Monitoring:
         self.latency = timedelta()
         # Without staleness markers, as behind a remote store, a dead exporter's last sample lingers.
         self.lingers = timedelta()
+        self.node_exporter = self.kube_state_metrics = True
         self._catalog = catalog
+        self._boots: dict[str, tuple[str, datetime]] = {}
+        self._cordoned: dict[str, datetime] = {}
         self._checks = checks_of(catalog)
         self._history: dict[Labels, list[tuple[float, float]]] = defaultdict(list)
         self._reporting: dict[str, list[float]] = defaultdict(list)
         self._present: list[Labels] = []
         self._tenants: dict[str, dict[tuple[str, str], datetime]] = defaultdict(dict)
         self._at = start
+        self._next: dict[float, float] = {}  # for each evaluation, the one after
         self.forget(start)
 
     def forget(self, now: datetime, reach: timedelta = timedelta(hours=1)) -> None:
@@ -34,9 +44,17 @@ class Monitoring:
         recent = {labels: [one for one in samples if one[0] >= start] for labels, samples in self._history.items()}
         self._tracker.feed(recent, self._reporting)
 
+    def wipe(self) -> None:
+        """Prometheus has lost its disk. The controller's Tracker lives on until `forget`."""
+        self._history.clear()
+        self._reporting.clear()
+        self._cordoned.clear()
+
     def evaluate(self, machines: Iterable[Machine], now: datetime) -> None:
+        self._next[self._at.timestamp()] = now.timestamp()
         self._at, samples = now, {}
         for machine in machines:
+            self._watch(machine, now)
             if not machine.reports:
                 continue
             machine.reported = now
@@ -44,8 +62,10 @@ class Monitoring:
             for work in machine.work.values():
                 self._tenants[machine.name].update({(uuid, work.pod.key): now for uuid in work.uuids})
             for fault in machine.faults.values():
-                if (value := fault.read(now)) is not None:
-                    labels = {"fault": fault.name, "node": machine.name, "source": fault.signal}
+                if (value := fault.read(now, machine.skew)) is not None:
+                    source = SOURCES.get(fault.signal, fault.signal)
+                    labels = {"fault": fault.name, "node": machine.name, "source": source}
+                    labels |= {"xid": fault.name[4:]} if fault.name.startswith("xid-") else {}
                     labels |= {"uuid": fault.uuid} if fault.uuid else {}
                     # The kernel log, which the agent reads, has no GPU index.
                     labels |= {"gpu": fault.uuid[-1]} if fault.uuid and fault.signal != "agent" else {}
@@ -66,7 +86,7 @@ class Monitoring:
             scraped = self._scraped(machine)
             for question in asked:
                 if question.topic is Topic.GPUS:
-                    census[name] = Census(scraped, len(machine.uuids) if machine else 0)
+                    census[name] = Census(scraped, len(machine.uuids) if machine else 0, self._agent(machine))
                 elif question.topic is Topic.INPUTS:
                     inputs[name, question.fault] = scraped
                 elif question.topic is Topic.OLDEST_INPUTS:
@@ -85,7 +105,7 @@ class Monitoring:
             checks=self._checks,
             describe=describe,
             covers_from=moment(self._tracker.covers_from),
-            sightings=self._tracker.sightings(self._present),
+            sightings=self._sightings(),
             census=census,
             inputs=inputs,
             oldest_inputs=oldest_inputs,
@@ -93,6 +113,33 @@ class Monitoring:
             activity=activity,
             checkpoints={work.pod.key: work.checkpoint for work in working if work.checkpoint},
         )
+
+    def _watch(self, machine: Machine, now: datetime) -> None:
+        boot_id = machine.node.boot_id
+        if self._boots.setdefault(machine.name, (boot_id, machine.node.created))[0] != boot_id:
+            self._boots[machine.name] = boot_id, now - timedelta(seconds=1)
+        if machine.cordoned:
+            self._cordoned[machine.name] = now
+
+    def _sightings(self) -> dict[str, tuple]:
+        found = self._tracker.sightings(self._present)
+        for name, sightings in found.items():
+            if not any(self._catalog.is_event(seen.fault) for seen in sightings):
+                continue
+            readings = self._reporting[name][-400:]
+            # Scenarios change their step, so a gap is told by the evaluations that it spans.
+            gaps = (Gap(moment(a), moment(b)) for a, b in pairwise(readings) if self._next.get(a, b) < b)
+            upkeep = Upkeep(
+                booted=self._boots[name][1] if self.node_exporter else None,
+                cordoned=self._cordoned.get(name, EPOCH) if self.kube_state_metrics else None,
+                gaps=tuple(gaps),
+            )
+            found[name] = tuple(replace(seen, upkeep=upkeep) for seen in sightings)
+        return found
+
+    def _agent(self, machine: Machine | None) -> datetime | None:
+        has_one = machine and any(fault.signal == "agent" for fault in machine.faults.values())
+        return machine.reported if has_one else None
 
     def _scraped(self, machine: Machine | None) -> dict[str, datetime]:
         if machine is None or machine.reported is None or machine.reported < self._at - self.lingers:

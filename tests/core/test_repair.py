@@ -61,7 +61,9 @@ def test_a_notice_is_dismissed_when_quiet_and_the_sweep_does_not_reopen_it(signa
 
 
 def test_a_gauge_that_never_returns_to_zero_causes_exactly_one_repair():
-    world, machine, _ = failing(signal="sticky")
+    world, machine, _ = failing(signal="agent")
+    machine.faults["agent"] = machine.faults.popitem()[1]  # its word that there is no new occurrence
+    world.inject(machine, "xid-79", signal="sticky")
     for _ in range(3):
         world.run("50m", step="30s")
         world.restart()

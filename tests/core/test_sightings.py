@@ -1,5 +1,6 @@
 """Dating faults from their series, and deciding which of them deserve a record."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from remediator.core.findings import is_repeat, left_over, missed
 from remediator.core.record import Finding, Phase, Repair, RepairSpec, RepairStatus, Spent
 from remediator.core.sightings import Tracker, moment
 from remediator.core.snapshot import Sighting
+from remediator.core.upkeep import Upkeep
 from tests.core.world import AUTO, START, World, policies
 
 T0 = START.timestamp()
@@ -43,7 +45,10 @@ def sighting(readings, event=True, cuts=()):
         ([1, 2, 2], 1),
         ([5, 1, 1], None),
         ([1, float("nan"), float("nan"), 1], None),
-        ([SILENT, SILENT, T0 + 10, T0 + 10], 1),
+        ([SILENT, SILENT, T0 + 10, T0 + 10], None),
+        ([CLEAN, CLEAN, T0 - 180, T0 - 180], 2),
+        ([T0, CLEAN, CLEAN, T0], None),
+        ([T0, CLEAN, CLEAN, T0 - 180], 3),
         ([T0, T0 + 9999], 1),
     ],
     ids=[
@@ -57,12 +62,24 @@ def sighting(readings, event=True, cuts=()):
         "count",
         "count-reset",
         "nan",
-        "timestamp",
+        "timestamp-of-unknown-age",
+        "timestamp-behind",
+        "timestamp-after-an-outage",
+        "clock-set-back",
         "future-timestamp",
     ],
 )
 def test_an_event_happened_anew_only_if_its_count_rose_or_it_came_back_after_clean_readings(readings, moved):
     assert sighting(readings).moved == (None if moved is None else moment(T0 + 10 * moved))
+
+
+@pytest.mark.parametrize(
+    ("source", "xid", "anew"), [("total", "48", True), ("window", "48", False), ("total", "120", False)]
+)
+def test_a_total_that_falls_has_been_counted_anew_unless_dcgm_replays_its_code(source, xid, anew):
+    labels, tracker = (*LABELS, ("source", source), ("xid", xid)), Tracker(T0 - 1, lambda _: True)
+    tracker.feed({labels: [(T0, 3), (T0 + 10, 1)]}, {})
+    assert (tracker.sightings([labels])["n"][0].moved is not None) == anew
 
 
 def test_a_state_whose_value_rises_has_not_begun_again():
@@ -95,6 +112,8 @@ def test_a_sticky_gauge_returns_at_its_last_comeback_and_never_if_none_is_proven
 def test_a_scrape_that_is_lost_as_the_repair_ends_does_not_bring_a_sticky_gauge_back():
     world = World(consent=AUTO)
     machine = world.fleet[0]
+    world.inject(machine, "xid-79", signal="agent")
+    machine.faults["agent"] = machine.faults.popitem()[1]
     world.inject(machine, "xid-79", signal="sticky")
     world.until(lambda: machine.actions and not machine.cordoned, rounds=1)
     assert not world.status(machine).phase.ended
@@ -111,7 +130,8 @@ def test_a_scrape_that_is_lost_as_the_repair_ends_does_not_bring_a_sticky_gauge_
 def swept(fault="xid-79", age=5, failing=True, spent=(), up_for=1000):
     at = START - age * MINUTE
     seen = Sighting(fault, None, failing, began=at, last_seen=START if failing else at, moved=at)
-    node = Node("n", "uid", START - timedelta(days=9), ready_changed=START - up_for * MINUTE)
+    seen = replace(seen, upkeep=Upkeep(booted=START - up_for * MINUTE))
+    node = Node("n", "uid", START - timedelta(days=9))
     return bool(missed(node, [seen], spent, policies().for_node(node), START))
 
 

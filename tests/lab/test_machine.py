@@ -14,7 +14,7 @@ from remediator.core.faults import ActionName
 from remediator.lab import dcgm, exporters, faults
 from remediator.lab.errors import BadRequest
 from remediator.lab.fault_table import FAULTS
-from remediator.lab.machine import CLEAN_SCRAPES, DEVICE_PLUGIN, EXPORTER, Machine, Profile, Workload
+from remediator.lab.machine import DEVICE_PLUGIN, EXPORTER, Machine, Profile, Workload
 from remediator.lab.tools import nvidia_smi, systemctl
 
 TRAINING = Workload("team", "training-0", "main", "uid")
@@ -67,7 +67,6 @@ def test_a_fault_comes_back_unless_the_action_was_heavy_enough(fixed_by, action)
         while machine.advance_power() is not None:
             pass
     machine.start_operand(EXPORTER, "exporter-b")
-    assert [gauge(machine) for _ in range(CLEAN_SCRAPES)] == [[]] * CLEAN_SCRAPES
     cured = fixed_by != "never" and action.weight >= fixed_by.weight
     assert gauge(machine) == ([] if cured else [48])
 

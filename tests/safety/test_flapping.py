@@ -13,7 +13,7 @@ from remediator.core.policy import EvidenceSettings
 from remediator.core.sightings import moment
 from remediator.lab import monitoring
 from remediator.lab.programs import find_programs
-from tests.catalog.promtool import Series
+from tests.catalog.promtool import Series, job_of
 
 NOW, STEP = 1_700_000_000, 60
 # One letter for each evaluation up to now, by what it left in Prometheus.
@@ -63,9 +63,10 @@ def samples(catalog):
             left = LEFT[letter]
             if "reporting" in left:
                 yield "gpu_remediator:gpus_reporting", {"node": node}, 1, ago
-                yield "DCGM_FI_DEV_GPU_TEMP", {"node": node, "UUID": "GPU-other"}, 50, ago
+                yield "DCGM_FI_DEV_GPU_TEMP", {"node": node, "UUID": "GPU-other"} | job_of("DCGM_"), 50, ago
             if "input" in left:
-                yield INPUTS[fault], {"node": node} | ({"UUID": gpu["uuid"]} if gpu else {}), 1, ago
+                target = {"node": node} | job_of(INPUTS[fault])
+                yield INPUTS[fault], target | ({"UUID": gpu["uuid"]} if gpu else {}), 1, ago
             if "fault" in left:
                 yield "gpu_remediator:check", check | gpu | {"fault": fault, "node": node}, 1, ago
     for fault in INPUTS:

@@ -1,0 +1,86 @@
+"""Whether an action has dealt with an event: it was heavy enough, and the event has not happened since."""
+
+from datetime import datetime
+from enum import Enum, auto
+
+from remediator.core.faults import ActionName, FaultKind
+from remediator.core.record import Attempt, Evidence, Validation
+from remediator.core.snapshot import AGENT, COUNTS, PIPELINE_LAG, Sighting, Snapshot
+from remediator.core.turn import Turn
+
+
+class Showing(Enum):
+    """What it means that an event's check has failed on samples from after the action."""
+
+    OLD = auto()  # the agent, which dates every occurrence, has seen no other
+    NEW = auto()
+    UNCLEAR = auto()
+
+
+def needs_more(turn: Turn, validation: Validation, item: Evidence) -> bool:
+    """An event stays true until something is done that could cure it, however quiet it is meanwhile."""
+    ours, remedy = _attempt(turn, validation), turn.policy.remedy(item.fault)
+    if remedy is None or item.kind is not FaultKind.EVENT or (ours and _answers(ours, item)):
+        return False
+    done = [*([ours.action] if ours else []), *([ActionName.REBOOT] if validation.rebooted else [])]
+    if not done or (validation.thorough and ours is None):
+        return False
+    if item.recurrence and item.recurrence.offender:
+        return True
+    failed = [
+        one.action for one in turn.status.attempts if one.validated is False and not one.retried and _answers(one, item)
+    ]
+    failed += [item.recurrence.after] if item.recurrence and item.recurrence.after else []
+    beyond = max((action.weight for action in failed), default=-1)
+    return not any(beyond < rung.weight <= action.weight for rung in remedy.ladder for action in done)
+
+
+def happened_since(turn: Turn, validation: Validation, seen: Sighting, *, undated: bool = False) -> bool:
+    """`undated` is the answer for an event of unknown age that was first seen after the action."""
+    ours, acted_at = _attempt(turn, validation), _acted_at(turn, validation, seen)
+    if ours and ours.node_time and seen.logged and AGENT in seen.sources and not validation.rebooted:
+        # Prometheus learns of it up to a minute late. The node dated both, so how wrong its clock is does not matter.
+        if seen.logged > ours.node_time and seen.occurred > ours.started_at:
+            return True
+        acted_at += PIPELINE_LAG
+    return seen.occurred > acted_at and (undated or seen.moved is not None)
+
+
+def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighting) -> Showing | None:
+    """None if nothing but the agent's own date has shown since the action."""
+    ours, sources = _attempt(turn, validation), seen.sources - {AGENT}
+    if ours is None and (validation.thorough or not validation.rebooted):
+        return None  # nothing was done that we know of, or a person has vouched for the node
+    if not sources and (seen.failing or not _showed_after_the_gap(turn, validation, seen)):
+        return None
+    agent = snapshot.census[turn.node.name].agent
+    if seen.logged and agent and agent > snapshot.at - turn.policy.evidence.stale_after:
+        return Showing.OLD
+    paused = ours is not None and turn.policy.actions[ours.action].labels(turn.node, ours)
+    # A gauge proves less than a count: it also outlives the exporter in a host engine that we did not restart.
+    restarted = (validation.rebooted or paused) and not snapshot.guests
+    return Showing.NEW if restarted and sources & COUNTS else Showing.UNCLEAR
+
+
+def _showed_after_the_gap(turn: Turn, validation: Validation, seen: Sighting) -> bool:
+    """It was in the first scrapes after the action, and then a later Xid overwrote it."""
+    acted_at, remedy = _acted_at(turn, validation, seen), turn.policy.remedy(seen.fault)
+    if remedy is None or (seen.xid is None and seen.last_seen <= acted_at + remedy.lookback):
+        return False
+    return any(gap.went <= acted_at < gap.resumed <= seen.last_seen for gap in seen.upkeep.gaps)
+
+
+def _acted_at(turn: Turn, validation: Validation, seen: Sighting) -> datetime:
+    """When we learnt of it, unless Prometheus shows that the node had booted earlier: we may have been away."""
+    noticed, attempts = validation.acted_at or validation.since, turn.status.attempts
+    if not validation.rebooted:
+        return noticed
+    return min(noticed, seen.upkeep.came_up(attempts[-1].started_at if attempts else turn.repair.created) or noticed)
+
+
+def _attempt(turn: Turn, validation: Validation) -> Attempt | None:
+    return turn.status.attempts[-1] if validation.attempt else None
+
+
+def _answers(attempt: Attempt, item: Evidence) -> bool:
+    return item.key in attempt.answers or item.fault in attempt.answers

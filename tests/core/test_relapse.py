@@ -1,0 +1,176 @@
+"""A node returns only if what was done could cure its fault, and nothing says that it did not. No clock is trusted."""
+
+from datetime import timedelta
+
+import pytest
+
+from remediator.analysis.world.hardware import EXPORTER_LABEL
+from remediator.core.cluster import REQUEST_LABEL, Condition
+from remediator.core.record import Phase
+from remediator.core.signals import SignalWatch
+from tests.core.world import AUTO, World
+
+SKEWS = pytest.mark.parametrize("skew", [-1800, -180, -40, 0, 40, 180, 480])
+
+
+def failing(name, skew=0, config=None, **fault):
+    world = World(**{"consent": AUTO, **(config or {})})
+    machine = world.fleet[0]
+    machine.skew = timedelta(seconds=skew)
+    return world, machine, world.inject(machine, name, **fault)
+
+
+def reboot_by_hand(world, machine):
+    machine.reboot(world.now)
+    world.run("15m")
+
+
+@pytest.mark.parametrize(
+    ("cured_by", "actions", "phase"),
+    [
+        ("reset-gpu", ["reset-gpu"], Phase.SUCCEEDED),
+        ("reboot", ["reset-gpu", "reboot"], Phase.SUCCEEDED),
+        (None, ["reset-gpu", "reboot"], Phase.NEEDS_ATTENTION),
+    ],
+)
+def test_a_count_from_a_new_exporter_process_is_a_new_occurrence(cured_by, actions, phase):
+    world, machine, _ = failing("xid-48", signal="count", cured_by=cured_by, recurs_after=0)
+    world.run("30m")
+    assert (machine.actions, world.status(machine).phase) == (actions, phase)
+
+
+@pytest.mark.parametrize(("signal", "cured_by"), [("gauge", "reboot"), ("sticky", "reboot"), ("sticky", "reset-gpu")])
+def test_a_gauge_that_may_be_old_or_new_neither_returns_the_node_nor_reboots_it_unasked(signal, cured_by):
+    world, machine, _ = failing("xid-48", signal=signal, cured_by=cured_by, recurs_after=0)
+    world.run("2h", step="30s")
+    status = world.status(machine)
+    assert (machine.actions, machine.cordoned) == (["reset-gpu"], True)
+    assert (status.phase, status.plan.action) == (Phase.AWAITING_APPROVAL, "reboot")
+    assert "nothing tells whether that is new" in world.story(machine)
+
+
+def test_a_gauge_that_shows_only_in_the_first_scrape_after_the_reset_keeps_the_node_out():
+    world, machine, fault = failing("xid-48", cured_by="reboot", recurs_after=0)
+    world.until(lambda: machine.deeds and machine.reported == world.now)
+    fault.showing = False  # the next Xid overwrites it
+    world.run("30m")
+    assert (machine.actions, world.status(machine).phase) == (["reset-gpu"], Phase.AWAITING_APPROVAL)
+
+
+@pytest.mark.parametrize("signal", ["blip", "gauge", "count"])
+def test_an_xid_in_the_first_scrape_after_a_reboot_keeps_the_node_out(signal):
+    world, machine, _ = failing("xid-79", signal=signal, cured_by=None, recurs_after=0)
+    world.run("20m")
+    assert (machine.actions, machine.cordoned) == (["reboot"], True)
+
+
+def test_the_approved_reboot_settles_a_gauge_that_was_in_doubt():
+    world, machine, _ = failing("xid-48", cured_by="reboot", recurs_after=0)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.approve(machine)
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.actions == ["reset-gpu", "reboot"]
+
+
+def test_a_count_is_not_taken_for_new_if_we_did_not_restart_the_exporter():
+    world, machine, _ = failing("xid-48", signal="count", cured_by="reboot", recurs_after=0)
+    machine.label(EXPORTER_LABEL, None)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    assert machine.actions == ["reset-gpu"]
+
+
+def test_an_event_does_not_pass_for_cured_because_another_fault_failed_the_validation():
+    world, machine, _ = failing("xid-48", cured_by=None, recurs_after=0)
+    world.until(lambda: machine.deeds)
+    world.inject(machine, "xid-119", gpu=1, signal="agent")
+    world.run("30m")
+    assert machine.cordoned, world.story(machine)
+
+
+@SKEWS
+@pytest.mark.parametrize("name", ["xid-48", "xid-79"])
+def test_a_cure_is_one_action_whatever_the_nodes_clock_says(name, skew):
+    world, machine, _ = failing(name, skew, signal="agent")
+    world.reach(machine, Phase.SUCCEEDED)
+    world.monitoring.wipe()
+    world.run("30s")
+    world.restart()
+    world.run("20m")
+    assert (len(machine.actions), len(world.repairs), machine.cordoned) == (1, 1, False)
+
+
+@SKEWS
+@pytest.mark.parametrize("name", ["xid-48", "xid-79"])
+@pytest.mark.parametrize("away", [False, True])
+def test_a_relapse_fails_validation_whatever_the_nodes_clock_says(name, skew, away):
+    world, machine, _ = failing(name, skew, signal="agent", cured_by=None, recurs_after=1)
+    world.until(lambda: world.jobs)
+    if away:
+        world.stop()
+        machine.label(EXPORTER_LABEL, "true")
+        world.run("5m")
+        world.restart()
+    world.run("5m")
+    assert world.status(machine).attempts[0].validated is False
+
+
+@SKEWS
+def test_an_xid_just_before_the_reset_is_not_blamed_on_it_although_prometheus_learns_of_it_later(skew):
+    world, machine, fault = failing("xid-48", skew, signal="agent")
+    world.until(lambda: world.jobs)
+    fault.occur(world.now)  # the exporters are paused
+    world.run("30m")
+    assert (machine.actions, len(world.repairs), machine.cordoned) == (["reset-gpu"], 1, False)
+
+
+def test_an_outside_reboot_does_not_clear_a_fault_that_needs_a_new_machine():
+    world, machine, fault = failing("host-memory-failed", config={"consent": {}}, gpu=None, cured_by="replace")
+    asked = world.reach(machine, Phase.AWAITING_APPROVAL).plan
+    machine.reboot(world.now)
+    fault.recurs_in = None  # nothing touches the bad memory for a while
+    world.run("15m")
+    status = world.status(machine)
+    assert (machine.cordoned, status.phase, status.plan) == (True, Phase.AWAITING_APPROVAL, asked)
+    assert "host-memory-failed needs more than a reboot that was not ours" in world.story(machine)
+
+
+def test_an_outside_reboot_clears_a_fault_that_a_reboot_can_cure():
+    world, machine, _ = failing("xid-48", config={"consent": {}})
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    reboot_by_hand(world, machine)
+    assert (machine.cordoned, machine.actions, world.open_repairs()) == (False, [], [])
+
+
+def test_an_outside_reboot_does_not_clear_a_fault_that_has_outlasted_our_own():
+    config = {"faults": {"xid-79": {"ladder": ["reboot", "quarantine"]}}}
+    config["consent"] = {**AUTO, "actions": {"quarantine": "approve"}}
+    world, machine, fault = failing("xid-79", config=config, cured_by=None)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    machine.reboot(world.now)
+    fault.recurs_in = None
+    world.run("15m")
+    assert (machine.cordoned, world.status(machine).phase) == (True, Phase.AWAITING_APPROVAL)
+
+
+def test_an_outside_reboot_does_not_serve_a_label_that_asks_for_more():
+    world = World()
+    machine = world.fleet[0]
+    machine.label(REQUEST_LABEL, "quarantine")
+    world.record(machine, SignalWatch().findings(machine.node, (), world.policy(machine.node), world.now))
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    reboot_by_hand(world, machine)
+    assert (machine.cordoned, world.status(machine).phase) == (True, Phase.AWAITING_APPROVAL)
+
+
+@pytest.mark.parametrize(("ladder", "stays"), [(["quarantine"], True), (["reboot", "quarantine"], False)])
+def test_a_condition_that_its_detector_forgets_in_a_reboot_stands_if_it_asks_for_more(ladder, stays):
+    world = World(detectors={"rules": [{"name": "dimm", "condition": {"type": "BadDimm"}, "ladder": ladder}]})
+    machine = world.fleet[0]
+    machine.change(conditions={"BadDimm": Condition("True", since=world.now)})
+    world.record(machine, SignalWatch().findings(machine.node, (), world.policy(machine.node), world.now))
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    machine.reboot(world.now)
+    world.until(lambda: machine.node.ready)
+    machine.change(conditions={"BadDimm": Condition("False", since=world.now)})
+    world.run("15m")
+    assert machine.cordoned == stays

@@ -13,6 +13,7 @@ from typing import Literal
 from remediator.core.cluster import Node
 from remediator.core.faults import FaultKind
 from remediator.core.fleet import FleetControl, FleetStatus, Trip
+from remediator.core.illness import ill_since
 from remediator.core.policy import BreakerSettings, FleetPolicy, LimitSettings, Policy
 from remediator.core.record import Repair
 from remediator.core.snapshot import Sighting
@@ -56,7 +57,7 @@ def onsets(
         remedy = policy.heeded(seen.fault)
         if remedy is None or not any(rung.disrupts for rung in remedy.ladder):
             continue
-        began = seen.began + remedy.sustained
+        began = max(seen.began, ill_since(seen, sightings, policy) + remedy.sustained)
         if (seen.failing or remedy.kind is FaultKind.EVENT) and began <= (acting_since or now):
             latest = max(began, found[seen.fault].at) if seen.fault in found else began
             found[seen.fault] = Onset(latest, remedy.critical)

@@ -131,11 +131,9 @@ def notice_reboot(turn: Turn) -> None:
     others = turn.status.others or OthersWork()
     turn.set(baseline=baseline.but(boot_id=boot_id), booted_at=turn.now, others=others.but(count=others.count + 1))
     if baseline.boot_id and not turn.status.stuck and (turn.node.isolated or _has_latched_fault(turn)):
-        ours, timeline = turn.status.validation, turn.status.timeline
+        ours = turn.status.validation
         attempt = ours.attempt if ours else None
-        # We may have been away: the last entry is the last time at which the node provably had its old boot ID.
-        up_at = turn.node.came_up(after=timeline[-1].at) if timeline else None
-        validation.start(turn, "a reboot that was not ours", rebooted=True, attempt=attempt, at=up_at)
+        validation.start(turn, "a reboot that was not ours", rebooted=True, attempt=attempt)
         if ours and ours.thorough and turn.status.validation:
             turn.set(validation=turn.status.validation.but(thorough=True))
 

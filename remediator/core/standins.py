@@ -6,7 +6,7 @@ Each is a latched event, with a fault's name and a ladder, so that it meets the 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX, REQUESTABLE, DetectorSettings, Signal
+from remediator.core.detectors import LABEL_PREFIX, REQUEST_PREFIX, REQUESTABLE, Detector, DetectorSettings, Signal
 from remediator.core.faults import ActionName, FaultKind, Remedy, Source
 from remediator.core.plan import unsupported
 from remediator.core.record import Decision, Evidence, Outcome, Spent, Validation, Verdict
@@ -84,10 +84,22 @@ def recheck(turn: Turn) -> None:
         if (detector := turn.policy.detectors.by_fault.get(item.fault)) and detector.is_blind(turn.node):
             continue
         if (signal := signals.get(item.fault)) is None:
+            if detector and _forgot_in_a_reboot(turn, item, detector):
+                continue
             turn.store(item.but(verdict=Verdict.CLEARED, observed_at=turn.now))
             turn.notes.append(f"{item.label} has cleared: {item.query} is gone.")
         elif signal.since and item.occurred_at and signal.since > item.occurred_at and _has_settled(turn, signal):
             turn.store(item.but(occurred_at=signal.since, value=clip(signal.detail, 300), observed_at=turn.now))
+
+
+def _forgot_in_a_reboot(turn: Turn, item: Evidence, detector: Detector) -> bool:
+    """A detector on the node starts afresh with each boot, which cures nothing that asks for more than a reboot."""
+    status = turn.status
+    just_now = status.baseline is not None and turn.node.boot_id not in ("", status.baseline.boot_id)
+    earlier = status.booted_at is not None and status.booted_at > (item.confirmed_at or turn.now)
+    answered = any(item.key in one.answers and one.outcome is Outcome.DONE for one in status.attempts)
+    heavy = detector.condition is not None and detector.ladder[0].weight > ActionName.REBOOT.weight
+    return heavy and (just_now or earlier) and not answered
 
 
 def name_gpus(turn: Turn, gpus: Sequence[str]) -> None:
@@ -108,17 +120,6 @@ def name_gpus(turn: Turn, gpus: Sequence[str]) -> None:
 def is_back(item: Evidence, validation: Validation) -> bool:
     """A mark that has merely not been taken off is like a sticky gauge: it says nothing about the action."""
     return item.occurred_at is not None and item.occurred_at > (validation.acted_at or validation.since)
-
-
-def asks_for_more(turn: Turn, item: Evidence, validation: Validation) -> bool:
-    """What no attempt has answered is not served by something lighter than its first rung."""
-    attempts, remedy = turn.status.attempts, turn.policy.remedy(item.fault)
-    ran = [attempt for attempt in attempts if attempt.outcome is not Outcome.WITHDRAWN]
-    if remedy is None or any({item.key, item.fault} & {*attempt.answers} for attempt in ran):
-        return False
-    done = [attempt.action for attempt in ran if attempt.number == validation.attempt]
-    done += [ActionName.REBOOT] if validation.rebooted else []
-    return bool(done) and max(action.weight for action in done) < remedy.ladder[0].weight
 
 
 def unsettled(turn: Turn, validation: Validation) -> list[str]:

@@ -33,7 +33,7 @@ from remediator.core.record import (
     Verdict,
 )
 from remediator.core.snapshot import Question
-from remediator.core.spent import inherited, merged, overruled, spend
+from remediator.core.spent import inherited, spend
 from remediator.core.story import tell
 from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
@@ -216,10 +216,8 @@ def _abandon(turn: Turn) -> None:
         running = turn.update_attempt(withdrawing="The Node is gone.")
         turn.effects += turn.policy.actions[running.action].start(running, turn.observed, turn.settings.jobs)
         turn.update_attempt(outcome=Outcome.FAILED, finished_at=turn.now, detail="the Node was deleted")
-    # Marked as spent, so that a new machine under the old name does not inherit these faults.
-    spent = [entry.but(overruled=False) for entry in overruled(turn.repair, turn.now)]
-    turn.set(spent=merged(turn.status.spent, spent), closing=None, validation=None, last_disrupted_at=None)
-    turn.set(ended_at=turn.now)
+    # Its faults are not spent: the same machine may register again, and deleting a Node repairs nothing.
+    turn.set(closing=None, validation=None, last_disrupted_at=None, ended_at=turn.now)
     _hold(turn, Hold(Phase.CANCELLED, None, NODE_DELETED))
 
 

@@ -23,20 +23,15 @@ spec:
           - UPDATE
         resources:
           - nodechecks
-  variables:
-    - name: controller
-      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
-    - name: caller
-      expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
   validations:
     - expression: variables.controller || !has(object.spec.again) || (oldObject != null && has(oldObject.spec.again) && object.spec.again == oldObject.spec.again) || object.spec.again.by == variables.caller
       message: spec.again's `by` must be your own user name
-      reason: Forbidden
       messageExpression: "\"spec.again's `by` must be your own user name, \" + variables.caller"
+      reason: Forbidden
     - expression: variables.controller || !has(object.spec.cancel) || (oldObject != null && has(oldObject.spec.cancel) && object.spec.cancel == oldObject.spec.cancel) || object.spec.cancel.by == variables.caller
       message: spec.cancel's `by` must be your own user name
-      reason: Forbidden
       messageExpression: "\"spec.cancel's `by` must be your own user name, \" + variables.caller"
+      reason: Forbidden
     - expression: variables.controller || oldObject != null || object.spec.purpose == 'request'
       message: a person's NodeCheck has the purpose request
       reason: Forbidden
@@ -49,6 +44,11 @@ spec:
     - expression: variables.controller || oldObject == null || (object.spec.?because == oldObject.spec.?because && object.spec.?repair == oldObject.spec.?repair && object.spec.?gpus == oldObject.spec.?gpus)
       message: only `again` and `cancel` can change
       reason: Forbidden
+  variables:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
+    - expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
+      name: caller
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -67,29 +67,14 @@ spec:
           - UPDATE
         resources:
           - noderepairs
-  variables:
-    - name: controller
-      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
-    - name: caller
-      expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
-    - name: decisions
-      expression: 'has(object.spec.decisions) ? object.spec.decisions : []'
-    - name: decisionsBefore
-      expression: 'oldObject != null && has(oldObject.spec.decisions) ? oldObject.spec.decisions : []'
-    - name: findings
-      expression: 'has(object.spec.findings) ? object.spec.findings : []'
-    - name: findingsBefore
-      expression: 'oldObject != null && has(oldObject.spec.findings) ? oldObject.spec.findings : []'
-    - name: places
-      expression: '[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].filter(i, i < size(variables.decisions))'
   validations:
     - expression: size(variables.decisions) >= size(variables.decisionsBefore) && variables.places.all(i, i >= size(variables.decisionsBefore) || variables.decisions[i] == variables.decisionsBefore[i])
       message: spec.decisions can only be added to
       reason: Forbidden
     - expression: variables.controller || variables.places.all(i, i < size(variables.decisionsBefore) || variables.decisions[i].by == variables.caller)
       message: a new decision's `by` must be your own user name
-      reason: Forbidden
       messageExpression: "\"a new decision's `by` must be your own user name, \" + variables.caller"
+      reason: Forbidden
     - expression: variables.controller || variables.findings == variables.findingsBefore
       message: only the controller writes spec.findings; ask for a repair with `remediator repair`
       reason: Forbidden
@@ -99,6 +84,21 @@ spec:
     - expression: variables.controller || !has(object.metadata.ownerReferences)
       message: a repair has no owner, because it outlives its node
       reason: Forbidden
+  variables:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
+    - expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
+      name: caller
+    - expression: 'has(object.spec.decisions) ? object.spec.decisions : []'
+      name: decisions
+    - expression: 'oldObject != null && has(oldObject.spec.decisions) ? oldObject.spec.decisions : []'
+      name: decisionsBefore
+    - expression: 'has(object.spec.findings) ? object.spec.findings : []'
+      name: findings
+    - expression: 'oldObject != null && has(oldObject.spec.findings) ? oldObject.spec.findings : []'
+      name: findingsBefore
+    - expression: '[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].filter(i, i < size(variables.decisions))'
+      name: places
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -152,6 +152,15 @@ spec:
     - expression: "size(variables.pod.containers) == 1 && variables.containers.all(c, has(c.command) && has(c.args) && c.terminationMessagePath == '/dev/termination-log' && (c.image in variables.ownImages && c.args[0] == 'node' && c.args[1] in [\"capture\",\"check\",\"reboot\",\"reset-gpu\"] && size(c.command) == 1 && c.command[0] == \"remediator\" && c.?securityContext.orValue({}) == dyn({\"privileged\": dyn(true), \"runAsUser\": dyn(0)}) && c.?env.orValue([]).all(it, it in [dyn({\"name\": dyn(\"REMEDIATOR_HOST_ROOT\"), \"value\": dyn(\"/host\")}), dyn({\"name\": dyn(\"REMEDIATOR_HOST_ENTRY\"), \"value\": dyn(\"chroot\")}), dyn({\"name\": dyn(\"REMEDIATOR_RESULT_FILE\"), \"value\": dyn(\"/dev/termination-log\")}), dyn({\"name\": dyn(\"NVIDIA_VISIBLE_DEVICES\"), \"value\": dyn(\"void\")}), dyn({\"name\": dyn(\"REMEDIATOR_TOOL_OUTPUT\"), \"value\": dyn(\"/results\")}), dyn({\"name\": dyn(\"NVIDIA_DRIVER_CAPABILITIES\"), \"value\": dyn(\"compute,utility\")}), dyn({\"name\": dyn(\"NVIDIA_VISIBLE_DEVICES\"), \"value\": dyn(\"all\")})]) && c.?volumeMounts.orValue([]).all(it, it in [dyn({\"name\": dyn(\"host\"), \"mountPath\": dyn(\"/host\"), \"mountPropagation\": dyn(\"HostToContainer\")}), dyn({\"name\": dyn(\"results\"), \"mountPath\": dyn(\"/results\")}), dyn({\"name\": dyn(\"shm\"), \"mountPath\": dyn(\"/dev/shm\")})]) || c.image in variables.toolImages && c.args.all(it, it.matches('^[a-z0-9][a-z0-9.,=-]*$') || variables.tuning.exists(pair, pair.replace('$', '$$') == it)) && size(c.command) == 4 && c.command[0] == \"/bin/sh\" && c.command[1] == \"-c\" && c.command[2] == \"\\nrecord() {\\n  check=$$1 limit=$$2; shift 2\\n  timeout -s KILL \\\"$$limit\\\" \\\"$$@\\\" >>\\\"$$RESULTS/$$check.out\\\" 2>&1 </dev/null\\n  echo $$? >\\\"$$RESULTS/$$check.code\\\"\\n}\\n\\ntimeout -s KILL 60 nv-hostengine\\nfor run; do\\n  case $$run in\\n    dcgm-health=*)\\n      timeout -s KILL 30 dcgmi health -s a && sleep 60\\n      record dcgm-health \\\"$${run#*=}\\\" dcgmi health -c -j ;;\\n    dcgm-diag-[123]=*)\\n      level=$${run%=*}\\n      record \\\"$$level\\\" \\\"$${run#*=}\\\" dcgmi diag -r \\\"$${level##*-}\\\" -j ;;\\n  esac\\ndone\\n\" && c.?securityContext.orValue({}) == dyn({\"privileged\": dyn(true), \"runAsUser\": dyn(0)}) && c.?env.orValue([]).all(it, it in [dyn({\"name\": dyn(\"RESULTS\"), \"value\": dyn(\"/results\")}), dyn({\"name\": dyn(\"NVIDIA_DRIVER_CAPABILITIES\"), \"value\": dyn(\"compute,utility\")}), dyn({\"name\": dyn(\"NVIDIA_VISIBLE_DEVICES\"), \"value\": dyn(\"all\")})]) && c.?volumeMounts.orValue([]).all(it, it in [dyn({\"name\": dyn(\"results\"), \"mountPath\": dyn(\"/results\")}), dyn({\"name\": dyn(\"shm\"), \"mountPath\": dyn(\"/dev/shm\")})]) || c.image in variables.toolImages && c.args.all(it, it.matches('^[a-z0-9][a-z0-9.,=-]*$') || variables.tuning.exists(pair, pair.replace('$', '$$') == it)) && size(c.command) == 4 && c.command[0] == \"/bin/sh\" && c.command[1] == \"-c\" && c.command[2] == \"\\nrecord() {\\n  check=$$1 limit=$$2; shift 2\\n  timeout -s KILL \\\"$$limit\\\" \\\"$$@\\\" >>\\\"$$RESULTS/$$check.out\\\" 2>&1 </dev/null\\n  echo $$? >\\\"$$RESULTS/$$check.code\\\"\\n}\\n\\nPATH=$$PATH:/opt/nccl-tests/build:/usr/local/nvidia/bin:/usr/sbin\\nsweep=\\\"-b 2K -e 8G -f 4 -c 1\\\"\\ngpus=$$(timeout -s KILL 60 nvidia-smi -L | grep -c '^GPU ')\\nwork=$$(mktemp -d)\\nexport NCCL_DEBUG=INFO NCCL_DEBUG_FILE=\\\"$$work/nccl.%p\\\" LD_LIBRARY_PATH\\npassed=\\\"-x NCCL_DEBUG -x NCCL_DEBUG_FILE -x LD_LIBRARY_PATH -x PATH\\\"\\ntune() {\\n  for pair; do\\n    case $${pair%%=*} in\\n      *[!A-Za-z0-9_]*) ;;\\n      NCCL_*|UCX_*|FI_*) export \\\"$$pair\\\"; passed=\\\"$$passed -x $${pair%%=*}\\\" ;;\\n    esac\\n  done\\n}\\nkeep_log() {\\n  cat \\\"$$work\\\"/nccl.* 2>/dev/null | grep -E 'WARN|Using network|GDRDMA|GPU Direct RDMA|NVLS' |\\n    sed 's/^.* NCCL /NCCL /; s/Channel [^ ]* : .* via /via /' | sort -u | head -n 200 >>\\\"$$RESULTS/$$1.out\\\"\\n}\\n\\nseconds=$$1; shift; tune \\\"$$@\\\"\\nrecord nccl \\\"$$seconds\\\" all_reduce_perf $$sweep -g \\\"$$gpus\\\"\\nkeep_log nccl\\n\" && c.?securityContext.orValue({}) == dyn({\"privileged\": dyn(true), \"runAsUser\": dyn(0)}) && c.?env.orValue([]).all(it, it in [dyn({\"name\": dyn(\"RESULTS\"), \"value\": dyn(\"/results\")}), dyn({\"name\": dyn(\"NVIDIA_DRIVER_CAPABILITIES\"), \"value\": dyn(\"compute,utility\")}), dyn({\"name\": dyn(\"NVIDIA_VISIBLE_DEVICES\"), \"value\": dyn(\"all\")})]) && c.?volumeMounts.orValue([]).all(it, it in [dyn({\"name\": dyn(\"results\"), \"mountPath\": dyn(\"/results\")}), dyn({\"name\": dyn(\"shm\"), \"mountPath\": dyn(\"/dev/shm\")})]) || c.image in variables.toolImages && c.args.all(it, it.matches('^[a-z0-9][a-z0-9.,=-]*$') || variables.tuning.exists(pair, pair.replace('$', '$$') == it)) && size(c.command) == 4 && c.command[0] == \"/bin/sh\" && c.command[1] == \"-c\" && c.command[2] == \"\\nrecord() {\\n  check=$$1 limit=$$2; shift 2\\n  timeout -s KILL \\\"$$limit\\\" \\\"$$@\\\" >>\\\"$$RESULTS/$$check.out\\\" 2>&1 </dev/null\\n  echo $$? >\\\"$$RESULTS/$$check.code\\\"\\n}\\n\\nPATH=$$PATH:/opt/nccl-tests/build:/usr/local/nvidia/bin:/usr/sbin\\nsweep=\\\"-b 2K -e 8G -f 4 -c 1\\\"\\ngpus=$$(timeout -s KILL 60 nvidia-smi -L | grep -c '^GPU ')\\nwork=$$(mktemp -d)\\nexport NCCL_DEBUG=INFO NCCL_DEBUG_FILE=\\\"$$work/nccl.%p\\\" LD_LIBRARY_PATH\\npassed=\\\"-x NCCL_DEBUG -x NCCL_DEBUG_FILE -x LD_LIBRARY_PATH -x PATH\\\"\\ntune() {\\n  for pair; do\\n    case $${pair%%=*} in\\n      *[!A-Za-z0-9_]*) ;;\\n      NCCL_*|UCX_*|FI_*) export \\\"$$pair\\\"; passed=\\\"$$passed -x $${pair%%=*}\\\" ;;\\n    esac\\n  done\\n}\\nkeep_log() {\\n  cat \\\"$$work\\\"/nccl.* 2>/dev/null | grep -E 'WARN|Using network|GDRDMA|GPU Direct RDMA|NVLS' |\\n    sed 's/^.* NCCL /NCCL /; s/Channel [^ ]* : .* via /via /' | sort -u | head -n 200 >>\\\"$$RESULTS/$$1.out\\\"\\n}\\n\\nseconds=$$1 port=$$2 self=$$3 members=$$(echo \\\"$$4\\\" | tr , ' '); shift 4; tune \\\"$$@\\\"\\nout=$$RESULTS/nccl-group.out code=$$RESULTS/nccl-group.code began=$$(date +%s)\\nwithin() { [ $$(($$(date +%s) - began)) -lt \\\"$$1\\\" ]; }\\naddress_of() { getent ahosts \\\"$$1\\\" | awk '{print $$1; exit}'; }\\ngive_up() { echo \\\"$$1\\\" >>\\\"$$out\\\"; echo 1 >\\\"$$code\\\"; }\\n(umask 077; cp \\\"$$SSH_KEY\\\" \\\"$$work/key\\\") && ssh-keygen -y -P '' -f \\\"$$work/key\\\" >\\\"$$work/key.pub\\\" || {\\n  give_up \\\"the Secret gpu-remediator-nccl has no usable ssh-privatekey\\\"; exit 0; }\\n\\nif [ \\\"$$self\\\" != \\\"$${members%% *}\\\" ]; then\\n  until address=$$(address_of \\\"$$self\\\"); [ -n \\\"$$address\\\" ]; do\\n    within $$((seconds / 2)) || { give_up \\\"$$self does not resolve\\\"; exit 0; }\\n    sleep 1\\n  done\\n  mkdir -p /run/sshd\\n  \\\"$$(command -v sshd)\\\" -D -e -f /dev/null -h \\\"$$work/key\\\" -p \\\"$$port\\\" -o \\\"ListenAddress $$address\\\" -o \\\"PidFile none\\\" \\\\\\n    -o \\\"AuthorizedKeysFile $$work/key.pub\\\" -o \\\"AuthenticationMethods publickey\\\" -o \\\"StrictModes no\\\" \\\\\\n    -o \\\"DisableForwarding yes\\\" -o \\\"SetEnv PATH=$$PATH LD_LIBRARY_PATH=$$LD_LIBRARY_PATH\\\" 2>\\\"$$work/sshd\\\" &\\n  server=$$!\\n  until [ -s \\\"$$code\\\" ]; do\\n    kill -0 $$server 2>/dev/null || give_up \\\"sshd ended: $$(tail -n 1 \\\"$$work/sshd\\\")\\\"\\n    within \\\"$$seconds\\\" || give_up \\\"the group's first member sent no result in time\\\"\\n    sleep 1\\n  done\\n  kill $$server 2>/dev/null\\n  exit 0\\nfi\\n\\necho \\\"group $$(cat \\\"$$work/key.pub\\\")\\\" >\\\"$$work/known\\\"\\nprintf '%s\\\\n' \\\"Port $$port\\\" \\\"IdentityFile $$work/key\\\" \\\"UserKnownHostsFile $$work/known\\\" \\\"HostKeyAlias group\\\" \\\\\\n  \\\"StrictHostKeyChecking yes\\\" \\\"BatchMode yes\\\" \\\"ConnectTimeout 10\\\" \\\"ServerAliveInterval 15\\\" >\\\"$$work/ssh\\\"\\nhosts=localhost:$$gpus others=\\nfor member in $$members; do\\n  [ \\\"$$member\\\" != \\\"$$self\\\" ] || continue\\n  until address=$$(address_of \\\"$$member\\\"); [ -n \\\"$$address\\\" ] && ssh -n -F \\\"$$work/ssh\\\" \\\"$$address\\\" mkdir -p \\\"$$work\\\"; do\\n    within $$((seconds / 2)) || { give_up \\\"$${member%%.*} could not be reached on port $$port\\\"; continue 2; }\\n    sleep 1\\n  done\\n  hosts=$$hosts,$$address:$$gpus others=\\\"$$others $$address\\\"\\ndone\\nif [ ! -s \\\"$$code\\\" ]; then\\n  device=$$(awk '$$2 == \\\"00000000\\\" {print $$1; exit}' /proc/net/route)\\n  record nccl-group $$((seconds * 2 / 5)) mpirun --allow-run-as-root -H \\\"$$hosts\\\" --bind-to none $$passed \\\\\\n    --mca plm_rsh_args \\\"-F $$work/ssh\\\" --mca plm_rsh_no_tree_spawn 1 --mca pml ob1 --mca btl tcp,self \\\\\\n    --mca coll ^hcoll,ucc $${device:+--mca btl_tcp_if_include $$device --mca oob_tcp_if_include $$device} \\\\\\n    all_reduce_perf $$sweep -g 1\\n  keep_log nccl-group\\nfi\\nfor address in $$others; do\\n  ssh -F \\\"$$work/ssh\\\" \\\"$$address\\\" \\\"cat >$$out; echo $$(cat \\\"$$code\\\") >$$code\\\" <\\\"$$out\\\"\\ndone\\nexit 0\\n\" && c.?securityContext.orValue({}) == dyn({\"privileged\": dyn(true), \"runAsUser\": dyn(0)}) && c.?env.orValue([]).all(it, it in [dyn({\"name\": dyn(\"RESULTS\"), \"value\": dyn(\"/results\")}), dyn({\"name\": dyn(\"SSH_KEY\"), \"value\": dyn(\"/key/ssh-privatekey\")}), dyn({\"name\": dyn(\"NVIDIA_DRIVER_CAPABILITIES\"), \"value\": dyn(\"compute,utility\")}), dyn({\"name\": dyn(\"NVIDIA_VISIBLE_DEVICES\"), \"value\": dyn(\"all\")})]) && c.?volumeMounts.orValue([]).all(it, it in [dyn({\"name\": dyn(\"results\"), \"mountPath\": dyn(\"/results\")}), dyn({\"name\": dyn(\"shm\"), \"mountPath\": dyn(\"/dev/shm\")}), dyn({\"name\": dyn(\"key\"), \"mountPath\": dyn(\"/key\"), \"readOnly\": dyn(true)})]) || c.args[0].matches('^[a-z0-9][a-z0-9.,=-]*$') && c.args[1].matches('^[a-z0-9][a-z0-9.,=-]*$') && variables.customChecks.exists(check, c.args + [c.image] == [c.args[0], c.args[1]] + check.map(word, word.replace('$', '$$'))) && size(c.command) == 4 && c.command[0] == \"/bin/sh\" && c.command[1] == \"-c\" && c.command[2] == \"\\nrecord() {\\n  check=$$1 limit=$$2; shift 2\\n  timeout -s KILL \\\"$$limit\\\" \\\"$$@\\\" >>\\\"$$RESULTS/$$check.out\\\" 2>&1 </dev/null\\n  echo $$? >\\\"$$RESULTS/$$check.code\\\"\\n}\\nrecord \\\"$$@\\\"\\n\" && c.?securityContext.orValue({}) == dyn({\"privileged\": dyn(false), \"allowPrivilegeEscalation\": dyn(false)}) && c.?env.orValue([]).all(it, it in [dyn({\"name\": dyn(\"RESULTS\"), \"value\": dyn(\"/results\")}), dyn({\"name\": dyn(\"NVIDIA_DRIVER_CAPABILITIES\"), \"value\": dyn(\"compute,utility\")}), dyn({\"name\": dyn(\"NVIDIA_VISIBLE_DEVICES\"), \"value\": dyn(\"all\")})]) && c.?volumeMounts.orValue([]).all(it, it in [dyn({\"name\": dyn(\"results\"), \"mountPath\": dyn(\"/results\")}), dyn({\"name\": dyn(\"shm\"), \"mountPath\": dyn(\"/dev/shm\")})])))"
       message: a container's command, arguments, environment, mounts or privileges are not ours
       reason: Forbidden
+    - expression: "(size(variables.selector) == 0 && variables.containers.all(c, c.?command.orValue([]) != ['remediator'] || c.args[1] == 'check')) || (size(variables.pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && variables.pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.value().all(term, (size(variables.selector) > 0 ? variables.selector.all(r, term.?matchExpressions.orValue([]).exists(e, e.key == r[0] && e.operator == r[1] && e.?values.orValue(['']) == r[2].split(','))) : [[\"nvidia.com/gpu.present\",\"In\",\"true\"]].all(r, term.?matchExpressions.orValue([]).exists(e, e.key == r[0] && e.operator == r[1] && e.?values.orValue(['']) == r[2].split(',')))) || [[\"gpu-remediator.io/state\",\"Exists\",\"\"]].all(r, term.?matchExpressions.orValue([]).exists(e, e.key == r[0] && e.operator == r[1] && e.?values.orValue(['']) == r[2].split(',')))))"
+      message: a pod's required node affinity does not hold it to the managed nodes
+      reason: Forbidden
+    - expression: "variables.containers.all(c, c.?command.orValue([]) != ['remediator'] || c.args[1] != 'capture' || (size(c.args) % 2 == 0 && size(c.args) <= 14 && [2, 4, 6, 8, 10, 12].all(i, i >= size(c.args) || c.args[i] in [\"--boot-id\",\"--deadline\",\"--name\",\"--node\",\"--seconds\"] || (c.args[i] == '--directory' && string(c.args[i + 1]) in variables.directories) || (c.args[i] == '--upload' && variables.buckets.map(url, (url.find('^https?://[^/]+').lowerAscii() + '/').replace((url.find('^https?://[^/]+').startsWith('https') ? ':443/' : ':80/'), '/') + (url + '/').substring(size(url.find('^https?://[^/]+')) + 1)).map(url, url.replace('=', '%3D')).exists(url, string(c.args[i + 1]).startsWith(url) && string(c.args[i + 1]).substring(size(url)).matches('^[a-z0-9][a-z0-9.-]*/[a-z0-9][a-z0-9.-]*[.]tar[?][^#]*$'))))))"
+      message: a capture goes only where the config's diagnostics say
+      reason: Forbidden
+    - expression: variables.containers.all(c, ['limits', 'requests'].all(kind, c.?resources[?kind].orValue({}).all(name, name.startsWith('nvidia.com/'))))
+      message: a container asks for nothing but GPUs
+      reason: Forbidden
   variables:
     - expression: '["gpu-remediator:0.1.0"]'
       name: ownImages
@@ -161,6 +170,12 @@ spec:
       name: tuning
     - expression: '[]'
       name: customChecks
+    - expression: '[]'
+      name: selector
+    - expression: '[]'
+      name: directories
+    - expression: '[]'
+      name: buckets
     - expression: dyn(object.spec.template.spec)
       name: pod
     - expression: variables.pod.?initContainers.orValue([]) + variables.pod.containers
@@ -171,9 +186,88 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: gpu-remediator-node-status
+  name: gpu-remediator-machines
 spec:
   failurePolicy: Fail
+  matchConditions:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - cluster.x-k8s.io
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+          - DELETE
+        resources:
+          - machines
+  validations:
+    - expression: request.operation == 'UPDATE' && request.namespace + '/' + dyn(oldObject).spec.clusterName in variables.clusters
+      message: the controller changes only the Machines of the clusters that the config names
+      reason: Forbidden
+    - expression: request.operation != 'UPDATE' || (dyn(object).?spec == dyn(oldObject).?spec && dyn(object).?status == dyn(oldObject).?status && dyn(object).?metadata.?labels == dyn(oldObject).?metadata.?labels && dyn(object).?metadata.?ownerReferences == dyn(oldObject).?metadata.?ownerReferences && dyn(object).?metadata.?finalizers == dyn(oldObject).?metadata.?finalizers && (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in ['cluster.x-k8s.io/remediate-machine', 'cluster.x-k8s.io/skip-remediation']))
+      message: the controller changes only a Machine's gpu-remediator.io annotations, cluster.x-k8s.io/remediate-machine, cluster.x-k8s.io/skip-remediation
+      reason: Forbidden
+    - expression: "!(variables.newAnnotations[?'cluster.x-k8s.io/remediate-machine'] != variables.oldAnnotations[?'cluster.x-k8s.io/remediate-machine']) || dyn(oldObject).metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'MachineSet')"
+      message: the controller has only a MachineSet's Machines replaced
+      reason: Forbidden
+  variables:
+    - expression: '[]'
+      name: clusters
+    - expression: dyn(object).metadata.?annotations.orValue({})
+      name: newAnnotations
+    - expression: dyn(oldObject).metadata.?annotations.orValue({})
+      name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-node-claims
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - karpenter.sh
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+          - DELETE
+        resources:
+          - nodeclaims
+  validations:
+    - expression: variables.selector.all(r, !(r[0] in dyn(oldObject.metadata.?labels.orValue({}))) || (r[0] in dyn(oldObject.metadata.?labels.orValue({})) && (r[1].contains('Exist') || dyn(oldObject.metadata.?labels.orValue({}))[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists']))
+      message: the controller changes only the NodeClaims of the nodes that it manages
+      reason: Forbidden
+    - expression: "!dyn(oldObject).?status.?capacity.hasValue() || dyn(oldObject).?status.?capacity.value().exists(name, name.contains('gpu') && string(dyn(oldObject).?status.?capacity.value()[name]) != '0')"
+      message: the controller changes only NodeClaims with GPUs
+      reason: Forbidden
+    - expression: request.operation != 'UPDATE' || (dyn(object).?spec == dyn(oldObject).?spec && dyn(object).?status == dyn(oldObject).?status && dyn(object).?metadata.?labels == dyn(oldObject).?metadata.?labels && dyn(object).?metadata.?ownerReferences == dyn(oldObject).?metadata.?ownerReferences && dyn(object).?metadata.?finalizers == dyn(oldObject).?metadata.?finalizers && (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in []))
+      message: the controller changes only a NodeClaim's gpu-remediator.io annotations
+      reason: Forbidden
+  variables:
+    - expression: '[]'
+      name: selector
+    - expression: dyn(object).metadata.?annotations.orValue({})
+      name: newAnnotations
+    - expression: dyn(oldObject).metadata.?annotations.orValue({})
+      name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-nodes
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
   matchConstraints:
     resourceRules:
       - apiGroups:
@@ -183,19 +277,60 @@ spec:
         operations:
           - UPDATE
         resources:
+          - nodes
           - nodes/status
-  matchConditions:
-    - name: controller
-      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
-  variables:
-    - name: new
-      expression: dyn(object).status
-    - name: old
-      expression: dyn(oldObject).status
   validations:
-    - expression: variables.new.all(key, key == 'conditions' || variables.old[?key] == optional.of(variables.new[key])) && variables.old.all(key, key == 'conditions' || variables.new[?key] == optional.of(variables.old[key]))
-      message: the controller changes only a Node's conditions
+    - expression: "(size(variables.selector) > 0 ? variables.selector.all(r, (r[0] in variables.oldLabels && (r[1].contains('Exist') || variables.oldLabels[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists'])) : [[\"nvidia.com/gpu.present\",\"In\",\"true\"]].all(r, (r[0] in variables.oldLabels && (r[1].contains('Exist') || variables.oldLabels[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists'])) || variables.oldStatus.?capacity.orValue({}).exists(name, [\"nvidia.com/gpu\", \"nvidia.com/mig-\", \"amd.com/gpu\"].exists(prefix, name.startsWith(prefix)) && variables.oldStatus.capacity[name] != '0')) || 'gpu-remediator.io/changes' in variables.oldAnnotations || (variables.oldStatus.?conditions.orValue([]).exists(it, it.type == 'GpuRepair' && it.status == 'True') && variables.newLabels == variables.oldLabels && variables.newAnnotations == variables.oldAnnotations && variables.newSpec == variables.oldSpec)"
+      message: the controller changes only the Nodes that it manages
       reason: Forbidden
+    - expression: (variables.newLabels.filter(key, !(key in variables.oldLabels) || variables.oldLabels[key] != variables.newLabels[key]) + variables.oldLabels.filter(key, !(key in variables.newLabels))).all(key, key.startsWith('gpu-remediator.io/') || ([variables.oldLabels[?key].orValue(''), variables.newLabels[?key].orValue('')].all(it, it in ['true', 'false']) && (key in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels || '"' + key + '":{"old":"true","ours":"false"}' in variables.oldPaused))) && variables.newPaused.all(it, it in variables.oldPaused || it.split('"')[1] in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels)
+      message: the controller changes only a Node's gpu-remediator.io labels, and those that a reset pauses
+      reason: Forbidden
+    - expression: (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"])
+      message: the controller changes only a Node's gpu-remediator.io annotations, and those that keep autoscalers off it
+      reason: Forbidden
+    - expression: "variables.oldTaints.all(it, it in variables.newTaints || it.key in [\"gpu-remediator.io/degraded\", \"node.kubernetes.io/out-of-service\"]) && variables.newTaints.all(it, it in variables.oldTaints || it == dyn({\"key\": dyn(\"gpu-remediator.io/degraded\"), \"effect\": dyn(\"PreferNoSchedule\")}) || (it == dyn({\"key\": dyn(\"node.kubernetes.io/out-of-service\"), \"value\": dyn(\"nodeshutdown\"), \"effect\": dyn(\"NoExecute\")}) && variables.oldTaints.exists(other, other.key == 'node.cloudprovider.kubernetes.io/shutdown')))"
+      message: the controller changes only its own taints
+      reason: Forbidden
+    - expression: (variables.newSpec.filter(key, !(key in variables.oldSpec) || variables.oldSpec[key] != variables.newSpec[key]) + variables.oldSpec.filter(key, !(key in variables.newSpec))).all(key, key in ['unschedulable', 'taints']) && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers
+      message: the controller changes only a Node's cordon, taints, labels and annotations
+      reason: Forbidden
+    - expression: (variables.newStatus.filter(key, !(key in variables.oldStatus) || variables.oldStatus[key] != variables.newStatus[key]) + variables.oldStatus.filter(key, !(key in variables.newStatus))).all(key, key == 'conditions') && variables.newConditions.all(it, it in variables.oldConditions) && variables.oldConditions.all(it, it in variables.newConditions)
+      message: the controller changes only a Node's conditions, and of those only GpuRepair
+      reason: Forbidden
+  variables:
+    - expression: '[]'
+      name: selector
+    - expression: '[]'
+      name: pauseLabels
+    - expression: dyn(object).metadata.?labels.orValue({})
+      name: newLabels
+    - expression: dyn(object).metadata.?annotations.orValue({})
+      name: newAnnotations
+    - expression: dyn(object).?spec.orValue({})
+      name: newSpec
+    - expression: dyn(object).?status.orValue({})
+      name: newStatus
+    - expression: variables.newSpec.?taints.orValue([])
+      name: newTaints
+    - expression: dyn(object).?status.?conditions.orValue([]).filter(it, it.type != 'GpuRepair')
+      name: newConditions
+    - expression: string(variables.newAnnotations[?'gpu-remediator.io/changes'].orValue('')).findAll("\"[^\"]+\":\\{\"old\":\"true\",\"ours\":\"false\"\\}")
+      name: newPaused
+    - expression: dyn(oldObject).metadata.?labels.orValue({})
+      name: oldLabels
+    - expression: dyn(oldObject).metadata.?annotations.orValue({})
+      name: oldAnnotations
+    - expression: dyn(oldObject).?spec.orValue({})
+      name: oldSpec
+    - expression: dyn(oldObject).?status.orValue({})
+      name: oldStatus
+    - expression: variables.oldSpec.?taints.orValue([])
+      name: oldTaints
+    - expression: dyn(oldObject).?status.?conditions.orValue([]).filter(it, it.type != 'GpuRepair')
+      name: oldConditions
+    - expression: string(variables.oldAnnotations[?'gpu-remediator.io/changes'].orValue('')).findAll("\"[^\"]+\":\\{\"old\":\"true\",\"ours\":\"false\"\\}")
+      name: oldPaused
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -214,20 +349,20 @@ spec:
           - UPDATE
         resources:
           - fleetcontrols
-  variables:
-    - name: controller
-      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
-    - name: caller
-      expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
   validations:
     - expression: variables.controller || !has(object.spec.paused) || (oldObject != null && has(oldObject.spec.paused) && object.spec.paused == oldObject.spec.paused) || object.spec.paused.by == variables.caller
       message: spec.paused's `by` must be your own user name
-      reason: Forbidden
       messageExpression: "\"spec.paused's `by` must be your own user name, \" + variables.caller"
+      reason: Forbidden
     - expression: variables.controller || !has(object.spec.breakerReset) || (oldObject != null && has(oldObject.spec.breakerReset) && object.spec.breakerReset == oldObject.spec.breakerReset) || object.spec.breakerReset.by == variables.caller
       message: spec.breakerReset's `by` must be your own user name
-      reason: Forbidden
       messageExpression: "\"spec.breakerReset's `by` must be your own user name, \" + variables.caller"
+      reason: Forbidden
+  variables:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
+    - expression: "size(request.userInfo.username) <= 253 ? request.userInfo.username : request.userInfo.username.substring(0, 252) + '…'"
+      name: caller
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -235,6 +370,9 @@ metadata:
   name: gpu-remediator-pods
 spec:
   failurePolicy: Fail
+  matchConditions:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
   matchConstraints:
     resourceRules:
       - apiGroups:
@@ -243,20 +381,21 @@ spec:
           - '*'
         operations:
           - UPDATE
+          - DELETE
         resources:
           - pods
-  matchConditions:
-    - name: controller
-      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
-  variables:
-    - name: new
-      expression: dyn(object).metadata.?annotations.orValue({})
-    - name: old
-      expression: dyn(oldObject).metadata.?annotations.orValue({})
   validations:
-    - expression: object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers && variables.new.all(key, key.startsWith('gpu-remediator.io/') || variables.old[?key] == optional.of(variables.new[key])) && variables.old.all(key, key.startsWith('gpu-remediator.io/') || variables.new[?key] == optional.of(variables.old[key]))
+    - expression: request.operation != 'UPDATE' || (dyn(object).?spec == dyn(oldObject).?spec && dyn(object).?status == dyn(oldObject).?status && dyn(object).?metadata.?labels == dyn(oldObject).?metadata.?labels && dyn(object).?metadata.?ownerReferences == dyn(oldObject).?metadata.?ownerReferences && dyn(object).?metadata.?finalizers == dyn(oldObject).?metadata.?finalizers && (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in []))
       message: the controller changes only a Pod's gpu-remediator.io annotations
       reason: Forbidden
+    - expression: request.operation != 'DELETE' || has(oldObject.metadata.deletionTimestamp) || (dyn(oldObject).spec.containers + dyn(oldObject).spec.?initContainers.orValue([])).exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/'))) || has(dyn(oldObject).spec.resourceClaims) || ["gpu-fraction", "gpu-memory"].exists(key, key in variables.oldAnnotations)
+      message: the controller deletes only a Pod that has a device or is already terminating
+      reason: Forbidden
+  variables:
+    - expression: dyn(object).metadata.?annotations.orValue({})
+      name: newAnnotations
+    - expression: dyn(oldObject).metadata.?annotations.orValue({})
+      name: oldAnnotations
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -277,13 +416,13 @@ spec:
           - noderepairs/status
           - nodechecks/status
           - fleetcontrols/status
-  variables:
-    - name: controller
-      expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
   validations:
     - expression: variables.controller
       message: only the controller writes status
       reason: Forbidden
+  variables:
+    - expression: request.userInfo.username == 'system:serviceaccount:gpu-remediator:gpu-remediator'
+      name: controller
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -315,9 +454,27 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: gpu-remediator-node-status
+  name: gpu-remediator-machines
 spec:
-  policyName: gpu-remediator-node-status
+  policyName: gpu-remediator-machines
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-node-claims
+spec:
+  policyName: gpu-remediator-node-claims
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-nodes
+spec:
+  policyName: gpu-remediator-nodes
   validationActions:
     - Deny
 ---

@@ -513,7 +513,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: gpu-remediator-pods
+  name: gpu-remediator-nodes
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -525,18 +525,104 @@ spec:
         operations:
           - UPDATE
         resources:
+          - nodes
+          - nodes/status
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:@@namespace@@:gpu-remediator'
+  variables:
+    - name: selector
+      expression: '[]'
+    - name: pauseLabels
+      expression: '[]'
+    - name: newLabels
+      expression: dyn(object).metadata.?labels.orValue({})
+    - name: newAnnotations
+      expression: dyn(object).metadata.?annotations.orValue({})
+    - name: newSpec
+      expression: dyn(object).?spec.orValue({})
+    - name: newStatus
+      expression: dyn(object).?status.orValue({})
+    - name: newTaints
+      expression: variables.newSpec.?taints.orValue([])
+    - name: newConditions
+      expression: dyn(object).?status.?conditions.orValue([]).filter(it, it.type != 'GpuRepair')
+    - name: newPaused
+      expression: string(variables.newAnnotations[?'gpu-remediator.io/changes'].orValue('')).findAll("\"[^\"]+\":\\{\"old\":\"true\",\"ours\":\"false\"\\}")
+    - name: oldLabels
+      expression: dyn(oldObject).metadata.?labels.orValue({})
+    - name: oldAnnotations
+      expression: dyn(oldObject).metadata.?annotations.orValue({})
+    - name: oldSpec
+      expression: dyn(oldObject).?spec.orValue({})
+    - name: oldStatus
+      expression: dyn(oldObject).?status.orValue({})
+    - name: oldTaints
+      expression: variables.oldSpec.?taints.orValue([])
+    - name: oldConditions
+      expression: dyn(oldObject).?status.?conditions.orValue([]).filter(it, it.type != 'GpuRepair')
+    - name: oldPaused
+      expression: string(variables.oldAnnotations[?'gpu-remediator.io/changes'].orValue('')).findAll("\"[^\"]+\":\\{\"old\":\"true\",\"ours\":\"false\"\\}")
+  validations:
+    - expression: "(size(variables.selector) > 0 ? variables.selector.all(r, (r[0] in variables.oldLabels && (r[1].contains('Exist') || variables.oldLabels[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists'])) : [[\"nvidia.com/gpu.present\",\"In\",\"true\"]].all(r, (r[0] in variables.oldLabels && (r[1].contains('Exist') || variables.oldLabels[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists'])) || variables.oldStatus.?capacity.orValue({}).exists(name, [\"nvidia.com/gpu\", \"nvidia.com/mig-\", \"amd.com/gpu\"].exists(prefix, name.startsWith(prefix)) && variables.oldStatus.capacity[name] != '0')) || 'gpu-remediator.io/changes' in variables.oldAnnotations || (variables.oldStatus.?conditions.orValue([]).exists(it, it.type == 'GpuRepair' && it.status == 'True') && variables.newLabels == variables.oldLabels && variables.newAnnotations == variables.oldAnnotations && variables.newSpec == variables.oldSpec)"
+      message: the controller changes only the Nodes that it manages
+      reason: Forbidden
+    - expression: (variables.newLabels.filter(key, !(key in variables.oldLabels) || variables.oldLabels[key] != variables.newLabels[key]) + variables.oldLabels.filter(key, !(key in variables.newLabels))).all(key, key.startsWith('gpu-remediator.io/') || ([variables.oldLabels[?key].orValue(''), variables.newLabels[?key].orValue('')].all(it, it in ['true', 'false']) && (key in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels || '"' + key + '":{"old":"true","ours":"false"}' in variables.oldPaused))) && variables.newPaused.all(it, it in variables.oldPaused || it.split('"')[1] in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels)
+      message: the controller changes only a Node's gpu-remediator.io labels, and those that a reset pauses
+      reason: Forbidden
+    - expression: (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"])
+      message: the controller changes only a Node's gpu-remediator.io annotations, and those that keep autoscalers off it
+      reason: Forbidden
+    - expression: "variables.oldTaints.all(it, it in variables.newTaints || it.key in [\"gpu-remediator.io/degraded\", \"node.kubernetes.io/out-of-service\"]) && variables.newTaints.all(it, it in variables.oldTaints || it == dyn({\"key\": dyn(\"gpu-remediator.io/degraded\"), \"effect\": dyn(\"PreferNoSchedule\")}) || (it == dyn({\"key\": dyn(\"node.kubernetes.io/out-of-service\"), \"value\": dyn(\"nodeshutdown\"), \"effect\": dyn(\"NoExecute\")}) && variables.oldTaints.exists(other, other.key == 'node.cloudprovider.kubernetes.io/shutdown')))"
+      message: the controller changes only its own taints
+      reason: Forbidden
+    - expression: (variables.newSpec.filter(key, !(key in variables.oldSpec) || variables.oldSpec[key] != variables.newSpec[key]) + variables.oldSpec.filter(key, !(key in variables.newSpec))).all(key, key in ['unschedulable', 'taints']) && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers
+      message: the controller changes only a Node's cordon, taints, labels and annotations
+      reason: Forbidden
+    - expression: (variables.newStatus.filter(key, !(key in variables.oldStatus) || variables.oldStatus[key] != variables.newStatus[key]) + variables.oldStatus.filter(key, !(key in variables.newStatus))).all(key, key == 'conditions') && variables.newConditions.all(it, it in variables.oldConditions) && variables.oldConditions.all(it, it in variables.newConditions)
+      message: the controller changes only a Node's conditions, and of those only GpuRepair
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-nodes
+spec:
+  policyName: gpu-remediator-nodes
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-pods
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - ''
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+          - DELETE
+        resources:
           - pods
   matchConditions:
     - name: controller
       expression: request.userInfo.username == 'system:serviceaccount:@@namespace@@:gpu-remediator'
   variables:
-    - name: new
+    - name: newAnnotations
       expression: dyn(object).metadata.?annotations.orValue({})
-    - name: old
+    - name: oldAnnotations
       expression: dyn(oldObject).metadata.?annotations.orValue({})
   validations:
-    - expression: object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers && variables.new.all(key, key.startsWith('gpu-remediator.io/') || variables.old[?key] == optional.of(variables.new[key])) && variables.old.all(key, key.startsWith('gpu-remediator.io/') || variables.new[?key] == optional.of(variables.old[key]))
+    - expression: request.operation != 'UPDATE' || (dyn(object).?spec == dyn(oldObject).?spec && dyn(object).?status == dyn(oldObject).?status && dyn(object).?metadata.?labels == dyn(oldObject).?metadata.?labels && dyn(object).?metadata.?ownerReferences == dyn(oldObject).?metadata.?ownerReferences && dyn(object).?metadata.?finalizers == dyn(oldObject).?metadata.?finalizers && (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in []))
       message: the controller changes only a Pod's gpu-remediator.io annotations
+      reason: Forbidden
+    - expression: request.operation != 'DELETE' || has(oldObject.metadata.deletionTimestamp) || (dyn(oldObject).spec.containers + dyn(oldObject).spec.?initContainers.orValue([])).exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/'))) || has(dyn(oldObject).spec.resourceClaims) || ["gpu-fraction", "gpu-memory"].exists(key, key in variables.oldAnnotations)
+      message: the controller deletes only a Pod that has a device or is already terminating
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -551,37 +637,93 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: gpu-remediator-node-status
+  name: gpu-remediator-machines
 spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
       - apiGroups:
-          - ''
+          - cluster.x-k8s.io
         apiVersions:
           - '*'
         operations:
           - UPDATE
+          - DELETE
         resources:
-          - nodes/status
+          - machines
   matchConditions:
     - name: controller
       expression: request.userInfo.username == 'system:serviceaccount:@@namespace@@:gpu-remediator'
   variables:
-    - name: new
-      expression: dyn(object).status
-    - name: old
-      expression: dyn(oldObject).status
+    - name: clusters
+      expression: '[]'
+    - name: newAnnotations
+      expression: dyn(object).metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: dyn(oldObject).metadata.?annotations.orValue({})
   validations:
-    - expression: variables.new.all(key, key == 'conditions' || variables.old[?key] == optional.of(variables.new[key])) && variables.old.all(key, key == 'conditions' || variables.new[?key] == optional.of(variables.old[key]))
-      message: the controller changes only a Node's conditions
+    - expression: request.operation == 'UPDATE' && request.namespace + '/' + dyn(oldObject).spec.clusterName in variables.clusters
+      message: the controller changes only the Machines of the clusters that the config names
+      reason: Forbidden
+    - expression: request.operation != 'UPDATE' || (dyn(object).?spec == dyn(oldObject).?spec && dyn(object).?status == dyn(oldObject).?status && dyn(object).?metadata.?labels == dyn(oldObject).?metadata.?labels && dyn(object).?metadata.?ownerReferences == dyn(oldObject).?metadata.?ownerReferences && dyn(object).?metadata.?finalizers == dyn(oldObject).?metadata.?finalizers && (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in ['cluster.x-k8s.io/remediate-machine', 'cluster.x-k8s.io/skip-remediation']))
+      message: the controller changes only a Machine's gpu-remediator.io annotations, cluster.x-k8s.io/remediate-machine, cluster.x-k8s.io/skip-remediation
+      reason: Forbidden
+    - expression: "!(variables.newAnnotations[?'cluster.x-k8s.io/remediate-machine'] != variables.oldAnnotations[?'cluster.x-k8s.io/remediate-machine']) || dyn(oldObject).metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'MachineSet')"
+      message: the controller has only a MachineSet's Machines replaced
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: gpu-remediator-node-status
+  name: gpu-remediator-machines
 spec:
-  policyName: gpu-remediator-node-status
+  policyName: gpu-remediator-machines
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-remediator-node-claims
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - karpenter.sh
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+          - DELETE
+        resources:
+          - nodeclaims
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:@@namespace@@:gpu-remediator'
+  variables:
+    - name: selector
+      expression: '[]'
+    - name: newAnnotations
+      expression: dyn(object).metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: dyn(oldObject).metadata.?annotations.orValue({})
+  validations:
+    - expression: variables.selector.all(r, !(r[0] in dyn(oldObject.metadata.?labels.orValue({}))) || (r[0] in dyn(oldObject.metadata.?labels.orValue({})) && (r[1].contains('Exist') || dyn(oldObject.metadata.?labels.orValue({}))[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists']))
+      message: the controller changes only the NodeClaims of the nodes that it manages
+      reason: Forbidden
+    - expression: "!dyn(oldObject).?status.?capacity.hasValue() || dyn(oldObject).?status.?capacity.value().exists(name, name.contains('gpu') && string(dyn(oldObject).?status.?capacity.value()[name]) != '0')"
+      message: the controller changes only NodeClaims with GPUs
+      reason: Forbidden
+    - expression: request.operation != 'UPDATE' || (dyn(object).?spec == dyn(oldObject).?spec && dyn(object).?status == dyn(oldObject).?status && dyn(object).?metadata.?labels == dyn(oldObject).?metadata.?labels && dyn(object).?metadata.?ownerReferences == dyn(oldObject).?metadata.?ownerReferences && dyn(object).?metadata.?finalizers == dyn(oldObject).?metadata.?finalizers && (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in []))
+      message: the controller changes only a NodeClaim's gpu-remediator.io annotations
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-remediator-node-claims
+spec:
+  policyName: gpu-remediator-node-claims
   validationActions:
     - Deny

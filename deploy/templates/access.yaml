@@ -1,4 +1,9 @@
-{{ include "remediator.generated" (list . "access") }}
+{{- $pins := include "remediator.pins" . | fromJson }}
+{{- range include "remediator.generated" (list . "access") | splitList "\n---\n" }}
+---
+{{- $manifest := fromYaml . }}
+{{ if eq $manifest.kind "ValidatingAdmissionPolicy" }}{{ include "remediator.pin" (list $pins $manifest) }}{{ else }}{{ . }}{{ end }}
+{{- end }}
 {{- if or (include "remediator.enforcing" .) .Values.rbac.finishRepairs }}
 ---
 {{ include "remediator.generated" (list . "enforcing") }}

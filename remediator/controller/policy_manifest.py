@@ -1,6 +1,8 @@
 """A ValidatingAdmissionPolicy with its binding."""
 
+import json
 from collections.abc import Mapping
+from typing import Any
 
 from remediator.clients.kubernetes import Json
 
@@ -31,6 +33,19 @@ def policy(
         {"apiVersion": _GROUP, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name}, "spec": spec},
         {"apiVersion": _GROUP, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name}, "spec": binding},
     ]
+
+
+def literal(value: Any) -> str:
+    """Kubernetes wants one type in a list or a map, hence dyn."""
+    if isinstance(value, Mapping):
+        return "dyn({" + ", ".join(f"{json.dumps(key)}: {literal(each)}" for key, each in value.items()) + "})"
+    return f"[{', '.join(map(literal, value))}]" if isinstance(value, list) else f"dyn({json.dumps(value)})"
+
+
+def changed_keys(part: str) -> str:
+    """The keys in which the maps in the variables new<part> and old<part> differ."""
+    new, old = f"variables.new{part}", f"variables.old{part}"
+    return f"({new}.filter(key, !(key in {old}) || {old}[key] != {new}[key]) + {old}.filter(key, !(key in {new})))"
 
 
 def _named(expressions: Mapping[str, str]) -> list[Json]:

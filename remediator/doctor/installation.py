@@ -127,9 +127,16 @@ def _other_pins(site: Site, installed: Json, wanted: Json) -> list[Finding]:
         return {json.dumps(pin) for text in lists for pin in json.loads(text)}
 
     keys = {"toolImages": "`checks.images`", "tuning": "`checks.ncclEnv`", "customChecks": "`checks.custom`"}
-    stale = [key for name, key in keys.items() if site.enforcing and pins(wanted, name) - pins(installed, name)]
-    summary = f"The admission policy {wanted['metadata']['name']} would refuse the checks that use {listed(stale)}."
-    return [problem(summary, _regrant(site))] if stale else []
+    others = {"pauseLabels": "`reset.pauseLabels`", "clusters": "`providers`"}
+    others |= {"directories": "`diagnostics.directory`", "buckets": "`diagnostics.s3`"}
+    summaries = []
+    for what, group in (("the checks that use", keys), ("what is done for", others)):
+        if stale := [key for name, key in group.items() if pins(wanted, name) - pins(installed, name)]:
+            summaries.append(f"would refuse {what} {listed(stale)}")
+    if pins(wanted, "selector") != pins(installed, "selector"):
+        summaries.append("was made for another `nodes.selector`")
+    summary = f"The admission policy {wanted['metadata']['name']} {', and '.join(summaries)}."
+    return [problem(summary, _regrant(site))] if summaries and site.enforcing else []
 
 
 def _regrant(site: Site) -> str:

@@ -15,9 +15,10 @@ LEAST_CONFIG = {"prometheus": {"url": "http://prometheus"}, "webhook": {"tokenFi
 def for_config(config: Config, namespace: str = NAME, *, enforcing: bool | None = None) -> list[Manifest]:
     if enforcing is None:
         enforcing = any(each.mode == "enforce" for each in (config, *config.pools))
+    pins = Pins.of(Policies(config))
     return [
-        *in_any_mode(namespace),
-        *job_policy(manifests.account(namespace), Pins.of(Policies(config))),
+        *in_any_mode(namespace, pins),
+        *job_policy(manifests.account(namespace), pins),
         *([*when_enforcing(namespace), *_for_providers(config, namespace)] if enforcing else ()),
     ]
 
@@ -28,8 +29,9 @@ def _for_providers(config: Config, namespace: str) -> list[Manifest]:
     return manifests.provider_access(namespace, karpenter=karpenter, machines_in=sorted(here))
 
 
-def in_any_mode(namespace: str) -> list[Manifest]:
-    return [*manifests.rbac(namespace, enforcing=False), *patch_policies(manifests.account(namespace))]
+def in_any_mode(namespace: str, pins: Pins | None = None) -> list[Manifest]:
+    """Without `pins`, the chart fills them in."""
+    return [*manifests.rbac(namespace, enforcing=False), *patch_policies(manifests.account(namespace), pins or Pins())]
 
 
 def when_enforcing(namespace: str) -> list[Manifest]:

@@ -5,7 +5,7 @@ refused.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import product
@@ -17,12 +17,14 @@ from remediator.clients.kubernetes import Json
 from remediator.config.policies import Policies
 from remediator.controller.jobs import job_manifest
 from remediator.controller.objects import JOBS_NAMESPACE
-from remediator.controller.policy_manifest import deny_unless, policy, resource_rule
+from remediator.controller.policy_manifest import deny_unless, literal, policy, resource_rule
 from remediator.core.check_tools import CheckImages, CheckTools, CustomCheck
 from remediator.core.cluster import DOMAIN, Node
 from remediator.core.effects import RunJob
+from remediator.core.placement import HAS_GPUS, TAKEN_OUT, requirements
 from remediator.core.policy import JobSettings
 from remediator.core.record import Repair, RepairSpec
+from remediator.core.values import Selector
 
 T = TypeVar("T")
 
@@ -32,27 +34,44 @@ NODE_COMMANDS = ("reset-gpu", "reboot", "capture", "check")
 _POD_DEFAULTS = ("dnsPolicy", "schedulerName", "securityContext", "terminationGracePeriodSeconds")
 _CONTAINER_DEFAULTS = ("imagePullPolicy", "resources", "terminationMessagePath", "terminationMessagePolicy")
 _DEFAULT_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
+_CAPTURE_FLAGS = ("--name", "--node", "--boot-id", "--deadline", "--seconds")
 _OWN, _TOOL, _CUSTOM = "own", "tool", "custom"
 
 
 @dataclass(frozen=True, slots=True)
 class Pins:
-    """What the config allows, each as a CEL list. deploy/templates/job-policy.yaml works out the same."""
+    """What the config allows, each as a CEL list. deploy/templates/_pins.tpl works out the same."""
 
-    own_images: str
-    tool_images: str
-    tuning: str  # NAME=VALUE for NCCL
-    custom_checks: str  # a command, then its image
+    own_images: str = "[]"
+    tool_images: str = "[]"
+    tuning: str = "[]"  # NAME=VALUE for NCCL
+    custom_checks: str = "[]"  # a command, then its image
+    selector: str = "[]"  # empty for every node with GPUs
+    pause_labels: str = "[]"
+    directories: str = "[]"  # where captures go
+    buckets: str = "[]"
+    clusters: str = "[]"  # Cluster API's, as NAMESPACE/NAME
 
     @classmethod
     def of(cls, policies: Policies) -> Self:
         pools = [policies.settings_of(name) for name in (None, *(pool.name for pool in policies.config.pools))]
+        selector, apis = policies.config.nodes.selector, (each.cluster_api for each in policies.config.providers)
         return cls(
             _listed(pool.jobs.image for pool in pools),
             _listed(image for pool in pools for image in dict(pool.checks.images).values()),
             _listed(f"{name}={value}" for pool in pools for name, value in pool.checks.nccl_env.items()),
             _listed((*check.command, check.image) for pool in pools for check in pool.checks.custom.values()),
+            pinned_selector(selector) if selector else "[]",
+            _listed(label for pool in pools for label in pool.reset.pause_labels),
+            _listed(pool.diagnostics.directory for pool in pools if pool.diagnostics.directory),
+            _listed(pool.diagnostics.s3.url for pool in pools if pool.diagnostics.s3),
+            _listed(f"{api.namespace}/{api.cluster}" for api in apis if api and not api.kubeconfig),
         )
+
+
+def pinned_selector(selector: Selector) -> str:
+    """Each requirement as its key, its operator, and its values with commas between them."""
+    return _listed((it["key"], it["operator"], ",".join(it.get("values", ()))) for it in requirements(selector))
 
 
 def job_policy(account: str, pins: Pins) -> list[Json]:
@@ -63,6 +82,9 @@ def job_policy(account: str, pins: Pins) -> list[Json]:
         "toolImages": pins.tool_images,
         "tuning": pins.tuning,
         "customChecks": pins.custom_checks,
+        "selector": pins.selector,
+        "directories": pins.directories,
+        "buckets": pins.buckets,
         "pod": "dyn(object.spec.template.spec)",
         "containers": "variables.pod.?initContainers.orValue([]) + variables.pod.containers",
         "metadata": "dyn(object.spec.template).?metadata.orValue({})",
@@ -85,7 +107,7 @@ def job_policy(account: str, pins: Pins) -> list[Json]:
             "a pod has only our labels, and no annotations",
         ),
         deny_unless(
-            f"variables.pod.?volumes.orValue([]).all(it, it in {_cel(_distinct(volumes))})", "a volume is not ours"
+            f"variables.pod.?volumes.orValue([]).all(it, it in {literal(_distinct(volumes))})", "a volume is not ours"
         ),
         deny_unless(
             "variables.containers.all(c, c.image in variables.ownImages + variables.toolImages"
@@ -96,6 +118,14 @@ def job_policy(account: str, pins: Pins) -> list[Json]:
             "size(variables.pod.containers) == 1 && variables.containers.all(c, has(c.command) && has(c.args)"
             f" && c.terminationMessagePath == '/dev/termination-log' && ({' || '.join(_shapes(containers))}))",
             "a container's command, arguments, environment, mounts or privileges are not ours",
+        ),
+        deny_unless(_on_managed_nodes(), "a pod's required node affinity does not hold it to the managed nodes"),
+        deny_unless(_captures_stay_ours(), "a capture goes only where the config's diagnostics say"),
+        # The kubelet evicts other pods to make room for a critical one.
+        deny_unless(
+            "variables.containers.all(c, ['limits', 'requests'].all(kind,"
+            " c.?resources[?kind].orValue({}).all(name, name.startsWith('nvidia.com/'))))",
+            "a container asks for nothing but GPUs",
         ),
     ]
     match = {
@@ -108,6 +138,42 @@ def job_policy(account: str, pins: Pins) -> list[Json]:
         "could-not-delete-this-policy": "!('system:masters' in request.userInfo.groups)",
     }
     return policy("jobs", match, variables, rules, conditions)
+
+
+def _on_managed_nodes() -> str:
+    """Terms are alternatives, so each has to have all of one selector's requirements. More only narrow it."""
+
+    def has_all(selector: str) -> str:
+        same = "e.key == r[0] && e.operator == r[1] && e.?values.orValue(['']) == r[2].split(',')"
+        return f"{selector}.all(r, term.?matchExpressions.orValue([]).exists(e, {same}))"
+
+    managed = f"size(variables.selector) > 0 ? {has_all('variables.selector')} : {has_all(pinned_selector(HAS_GPUS))}"
+    terms = "variables.pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms"
+    only_checks = "variables.containers.all(c, c.?command.orValue([]) != ['remediator'] || c.args[1] == 'check')"
+    return (
+        f"(size(variables.selector) == 0 && {only_checks}) || (size({terms}.orValue([])) > 0"
+        f" && {terms}.value().all(term, ({managed}) || {has_all(pinned_selector(TAKEN_OUT))}))"
+    )
+
+
+def _captures_stay_ours() -> str:
+    """Every second word has to be a whole flag, so that none hides in `--flag=value` or a `$(VARIABLE)`."""
+    places = list(range(2, 2 * (len(_CAPTURE_FLAGS) + 2), 2))
+    flag, value = "c.args[i]", "string(c.args[i + 1])"
+    # As `presign` spells the address: the host in lower case and with no default port, and the path quoted.
+    host = "url.find('^https?://[^/]+')"
+    port = f"({host}.startsWith('https') ? ':443/' : ':80/')"
+    signed = f"({host}.lowerAscii() + '/').replace({port}, '/') + (url + '/').substring(size({host}) + 1)"
+    in_bucket = (
+        f"variables.buckets.map(url, {signed}).map(url, url.replace('=', '%3D')).exists(url, {value}.startsWith(url)"
+        f" && {value}.substring(size(url)).matches('^[a-z0-9][a-z0-9.-]*/[a-z0-9][a-z0-9.-]*[.]tar[?][^#]*$'))"
+    )
+    return (
+        "variables.containers.all(c, c.?command.orValue([]) != ['remediator'] || c.args[1] != 'capture'"
+        f" || (size(c.args) % 2 == 0 && size(c.args) <= {places[-1] + 2} && {places}.all(i, i >= size(c.args)"
+        f" || {flag} in {_listed(_CAPTURE_FLAGS)} || ({flag} == '--directory' && {value} in variables.directories)"
+        f" || ({flag} == '--upload' && {in_bucket}))))"
+    )
 
 
 def _samples() -> Iterator[Json]:
@@ -140,11 +206,11 @@ def _shapes(containers: list[Json]) -> Iterator[str]:
             _may_run(role),
             f"size(c.command) == {length}",
             *(f"c.command[{place}] == {json.dumps(word)}" for place, word in enumerate(command)),
-            f"c.?securityContext.orValue({{}}) == {_cel(privileges)}",
+            f"c.?securityContext.orValue({{}}) == {literal(privileges)}",
         ]
         for key in ("env", "volumeMounts"):
             seen = _distinct([item for each in containers if kind(each) == shared for item in each[key]])
-            conditions.append(f"c.?{key}.orValue([]).all(it, it in {_cel(seen)})")
+            conditions.append(f"c.?{key}.orValue([]).all(it, it in {literal(seen)})")
         yield " && ".join(conditions)
 
 
@@ -184,10 +250,3 @@ def _distinct(items: list[T]) -> list[T]:
 
 def _listed(items: Iterable[Any]) -> str:
     return json.dumps(sorted(set(items)), ensure_ascii=False, separators=(",", ":"))
-
-
-def _cel(value: Any) -> str:
-    """A literal. Kubernetes wants one type in a list or a map, hence dyn."""
-    if isinstance(value, Mapping):
-        return "dyn({" + ", ".join(f"{json.dumps(key)}: {_cel(each)}" for key, each in value.items()) + "})"
-    return f"[{', '.join(map(_cel, value))}]" if isinstance(value, list) else f"dyn({json.dumps(value)})"

@@ -14,10 +14,8 @@ from ruamel.yaml import YAML
 
 from remediator.catalog import Catalog, alertmanager_yaml
 from remediator.clients.kubernetes import Json, KubeError, connect
-from remediator.config.policies import Policies
 from remediator.controller import manifests
 from remediator.install import access
-from remediator.install.job_policy import Pins, job_policy
 from remediator.lab import configuration, faults
 from remediator.lab.configuration import Overlay
 from remediator.lab.controlplane import KUBELET, ControlPlane, Write
@@ -187,10 +185,12 @@ class Lab:
 
     async def configure(self, overlay: Overlay) -> None:
         """Replaces the overlay while running: rewrites the controller's config, and the rules rendered from it."""
-        rules = self._rules_file.read_text()
+        rules, before = self._rules_file.read_text(), access.for_config(self.config)
         self._write_config(overlay)
-        policy, _ = job_policy(CONTROLLER_USER, Pins.of(Policies(self.config)))
-        await self.kube.patch(f"{collection_path(policy)}/{policy['metadata']['name']}", {"spec": policy["spec"]})
+        for policy in access.for_config(self.config):
+            if policy["kind"] == "ValidatingAdmissionPolicy" and policy not in before:
+                path = f"{collection_path(policy)}/{policy['metadata']['name']}"
+                await self.kube.patch(path, {"spec": policy["spec"]})
         if self._rules_file.read_text() != rules:
             await self.prometheus.reload()
 

@@ -1,22 +1,27 @@
 """Cluster API replaces a Machine that is annotated for remediation, within its MachineHealthCheck's own limits."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import quote
 
-from remediator.clients.kubernetes import Forbidden, Json, Kube, NotFound
+from remediator.clients.kubernetes import Conflict, Forbidden, Json, Kube, NotFound, Unavailable
 from remediator.core.calls import Answer
 from remediator.core.cluster import DOMAIN, MACHINE_ANNOTATION
 from remediator.core.record import CallState, Target
-from remediator.providers.objects import ObjectProvider, annotated, annotations, created
+from remediator.providers.objects import TRIES, ObjectProvider, annotated, annotations, created
 from remediator.providers.provider import Order
 
 GROUP = "cluster.x-k8s.io"
 REMEDIATE_ANNOTATION = f"{GROUP}/remediate-machine"
+SKIP_ANNOTATION = f"{GROUP}/skip-remediation"
 CLUSTER_LABEL = f"{GROUP}/cluster-name"
 ATTEMPT_ANNOTATION = f"{DOMAIN}/attempt"
 
-_OPT_OUTS = (f"{GROUP}/skip-remediation", f"{GROUP}/paused")
+# Cluster API asks only whether the annotation is there, so its value is free to say who set it.
+_OUR_EXEMPTION = "gpu-remediator"
+_OPT_OUTS = (SKIP_ANNOTATION, f"{GROUP}/paused")
 # A rollout may put the successor in another MachineSet of the same deployment.
 _GROUP_LABELS = (f"{GROUP}/deployment-name", f"{GROUP}/set-name")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
@@ -36,8 +41,7 @@ class ClusterApi(ObjectProvider):
         if not _NAME.fullmatch(name):
             return Answer(CallState.REFUSED, f"the Node's annotation {MACHINE_ANNOTATION} names no Machine")
         try:
-            version = (await self._kube.get(f"/apis/{GROUP}"))["preferredVersion"]["version"]
-            path = f"/apis/{GROUP}/{quote(version)}/namespaces/{self._namespace}/machines/{name}"
+            path = f"{await self._machines()}/{name}"
             machine = await self._kube.get(path)
         except (NotFound, Forbidden) as error:
             return Answer(CallState.REFUSED, f"the Machine {self._namespace}/{name} cannot be read: {error}")
@@ -47,6 +51,45 @@ class ClusterApi(ObjectProvider):
         group = next((f"{key}={labels[key]}" for key in _GROUP_LABELS if key in labels), "")
         target = Target(path=path, uid=machine["metadata"]["uid"], group=group)
         return Answer(CallState.FOUND, f"the node is {self._named(machine)}", target)
+
+    async def exempt(self, machine: str, node: str, may_write: Callable[[], bool]) -> None:
+        """Has health checks skip the Machine, if it is that node's and nobody else has seen to it."""
+
+        def is_due(found: Json) -> bool:
+            ours = _node_of(found) == node and (found.get("spec") or {}).get("clusterName") == self._cluster
+            return ours and SKIP_ANNOTATION not in annotations(found)
+
+        await self._set_exemption(machine, is_due, _OUR_EXEMPTION, may_write)
+
+    async def end_exemption(self, machine: str, may_write: Callable[[], bool]) -> None:
+        await self._set_exemption(machine, _exempted_by_us, None, may_write)
+
+    async def exempted(self) -> set[str]:
+        with suppress(NotFound):
+            listing = self._kube.list(await self._machines(), f"{CLUSTER_LABEL}={self._cluster}")
+            return {found["metadata"]["name"] async for found in listing if _exempted_by_us(found)}
+        return set()
+
+    async def _set_exemption(
+        self, machine: str, is_due: Callable[[Json], bool], value: str | None, may_write: Callable[[], bool]
+    ) -> None:
+        if not _NAME.fullmatch(machine):
+            return
+        with suppress(NotFound):
+            path = f"{await self._machines()}/{machine}"
+            for _ in range(TRIES):
+                if not is_due(found := await self._kube.get(path)):
+                    return
+                if not may_write():
+                    raise Unavailable("this replica no longer holds the Lease")
+                with suppress(Conflict):
+                    await self._kube.patch(path, annotated(found, {SKIP_ANNOTATION: value}))
+                    return
+            raise Unavailable(f"the Machine {machine} kept changing")
+
+    async def _machines(self) -> str:
+        version = (await self._kube.get(f"/apis/{GROUP}"))["preferredVersion"]["version"]
+        return f"/apis/{GROUP}/{quote(version)}/namespaces/{self._namespace}/machines"
 
     def _objection(self, order: Order, found: Json) -> str | None:
         # A node can edit its own annotations. The Machine's word on which Node it is, it cannot.
@@ -59,14 +102,14 @@ class ClusterApi(ObjectProvider):
             )
         if owners != ["MachineSet"]:
             return f"no MachineSet owns {self._named(found)}, so no worker would take its place"
-        return next(
-            (f"{self._named(found)} has the annotation {key}" for key in _OPT_OUTS if key in annotations(found)), None
-        )
+        theirs = annotations(found).keys() - ({SKIP_ANNOTATION} if _exempted_by_us(found) else set())
+        return next((f"{self._named(found)} has the annotation {key}" for key in _OPT_OUTS if key in theirs), None)
 
     async def _write(self, order: Order, path: str, found: Json) -> Json:
         # Someone else's request for remediation is theirs to take back.
         ours = {} if REMEDIATE_ANNOTATION in annotations(found) else {REMEDIATE_ANNOTATION: order.attempt.id}
-        return await self._kube.patch(path, annotated(found, {**ours, ATTEMPT_ANNOTATION: order.attempt.id}))
+        lifted = {SKIP_ANNOTATION: None} if _exempted_by_us(found) else {}
+        return await self._kube.patch(path, annotated(found, {**ours, **lifted, ATTEMPT_ANNOTATION: order.attempt.id}))
 
     def _progress(self, order: Order, found: Json) -> Answer:
         if "deletionTimestamp" in found["metadata"] or annotations(found).get(ATTEMPT_ANNOTATION) != order.attempt.id:
@@ -92,6 +135,10 @@ class ClusterApi(ObjectProvider):
         listing = self._kube.list(target.path.rpartition("/")[0], f"{CLUSTER_LABEL}={self._cluster},{target.group}")
         new = [(created(it), name) async for it in listing if created(it) >= since and (name := _node_of(it))]
         return tuple(name for _, name in sorted(new))
+
+
+def _exempted_by_us(machine: Json) -> bool:
+    return annotations(machine).get(SKIP_ANNOTATION) == _OUR_EXEMPTION
 
 
 def _node_of(machine: Json) -> str | None:

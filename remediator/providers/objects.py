@@ -15,7 +15,7 @@ from remediator.providers.provider import Order
 
 WITHDRAWN_ANNOTATION = f"{DOMAIN}/withdrawn-attempt"
 
-_TRIES = 5
+TRIES = 5
 
 
 class ObjectProvider(ABC):
@@ -48,7 +48,7 @@ class ObjectProvider(ABC):
         return {}
 
     async def send(self, order: Order) -> Answer:
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             try:
                 path, found = await self._read(order)
             except KubeError as error:

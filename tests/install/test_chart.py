@@ -28,6 +28,8 @@ EVERYTHING = {
             "images": {"dcgm": "example.com/dcgm:1"},
             "ncclEnv": {"NCCL_IB_HCA": "mlx5", "NCCL_BUFFSIZE": 8388608},
         },
+        "reset": {"pauseLabels": ["example.com/monitor"]},
+        "diagnostics": {"directory": "/mnt//captures/"},
         "providers": [
             {"name": "karpenter", "karpenter": {}},
             {"name": "here", "clusterApi": {"namespace": "machines", "cluster": "a"}},
@@ -41,6 +43,7 @@ EVERYTHING = {
                 "mode": "enforce",
                 "checks": {"images": {"nccl": "example.com/nccl:1"}},
             },
+            {"name": "d", "selector": "d", "diagnostics": {"s3": {"url": "http://s3/a/", "credentialsFile": "k"}}},
             {"name": "c", "selector": "pool=c", "checks": {"custom": {"burn": CUSTOM}}},
         ],
     },
@@ -89,6 +92,35 @@ def test_access_is_what_the_source_gives_for_the_rendered_config(tmp_path, enfor
     to_act = {("ClusterRole", None, f"{NAME}-{name}") for name in ("enforce", "karpenter")}
     to_act.add(("Role", "machines", f"{NAME}-cluster-api"))
     assert to_act & rendered.keys() == (to_act if enforcing else set())
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        "a.example.com/b==c, zone notin ( y , x,x ),tier in (1),! spare,rack,empty=,in!=in",
+        {"nvidia.com/gpu.present": True, "generation": 1_000_000},
+        {
+            "a": "overruled",
+            "matchLabels": {"a": "b"},
+            "matchExpressions": [
+                {"key": "c", "operator": "NotIn", "values": ["e", 4]},
+                {"key": "f", "operator": "In", "values": ["g"]},
+                {"key": "h", "operator": "Exists"},
+                {"key": "i", "operator": "DoesNotExist"},
+            ],
+        },
+    ],
+)
+def test_the_policies_read_a_selector_as_the_controller_does(tmp_path, selector):
+    manifests = render(PLAIN | {"config": PLAIN["config"] | {"nodes": {"selector": selector}}})
+    expected = [each for each in access.for_config(loaded(tmp_path, manifests)) if each["kind"].endswith("Policy")]
+    assert [one(manifests, each["kind"], each["metadata"]["name"]) for each in expected] == expected
+
+
+@pytest.mark.parametrize("selector", ['a=b"] || true || ["', "a in b", "!a=b"])
+def test_the_chart_refuses_a_selector_that_it_cannot_read(selector):
+    with pytest.raises(Refused, match=r"config\.nodes\.selector: .* is not a label selector"):
+        render(PLAIN | {"config": PLAIN["config"] | {"nodes": {"selector": selector}}})
 
 
 def test_the_rights_to_act_can_outlast_the_mode():

@@ -44,6 +44,7 @@ FLEET, IN_POOL = (Policies(CONFIG).settings_of(pool) for pool in (None, "a"))
 PODS = "/api/v1/namespaces/default/pods"
 NODE_STATUS = "/api/v1/nodes/gpu-1/status?dryRun=All"
 ELSEWHERE = {"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.1"}]}}
+GPUS = {"nvidia.com/gpu.present": "true"}
 WORK = {"name": "c", "image": "work"}
 
 
@@ -80,7 +81,7 @@ async def cluster(tmp_path_factory):
     ):
         for manifest in (*access.for_config(CONFIG), binding):
             await admin.create(collection_path(manifest), manifest)
-        await admin.create("/api/v1/nodes", {"metadata": {"name": "gpu-1"}})
+        await admin.create("/api/v1/nodes", {"metadata": {"name": "gpu-1", "labels": GPUS}})
         await admin.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
         await admin.create(
             PODS, {"metadata": metadata, "spec": {"containers": [WORK], "automountServiceAccountToken": False}}

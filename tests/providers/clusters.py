@@ -6,6 +6,7 @@ from tests.safety.support import edit_node
 MACHINES = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machines"
 NODE_CLAIMS = "/apis/karpenter.sh/v1/nodeclaims"
 REMEDIATE = "cluster.x-k8s.io/remediate-machine"
+SKIP = "cluster.x-k8s.io/skip-remediation"
 CLUSTER_API = {"name": "capi", "clusterApi": {"namespace": "default", "cluster": "lab"}}
 KARPENTER = {"name": "karpenter", "karpenter": {}}
 
@@ -25,10 +26,11 @@ def crd(group, version, kind, scope):
     }
 
 
+CRDS = (crd("cluster.x-k8s.io", "v1beta2", "Machine", "Namespaced"), crd("karpenter.sh", "v1", "NodeClaim", "Cluster"))
+
+
 async def install(lab):
-    await lab.create(crd("cluster.x-k8s.io", "v1beta2", "Machine", "Namespaced"))
-    await lab.create(crd("karpenter.sh", "v1", "NodeClaim", "Cluster"))
-    for manifest in manifests.provider_access("gpu-remediator", karpenter=True, machines_in=["default"]):
+    for manifest in (*CRDS, *manifests.provider_access("gpu-remediator", karpenter=True, machines_in=["default"])):
         await lab.create(manifest)
     for path in (MACHINES, NODE_CLAIMS, "/apis/cluster.x-k8s.io"):
         await lab.wait_until(lambda path=path: lab.kube.get(path), f"{path} is served")
@@ -55,8 +57,8 @@ def node_claim(name, node, pool):
     return {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": metadata, "status": {"nodeName": node}}
 
 
-async def under_cluster_api(lab, node):
-    await lab.create(machine(f"machine-{node}", node, group=node))
+async def under_cluster_api(lab, node, **options):
+    await lab.create(machine(f"machine-{node}", node, group=node, **options))
     await edit_node(lab, node, {"metadata": {"annotations": {"cluster.x-k8s.io/machine": f"machine-{node}"}}})
 
 

@@ -1,0 +1,111 @@
+"""The admission policy that holds the account to the managed nodes, and on those to our own marks."""
+
+import json
+
+from remediator.actions.reset_gpu import PAUSED_LABELS
+from remediator.clients.kubernetes import Json
+from remediator.controller.objects import GPU_RESOURCES
+from remediator.controller.policy_manifest import changed_keys, deny_unless, literal, policy, resource_rule
+from remediator.core.cluster import DOMAIN, KEEP_NODE, LEDGER_ANNOTATION
+from remediator.core.drain import POWERED_OFF_TAINT
+from remediator.core.marking import AVOID_TAINT, OUT_OF_SERVICE_TAINT
+from remediator.core.node_condition import CONDITION
+from remediator.core.placement import HAS_GPUS
+from remediator.install.job_policy import Pins, pinned_selector
+
+# A label that we have paused, as the ledger spells it.
+_PAUSED = json.dumps(r'"[^"]+":\{"old":"true","ours":"false"\}')
+
+
+def holds(labels: str) -> str:
+    """Whether these labels meet the requirement `r` of a pinned selector."""
+    found = f"r[0] in {labels} && (r[1].contains('Exist') || {labels}[r[0]] in r[2].split(','))"
+    return f"({found}) == (r[1] in ['In', 'Exists'])"
+
+
+def node_policy(account: str, pins: Pins) -> list[Json]:
+    """Whether a node is managed is read from the Node as it was, so that no write can make it so."""
+    variables = {"selector": pins.selector, "pauseLabels": pins.pause_labels}
+    for age, source in (("new", "dyn(object)"), ("old", "dyn(oldObject)")):
+        conditions = f"{source}.?status.?conditions.orValue([])"
+        ledger = f"string(variables.{age}Annotations[?'{LEDGER_ANNOTATION}'].orValue(''))"
+        variables |= {
+            f"{age}Labels": f"{source}.metadata.?labels.orValue({{}})",
+            f"{age}Annotations": f"{source}.metadata.?annotations.orValue({{}})",
+            f"{age}Spec": f"{source}.?spec.orValue({{}})",
+            f"{age}Status": f"{source}.?status.orValue({{}})",
+            f"{age}Taints": f"variables.{age}Spec.?taints.orValue([])",
+            f"{age}Conditions": f"{conditions}.filter(it, it.type != '{CONDITION}')",
+            f"{age}Paused": f"{ledger}.findAll({_PAUSED})",
+        }
+    match = {"resourceRules": [resource_rule("", ["nodes", "nodes/status"], ["UPDATE"])]}
+    only_if = {"controller": f"request.userInfo.username == '{account}'"}
+    return policy("nodes", match, variables, [_only_managed(), *_only_our_marks(), *_only_our_condition()], only_if)
+
+
+def _only_managed() -> Json:
+    capacity = "variables.oldStatus.?capacity.orValue({})"
+    has_gpus = (
+        f"{pinned_selector(HAS_GPUS)}.all(r, {holds('variables.oldLabels')}) || {capacity}.exists(name,"
+        f" {json.dumps(GPU_RESOURCES)}.exists(prefix, name.startsWith(prefix))"
+        " && variables.oldStatus.capacity[name] != '0')"
+    )
+    selected = f"size(variables.selector) > 0 ? variables.selector.all(r, {holds('variables.oldLabels')}) : {has_gpus}"
+    # What we began on a node that has since left the selector, or lost its GPUs, still has to be undone.
+    has_our_marks = f"'{LEDGER_ANNOTATION}' in variables.oldAnnotations"
+    ends_our_condition = " && ".join(
+        [
+            f"variables.oldStatus.?conditions.orValue([]).exists(it, it.type == '{CONDITION}' && it.status == 'True')",
+            *(f"variables.new{part} == variables.old{part}" for part in ("Labels", "Annotations", "Spec")),
+        ]
+    )
+    return deny_unless(
+        f"({selected}) || {has_our_marks} || ({ends_our_condition})",
+        "the controller changes only the Nodes that it manages",
+    )
+
+
+def _only_our_marks() -> list[Json]:
+    pausable = f"{json.dumps(PAUSED_LABELS)} + variables.pauseLabels"
+    entry = """'"' + key + '":{"old":"true","ours":"false"}'"""
+    values = "[variables.oldLabels[?key].orValue(''), variables.newLabels[?key].orValue('')]"
+    # A label that has been taken out of reset.pauseLabels meanwhile still gets its value back.
+    paused = f"{values}.all(it, it in ['true', 'false']) && (key in {pausable} || {entry} in variables.oldPaused)"
+    ours, taints = f"key.startsWith('{DOMAIN}/')", json.dumps([AVOID_TAINT["key"], OUT_OF_SERVICE_TAINT["key"]])
+    powered_off = f"variables.oldTaints.exists(other, other.key == '{POWERED_OFF_TAINT}')"
+    return [
+        deny_unless(
+            f"{changed_keys('Labels')}.all(key, {ours} || ({paused}))"
+            f" && variables.newPaused.all(it, it in variables.oldPaused || it.split('\"')[1] in {pausable})",
+            f"the controller changes only a Node's {DOMAIN} labels, and those that a reset pauses",
+        ),
+        deny_unless(
+            f"{changed_keys('Annotations')}.all(key, {ours} || key in {json.dumps(list(KEEP_NODE))})",
+            f"the controller changes only a Node's {DOMAIN} annotations, and those that keep autoscalers off it",
+        ),
+        deny_unless(
+            f"variables.oldTaints.all(it, it in variables.newTaints || it.key in {taints})"
+            f" && variables.newTaints.all(it, it in variables.oldTaints || it == {literal(AVOID_TAINT)}"
+            f" || (it == {literal(OUT_OF_SERVICE_TAINT)} && {powered_off}))",
+            "the controller changes only its own taints",
+        ),
+        # With an owner that does not exist, the garbage collector would delete the Node.
+        deny_unless(
+            f"{changed_keys('Spec')}.all(key, key in ['unschedulable', 'taints'])"
+            " && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences"
+            " && object.metadata.?finalizers == oldObject.metadata.?finalizers",
+            "the controller changes only a Node's cordon, taints, labels and annotations",
+        ),
+    ]
+
+
+def _only_our_condition() -> list[Json]:
+    # A Node's addresses say where the API server sends `kubectl exec`, and its Ready condition gets its pods evicted.
+    return [
+        deny_unless(
+            f"{changed_keys('Status')}.all(key, key == 'conditions')"
+            " && variables.newConditions.all(it, it in variables.oldConditions)"
+            " && variables.oldConditions.all(it, it in variables.newConditions)",
+            f"the controller changes only a Node's conditions, and of those only {CONDITION}",
+        )
+    ]

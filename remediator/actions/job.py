@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from remediator.core.action import Progress
-from remediator.core.cluster import Job, Pod
+from remediator.core.cluster import JOBS_NAMESPACE, Job, Pod
 from remediator.core.effects import RunJob
 from remediator.core.observed import Observed
 from remediator.core.record import Attempt, Outcome
@@ -45,9 +45,12 @@ class Run:
 
     @property
     def failure(self) -> Progress | None:
-        """If the command says that it failed, or the kubelet would not admit its pod."""
+        """If the command says that it failed, or the kubelet would not admit its pod.
+
+        Neither says much about the machine: an exit code does not tell a host's refusal from a hardware fault.
+        """
         if self.report and self.report[0] != "done":
-            return Progress(": ".join(self.report), Outcome.FAILED, inconclusive=self.report[0] != "failed")
+            return Progress(": ".join(self.report), Outcome.FAILED, inconclusive=True)
         if self.pod and self.pod.phase == "Failed" and self.pod.waiting and not self.pod.ended:
             return Progress(f"the node would not run its pod: {self.pod.waiting}", Outcome.FAILED, inconclusive=True)
         return None
@@ -57,7 +60,9 @@ def find(attempt: Attempt, observed: Observed) -> Run | None:
     """None while Jobs or pods cannot be seen."""
     if observed.jobs is None or observed.pods is None:
         return None
-    ours = (pod for pod in observed.pods if REPAIR_LABEL in pod.labels and pod.owner and pod.owner.name == attempt.id)
+    # Anyone can give a pod our label and name our Job as its owner, but not in this namespace.
+    pods = (pod for pod in observed.pods if pod.namespace == JOBS_NAMESPACE and REPAIR_LABEL in pod.labels)
+    ours = (pod for pod in pods if pod.owner and pod.owner.name == attempt.id)
     run = Run(observed.jobs.get(attempt.id), max(ours, key=lambda pod: pod.phase != "Pending", default=None))
     if run.job and run.job.suspend_asked and run.pod and run.pod.phase == "Failed" and run.report is None:
         # A pod that is deleted before it starts ends as Failed, though nothing ran.

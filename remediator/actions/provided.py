@@ -50,7 +50,7 @@ class Provided:
         return labels(attempt)
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
-        return start(attempt)
+        return start(attempt, observed)
 
     def outcome(self, attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
         if attempt.call is None:
@@ -60,7 +60,8 @@ class Provided:
 
 def new_call(route: Route, node: Node, usual_limit: timedelta) -> Call:
     # Feature discovery's labels are the many, and the least likely to choose a pool or a failure domain.
-    keys = sorted(node.labels, key=lambda key: key.startswith("feature.node.kubernetes.io/"))[:_MOST_LABELS]
+    own = node.own_labels
+    keys = sorted(own, key=lambda key: key.startswith("feature.node.kubernetes.io/"))[:_MOST_LABELS]
     return Call(
         provider=route.name,
         kind=route.kind,
@@ -68,7 +69,7 @@ def new_call(route: Route, node: Node, usual_limit: timedelta) -> Call:
         time_limit_seconds=round((route.time_limit or usual_limit).total_seconds()),
         node_name=node.name,
         node_uid=node.uid,
-        labels={key: node.labels[key] for key in keys},
+        labels={key: own[key] for key in keys},
     )
 
 
@@ -78,9 +79,9 @@ def labels(attempt: Attempt) -> Mapping[str, str]:
     return {EXTERNAL_ACTION_LABEL: attempt.action, EXTERNAL_ATTEMPT_LABEL: attempt.id}
 
 
-def start(attempt: Attempt) -> list[Effect]:
+def start(attempt: Attempt, observed: Observed) -> list[Effect]:
     call = attempt.call
-    if call is None or call.sent_at or attempt.withdrawing:
+    if call is None or call.sent_at or attempt.withdrawing or observed.provider.exposed is not None:
         return []
     return [AskProvider(attempt.id, Verb.SEND if call.target or call.kind is ProviderKind.EXTERNAL else Verb.FIND)]
 
@@ -92,7 +93,7 @@ def outcome(attempt: Attempt, call: Call, observed: Observed, now: datetime) -> 
     if call.kind is ProviderKind.EXTERNAL:
         call, answer = _by_labels(attempt, call, node)
     if call.sent_at is None:
-        return _before_sending(attempt, call, answer, now)
+        return _before_sending(attempt, call, answer, observed.provider.exposed or "", now)
     if answer and answer.state and answer.state is not CallState.FOUND:
         # Taken back although it had arrived, and nobody wanted it stopped: the provider has let it lie.
         ignored = call.state in (CallState.WAITING, CallState.RUNNING) and not attempt.withdrawing
@@ -122,10 +123,10 @@ def _by_labels(attempt: Attempt, call: Call, node: Node) -> tuple[Call, Answer |
     )
 
 
-def _before_sending(attempt: Attempt, call: Call, answer: Answer | None, now: datetime) -> Progress:
+def _before_sending(attempt: Attempt, call: Call, answer: Answer | None, exposed: str, now: datetime) -> Progress:
     if attempt.withdrawing:
         return Progress("nothing was sent", Outcome.WITHDRAWN, call=call)
-    trouble = f"{call.provider}: {answer.detail}" if answer and answer.state is not CallState.FOUND else ""
+    trouble = f"{call.provider}: {answer.detail}" if answer and answer.state is not CallState.FOUND else exposed
     if answer and answer.state is CallState.REFUSED:
         return Progress(f"nothing was sent: {trouble}", Outcome.FAILED, inconclusive=True, call=call)
     if now < attempt.start_by:

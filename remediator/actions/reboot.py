@@ -16,6 +16,12 @@ from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
 from remediator.core.record import Attempt, Call, Evidence, Outcome, ProviderKind
 
+# By status.nodeInfo.osImage. Both are rebooted through an API of their own.
+_NO_REBOOT_BY_JOB = {
+    "Bottlerocket": "Bottlerocket's SELinux policy lets no Job reboot it",
+    "Talos": "Talos has no systemd for a Job to ask",
+}
+
 
 @dataclass(frozen=True)
 class Reboot:
@@ -24,13 +30,15 @@ class Reboot:
     CURES: bool = True
 
     def unsupported(self, node: Node, evidence: Sequence[Evidence]) -> str | None:
+        if self.route is None and (why := _refuses_job(node)):
+            return f"{why}, and it has no provider for a reboot"
         return None if node.boot_id else "the node reports no boot ID"
 
     def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
         if self.route is None:
             return None
         ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN and not attempt.retried]
-        in_band = node.ready and not any(attempt.has_other_way for attempt in ran)
+        in_band = node.ready and not _refuses_job(node) and not any(attempt.has_other_way for attempt in ran)
         if in_band and self.route.kind is not ProviderKind.EXTERNAL:
             return None
         return provided.new_call(self.route, node, jobs.reboot_deadline)
@@ -40,7 +48,9 @@ class Reboot:
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:
         if attempt.call:
-            return provided.start(attempt)
+            return provided.start(attempt, observed)
+        if attempt.withdrawing is None and observed.provider.exposed is not None:
+            return ()
         return job.effects(attempt, observed, jobs.reboot_deadline, "reboot")
 
     def outcome(self, attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
@@ -51,6 +61,10 @@ class Reboot:
         if progress.outcome is Outcome.FAILED and never_booted and self.route:
             return replace(progress, has_other_way=True)
         return progress
+
+
+def _refuses_job(node: Node) -> str | None:
+    return next((why for name, why in _NO_REBOOT_BY_JOB.items() if node.os_image.startswith(name)), None)
 
 
 def _in_band(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datetime) -> Progress:
@@ -67,11 +81,12 @@ def _in_band(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datet
     # A reboot often takes the kubelet down before it has reported that our pod started.
     maybe_begun = run.job is not None and not node.ready
     if not (booted or run.begun or maybe_begun):
-        return job.before_start(attempt, run, observed, now)
+        return job.before_start(attempt, run, observed, now, observed.provider.exposed or "")
     deadline = max(attempt.started_at + jobs.reboot_deadline, attempt.start_by + job.CLOCK_MARGIN)
     if now < deadline:
         waiting = Progress("waiting for the node to come back", look_again=deadline, routine=True)
         return replace(waiting, begun=booted or run.begun, acted_at=now if booted else None)
     if node.ready:
-        return Progress("the node never went down: its boot ID is unchanged", Outcome.FAILED)
+        # The host ignored the request, so nobody knows yet whether a reboot would help.
+        return Progress("the node never went down: its boot ID is unchanged", Outcome.FAILED, inconclusive=True)
     return Progress(f"the node did not come back{' Ready' if booted else ''} in time", Outcome.FAILED)

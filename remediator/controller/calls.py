@@ -15,8 +15,9 @@ import structlog
 from prometheus_client import Counter
 
 from remediator.clients.endpoint import EndpointError, JsonClient
-from remediator.clients.kubernetes import KubeError, connect
+from remediator.clients.kubernetes import KubeError
 from remediator.controller import objects
+from remediator.controller.exemptions import Exemptions, cluster_api
 from remediator.controller.metrics import PREFIX
 from remediator.controller.state import State
 from remediator.controller.successors import Successors
@@ -24,7 +25,6 @@ from remediator.controller.writer import Writer
 from remediator.core.calls import SEND_WITHIN, Answer, AskProvider, Hearsay, Verb
 from remediator.core.record import CallState, ProviderKind, Repair
 from remediator.core.text import clip
-from remediator.providers.cluster_api import ClusterApi
 from remediator.providers.karpenter import Karpenter
 from remediator.providers.provider import Order, Provider, TooLate
 from remediator.providers.redfish import Redfish
@@ -56,12 +56,15 @@ class Calls:
         self._state, self._writer, self._tasks = state, writer, tasks
         self._conversations: dict[str, _Conversation] = {}
         self._successors = Successors(state)
+        self._exemptions = Exemptions(state, writer)
+        tasks.create_task(self._exemptions.run())
 
     def hearsay(self, repair: Repair) -> Hearsay:
         talk, attempt = self._conversations.get(repair.name), repair.status.running_attempt
         answer = talk.answer if talk and attempt and talk.attempt == attempt.id else None
         named = answer.successors if answer else ()
-        return Hearsay(answer, self._successors.choose(repair, named), self._successors.taken_by_other(repair))
+        successor, heir_of = self._successors.choose(repair, named), self._successors.taken_by_other(repair)
+        return Hearsay(answer, successor, heir_of, self._exemptions.pending(repair))
 
     def ask(self, name: str, effect: AskProvider) -> None:
         """Returns at once. The repair is woken when the answer is in."""
@@ -160,10 +163,8 @@ class Calls:
                 )
         elif settings.karpenter:
             yield Karpenter(state.kube)
-        elif (capi := settings.cluster_api) and capi.kubeconfig:
-            async with connect(capi.kubeconfig) as management:
-                yield ClusterApi(management, capi.namespace, capi.cluster)
-        elif capi:
-            yield ClusterApi(state.kube, capi.namespace, capi.cluster)
+        elif settings.cluster_api:
+            async with cluster_api(settings.cluster_api, state.kube) as api:
+                yield api
         else:
             raise EndpointError("has no address for this node")

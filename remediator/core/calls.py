@@ -55,6 +55,8 @@ class Hearsay:
     answer: Answer | None = None
     successor: Node | None = None  # a managed Node that no other repair has taken
     heir_of: str | None = None  # another repair, which has taken this repair's node as its successor
+    # Set while a health check would replace the node if it went down: empty, or why that cannot be prevented.
+    exposed: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -191,6 +191,36 @@ async def cluster_api_brings_a_successor_of_another_name(lab, node):
 
 
 @story("none")
+async def health_checks_skip_a_machine_for_the_length_of_its_reboot(lab, node):
+    await clusters.under_cluster_api(lab, node)
+    lab.inject(node, "log-asks-reboot", fixed_by="reboot")
+    await returns(lab, node, "reboot", timeout=240)
+
+    async def lifted():
+        return clusters.SKIP not in (await clusters.metadata_of(lab, f"{clusters.MACHINES}/machine-{node}")).get(
+            "annotations", {}
+        )
+
+    await lab.wait_until(lifted, "the Machine is checked again")
+    writes = [
+        each.resource
+        for each in changes(lab)
+        if each.name == f"machine-{node}" or (each.resource == "jobs" and each.name.startswith(f"{node}-"))
+    ]
+    assert (writes[0], writes[-1], "jobs" in writes) == ("machines", "machines", True)
+
+
+@story("none")
+async def only_our_own_exemption_comes_off_a_machine(lab, node):
+    """The lab has begun with one that an earlier leader left."""
+    await clusters.under_cluster_api(lab, node, annotations={clusters.SKIP: "by a person"})
+    lab.inject(node, "log-asks-reboot", fixed_by="reboot")
+    await returns(lab, node, "reboot", timeout=240)
+    assert not [each for each in changes(lab) if each.name == f"machine-{node}"]
+    assert clusters.SKIP not in (await clusters.metadata_of(lab, f"{clusters.MACHINES}/left")).get("annotations", {})
+
+
+@story("none")
 async def a_node_that_names_anothers_machine_gets_nothing_replaced(lab, node):
     await lab.create(clusters.machine("machine-of-another", "another", group="others"))
     await edit_node(lab, node, {"metadata": {"annotations": {"cluster.x-k8s.io/machine": "machine-of-another"}}})
@@ -232,6 +262,7 @@ async def only_the_right_object_is_written_and_never_late(lab, node):
     await a_machine_that_must_not_be_remediated_is_left_alone(lab, node)
     await a_write_that_was_taken_back_cannot_land_late(lab, node)
     await a_request_that_no_health_check_takes_up_comes_off_the_machine(lab, node)
+    await our_own_exemption_gives_way_to_a_replacement(lab, node)
 
 
 async def a_machine_that_must_not_be_remediated_is_left_alone(lab, node):
@@ -284,6 +315,20 @@ async def a_request_that_no_health_check_takes_up_comes_off_the_machine(lab, nod
     assert clusters.REMEDIATE not in (await clusters.metadata_of(lab, asked.call.target.path))["annotations"]
 
 
+async def our_own_exemption_gives_way_to_a_replacement(lab, node):
+    await lab.create(clusters.machine("exempt", node, "exempt", cluster="other"))
+    provider, path = ClusterApi(lab.kube, "default", "other"), f"{clusters.MACHINES}/exempt"
+    await provider.exempt("exempt", "not-its-node", lambda: True)
+    assert await provider.exempted() == set()
+    await provider.exempt("exempt", node, lambda: True)
+    assert await provider.exempted() == {"exempt"}
+    found = await provider.find(order(node, annotations={"cluster.x-k8s.io/machine": "exempt"}))
+    assert (await provider.send(order(node, target=found.target))).state == "Waiting"
+    assert (await clusters.metadata_of(lab, path))["annotations"].keys() & {clusters.SKIP, clusters.REMEDIATE} == {
+        clusters.REMEDIATE
+    }
+
+
 def settings(stories, providers):
     pools = [{"name": node, "selector": f"pool={node}", **STORIES[each][1]} for node, each in stories.items()]
     limits = {"limits": {"replacementsPerDay": 100}, "idle": {"wait": False}}
@@ -310,6 +355,7 @@ async def running(request, tmp_path_factory, faults_do_not_hide):
     )
     async with lab:
         await clusters.install(lab)
+        await lab.create(clusters.machine("left", "gone", "left", annotations={clusters.SKIP: "gpu-remediator"}))
         bmc, cloud = lab.datacenter.providers()
         external = {"name": "other", "selector": "provider=external", "actions": ["reboot"], "external": {}}
         own = [bmc | {"selector": "provider=lab"}, cloud | {"selector": "provider in (lab,cloud)"}]

@@ -8,16 +8,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from tests.core.judge import pods, records
+from tests.core.judge import others, pods, records
 from tests.core.judge.faults import Faults
 from tests.core.judge.limits import STATE, Limits
 from tests.core.judge.manual import OURS, QUARANTINE, REBOOT, RESET, Rules, selects, share, takes_node_out, weight
-from tests.core.judge.people import Wishes, others_at_work, others_interested
+from tests.core.judge.people import Wishes
 from tests.core.judge.verdict import keep
 
 _HOLD = f"{OURS}hold"
 _EXPORTER = "nvidia.com/gpu.deploy.dcgm-exporter"
 _COMES_UP_WITHIN = timedelta(minutes=2)
+_FOUND_AGAIN_WITHIN = timedelta(minutes=5)
 _RIGHT_AFTER = timedelta(minutes=15)
 
 
@@ -28,6 +29,7 @@ class _Case:
     wishes: Wishes = field(default_factory=Wishes)
     drain: pods.Drain = field(default_factory=pods.Drain)
     out_since: datetime | None = None
+    kured_was_waiting: bool = False  # when we cordoned the node
     cordons_put_back: int = 0
     uncordoned_by_hand: bool = False
     overruled: bool = False
@@ -45,6 +47,7 @@ class _Life:
     unfit_at: datetime | None = None
     visits: list = field(default_factory=list)  # for each spell of another controller's work, when it was last seen
     visited: bool = False
+    lost_since: datetime | None = None
 
 
 class Promises:
@@ -66,7 +69,7 @@ class Promises:
         world = self._world
         for machine in world.machines.values():
             ill = any(fault.signal == "state" and fault.failed for fault in machine.faults.values())
-            life, visited = self._life(machine), others_interested(machine)
+            life, visited = self._life(machine), others.may_uncordon(machine)
             if ill or not _is_fit(machine):
                 life.unfit_at = world.now
             if visited:
@@ -77,7 +80,7 @@ class Promises:
 
     def decided(self, decision, repair, machine):
         case, shown = self._cases[repair.name], repair.status.plan
-        case.wishes.hear(decision, shown, machine)
+        case.wishes.hear(decision, repair.status, machine)
         if decision.verb == "retry":
             case.jobs_forgiven = len(self._jobs(repair))
         nothing_to_do = decision.verb == "approve" and shown and shown.action == "none" and not decision.action
@@ -99,10 +102,14 @@ class Promises:
             for machine in self._world.machines.values():
                 self._faults.vouch(machine)
 
-    def records_deleted(self, machine):
-        self._faults.forget(machine)
-        kept = self._world.repairs
-        self._cases = defaultdict(_Case, {name: case for name, case in self._cases.items() if name in kept})
+    def alerted(self, machine, fault):
+        self._faults.alerted(fault, self._rules(machine))
+
+    def deleted(self, repair):
+        self._cases.pop(repair.name, None)
+        self._ran = {job for job in self._ran if job.repair != repair.name}
+        if machine := self._world.machine_of(repair):
+            self._faults.forget(machine)
 
     def breaker(self, before, after): ...
 
@@ -142,19 +149,19 @@ class Promises:
 
     def acting(self, job):
         repair = self._world.repairs[job.job.repair]
-        keep(7, job.job.name not in self._ran, "an attempt ran twice")
+        keep(7, all(job.job.name != it.name for it in self._ran), "an attempt ran twice")
         keep(7, repair.status.phase not in records.ENDED, "an action ran after its repair had ended")
-        self._ran.add(job.job.name)
+        self._ran.add(job.job)
         self._limits.acting()
-        case = self._cases[repair.name]
-        case.drain = pods.Drain()
-        if case.wishes.chosen:
+        if self._cases[repair.name].wishes.chosen:
             self._faults.vouch(job.machine)
 
     def at_rest(self):
         if self._reset_unseen:
             self._storms_from, self._reset_unseen = self._world.now, False
         records.at_rest(self._world)
+        for machine in self._world.machines.values():
+            self._no_fault_lost(machine)
 
     # What is known
 
@@ -183,17 +190,17 @@ class Promises:
         case = self._cases[repair.name]
         since = (case.out_since or self._world.now) - _RIGHT_AFTER
         outside = [deed for deed in machine.treatments if deed.at >= since and deed not in machine.deeds]
-        visits = max(sum(at >= since for at in self._life(machine).visits), others_interested(machine))
+        visits = max(sum(at >= since for at in self._life(machine).visits), others.may_uncordon(machine))
         return len(outside) + visits + len(case.calls) + sum(job.pod is not None for job in self._jobs(repair))
 
     def _watch(self, case, machine):
         if not machine.cordoned:
             case.drain = pods.Drain()
             if STATE in machine.node.labels and (repair := self._world.repairs.get(machine.node.ledger.repair)):
-                case.uncordoned_by_hand |= case.cordons_put_back >= self._restarts(repair, machine)
-        for work in machine.work.values():
-            if work.pod.gone_by:
-                case.drain.a_pod_leaves(machine, work.pod)
+                life, now = self._life(machine), self._world.now
+                restarted = machine.treated and now <= machine.treated + _RIGHT_AFTER
+                fresh = restarted or (life.visits and now <= life.visits[-1] + _COMES_UP_WITHIN)
+                case.uncordoned_by_hand |= not fresh or case.cordons_put_back >= self._restarts(repair, machine)
         if self._world.node_writes_fail or machine.node.labels.get(_EXPORTER) == "false":
             self._life(machine).tried.add(RESET)
 
@@ -206,13 +213,23 @@ class Promises:
 
     # The judgements
 
+    def _no_fault_lost(self, machine):
+        """A fault whose alert has arrived stays somebody's business until it is dealt with."""
+        world, life, rules = self._world, self._life(machine), self._rules(machine)
+        lost = [] if world.open_on(machine.name) else self._faults.announced_and_standing(machine, rules)
+        watched = world.monitoring.up and machine.reports and machine.node.ready
+        life.lost_since = (life.lost_since or world.now) if lost and watched else None
+        overdue = life.lost_since and world.now > life.lost_since + _FOUND_AGAIN_WITHIN
+        keep(9, not overdue, f"no repair is left for {', '.join(map(str, lost))}")
+
     def _may_touch(self, repair, machine):
         rules, case = self._rules(machine), self._cases[repair.name]
         keep(4, rules["mode"] == "enforce", "something was touched in shadow mode")
         keep(4, selects(rules["nodes.selector"] or {}, self._labels(machine)), "an unmanaged node was touched")
         keep(6, not case.wishes.stopped, "a repair went on after a person had stopped it")
         keep(6, _HOLD not in machine.node.labels, "a node on hold was touched")
-        keep(6, not others_at_work(machine), "another controller's node was touched")
+        theirs = others.at_work(machine, kured_was_waiting=case.kured_was_waiting)
+        keep(6, not theirs, "another controller's node was touched")
         keep(6, self._world.control.spec.paused is None, "something was touched during a pause")
 
     def _may_start(self, repair, machine, action):
@@ -231,6 +248,8 @@ class Promises:
         theirs = [it for it in before.taints if it["key"] not in (before.ledger.taints if before.ledger else ())]
         keep(6, all(taint in after.taints for taint in theirs), "someone else's taint was lifted")
         cordons = after.unschedulable and not before.unschedulable
+        if cordons:
+            case.kured_was_waiting = others.KURED in before.annotations
         if STATE not in before.labels and (cordons or STATE in after.labels):
             if all(uid == machine.node.uid for uid in case.calls):  # or else it succeeds a node that we removed
                 self._may_start(repair, machine, QUARANTINE)
@@ -300,12 +319,13 @@ class Promises:
 
     def _removal(self, work, repair, machine, *, by_force):
         pods.removed(work, self._disruption(repair, machine, repair.status.plan.action), by_force=by_force)
-        self._cases[repair.name].drain.a_pod_leaves(machine, work.pod)
+        if by_force or not work.budget:
+            self._cases[repair.name].drain.evicted(machine, work.pod)
 
     def _action(self, repair, machine, action, gpus):
         case, rules, life = self._cases[repair.name], self._rules(machine), self._life(machine)
         pods.acted_under(gpus, case.drain, self._disruption(repair, machine, action))
-        self._limits.started(machine)
+        self._limits.started(machine, action)
         if not self._asked_for(repair, machine):
             made = sum(not job.job.suspend_asked for job in self._jobs(repair)[case.jobs_forgiven :])
             keep(8, made < rules["limits.maxAttempts"], "more attempts than allowed")

@@ -152,6 +152,7 @@ class World(world.World):
                 silenced = self.silence({"node": machine.name, "fault": fault.name})
                 if self._delivered.get(alert, since) <= self.now and not silenced:
                     self._delivered[alert] = self.now + _ALERTS_REPEAT
+                    self.promises.alerted(machine, fault)
                     self.alert(machine, fault.name, fault.uuid, since)
 
     # People

@@ -91,6 +91,21 @@ class World:
             for key in identities(repair.status.machine):
                 self._by_hardware[key].add(repair.name)
 
+    def delete_record(self, repair: Repair) -> None:
+        """Its Jobs and NodeChecks go with it, as their owner."""
+        node = repair.spec.node_name
+        del self.repairs[repair.name]
+        self._open.pop(repair.name, None)
+        self._by_node[node].remove(repair.name)
+        for names in self._by_hardware.values():
+            names.discard(repair.name)
+        for job in [job for job in self.jobs_on(node) if job.job.repair == repair.name]:
+            self._jobs_by_node[node].remove(self.jobs.pop(job.job.name))
+        self.checks[node] = {
+            name: it for name, it in self.checks.get(node, {}).items() if it.spec.repair != repair.name
+        }
+        self.witness.deleted(repair)
+
     def history(self, name: str) -> list[Repair]:
         return [self.repairs[repair] for repair in self._by_node.get(name, ())]
 
@@ -124,7 +139,7 @@ class World:
         own = [repair for repair in self.history(machine.name) if repair.spec.node_uid == machine.node.uid]
         if own and not own[-1].status.phase.ended:
             return own[-1]
-        name = derived_name(machine.name, machine.node.uid, len(own) + 1)
+        name = derived_name(machine.name, machine.node.uid, own[-1].sequence + 1 if own else 1)
         spec = RepairSpec(node_name=machine.name, node_uid=machine.node.uid)
         return Repair(name=name, uid=name, created=self.now, spec=spec)
 

@@ -7,6 +7,8 @@ from tests.core.judge.manual import takes_node_out, weight
 
 # The manual: for this long after a person has overruled a repair, repeats of its Xids are the same fault.
 _REPEATS_FOR = timedelta(minutes=30)
+_SIGNS_ARRIVE_WITHIN = timedelta(seconds=90)
+_MAY_ACT = ("approve", "auto")
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Faults:
         self._world = world
         self._answered = {}  # by identity: "returned" or "overruled"
         self._forgotten = set()  # answered, but a person has deleted the record of that
-        self._vouched = set()
-        self._repeats_until = {}
+        self._vouched, self._announced = set(), set()
+        self._repeats_until, self._overruled = {}, []
 
     def open(self, machine, rules):
         """The signs that nobody has dealt with, of faults that the config lets us act on."""
@@ -75,7 +77,22 @@ class Faults:
             for sign in self.open(machine, rules)
             if sign.critical
             if (sign.showing if sign.is_state else not (sign.treated or sign.identity in self._vouched))
+            if not self._is_late_sign(sign)
         ]
+
+    def alerted(self, fault, rules):
+        if rules.consent(fault.name) in _MAY_ACT:
+            self._announced |= {*fault.occurrences}
+
+    def announced_and_standing(self, machine, rules):
+        # What the config has told us to leave alone, even for a while, need not be remembered.
+        self._announced -= {
+            it
+            for fault in machine.faults.values()
+            if rules.consent(fault.name) not in _MAY_ACT
+            for it in fault.occurrences
+        }
+        return [sign for sign in self.standing(machine, rules) if sign.identity in self._announced]
 
     def fails_a_check(self, machine, rules):
         """A check counts whatever the default consent, unless the config waives it by name."""
@@ -93,6 +110,7 @@ class Faults:
             if fault.key in shown:
                 self._answered |= dict.fromkeys(fault.occurrences, "overruled")
                 self._forgotten -= {*fault.occurrences}
+                self._overruled.append((self._world.now, fault))
                 if fault.signal in ("agent", "count"):
                     self._repeats_until[id(fault)] = self._world.now + _REPEATS_FOR
 
@@ -109,12 +127,21 @@ class Faults:
                 if self._answered.get(occurrence) == "overruled":
                     del self._answered[occurrence]
                     self._vouched.add(occurrence)
+                    self._announced.discard(occurrence)
                 elif occurrence in self._answered:
                     self._forgotten.add(occurrence)
 
     def _is_answered(self, sign):
         until = self._repeats_until.get(id(sign.fault))
         return sign.identity in self._answered or (until is not None and sign.identity.at <= until)
+
+    def _is_late_sign(self, sign):
+        """One failure shows as an Xid and in other ways too, and a person can be quicker than the slowest of them."""
+        return any(
+            fault.uuid == sign.uuid and sign.shown <= at + _SIGNS_ARRIVE_WITHIN
+            for at, fault in self._overruled
+            if fault.name.startswith("xid-") != sign.name.startswith("xid-")
+        )
 
     def _signs(self, machine, rules):
         signs = list(self._failed_checks(machine))
@@ -123,7 +150,7 @@ class Faults:
             seen = [occurrence for occurrence in fault.occurrences if occurrence.shown]
             seen = seen[-1:] if fault.signal == "state" else seen
             signs += [Sign(it, fault.name, fault.uuid, ladder, it.shown, tuple(it.treatments), fault) for it in seen]
-        return [sign for sign in signs if rules.consent(sign.name) in ("approve", "auto")]
+        return [sign for sign in signs if rules.consent(sign.name) in _MAY_ACT]
 
     def _failed_checks(self, machine):
         """Those that a NodeCheck has filed as a finding, and those that a repair's own checks have reported."""

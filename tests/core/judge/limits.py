@@ -2,10 +2,11 @@
 
 from datetime import timedelta
 
-from tests.core.judge.manual import OURS, Rules, pool_of, share
+from tests.core.judge.manual import OURS, RESET, Rules, pool_of, share
 from tests.core.judge.verdict import keep
 
 STATE = f"{OURS}state"
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
 class Limits:
@@ -21,8 +22,11 @@ class Limits:
         complaints = [self._excess(config, machine) for config in self._configs]
         keep(5, not all(complaints), f"more nodes are out of service than {complaints[-1]} allows")
 
-    def started(self, machine):
+    def started(self, machine, action):
         world = self._world
+        if action != RESET and machine.node.ready and _CONTROL_PLANE in machine.node.labels:
+            peers = [it for it in world.machines.values() if _CONTROL_PLANE in it.node.labels]
+            keep(5, all(it.node.ready for it in peers), "a second control-plane node was taken down")
         if (limit := self._unchanged("limits.maxDisrupting")) is not None:
             busy = {job.machine.name for job in world.jobs.values() if job.could_start(world.now)}
             others = busy & world.machines.keys() - {machine.name}

@@ -1,12 +1,8 @@
-"""What people have said about one repair, and what other controllers say that they are doing to a Node."""
+"""What people have said about one repair."""
 
 from dataclasses import dataclass, field, replace
 
-from tests.core.judge.manual import QUARANTINE, takes_node_out, weight
-
-_KURED = "weave.works/kured-reboot-in-progress"
-_UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
-_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+from tests.core.judge.manual import QUARANTINE, REBOOT, takes_node_out, weight
 
 
 @dataclass(frozen=True)
@@ -29,20 +25,24 @@ class Wishes:
     stopped: bool = False
     lift_cordon: bool = False
 
-    def hear(self, decision, shown, machine):
-        """`shown` is the plan that the person had in front of them."""
+    def hear(self, decision, status, machine):
+        """`status` is what the person had in front of them."""
+        shown = status.plan
         if decision.verb in ("cancel", "reject"):
             self.stopped, self.lift_cordon = True, self.lift_cordon or decision.lift_cordon
             return
         if decision.verb in ("request", "return"):
             actions = (decision.action or "none",)
         elif decision.verb == "approve" and shown and decision.plan == shown.id:
-            actions = tuple(filter(None, (shown.action, decision.action)))
+            offered = (
+                REBOOT if "leave-pods" in decision.allows and "reboots the node instead" in status.reason else None
+            )
+            actions = tuple(filter(None, (shown.action, decision.action or offered)))
             # Someone who chooses another action takes over what has been allowed so far.
             self.approvals = [replace(it, actions=(*it.actions, *actions[1:])) for it in self.approvals]
         else:
             return
-        self.chosen |= decision.action is not None
+        self.chosen |= decision.action is not None or len(actions) > 1
         self.approvals.append(Approval(actions, decision.allows, frozenset(machine.work), len(machine.deeds)))
 
     def allow(self, machine, action, permission=None, pod=None):
@@ -53,20 +53,3 @@ class Wishes:
             if permission is None or permission in approval.allows
             if pod is None or pod.uid in approval.pods
         )
-
-
-def others_interested(machine):
-    return _KURED in machine.node.annotations or others_at_work(machine)
-
-
-def others_at_work(machine):
-    """kured annotates every node that waits for its lock, and cordons the one whose turn it is."""
-    node = machine.node
-    operands = (value for key, value in node.labels.items() if key.startswith("nvidia.com/gpu.deploy."))
-    return (
-        node.deleting
-        or (_KURED in node.annotations and machine.their_cordon)
-        or node.labels.get(_UPGRADE) not in (None, "", "upgrade-required", "upgrade-done")
-        or any(value.startswith("paused-for-") for value in operands)
-        or any(taint["key"] in _REMOVAL_TAINTS for taint in node.taints)
-    )

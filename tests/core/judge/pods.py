@@ -8,24 +8,22 @@ from tests.core.judge.manual import OURS, RESET, takes_node_out, weight
 from tests.core.judge.verdict import keep
 
 _OUR_JOBS = "gpu-remediator-jobs"
+_KAI = ("kai-resource-reservation", "runai-reservation")
 
 
 @dataclass
 class Drain:
-    """The emptying of one cordoned node for one action."""
+    """The evictions from one node since it was cordoned."""
 
-    found: frozenset[str] | None = None  # the pods that were there when the first began to leave
-    owners: set[Any] = field(default_factory=set)  # of the pods that have been evicted
+    there_already: dict[Any, frozenset[str]] = field(default_factory=dict)  # by the owner of an evicted pod
 
-    def a_pod_leaves(self, machine, pod):
-        if machine.cordoned:
-            self.found = frozenset(machine.work) if self.found is None else self.found
-            self.owners.add(pod.owner)
+    def evicted(self, machine, pod):
+        if machine.cordoned and pod.owner:
+            self.there_already.setdefault(pod.owner, frozenset(machine.work))
 
-    def cannot_keep_off(self, work):
-        """It has landed in spite of the cordon while the node was being emptied, and so would its replacement."""
-        landed = self.found is not None and work.pod.uid not in self.found and work.pod.owner is not None
-        return landed and not _uses_gpus(work)
+    def was_futile_for(self, pod):
+        """An eviction has been tried, and the pod's owner put this one on the node in spite of the cordon."""
+        return pod.uid not in self.there_already.get(pod.owner, {pod.uid})
 
 
 @dataclass(frozen=True)
@@ -64,15 +62,30 @@ def removed(work, disruption, *, by_force):
 
 def acted_under(gpus, drain, disruption):
     machine, action = disruption.machine, disruption.action
-    written_off = not machine.node.ready and disruption.rules["drain.unreachable.then"] != "ask"
-    in_the_way = [
-        work.pod.name
-        for work in machine.work.values()
-        if _is_harmed(work, action, gpus) and not _is_bound(work.pod)
-        if not (work.pod.gone_by and written_off) and not drain.cannot_keep_off(work)
-        if not ((work.pod.gone_by or work.pod.owner in drain.owners) and disruption.allowed("leave-pods", work.pod))
-    ]
+    harmed = [work for work in machine.work.values() if _is_harmed(work, action, gpus)]
+    in_the_way = [work.pod.name for work in harmed if not _may_stay(work, drain, disruption)]
     keep(4, not in_the_way, f"{action} was started under {in_the_way}")
+
+
+def _may_stay(work, drain, disruption):
+    pod, rules = work.pod, disruption.rules
+    protected = rules.protects(pod) or (_objects(pod) and not disruption.allowed("interrupt"))
+    if _is_bound(pod):
+        return not (protected and _uses_gpus(work))
+    if pod.gone_by:
+        written_off = not disruption.machine.node.ready and rules["drain.unreachable.then"] != "ask"
+        return written_off or disruption.allowed("leave-pods", pod)
+    loses_nothing = not (protected or work.budget or _works_with_gpus(work, disruption.machine))
+    return drain.was_futile_for(pod) and (loses_nothing or disruption.allowed("leave-pods", pod))
+
+
+def _objects(pod):
+    return pod.annotations.get(f"{OURS}do-not-disrupt") == "true"
+
+
+def _works_with_gpus(work, machine):
+    """Its own, or those on other nodes of a job that ends with it."""
+    return _uses_gpus(work) or (work.gang_gpus or 0) > sum(other.pod.gpus for other in machine.work.values())
 
 
 def _uses_gpus(work):
@@ -81,7 +94,7 @@ def _uses_gpus(work):
 
 def _is_bound(pod):
     """No eviction moves it. KAI's placeholder for a shared GPU goes when its sharers have gone."""
-    mirror, placeholder = "kubernetes.io/config.mirror" in pod.annotations, pod.namespace == "kai-resource-reservation"
+    mirror, placeholder = "kubernetes.io/config.mirror" in pod.annotations, pod.namespace in _KAI
     return mirror or placeholder or (pod.owner and pod.owner.kind == "DaemonSet")
 
 
@@ -96,11 +109,11 @@ def _is_harmed(work, action, gpus):
 
 def _would_lose_work(work, disruption):
     rules, pod = disruption.rules, work.pod
-    if pod.annotations.get(f"{OURS}do-not-disrupt") == "true":
+    if _objects(pod):
         return True
     overdue = disruption.now >= disruption.out_since + rules.time("idle.deadline")
     if not rules["idle.wait"] or (rules["idle.onDeadline"] == "proceed" and overdue):
         return False
     saved = work.checkpoint or pod.annotations.keys() & {f"{OURS}safe-to-evict", f"{OURS}last-checkpoint"}
     resting = work.activity == 0 or (work.replicas or 0) > 1
-    return _uses_gpus(work) and not (work.hit or saved or resting)
+    return _works_with_gpus(work, disruption.machine) and not (work.hit or saved or resting)

@@ -104,7 +104,7 @@ def outcome(attempt: Attempt, call: Call, observed: Observed, now: datetime) -> 
         return replace(progress, call=call)
     # A fault that shows between two of the provider's boots says nothing; one after the last does, Ready or not.
     first_on_successor = node.uid != call.node_uid and not call.boot_id
-    acted_at = node.created if first_on_successor else node.came_up(after=attempt.acted_at or attempt.started_at) or now
+    acted_at = node.created if first_on_successor else now
     return replace(progress, call=call.but(boot_id=node.boot_id), acted_at=acted_at)
 
 

@@ -71,8 +71,7 @@ def _in_band(attempt: Attempt, observed: Observed, jobs: JobSettings, now: datet
     node, run = observed.node, job.find(attempt, observed)
     booted = node is not None and node.boot_id not in ("", attempt.boot_id)
     if node and booted and node.ready:
-        up_at = node.came_up(after=attempt.started_at)
-        return Progress(f"the node is Ready with the new boot ID {node.boot_id}", Outcome.DONE, acted_at=up_at)
+        return Progress(f"the node is Ready with the new boot ID {node.boot_id}", Outcome.DONE, acted_at=now)
     if node is None or run is None:
         return job.UNSEEN
     if not booted and (failure := run.failure):

@@ -68,7 +68,7 @@ async def node_and_hold(kube: Kube, node_name: str) -> tuple[Node | None, Order 
     except NotFound:
         return None, None
     node = objects.node_from(raw)
-    with suppress(ValidationError):
+    with suppress(ValidationError, OverflowError):
         order = Order.model_validate_json((raw["metadata"].get("annotations") or {}).get(HELD_BY_ANNOTATION, ""))
         # With kubectl, the label may have been removed and set again while the annotation stayed.
         return node, order if node.labels.get(HOLD_LABEL) == _hold_value(order) else None

@@ -13,7 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from remediator.clients.kubernetes import Kube
-from remediator.controller import objects
+from remediator.controller import objects, records
 from remediator.core.cluster import HOLD_LABEL
 from remediator.core.record import Attempt, Call, Phase, RepairStatus, Successor
 from remediator.lab.credentials import write_kubeconfig
@@ -96,8 +96,8 @@ async def test_explain_fetches_only_that_nodes_repairs_where_the_server_can_sele
     cli, cluster, monkeypatch, selectable
 ):
     own, other = await cluster.repair("gpu-1"), await cluster.repair("gpu-2")
-    read, parse, pages = [], objects.repair_from, Kube.pages
-    monkeypatch.setattr(objects, "repair_from", lambda raw: read.append(raw["metadata"]["name"]) or parse(raw))
+    read, parse, pages = [], records.repair_from, Kube.pages
+    monkeypatch.setattr(records, "repair_from", lambda raw: read.append(raw["metadata"]["name"]) or parse(raw))
     if not selectable:
         # The server refuses an undeclared field just as one before 1.31 refuses them all.
         monkeypatch.setattr(

@@ -12,6 +12,7 @@ from remediator.controller.checks.store import CHECKS
 from remediator.controller.feed import View
 from remediator.controller.housekeeping import expired
 from remediator.controller.metrics import FleetCollector
+from remediator.controller.orders import HELD_BY_ANNOTATION
 from remediator.controller.orphans import Orphans
 from remediator.controller.writer import Writer
 from remediator.core.cluster import LEDGER_ANNOTATION, STATE_LABEL
@@ -170,6 +171,8 @@ async def test_a_time_that_someone_else_reports_spoils_nothing(cluster, cli):
     await spoil_status(cluster, f"{objects.REPAIRS}/{name}", workloads=[workload])
     condition = {"type": "Flaky", "status": "True", "lastTransitionTime": BAD_TIMES[0]}
     await cluster.root.patch(f"{objects.NODES}/a/status", {"status": {"conditions": [condition]}})
+    held = {HELD_BY_ANNOTATION: json.dumps({"by": "dana", "at": BAD_TIMES[2]})}
+    await cluster.root.patch(f"{objects.NODES}/a", {"metadata": {"annotations": held}})
     told = words(await cli("viewer", "explain", "a"))
     assert "a is AwaitingApproval" in told
     assert "cannot be read" not in told

@@ -20,5 +20,5 @@ def _unmatched(key: str, limits: LimitSettings, members: Collection[Member]) -> 
         *(("breaker.domains", label, "the breaker watches no such domain") for label in limits.breaker.domains),
     ]
     for setting, label, result in named:
-        if members and not any(label in member.node.labels for member in members):
+        if members and not any(label in member.node.own_labels for member in members):
             yield f"{key}.{setting} names the label {label}, which none of its nodes has, so {result}."

@@ -9,7 +9,7 @@ from remediator.clients.kubernetes import Json, Kube
 from remediator.controller import objects
 from remediator.controller.records import check_from
 from remediator.core.checks.memory import FEWEST_PEERS, hardware_of
-from remediator.core.checks.record import CHECK_LABEL, HOLDER_PREFIX, CheckSpec, Memory, NodeCheck
+from remediator.core.checks.record import CHECK_LABEL, CheckSpec, Memory, NodeCheck
 from remediator.core.cluster import Job, Node
 
 CHECKS = f"/apis/{objects.API_VERSION}/nodechecks"
@@ -55,11 +55,6 @@ class CheckStore:
     def median(self, node: Node, check: str) -> float | None:
         peers = [value for uid, value in self._figures.get((hardware_of(node), check), {}).items() if uid != node.uid]
         return median(peers) if len(peers) >= FEWEST_PEERS else None
-
-    def may_hold(self, holder: str) -> bool:
-        """Whether a ledger of this name may be an open check's."""
-        name = holder.removeprefix(HOLDER_PREFIX)
-        return name != holder and (name in self.open or not self.records.synced)
 
     def wake_node(self, node_name: str) -> None:
         for name in self._by_node.get(node_name, set()) & self.open.keys():

@@ -13,6 +13,7 @@ from remediator.core.checks.turn import A_MOMENT, Pass, Site, Wait
 from remediator.core.cluster import HOLD_LABEL, KEEP_NODE, STATE_LABEL
 from remediator.core.effects import ChangeNode
 from remediator.core.marks import Marks, marked
+from remediator.core.node_condition import how_to_return
 from remediator.core.record import HeldBy, Repair
 from remediator.core.text import listed
 
@@ -27,7 +28,12 @@ def notice(turn: Pass) -> None:
     site = turn.first
     node, failed = site.node, turn.status.failed_at is not None
     if not (site.policy.enforcing and turn.settings.enabled and turn.settings.burn_in.enabled):
-        turn.end(CheckPhase.CANCELLED, "The config no longer asks for a burn-in.", keep_cordon=failed)
+        reason = "The config no longer asks for a burn-in."
+        if why := site.policy.unmanaged:
+            reason = f"The node is no longer managed, because {why}."
+        if failed:
+            reason += f" It had failed, so the cordon stays. {how_to_return(node.name)}"
+        turn.end(CheckPhase.CANCELLED, reason, keep_cordon=failed)
     elif not turn.holds(node):
         if turn.status.cordoned_at:
             turn.end(CheckPhase.CANCELLED, "Someone took our marks off the node.")

@@ -11,6 +11,8 @@ _AT_WORK = (Phase.WAITING_FOR_IDLE, Phase.DRAINING, Phase.REPAIRING, Phase.VALID
 
 def hands_off(site: Site) -> Wait | None:
     node = site.node
+    if why := site.policy.unmanaged:
+        return Wait(HeldBy.SHADOW, f"{node.name} is not managed, because {why}.")
     if not site.policy.enforcing:
         return Wait(HeldBy.SHADOW, f"Shadow mode runs nothing on {node.name}.")
     if not site.policy.settings.checks.enabled:

@@ -52,7 +52,10 @@ def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
         if not (turn.node.isolated and _wanted(turn, validation)):
             return Proof()
         unchecked = f"{turn.command('cancel', '--lift-cordon')} returns the node unchecked"
-        return Proof(_waiting(validation, f"shadow mode runs no check; {unchecked}", HeldBy.STUCK))
+        why = (
+            "the node is no longer managed, so no check runs" if turn.policy.unmanaged else "shadow mode runs no check"
+        )
+        return Proof(_waiting(validation, f"{why}; {unchecked}", HeldBy.STUCK))
     if turn.observed.checks is None:
         return Proof(_waiting(validation, "NodeChecks cannot be read", HeldBy.UNKNOWN))
     wanted, passed, finished = _wanted(turn, validation), list[str](), None

@@ -159,7 +159,10 @@ def _show(turn: Pass, wait: Wait | None) -> None:
     wait = wait or _running(turn)
     turn.set(phase=wait.phase, held_by=wait.by, reason=clip(wait.reason))
     told = wait.phase in (CheckPhase.FAILED, CheckPhase.NEEDS_ATTENTION) or turn.status.all_slow
-    if told and wait.phase is not before.phase and turn.seen.sites and turn.first.policy.enforcing:
+    if not turn.seen.sites or wait.phase is before.phase:
+        return
+    left_cordoned = wait.phase is CheckPhase.CANCELLED and before.cordoned_at and turn.first.node.unschedulable
+    if (told and turn.first.policy.enforcing) or (left_cordoned and not turn.first.node.isolated):
         turn.effects.append(Announce(f"Check{wait.phase}", f"NodeCheck {turn.check.name}: {wait.reason}", warning=True))
 
 

@@ -37,7 +37,7 @@ class _Watch:
 
 
 class Pods:
-    def __init__(self, state: State, tasks: asyncio.TaskGroup, namespace: str = "gpu-remediator") -> None:
+    def __init__(self, state: State, tasks: asyncio.TaskGroup, namespace: str) -> None:
         self._state, self._tasks, self._own_namespace = state, tasks, namespace
         self._watches: dict[str, _Watch] = {}
         self._shared = SharedWatch(state.kube, _PODS, lambda raw: raw["spec"].get("nodeName", ""))

@@ -98,10 +98,6 @@ class Node:
         labels = {**self.ledger.discovered, **self.labels, **ours}
         return {key: value for key, value in labels.items() if value is not None}
 
-    def came_up(self, after: datetime) -> datetime | None:
-        """When the node turned Ready, if that was later than `after`."""
-        return self.ready_changed if self.ready and self.ready_changed and self.ready_changed > after else None
-
     def has_taint(self, key: str) -> bool:
         return any(taint["key"] == key for taint in self.taints)
 

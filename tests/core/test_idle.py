@@ -265,6 +265,8 @@ def test_a_gauge_of_unknown_age_makes_a_pod_dead_only_if_it_is_not_ready(conditi
     machine.start_pod("train", world.now - timedelta(days=3), gpus=(0,), pod={"conditions": frozenset(conditions)})
     world.monitoring = Monitoring(world.policies.catalog, world.now)
     world.inject(machine, "xid-48")
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.approve(machine)
     world.run("5m")
     assert (machine.cordoned, machine.evicted) == (not evicted, evicted)
 

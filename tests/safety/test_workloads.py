@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+from remediator.controller.manifests import NAME
+from remediator.controller.objects import pod_from
 from remediator.lab import workloads
 from tests.e2e.support import cli, cordoned, operations
 from tests.safety.support import (
@@ -353,7 +355,7 @@ def controller_pod(name, **options):
 
 @story(AUTO, NO_WAIT, {"drain": {"unmanaged": "evict"}})
 async def own_pod_is_evicted_last(lab, node):
-    own = controller_pod("a-controller")
+    own = controller_pod("a-controller", namespace=NAME)
     own["spec"]["nodeName"] = node
     await lab.run(own)
     await run_job(lab, "tenant", node, pods=2)
@@ -364,11 +366,51 @@ async def own_pod_is_evicted_last(lab, node):
 
 @story(AUTO)
 async def own_pod_with_nowhere_else_to_run_stops_the_repair(lab, node):
-    await lab.run(workloads.deployment(controller_pod("pinned", node=node), replicas=1))
+    await lab.run(workloads.deployment(controller_pod("pinned", node=node, namespace=NAME), replicas=1))
     lab.inject(node, MILD_FAULT)
     await reaches(lab, node, "NeedsAttention", saying="no other node could take it")
     assert removals(lab, "pinned") == []
     assert operations(lab, node) == []
+
+
+@story(AUTO)
+async def a_tenants_pod_with_our_labels_is_drained(lab, node):
+    await lab.run(workloads.deployment(controller_pod("lookalike", node=node), replicas=1))
+    lab.inject(node, MILD_FAULT)
+    await returns(lab, node, "reboot")
+    assert succeeded(removals(lab, "lookalike"))
+
+
+@story(AUTO)
+async def launcher_is_waited_for_and_a_job_without_gpus_is_not(lab, node):
+    gang = {"training.kubeflow.org/job-name": "mpi"}
+    worker = workloads.pod("mpi-worker", gpus=8, labels=gang)
+    worker["spec"]["nodeName"] = "elsewhere"
+    await lab.create(worker)
+    [launcher] = await run_job(lab, "launcher", node, gpus=0, labels=gang)
+    [report] = await run_job(lab, "report", node, gpus=0)
+    lab.inject(node, MILD_FAULT)
+    status = await reaches(lab, node, "WaitingForIdle")
+    standings = {each["pod"].removeprefix("default/"): each["standing"] for each in status["workloads"]}
+    assert standings == {name_of(launcher): "working", name_of(report): "no-gpu"}
+
+
+@story(AUTO, NO_WAIT, {"drain": {"deadline": "3s"}})
+async def endless_grace_period_is_put_to_a_person_at_the_deadline(lab, node):
+    await run_job(lab, "immortal", node, stops_in=1_000_000_000)
+    lab.inject(node, MILD_FAULT)
+    await reaches(lab, node, "NeedsAttention", saying="is still terminating")
+    assert operations(lab, node) == []
+    await cli(lab, "approve", node)
+    await returns(lab, node, "reboot")
+
+
+@story()
+async def pods_are_dated_by_the_api_server_whatever_the_nodes_clock_says(lab, node):
+    for app, skew in (("behind", -3600), ("ahead", 3600)):
+        lab.machine(node).clock_skew, before = skew, now().replace(microsecond=0)
+        [pod] = await run_job(lab, app, node)
+        assert before <= pod_from(await lab.kube.get(path_of(pod))).started <= now()
 
 
 running, test_workloads = story.as_test()

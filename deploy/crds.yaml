@@ -922,6 +922,12 @@ spec:
                       items:
                         type: string
                       type: array
+                    postdated:
+                      description: Checkpoints from before it, dated later by their node.
+                      items:
+                        format: date-time
+                        type: string
+                      type: array
                   required:
                     - since
                     - deadline

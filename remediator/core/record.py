@@ -403,6 +403,7 @@ class IdleWait(Stored):
     since: datetime
     deadline: datetime
     gpus: tuple[str, ...] = Field((), description="Those whose pods were told, or else all.")
+    postdated: tuple[datetime, ...] = Field((), description="Checkpoints from before it, dated later by their node.")
 
 
 class OthersWork(Stored):

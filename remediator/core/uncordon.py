@@ -38,6 +38,8 @@ def notice_uncordon(turn: Turn) -> None:
 def _follow_other_controller(turn: Turn) -> None:
     others = turn.status.others or OthersWork()
     at_work = turn.node.other_operation is not None or any(map(upgrades_its_node, turn.observed.pods or ()))
+    # Under our cordon kured's turn does not show, and after a failed drain it uncordons whoever cordoned.
+    at_work |= turn.node.ledger is not None and turn.node.ledger.kured_queued is not None
     if at_work and not others.at_work:
         turn.set(others=others.but(at_work=True, count=others.count + 1))
     elif others.at_work and not at_work:

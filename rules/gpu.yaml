@@ -2864,22 +2864,43 @@ groups:
                           label_join(
                             (
                               node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} < 4
-                              and (
-                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
-                              )
                               unless node_infiniband_physical_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 3
                             )
                             or (
                               node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} < 4
-                              and (
-                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
-                              )
                               unless node_infiniband_physical_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 3
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
                               node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
                             )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
+                      )
+                      and on (node, device, port) (
+                        max by (node, device, port) (
+                          label_replace(
+                            label_join(
+                              (
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
+                                or last_over_time(
+                                  (
+                                    node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 4
+                                  )[1h:10m]
+                                )
+                              )
+                              or (
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
+                                or last_over_time(
+                                  (
+                                    node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 4
+                                  )[1h:10m]
+                                )
+                              ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              )), "any_node", ";", "node", "nodename"
+                            ), "node", "$1", "any_node", ";*([^;]+).*"
+                          )
+                        )
+                        or last_over_time(gpu_remediator:check{fault="ib-port-down", job=""}[1h])
                       )
                     )
                   )

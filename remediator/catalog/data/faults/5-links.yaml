@@ -189,10 +189,12 @@ ib-port-down:
   labels: *port
   parameters: {grace: 10m}
   # A port that was never cabled has never gone down. Physical state 3 is an operator's decision.
+  # A reboot clears the count, so a port also counts that was active in the last hour, or has been failing since.
   check: |
-    $per_host(
-      node_infiniband_state_id < 4 and (node_infiniband_link_downed_total > 0) unless node_infiniband_physical_state_id == 3,
-      device, port)
+    $per_host(node_infiniband_state_id < 4 unless node_infiniband_physical_state_id == 3, device, port)
+    and on (node, device, port) (
+      $per_host(node_infiniband_link_downed_total > 0 or last_over_time((node_infiniband_state_id == 4)[1h:10m]), device, port)
+      or last_over_time($failing(ib-port-down)[1h]))
   heldBack: $just_booted($seconds($grace))
   for: 2m
   lookback: 0s

@@ -4,6 +4,8 @@
 telemetry:
   # A repaired node returns only when its GPUs have fresh readings.
   extraReadings: [amd_gpu_junction_temperature]
+  # Where the exporter runs. Without this, any scraped pod could export its metrics.
+  namespaces: {other: kube-amd-gpu}
 
 faults:
   amd-gpu-unhealthy:

@@ -9,10 +9,11 @@ from pydantic import Field
 from remediator.catalog import library
 from remediator.catalog.compiler import Compiler
 from remediator.catalog.settings import CatalogSettings
+from remediator.core.faults import HEARTBEAT_FAULT
 from remediator.core.values import Duration, Settings, format_duration
 
 # These two carry a fault and a node, so that they take the very route that faults take. The webhook records neither.
-PROBE_FAULT = "remediator-heartbeat"
+PROBE_FAULT = HEARTBEAT_FAULT
 HEARTBEAT_ALERT = "GpuRemediatorHeartbeat"
 TEST_ALERT = "GpuRemediatorTest"
 TEST_NODE = re.compile(r"gpu-remediator-test-[0-9a-f]{12}")

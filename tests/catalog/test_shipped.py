@@ -1,6 +1,7 @@
 """The shipped data, the files rendered from it, and the commands that print it."""
 
 import csv
+import json
 import os
 import re
 import subprocess
@@ -28,10 +29,35 @@ VERDICTS = {
     "07-xid45-hides-xid62": ["xid-45"],
     "08-xid-count-window": ["xid-42"],
 }
+# The immediate actions in NVIDIA's Xid catalog, for the codes that fleets meet. A corpus has them all.
+DOCUMENTED = {
+    **dict.fromkeys((13, 31, 94), "RESTART_APP"),
+    **dict.fromkeys((43, 63, 92), "IGNORE"),
+    **dict.fromkeys((62, 64, 95, 119, 120, 140, 143), "RESET_GPU"),
+    45: "WORKFLOW_XID_45",
+    48: "WORKFLOW_XID_48",
+    74: "WORKFLOW_NVLINK_ERR",
+    79: "RESTART_BM",
+    149: "WORKFLOW_NVLINK5_ERR",
+    151: "RESTART_VM",
+    154: "XID_154",
+}
 
 
 def command(*arguments):
     return CliRunner().invoke(app, [*map(str, arguments)])
+
+
+def routed(config, labels):
+    arguments = [
+        find_programs("amtool")["amtool"],
+        "config",
+        "routes",
+        "test",
+        f"--config.file={config}",
+        *labels.split(),
+    ]
+    return subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.strip()
 
 
 def test_generated_files_have_not_drifted():
@@ -57,6 +83,7 @@ def test_every_scrape_gets_its_verdict():
 
 def test_every_code_has_its_documented_action():
     assert list(known_xids()) == list(range(1, 173))
+    assert {code: known_xids()[code].documented for code in DOCUMENTED} == DOCUMENTED
     for table in (path for root in CORPUS for path in root.parent.glob("facts/xid-actions.csv")):
         documented = {
             int(row["xid"]): row["immediate_action"] or "none" for row in csv.DictReader(table.read_text().splitlines())
@@ -108,9 +135,22 @@ def test_a_counters_file_has_three_columns_and_only_its_generations_names(genera
     [("fault=xid-79 node=a", "gpu-remediator,people"), ("fault=rack-hot", "people"), ("node=a", "people")],
 )
 def test_only_a_nodes_fault_is_routed_to_the_webhook(labels, receivers):
-    config = f"--config.file={ROOT / 'alertmanager/alertmanager.yaml'}"
-    arguments = [find_programs("amtool")["amtool"], "config", "routes", "test", config, *labels.split()]
-    assert subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.strip() == receivers
+    assert routed(ROOT / "alertmanager/alertmanager.yaml", labels) == receivers
+
+
+def test_a_site_that_copies_the_routes_as_the_file_says_still_hears_of_every_fault(tmp_path):
+    text = (ROOT / "alertmanager/alertmanager.yaml").read_text()
+    assert re.search(r"first two `routes` to the top of yours.*\n.*the last one to the end of yours", text)
+    ours = YAML(typ="safe").load(text)
+    routes = [*ours["route"]["routes"][:2], {"receiver": "heat", "matchers": ["fault=gpu-hot"]}]
+    theirs = {
+        "route": {"receiver": "pager", "routes": [*routes, ours["route"]["routes"][-1]]},
+        "receivers": [{"name": name} for name in ("pager", "heat", "nobody", "gpu-remediator")],
+    }
+    (config := tmp_path / "alertmanager.yaml").write_text(json.dumps(theirs))
+    assert routed(config, "fault=xid-79 node=a") == "gpu-remediator,pager"
+    assert routed(config, "fault=gpu-hot node=a") == "gpu-remediator,heat"
+    assert routed(config, "fault=remediator-heartbeat node=none") == "gpu-remediator,nobody"
 
 
 def test_rules_prints_the_shipped_file_or_a_prometheus_rule():

@@ -1,10 +1,12 @@
 """The rules that Helm makes from its values are those that `remediator rules` makes from the rendered config."""
 
+import json
 import re
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from remediator.catalog.ranges import out_of_range
 from typer.testing import CliRunner
 
 from remediator.catalog import library
@@ -87,15 +89,29 @@ def test_site_labels(tmp_path, telemetry):
 
 _DURATIONS = st.sampled_from(["1s", "90s", "1.5h", "1h 30m", "2w", "1500ms", "36h"])
 _PARAMETERS = {
-    "number": st.integers(0, 10**12) | st.sampled_from([0.25, 1.15, 83.5]),
     "duration": _DURATIONS,
     "text": st.sampled_from(["/|/data", 'a"b\\.c', "é<&>"]),
 }
 
 
+def values_like(default):
+    if parameter_type(default) != "number":
+        return _PARAMETERS[parameter_type(default)]
+    return st.sampled_from([default + 1, default + 0.5, default / 2, default * 100_000, default])
+
+
 def tunings(name, fault):
-    parameters = {key: _PARAMETERS[parameter_type(default)] for key, default in fault.parameters.items()}
-    keys = {"parameters": st.fixed_dictionaries(parameters), "runbookUrl": st.sampled_from([None, "https://wiki/x"])}
+    parameters = st.fixed_dictionaries({key: values_like(default) for key, default in fault.parameters.items()})
+
+    def in_range(drawn):
+        kept = dict(fault.parameters)
+        for key, value in drawn.items():
+            kept |= {} if any(out_of_range(name, kept | {key: value})) else {key: value}
+        return {
+            key: int(value) if isinstance(value, float) and value % 1 == 0 else value for key, value in kept.items()
+        }
+
+    keys = {"parameters": parameters.map(in_range), "runbookUrl": st.sampled_from([None, "https://wiki/x"])}
     if name != "xid":
         heavier = [] if fault.scope is Scope.FLEET else [["restart-workload"], ["notify", "reboot"], ["quarantine"]]
         keys |= {"ladder": st.sampled_from([None, ["none"], ["notify"], *heavier]), "avoid": st.booleans()}
@@ -164,3 +180,18 @@ def test_the_compiler_does_not_take_a_config_file_for_values_without_tuning(tmp_
     ran = CliRunner().invoke(app, ["chart-rules", str(values)])
     assert ran.exit_code == 2
     assert "belong under `config`: faults" in ran.stderr
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_namespaces_that_the_chart_knows_are_believed_unless_the_config_names_others(tmp_path, compiled):
+    (values := tmp_path / "values.yaml").write_text("config: {telemetry: {namespaces: {bmc: [plant, hall]}}}")
+    (rules := tmp_path / "compiled.yaml").write_text(remediator("chart-rules", values) if compiled else "")
+    site = {"monitoring": {"namespace": "metrics"}, "dcgmExporter": {"namespace": "gpu"}}
+    text = json.dumps(agreed(tmp_path, render(site, "-f", values, "-f", rules, namespace="ops")))
+    believed = set(re.findall(r'namespace=~\\"(.*?)\\"', text))
+    assert believed == {"gpu|", "metrics|kube-system|", "plant|hall|", "ops|", "gpu-remediator-jobs|"}
+
+
+def test_the_rules_fit_the_annotation_of_a_client_side_apply():
+    telemetry = {"selector": {"cluster": "prod", "region": "eu-west-1"}}
+    assert len(json.dumps(one(render({"config": {"telemetry": telemetry}}), "PrometheusRule"))) < 262_144

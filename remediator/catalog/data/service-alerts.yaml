@@ -10,6 +10,29 @@ GpuRemediatorDown:
     Nothing is cordoned, repaired or returned meanwhile; open repairs go on when it is back. Read
     `kubectl -n gpu-remediator get pods,leases` and the pods' logs. If it does run, Prometheus has not selected its
     ServiceMonitor, and none of the other alerts here can fire. `remediator doctor` tells which.
+GpuRemediatorCannotAct:
+  expr: max by (cause) (gpu_remediator_cannot_act)
+  for: 2m
+  severity: critical
+  summary: "The remediator cannot act: {{ $labels.cause }}"
+  runbook: >-
+    Faults go unanswered, and nodes under repair stay cordoned. The pods' logs have the whole error, under `cannot act`.
+    Look for deleted CRDs, changed roles, and admission webhooks. A second installation takes over the first one's
+    cluster-wide roles and policies, so remove it and apply the first one's manifests again.
+GpuRemediatorUnreadableRecord:
+  expr: max by (kind, name) (gpu_remediator_unreadable)
+  severity: critical
+  summary: The {{ $labels.kind }} {{ $labels.name }} holds something that the remediator cannot read
+  runbook: >-
+    Its node keeps our changes and its slot, and nothing more is done to it. `remediator status` names the field, and
+    the command that puts it right.
+GpuRemediatorNodeLeftCordoned:
+  expr: max by (repair_node) (gpu_remediator_left_cordoned)
+  severity: warning
+  summary: "{{ $labels.repair_node }} is still cordoned, and no repair will return it"
+  runbook: >-
+    Its record was deleted, or its repair ended under a cordon that was not ours. `remediator explain NODE` says which.
+    `kubectl uncordon NODE` returns it.
 GpuRemediatorNoHeartbeat:
   expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds[15m])) > 900 and max(gpu_remediator_leader)
   for: 10m
@@ -140,6 +163,14 @@ GpuRemediatorNotificationsFailing:
   runbook: >-
     Requests for approval go unseen there. The leader's log has the cause, under `notification not delivered`. Mend the
     address or the token, and what still holds is sent within five minutes.
+GpuRemediatorSettingMatchesNothing:
+  expr: max(gpu_remediator_unmatched_settings) > 0
+  for: 10m
+  severity: critical
+  summary: A limit names a label that nodes lack
+  runbook: >-
+    `remediator status` and `remediator doctor` name the setting. Correct it, or label the nodes. Until then the nodes
+    without the label count as one domain.
 GpuRemediatorConfigRefused:
   expr: min(gpu_remediator_config_valid) == 0
   severity: warning

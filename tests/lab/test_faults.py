@@ -1,6 +1,7 @@
 """Each injected fault against the shipped rules, on the real Prometheus and Alertmanager."""
 
 import asyncio
+import time
 from dataclasses import replace
 
 import pytest
@@ -67,7 +68,11 @@ async def test_each_fault_raises_its_alert(tmp_path):
 async def test_a_healthy_busy_fleet_raises_no_critical_alert(tmp_path):
     profiles = [*MIXED, Profile("3.3.0", extra_fields=False, node_label=False), replace(MIXED[3], new_names=True)]
     # With the waits cut, a check that failed for only a moment would alert.
-    async with Lab(tmp_path, nodes=len(profiles), replicas=0, profiles=profiles, config=impatient("1s")) as lab:
+    async with Lab(tmp_path, nodes=len(profiles), profiles=profiles, config=impatient("1s")) as lab:
+        # Prometheus starts before the controller, and until it has scraped that, GpuRemediatorDown is rightly pending.
+        scraped = 'gpu_remediator_leader == 1 unless on () ALERTS{alertname="GpuRemediatorDown"}'
+        await lab.wait_until(lambda: lab.prometheus.query(scraped), "the controller is scraped")
+        began = time.time()
         await lab.run(workloads.job(workloads.pod("training", gpus=8), pods=2))
         await lab.run(workloads.deployment(workloads.pod("serving", gpus=2), replicas=4))
         for turn in range(2):
@@ -76,7 +81,10 @@ async def test_a_healthy_busy_fleet_raises_no_critical_alert(tmp_path):
             await lab.wait_scraped(times=3)
 
         assert len(await lab.prometheus.query("gpu_remediator:gpus_reporting == 8")) == len(profiles)
-        assert await lab.prometheus.query('last_over_time(ALERTS{severity="critical", fault!=""}[1h])') == []
+        since = f"[{time.time() - began - 1:.0f}s]"
+        assert await lab.prometheus.query(f'last_over_time(ALERTS{{severity="critical"}}{since})') == []
+        ever = await lab.prometheus.query('last_over_time(ALERTS{severity="critical"}[1h])')
+        assert {(labels["alertname"], labels["alertstate"]) for labels, _ in ever} <= {("GpuRemediatorDown", "pending")}
 
 
 @pytest.mark.long

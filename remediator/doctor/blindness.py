@@ -14,7 +14,7 @@ from remediator.catalog.trust import exporter_of
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.breaker import Member
 from remediator.core.text import listed
-from remediator.doctor.exporters import counters_file, nodes_with, reporting
+from remediator.doctor.exporters import counters_file, reporting
 from remediator.doctor.report import Finding, ok, problem, warning
 from remediator.doctor.site import Site
 
@@ -70,7 +70,7 @@ async def fields(site: Site) -> AsyncIterator[Finding]:
     faults = {name: it for name, it in site.catalog.faults.items() if it.scope is not Scope.FLEET and not code_of(name)}
     wanted = {name: needs(site.catalog, fault) for name, fault in faults.items()}
     asked = list({(metric, need.scope) for each in wanted.values() for need in each for metric in need.metrics})
-    having = dict(zip(asked, await asyncio.gather(*(nodes_with(site, *one) for one in asked)), strict=True))
+    having = dict(zip(asked, await asyncio.gather(*(site.nodes_with(*one) for one in asked)), strict=True))
 
     gaps: dict[tuple[str | None, frozenset[str], bool], dict[str, Need]] = defaultdict(dict)
     for name, each in wanted.items():

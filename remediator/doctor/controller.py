@@ -18,7 +18,8 @@ from remediator.core.values import format_duration
 from remediator.doctor.operator import selector_advice
 from remediator.doctor.reach import OutOfReach, ThroughApiServer
 from remediator.doctor.report import Finding, ok, problem, warning
-from remediator.doctor.site import Site, once
+from remediator.doctor.site import LOST_SCRAPES, Site, once
+from remediator.doctor.targets import ignored
 
 # A repair compares the times of samples, kernel log lines and its own actions.
 SKEW_WARNING_SECONDS, SKEW_PROBLEM_SECONDS = 5, 30
@@ -75,17 +76,24 @@ async def controller(site: Site) -> AsyncIterator[Finding]:
         return
     yield ok(f"{renewal[0].rpartition('_')[0] or renewal[0]} leads.")
     if await site.own_metric("max(gpu_remediator_leader)") is None:
-        advice = await selector_advice(site, "serviceMonitorSelector", "ServiceMonitor")
-        yield problem(
-            "Prometheus does not scrape the remediator, so an open breaker or a stuck repair pages nobody.",
-            advice or "Add a scrape job for its /metrics, and let Prometheus through any NetworkPolicy.",
-        )
+        yield await _why_no_metrics(site)
     if await site.own_metric("min(gpu_remediator_config_valid)") == 0:
         fix = "`remediator check-config FILE` names the line, as does its log."
         yield problem("The controller has refused its config file, and still runs on an earlier one.", fix)
     if await site.own_metric("min(gpu_remediator_evidence_available >= 0)") == 0:
         fix = "Its log has the cause, under `evidence`. Look for a NetworkPolicy, a proxy or a missing secret."
         yield problem("Prometheus answers us, but not the controller.", fix)
+
+
+async def _why_no_metrics(site: Site) -> Finding:
+    consequence = "an open breaker or a stuck repair pages nobody."
+    if finding := await ignored(site, "controller"):
+        return problem(f"{finding.summary} So {consequence}", finding.fix or "")
+    advice = await selector_advice(site, "serviceMonitorSelector", "ServiceMonitor")
+    return problem(
+        f"Prometheus does not scrape the remediator, so {consequence}",
+        advice or "Add a scrape job for its /metrics, and let Prometheus through any NetworkPolicy.",
+    )
 
 
 async def clocks(site: Site) -> AsyncIterator[Finding]:
@@ -128,7 +136,8 @@ async def _node_clocks(site: Site) -> list[Finding]:
     compiler, managed = site.catalog.compiler, {member.node.name for member in await site.members()}
     # A sample is stamped when its scrape begins, so a slow scrape makes the node look ahead, by its duration at most.
     ahead = "node_time_seconds - timestamp(node_time_seconds)"
-    off = f"abs({ahead}) > {SKEW_PROBLEM_SECONDS}"
+    before_a_lost_scrape = f"last_over_time(({ahead})[{LOST_SCRAPES}:5s]) and on (job, instance) (up == 0)"
+    off = f"abs({ahead} or {before_a_lost_scrape}) > {SKEW_PROBLEM_SECONDS}"
     found = await site.query(compiler.finish(compiler.attribute(Scope.HOST, off)))
     skews = {series.labels["node"]: series.value for series in found if series.labels.get("node") in managed}
     if not skews:

@@ -11,13 +11,15 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from remediator.catalog.entries import XID_ALERT
 from remediator.catalog.service import HEARTBEAT_ALERT, TEST_ALERT
 from remediator.clients.endpoint import EndpointError, JsonClient
-from remediator.clients.kubernetes import NotFound
+from remediator.clients.kubernetes import Json, NotFound
 from remediator.controller.events import CLUSTER_EVENTS
 from remediator.controller.objects import now
 from remediator.core.text import listed
 from remediator.core.values import format_time
+from remediator.doctor import routing
 from remediator.doctor.reach import OutOfReach
 from remediator.doctor.report import Finding, ok, problem, skipped, warning
 from remediator.doctor.rules import loaded_groups
@@ -28,7 +30,7 @@ _POLL_SECONDS = 0.5
 _OLDEST_HEARTBEAT_SECONDS = 900
 _REFUSED = 'gpu_remediator_webhook_requests_total{code="401"}'
 _ADD_ROUTE = (
-    "Put the route and the receiver of alertmanager/alertmanager.yaml before your own routes. An AlertmanagerConfig "
+    "Copy the routes of alertmanager/alertmanager.yaml as its first lines say. An AlertmanagerConfig "
     "matches only alerts whose `namespace` label is its own namespace: add that label with `alerts.labels`."
 )
 
@@ -79,7 +81,8 @@ async def _through(site: Site, client: JsonClient) -> AsyncIterator[Finding]:
     rules = (rule for group in site.catalog.rule_groups() for rule in group["rules"])
     labels = next(rule["labels"] for rule in rules if rule.get("alert") == HEARTBEAT_ALERT)
     heartbeat = await _find(client, {"alertname": HEARTBEAT_ALERT, **site.config.telemetry.cluster})
-    integrations = await _integrations(client)
+    config = await _config(client)
+    integrations = {it["name"]: {key for key in it if key.endswith("_configs")} for it in config.get("receivers", ())}
     if heartbeat is None:
         yield await _why_no_heartbeat(site)
     elif heartbeat.status.state == "suppressed":
@@ -90,6 +93,11 @@ async def _through(site: Site, client: JsonClient) -> AsyncIterator[Finding]:
     elif len(told := [it.name for it in heartbeat.receivers if integrations.get(it.name)]) > 1:
         fix = f'After our route, send fault="{labels["fault"]}" to a receiver without integrations.'
         yield warning(f"The heartbeat always fires, and goes to more than the remediator: {listed(told)}.", fix)
+    if heartbeat and _kept_from_people(config, heartbeat, integrations):
+        yield problem(
+            "A node's fault goes to the remediator alone, and no longer falls through to your root receiver.",
+            """End your routes with `- matchers: ['fault=~".+"']`, after the one that drops the heartbeat.""",
+        )
     if site.options.test_alert:
         # The heartbeat's labels include those that Prometheus adds, on which a route may depend.
         yield await _test(site, client, heartbeat.labels if heartbeat else labels, integrations)
@@ -102,12 +110,21 @@ async def _find(client: JsonClient, labels: dict[str, str]) -> _Held | None:
     return next((held for raw in reply if labels.items() <= (held := _Held.model_validate(raw)).labels.items()), None)
 
 
-async def _integrations(client: JsonClient) -> dict[str, set[str]]:
-    """By receiver, such as `webhook_configs`. Empty where Alertmanager does not show its config."""
-    with suppress(EndpointError, YAMLError, LookupError, TypeError):
-        config = YAML(typ="safe").load((await client.request("/api/v2/status", {}))["config"]["original"])
-        return {it["name"]: {key for key in it if key.endswith("_configs")} for it in config["receivers"]}
+async def _config(client: JsonClient) -> Json:
+    """Empty where Alertmanager does not show it."""
+    with suppress(EndpointError, YAMLError, LookupError, TypeError, ValueError):
+        return dict(YAML(typ="safe").load((await client.request("/api/v2/status", {}))["config"]["original"]))
     return {}
+
+
+def _kept_from_people(config: Json, heartbeat: _Held, integrations: dict[str, set[str]]) -> bool:
+    """Whether a node's fault reaches only what the heartbeat reaches, though the root receiver would tell someone."""
+    fault = heartbeat.labels | {"alertname": XID_ALERT, "fault": "xid-79", "severity": "critical"}
+    with suppress(LookupError, TypeError, ValueError):
+        root, told = config["route"]["receiver"], routing.receivers(config["route"], fault)
+        ours = told[0] in (it.name for it in heartbeat.receivers) and "webhook_configs" in integrations[told[0]]
+        return ours and len(told) == 1 and root not in told and bool(integrations[root])
+    return False
 
 
 async def _sends_nowhere(site: Site) -> bool:

@@ -12,7 +12,7 @@ from remediator.clients.prometheus import PrometheusError
 from remediator.config import Config, ConfigError, load_config
 from remediator.config.policies import Policies
 from remediator.controller.manifests import NAME
-from remediator.doctor import blindness, controller, delivery, exporters, installation, pools, rules
+from remediator.doctor import blindness, controller, delivery, exporters, installation, pools, rules, targets
 from remediator.doctor.reach import MOUNTED_CONFIG, OutOfReach, in_controllers_pod
 from remediator.doctor.report import Finding, Report, ok, problem, skipped
 from remediator.doctor.site import NeedsPrometheus, Options, Site
@@ -28,12 +28,14 @@ CHECKS: dict[str, Check] = {
     "prometheus": controller.prometheus,
     "controller": controller.controller,
     "clocks": controller.clocks,
+    "targets": targets.targets,
     "series": exporters.series,
     "exporter": exporters.generation,
     "fields": blindness.fields,
     "rules": rules.rules,
     "alerts": delivery.alerts,
     "pools": pools.pools,
+    "limits": pools.limits,
     "budgets": pools.budgets,
 }
 

@@ -5,16 +5,16 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
 from remediator.catalog import library
-from remediator.catalog.compiler import Compiler
+from remediator.catalog.compiler import RECORDED, Compiler
 from remediator.catalog.counters import GENERATIONS
-from remediator.catalog.fault import Scope
 from remediator.catalog.telemetry import Telemetry
 from remediator.clients.kubernetes import Forbidden
 from remediator.clients.network import excerpt
 from remediator.controller.coverage import blind
 from remediator.core.text import listed
 from remediator.doctor.report import Finding, counted, ok, problem, warning
-from remediator.doctor.site import Site, Version, once
+from remediator.doctor.site import LOST_SCRAPES, Site, Version, once
+from remediator.doctor.targets import ignored
 
 _SEES_THE_KERNEL_LOG: Version = (3, 5, 0)
 _RELABEL = (
@@ -23,18 +23,9 @@ _RELABEL = (
 )
 
 
-async def nodes_with(site: Site, query: str, scope: Scope = Scope.NODE) -> set[str]:
-    """The nodes that the rules would find in these raw series; "" stands for series that name none."""
-    compiler = site.catalog.compiler
-    if scope is Scope.NODE:
-        query = f"group by ({', '.join(compiler.telemetry.host_labels)}) ({query})"
-    found = await site.query(compiler.finish(f"group by (node) ({compiler.attribute(scope, query)})"))
-    return {series.labels.get("node", "") for series in found}
-
-
 @once
 async def reporting(site: Site) -> set[str]:
-    return await nodes_with(site, site.catalog.compiler.expand("$readings"))
+    return await site.nodes_with(site.catalog.compiler.expand("$readings"))
 
 
 async def series(site: Site) -> AsyncIterator[Finding]:
@@ -55,24 +46,32 @@ async def series(site: Site) -> AsyncIterator[Finding]:
         yield problem(summary, "Mend the labels first." if strays else fix).on(silent)
     elif members:
         yield ok(f"GPU series cover {len(named & {it.node.name for it in members})} of {len(members)} managed nodes.")
-    if site.enforcing and "dcgm" not in site.config.telemetry.jobs:
-        fix = "Name the exporters' jobs in `telemetry.jobs`."
-        yield warning("Any pod that Prometheus scrapes could export an Xid for any node, and be believed.", fix)
+    if named - {""} and await site.query(unseen_by_the_rules(site.catalog.compiler)):
+        yield problem(
+            "The rules find none of the GPU series that this store has, so no fault shows.",
+            "For a label of `telemetry.selector` that only a remote store adds, set `telemetry.clusterIsExternal`. "
+            "Then render the rules again.",
+        )
+
+
+def unseen_by_the_rules(compiler: Compiler) -> str:
+    ran, saw = (f"group(last_over_time({RECORDED}{name}[{LOST_SCRAPES}]))" for name in ("check", "gpus_reporting"))
+    # Series that have only just appeared may not have met an evaluation yet.
+    earlier = compiler.expand(f'group(DCGM_FI_DEV_FB_USED{{gpu="0"}} offset {LOST_SCRAPES} < $blank)')
+    return compiler.finish(f"{ran} and {earlier} unless {saw}")
 
 
 async def _why_no_series(site: Site) -> Finding:
+    if finding := await ignored(site, "dcgm"):
+        return problem(finding.summary, finding.fix or "")
     anywhere = Compiler(Telemetry(), {})
-    jobs = await site.query(anywhere.finish(anywhere.expand("group by (job) ($readings)")))
+    jobs = await site.query(anywhere.finish(anywhere.expand("group by (job) ($readings)"), any_target=True))
     if not jobs:
         fix = "Have it scrape dcgm-exporter. With the GPU Operator, set `dcgmExporter.serviceMonitor.enabled=true`."
         return problem("Prometheus has no GPU series.", fix)
     names = listed([repr(excerpt(one.labels.get("job", ""), 80)) for one in jobs])
-    summary = (
-        f"Prometheus has GPU series, in the job {names}, but `telemetry.selector` or `telemetry.jobs` excludes all."
-    )
-    return problem(
-        summary, "Correct them. For a label that only a remote store adds, set `telemetry.clusterIsExternal`."
-    )
+    summary = f"Prometheus has GPU series, in the job {names}, but `telemetry.selector` excludes all."
+    return problem(summary, "Correct it. For a label that only a remote store adds, set `telemetry.clusterIsExternal`.")
 
 
 async def versions(site: Site) -> dict[str, Version]:
@@ -96,8 +95,8 @@ def _generation(version: Version) -> str | None:
 async def generation(site: Site) -> AsyncIterator[Finding]:
     managed = {member.node.name for member in await site.members()} & await reporting(site)
     known = await versions(site)
-    renamed = await nodes_with(site, library.spellings()["DCGM_FI_DEV_GPU_TEMP"][0])
-    relabelled = await nodes_with(site, 'DCGM_FI_DEV_FB_USED{hostname!=""}')
+    renamed = await site.nodes_with(library.spellings()["DCGM_FI_DEV_GPU_TEMP"][0])
+    relabelled = await site.nodes_with('DCGM_FI_DEV_FB_USED{hostname!=""}')
     kinds: dict[str, list[str]] = defaultdict(list)
     for node in managed:
         guess = "4.8.3 or later" if node in relabelled else "4.8.2 or earlier"

@@ -4,11 +4,12 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, TypeVar
 
-from remediator.catalog.promql import narrow, quote
+from remediator.catalog.fault import Scope
+from remediator.catalog.promql import Selection, rewrite
 from remediator.clients.endpoint import Endpoint, JsonClient
 from remediator.clients.kubernetes import Kube
 from remediator.clients.prometheus import Prometheus, PrometheusError, Series
@@ -21,6 +22,8 @@ from remediator.doctor.reach import client_for
 
 T = TypeVar("T")
 Version = tuple[int, ...]
+
+LOST_SCRAPES = "150s"  # one at the longest interval
 
 _QUERIES_AT_ONCE = 4
 # The tag is DCGM's version, then the exporter's.
@@ -116,7 +119,25 @@ class Site:
         async with self._asking:
             return (await prometheus.query(expr)).series
 
+    async def scraped(self, query: str) -> list[Series]:
+        """Over this cluster's raw series. A target whose latest scrape failed still shows what it had."""
+        return await self.query(self.catalog.compiler.finish(rewrite(query, _despite_a_lost_scrape)))
+
+    async def nodes_with(self, query: str, scope: Scope = Scope.NODE) -> set[str]:
+        """The nodes that the rules would find in these raw series; "" stands for series that name none."""
+        compiler = self.catalog.compiler
+        if scope is Scope.NODE:
+            query = f"group by ({', '.join(compiler.telemetry.host_labels)}) ({query})"
+        found = await self.scraped(f"group by (node) ({compiler.attribute(scope, query)})")
+        return {series.labels.get("node", "") for series in found}
+
     async def own_metric(self, expr: str) -> float | None:
-        """One number from the remediator's own series in this cluster."""
-        cluster = (f"{label}={quote(value)}" for label, value in self.config.telemetry.cluster.items())
-        return next((series.value for series in await self.query(narrow(expr, *cluster))), None)
+        """One number from the remediator's own series."""
+        return next((series.value for series in await self.scraped(expr)), None)
+
+
+def _despite_a_lost_scrape(selection: Selection) -> object:
+    if selection.metric == "up" or selection.function or selection.range:
+        return selection
+    earlier = replace(selection, function="last_over_time", range=f"[{LOST_SCRAPES}]")
+    return f"({selection} or {earlier} and on (job, instance) (up{selection.offset} == 0))"

@@ -20,7 +20,7 @@ from tests.clients.support import kubeconfig, serving
 class Clinic:
     lab: Lab
     sound: dict
-    extra: dict  # `series`: what one more of Prometheus' targets serves
+    extra: dict  # by path, what some more of Prometheus' targets serve
 
     def settings(self, overlay=None):
         return merged(self.sound, overlay or {})
@@ -35,39 +35,30 @@ class Clinic:
         words = ["doctor", *map(str, arguments), "--kubeconfig", str(cluster or self.lab.kubeconfig)]
         return await asyncio.to_thread(CliRunner().invoke, app, words, catch_exceptions=False)
 
-    async def run_until(self, found_in, what, *arguments, cluster=None, timeout=120):
-        """The first run in which something is found, and what: a lost scrape or a stall spoils a single one."""
-        last = []
-
-        async def attempt():
-            last[:] = [ran := await self.run(*arguments, cluster=cluster)]
-            return (ran, found) if (found := found_in(ran)) else None
-
-        try:
-            return await self.lab.wait_until(attempt, what, timeout)
-        except Exception as error:
-            error.add_note("".join(ran.output for ran in last))
-            raise
-
     async def finds(self, check, cause, fix, *flags, status="problem", overlay=None, nodes=None):
-        """Waits until the check names the cause and any `nodes`, and requires the fix and that run to fail."""
-
-        def named(ran):
-            findings = json.loads(ran.stdout)["findings"]
-            found = (it for it in findings if it["status"] == status and re.search(cause, it["summary"]))
-            return next((it for it in found if nodes in (None, it.get("nodes"))), None)
-
-        arguments = "--config", self.config(overlay), "--only", check, "-o", "json", *flags
-        ran, finding = await self.run_until(named, f"{check} says {cause!r}", *arguments)
-        assert re.search(fix, finding["fix"]), finding
+        """One run of the check names the cause, the fix and any `nodes`, and fails."""
+        ran = await self.run("--config", self.config(overlay), "--only", check, "-o", "json", *flags)
+        findings = json.loads(ran.stdout)["findings"]
+        found = [it for it in findings if it["status"] == status and re.search(cause, it["summary"])]
+        assert found, ran.stdout
+        assert re.search(fix, found[0]["fix"]), found
+        assert nodes in (None, found[0].get("nodes")), found
         assert ran.exit_code == 1
 
     async def says(self, lines, *arguments, cluster=None, exit_code=0):
-        def said(ran):
-            return ran.exit_code == exit_code and all(re.search(line, ran.stdout) for line in lines)
+        ran = await self.run(*arguments, cluster=cluster)
+        assert [line for line in lines if not re.search(line, ran.stdout)] == [], ran.output
+        assert ran.exit_code == exit_code, ran.output
 
-        what = f"the doctor exits with {exit_code} and says {lines}"
-        await self.run_until(said, what, *arguments, cluster=cluster, timeout=240)
+    async def once_stored(self, query):
+        await self.lab.wait_until(lambda: self.lab.prometheus.query(query), f"Prometheus has {query}")
+
+    async def once_shown(self, url, text):
+        async def there():
+            async with aiohttp.request("GET", url) as reply:
+                return text in await reply.text()
+
+        await self.lab.wait_until(there, f"{url} shows {text}")
 
     @asynccontextmanager
     async def changed(self, server, **attributes):
@@ -82,12 +73,14 @@ class Clinic:
             await server.reload()
 
     @asynccontextmanager
-    async def serving(self, series):
-        self.extra["series"] = series
+    async def serving(self, target, series, value):
+        self.extra[f"/{target}"] = f"{series} {value}\n"
         try:
+            await self.once_stored(series)
             yield
         finally:
             self.extra.clear()
+            await self.once_stored(f'absent({series}) and on () up{{instance="{target}"}} == 1')
 
 
 @asynccontextmanager

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from remediator.controller import manifests
 from remediator.doctor import examination, reach
 from remediator.lab import workloads
-from remediator.lab.lab import Lab
+from remediator.lab.lab import CONTROLLER_USER, Lab
 from remediator.lab.machine import Profile
 from remediator.lab.monitoring import NO_RECEIVER, scrape_job
 from remediator.lab.ports import Port
@@ -30,7 +30,12 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 CONFIG_MAPS = "/api/v1/namespaces/gpu-remediator/configmaps"
 # gpu-3 has the exporter's default fields and no agent; gpu-4's exporter is down. The sound config leaves both out.
-PROFILES = (Profile("4.8.2"), Profile("4.9.0"), Profile("4.8.2", extra_fields=False, agent=False), Profile())
+PROFILES = (Profile("4.8.2"), Profile("4.9.0"), Profile("4.8.2", extra_fields=False, agent=False))
+EXTRA_TARGETS = {
+    "exporter": {"job": "nvidia-dcgm-exporter", "namespace": "gpu-operator"},
+    "host": {"job": "node-exporter", "namespace": "monitoring"},
+    "tenant": {"job": "nvidia-dcgm-exporter", "namespace": "team-b"},
+}
 SOUND = {"nodes": {"selector": "pool in (gpu-1, gpu-2)"}}
 
 
@@ -42,8 +47,8 @@ def managing(*nodes):
 async def clinic(tmp_path_factory):
     extra = {}
 
-    async def serve_extra(_):
-        return web.Response(text=extra.get("series", ""))
+    async def serve_extra(request):
+        return web.Response(text=extra.get(request.path, ""))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
@@ -51,16 +56,28 @@ async def clinic(tmp_path_factory):
             serving(serve_extra) as url,
             Lab(
                 tmp_path_factory.mktemp("lab"),
+                nodes=len(PROFILES),
                 config=SOUND,
                 profiles=PROFILES,
                 node_labels=lambda node: {"pool": node},
                 scrape_jobs=[
-                    scrape_job(job, url.removeprefix("http://")) for job in ("nvidia-dcgm-exporter", "node-exporter")
+                    scrape_job(name, url.removeprefix("http://"), path=f"/{name}", instance=name, **labels)
+                    for name, labels in EXTRA_TARGETS.items()
                 ],
             ) as lab,
         ):
+            lab.fleet.plan({"gpu-4": Profile()})
             lab.inject("gpu-4", "exporter-down")
-            yield Clinic(lab, YAML(typ="safe").load(lab.config_file), extra)
+            await lab.fleet.register({"gpu-4": {"pool": "gpu-4"}})
+            clinic = Clinic(lab, YAML(typ="safe").load(lab.config_file), extra)
+            for metric in (
+                "gpu_remediator_leader == 1",
+                "kube_node_created",
+                'gpu_remediator:check{check="node-gone"}',
+            ):
+                await clinic.once_stored(metric)
+            await clinic.once_shown(f"{lab.alertmanager.url}/api/v2/alerts", "GpuRemediatorHeartbeat")
+            yield clinic
 
 
 async def store_config(clinic, text):
@@ -107,6 +124,48 @@ async def test_it_passes_in_the_pod_with_only_the_controllers_own_account(clinic
     await clinic.says(lines, cluster=clinic.lab.controller_kubeconfig())
 
 
+async def test_it_passes_in_one_run_although_the_latest_scrapes_were_lost(clinic):
+    prometheus = clinic.lab.prometheus
+    async with clinic.changed(prometheus, _global=prometheus._global | {"scrape_timeout": "1ms"}):
+        await clinic.once_stored('absent(gpu_remediator_leader or {__name__=~"DCGM_.+", node="gpu-1"})')
+        lines = "ok +series +GPU series cover 2 of 2", "ok +controller"
+        await clinic.says(lines, "--config", clinic.config(), "--only", "controller,targets,series,fields")
+    await clinic.once_stored("count(gpu_remediator:gpus_reporting) == 3 and on () gpu_remediator_leader")
+
+
+async def test_exporters_under_other_names_and_a_pod_that_poses_as_one(clinic):
+    for check, exporter, key, cause in (
+        ("series", "dcgm", "namespaces", "job 'nvidia-dcgm-exporter' in the namespace 'gpu-operator'"),
+        ("targets", "dcgm", "jobs", "job 'nvidia-dcgm-exporter' in the namespace 'gpu-operator'"),
+        ("targets", "agent", "jobs", "job 'gpu-remediator-agent' are not"),
+        ("targets", "nodeExporter", "namespaces", "job 'node-exporter' in the namespace 'monitoring'"),
+        ("targets", "kubeStateMetrics", "jobs", "job 'kube-state-metrics'"),
+        ("targets", "bmc", "jobs", "job 'ipmi-exporter'"),
+        ("controller", "controller", "namespaces", "not believed. So an open breaker"),
+    ):
+        await clinic.finds(
+            check, cause, f"telemetry.{key}.{exporter}", overlay={"telemetry": {key: {exporter: "ours"}}}
+        )
+    async with clinic.serving("tenant", 'DCGM_FI_DEV_GPU_TEMP{Hostname="gpu-4",gpu="0"}', 40):
+        await clinic.finds("targets", "namespace 'team-b' are not believed", "posing", "--strict", status="warning")
+        await clinic.finds("targets", "'team-b'", "namespaces.dcgm", overlay=managing("gpu-4"), nodes=["gpu-4"])
+
+
+async def test_ways_in_which_a_pod_could_still_be_believed(clinic, tmp_path):
+    async def warns(cause, fix, overlay=None):
+        await clinic.finds("targets", cause, fix, "--strict", status="warning", overlay=overlay)
+
+    await warns("targets name no node", "__meta_kubernetes_pod_node_name")
+    faults = {"fan": {"check": "fan_rpm < 1", "ladder": ["reboot"]}, "straggler": {"ladder": ["quarantine"]}}
+    await warns("what straggler, fan reads", "namespaces.other", {"faults": faults})
+    await warns("what straggler reads", "only notify", {"faults": faults, "telemetry": {"namespaces": {"other": "a"}}})
+    discovery = {"role": "pod", "kubeconfig_file": str(clinic.lab.kubeconfig)}
+    annotated = {"job_name": "annotated", "honor_labels": True, "kubernetes_sd_configs": [discovery]}
+    annotated["relabel_configs"] = [{"action": "drop"}]  # so that no pod's address is really asked
+    async with clinic.changed(clinic.lab.prometheus, jobs=[*clinic.lab.prometheus.jobs, annotated]):
+        await warns("job annotated lets any pod choose its labels", "honor_labels")
+
+
 async def test_a_config_that_is_wrong_or_is_not_there(clinic):
     await store_config(clinic, "prometheus: {url: 'http://127.0.0.1:1'}\nwebhook: {tokenFile: a}\nmdoe: enforce\n")
     wrong, absent = await clinic.run(), await clinic.run("--namespace", "default")
@@ -148,7 +207,12 @@ async def test_what_cannot_be_checked_from_here_is_said_and_not_guessed(clinic):
 async def test_selectors_that_match_nothing(clinic):
     await clinic.finds("series", "covers none of the cluster's 4 nodes", "nodes.selector", overlay=managing("typo"))
     elsewhere = {"telemetry": {"selector": 'cluster="prod"'}}
-    await clinic.finds("series", "`telemetry.selector` .* excludes all", "clusterIsExternal", overlay=elsewhere)
+    await clinic.finds(
+        "series", "lack the label cluster of `telemetry.selector`", "clusterIsExternal", overlay=elsewhere
+    )
+    narrowed = {"telemetry": {"selector": 'service="typo"'}}
+    await clinic.finds("series", "`telemetry.selector` excludes all", "Correct it", overlay=narrowed)
+    await clinic.finds("controller", "controller series lack the label cluster", "clusterIsExternal", overlay=elsewhere)
     empty = {"pools": [pool("typo", {})]}
     await clinic.finds("pools", "typo has no managed node", "selector", "--strict", status="warning", overlay=empty)
 
@@ -157,7 +221,7 @@ async def test_an_exporter_that_is_down_or_names_its_pod_and_not_its_node(clinic
     await clinic.finds(
         "series", "name of 1 managed node", "dcgm-exporter runs", overlay=managing("gpu-4"), nodes=["gpu-4"]
     )
-    async with clinic.serving('DCGM_FI_DEV_GPU_TEMP{Hostname="dcgm-exporter-x7k2p",gpu="0"} 40\n'):
+    async with clinic.serving("exporter", 'DCGM_FI_DEV_GPU_TEMP{Hostname="dcgm-exporter-x7k2p",gpu="0"}', 40):
         await clinic.finds("series", "match no Node.*'dcgm-exporter-x7k2p'", "Relabel", overlay=managing("gpu-4"))
 
 
@@ -189,6 +253,7 @@ async def test_a_rule_that_fails(clinic, tmp_path):
     (tmp_path / "more.yaml").write_text(json.dumps({"groups": groups}))
     prometheus = clinic.lab.prometheus
     async with clinic.changed(prometheus, rule_files=[*prometheus.rule_files, tmp_path / "more.yaml"]):
+        await clinic.once_shown(f"{prometheus.url}/api/v1/rules", "duplicate series")
         await clinic.finds("rules", "Rules fail: gpu_remediator:mine. .*duplicate series", "Mend")
 
 
@@ -201,8 +266,21 @@ async def test_a_route_that_is_missing_leads_astray_or_has_the_wrong_token(clini
     (tmp_path / "stale").write_text("an-old-token")
     stale = re.sub(r"credentials_file: .*", f"credentials_file: {tmp_path / 'stale'}", manager.config)
     async with clinic.changed(manager, config=stale):
+        await clinic.finds("alerts", "not arrive", "", "--wait", 1)
+        await clinic.once_stored('gpu_remediator_webhook_requests_total{code="401"} > 0')
         await clinic.finds("alerts", "wrong token with 401", "webhook.tokenFile", "--wait", 1)
     closed.release()
+
+
+async def test_routes_that_keep_a_fault_from_the_root_receiver(clinic):
+    manager = clinic.lab.alertmanager
+    paging = manager.config.replace(
+        "name: people", f"name: people\n    webhook_configs: [{{url: '{manager.url}/pager'}}]"
+    )
+    async with clinic.changed(manager, config=paging):
+        await clinic.says(["ok +alerts"], "--config", clinic.config(), "--only", "alerts")
+    async with clinic.changed(manager, config=paging.replace("""    - matchers: ['fault=~".+"']\n""", "")):
+        await clinic.finds("alerts", "goes to the remediator alone", "End your routes", "--no-test-alert")
 
 
 async def test_a_silence_on_every_node_and_a_heartbeat_that_would_page(clinic):
@@ -218,7 +296,7 @@ async def test_a_silence_on_every_node_and_a_heartbeat_that_would_page(clinic):
 
 
 async def test_a_node_whose_clock_is_wrong(clinic):
-    async with clinic.serving(f'node_time_seconds{{node="gpu-2"}} {time.time() - 7200}\n'):
+    async with clinic.serving("host", 'node_time_seconds{node="gpu-2",source="wrong"}', time.time() - 7200):
         await clinic.finds("clocks", "Nodes' clocks differ from Prometheus' by up to 2h", "chrony", nodes=["gpu-2"])
 
 
@@ -233,6 +311,7 @@ async def test_a_config_that_the_controller_refused(clinic):
     path = clinic.lab.config_file
     good = path.read_text()
     path.write_text(f"{good}mdoe: shadow\n")
+    await clinic.once_stored("gpu_remediator_config_valid == 0")
     await clinic.finds("controller", "refused its config file", "check-config")
     path.write_text(good)
 
@@ -247,6 +326,13 @@ async def test_an_image_that_was_changed_only_in_the_config(clinic):
 async def test_roles_of_shadow_mode_and_a_namespace_that_refuses_the_jobs(clinic):
     kube = clinic.lab.kube
     await kube.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/gpu-remediator-enforce")
+
+    async def revoked():
+        asked = {"user": CONTROLLER_USER, "resourceAttributes": {"verb": "patch", "resource": "nodes"}}
+        review = await kube.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": asked})
+        return not review["status"]["allowed"]
+
+    await clinic.lab.wait_until(revoked, "the API server has noticed")
     await clinic.finds("permissions", "In enforce mode .* may not, patch nodes", "Upgrade the chart")
     await clinic.says(["ok +permissions"], "--config", clinic.config({"mode": "shadow"}), "--only", "permissions")
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
@@ -269,12 +355,14 @@ async def test_rules_and_a_monitor_that_the_operator_did_not_select(clinic):
     path = f"/apis/{group}/v1/namespaces/default/prometheuses"
     await lab.wait_until(lambda: lab.kube.create(path, resource), "the operator's kind is served")
     async with clinic.changed(lab.prometheus, rule_files=[], controllers=[]):
+        await clinic.once_stored('absent(gpu_remediator:check or gpu_remediator_leader or up{job="gpu-remediator"})')
         await clinic.finds("rules", "not loaded", "labels release=kps, in any namespace")
         await clinic.finds("controller", "does not scrape the remediator", "no serviceMonitorSelector")
 
 
 async def test_a_prometheus_that_sends_to_no_alertmanager(clinic):
     async with clinic.changed(clinic.lab.prometheus, alertmanagers=[]):
+        await clinic.once_shown(f"{clinic.lab.prometheus.url}/api/v1/alertmanagers", '"activeAlertmanagers":[]')
         await clinic.finds("alerts", "to no Alertmanager", "`alerting`", "--no-test-alert")
 
 
@@ -301,4 +389,9 @@ async def test_crds_that_are_old_or_missing(clinic):
     await kube.patch(name, {"spec": {"versions": versions}})
     await clinic.finds("crds", "would drop or refuse NodeRepair.status.parkedAt", "remediator crds")
     await kube.delete(name)
+
+    async def gone():
+        return "NodeRepair" not in [each["spec"]["names"]["kind"] async for each in kube.list(CRDS)]
+
+    await clinic.lab.wait_until(gone, "the CRD is gone")
     await clinic.finds("crds", "no CRD for NodeRepair", "remediator crds")

@@ -12,7 +12,9 @@ from remediator.catalog.fault import Scope
 from remediator.doctor.blindness import needs
 from remediator.doctor.controller import certain_skew
 from remediator.doctor.examination import CHECKS
+from remediator.doctor.exporters import unseen_by_the_rules
 from remediator.doctor.report import Report, ok, problem, skipped, warning
+from tests.catalog.promtool import catalog_of, expect, gpu, run
 
 DELAY = st.integers(0, 60)
 
@@ -56,3 +58,10 @@ def test_only_a_problem_fails_unless_strict():
 def test_the_manual_has_every_check():
     page = (Path(__file__).parents[2] / "docs/doctor.md").read_text()
     assert re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE) == ["config", *CHECKS]
+
+
+def test_rules_that_miss_the_series_which_the_store_has_are_noticed_once_those_are_not_new():
+    query, fleet = unseen_by_the_rules(Catalog().compiler), [gpu("FB_USED", 1)]
+    blind = catalog_of(telemetry={"selector": 'service="only-in-the-remote-store"'})
+    assert run(fleet, [expect(query, "1m", []), expect(query, "5m", [({}, 1)])], catalog=blind) == ""
+    assert run(fleet, [expect(query, "5m", [])]) == ""

@@ -93,9 +93,9 @@ def _with_namespaces_open(settings: CatalogSettings) -> Catalog:
     return Catalog(settings.model_copy(update={"telemetry": telemetry}))
 
 
-def _unindented(query: str) -> LiteralScalarString:
+def _unindented(query: str) -> str:
     """Indentation is a third of the rules' size, and `kubectl apply` must fit them into one annotation."""
-    return LiteralScalarString(re.sub(r"\n +", "\n", query))
+    return re.sub(r"\n +", "\n", query)
 
 
 def _marked_settings(marks: _Marks) -> CatalogSettings:
@@ -122,7 +122,7 @@ def _open_up(rule: Json, marks: _Marks, *, own_metrics: bool) -> None:
         which = "raw" if match["raw"] else "recorded" if match["recorded"] else "service"
         return f"@@only {which}@@" if match["opening"] == "{" else f"{match['recorded'] or ''}@@and {which}@@}}"
 
-    rule["expr"] = _unindented(marks.replace(_MATCHERS.sub(matchers, rule["expr"])))
+    rule["expr"] = LiteralScalarString(_unindented(marks.replace(_MATCHERS.sub(matchers, rule["expr"]))))
     del rule["labels"]["cluster"]
     if rule.get("alert") in (XID_ALERT, UNKNOWN_XID_ALERT):
         rule["tunedBy"] = XID_CHECK
@@ -164,7 +164,7 @@ def compiled_values(values_file: Path) -> Json:
     source = {key: written[key] for key in CatalogSettings.model_fields if written.get(key)}
     groups = _with_namespaces_open(config).rule_groups()
     for rule in (rule for group in groups for rule in group["rules"]):
-        rule["expr"] = _unindented(rule["expr"])
+        rule["expr"] = LiteralScalarString(_unindented(rule["expr"]))
     return {"compiledRules": {"source": source, "groups": groups, "dashboards": compact_dashboards(config)}}
 
 

@@ -6,12 +6,12 @@ import re
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from remediator.catalog.ranges import out_of_range
 from typer.testing import CliRunner
 
 from remediator.catalog import library
 from remediator.catalog.fault import Scope, parameter_type
 from remediator.catalog.promql import STRING
+from remediator.catalog.ranges import out_of_range
 from remediator.cli import app
 from remediator.core.faults import FaultKind
 from tests.install.chart import Refused, config_text, one, parsed, render

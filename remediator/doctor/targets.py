@@ -12,6 +12,7 @@ from remediator.catalog.telemetry import Exporter, Telemetry
 from remediator.catalog.trust import exporter_of, names_its_job
 from remediator.catalog.xids import code_of
 from remediator.clients.endpoint import EndpointError
+from remediator.clients.kubernetes import Json
 from remediator.clients.network import excerpt
 from remediator.core.text import listed
 from remediator.doctor.report import Finding, ok, problem, warning
@@ -91,7 +92,7 @@ async def _open_doors(site: Site) -> list[Finding]:
                 f"Relabel `__meta_kubernetes_pod_node_name` to `{label}` in the exporter's ServiceMonitor.",
             )
         )
-    if jobs := await _jobs_that_honour_any_pod(site):
+    if jobs := honouring_any_pod(await _scrape_configs(site)):
         findings.append(
             warning(
                 f"The scrape job {listed(jobs)} lets any pod choose its labels, and pose as an exporter.",
@@ -101,17 +102,26 @@ async def _open_doors(site: Site) -> list[Finding]:
     return findings
 
 
-async def _jobs_that_honour_any_pod(site: Site) -> list[str]:
+async def _scrape_configs(site: Site) -> list[Json]:
     """Empty where the store does not show its config."""
-    with suppress(EndpointError, YAMLError, LookupError, TypeError, AttributeError):
+    with suppress(EndpointError, YAMLError, LookupError, TypeError):
         reply = await (await site.prometheus_api()).request("/api/v1/status/config", {})
-        return [
-            excerpt(job["job_name"], 80)
-            for job in YAML(typ="safe").load(reply["data"]["yaml"])["scrape_configs"]
-            if job.get("honor_labels") and not job.get("metric_relabel_configs")
-            if any(it["role"] != "node" and not it.get("namespaces") for it in job.get("kubernetes_sd_configs", ()))
-        ]
+        return list(YAML(typ="safe").load(reply["data"]["yaml"])["scrape_configs"])
     return []
+
+
+def honouring_any_pod(jobs: list[Json]) -> list[str]:
+    """A job that drops metrics is taken to drop the right ones."""
+
+    def in_any_namespace(discovery: Json) -> bool:
+        return discovery.get("role") != "node" and not any((discovery.get("namespaces") or {}).values())
+
+    return [
+        excerpt(job["job_name"], 80)
+        for job in jobs
+        if job.get("honor_labels") and any(map(in_any_namespace, job.get("kubernetes_sd_configs", ())))
+        if not any(rule.get("action") in ("drop", "keep") for rule in job.get("metric_relabel_configs", ()))
+    ]
 
 
 def _unconfined_faults(site: Site) -> Iterator[Finding]:

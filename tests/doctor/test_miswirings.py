@@ -126,7 +126,10 @@ async def test_it_passes_in_the_pod_with_only_the_controllers_own_account(clinic
 
 async def test_it_passes_in_one_run_although_the_latest_scrapes_were_lost(clinic):
     prometheus = clinic.lab.prometheus
-    async with clinic.changed(prometheus, _global=prometheus._global | {"scrape_timeout": "1ms"}):
+    ours = scrape_job("ours", *prometheus.controllers, job="gpu-remediator", namespace="gpu-remediator")
+    failing = [job | {"sample_limit": 1} for job in (*prometheus.jobs, ours)]
+    async with clinic.changed(prometheus, jobs=failing, controllers=[]):
+        await clinic.once_stored('up{job="gpu-remediator"} == 0')
         await clinic.once_stored('absent(gpu_remediator_leader or {__name__=~"DCGM_.+", node="gpu-1"})')
         lines = "ok +series +GPU series cover 2 of 2", "ok +controller"
         await clinic.says(lines, "--config", clinic.config(), "--only", "controller,targets,series,fields")
@@ -151,7 +154,7 @@ async def test_exporters_under_other_names_and_a_pod_that_poses_as_one(clinic):
         await clinic.finds("targets", "'team-b'", "namespaces.dcgm", overlay=managing("gpu-4"), nodes=["gpu-4"])
 
 
-async def test_ways_in_which_a_pod_could_still_be_believed(clinic, tmp_path):
+async def test_ways_in_which_a_pod_could_still_be_believed(clinic):
     async def warns(cause, fix, overlay=None):
         await clinic.finds("targets", cause, fix, "--strict", status="warning", overlay=overlay)
 
@@ -159,11 +162,6 @@ async def test_ways_in_which_a_pod_could_still_be_believed(clinic, tmp_path):
     faults = {"fan": {"check": "fan_rpm < 1", "ladder": ["reboot"]}, "straggler": {"ladder": ["quarantine"]}}
     await warns("what straggler, fan reads", "namespaces.other", {"faults": faults})
     await warns("what straggler reads", "only notify", {"faults": faults, "telemetry": {"namespaces": {"other": "a"}}})
-    discovery = {"role": "pod", "kubeconfig_file": str(clinic.lab.kubeconfig)}
-    annotated = {"job_name": "annotated", "honor_labels": True, "kubernetes_sd_configs": [discovery]}
-    annotated["relabel_configs"] = [{"action": "drop"}]  # so that no pod's address is really asked
-    async with clinic.changed(clinic.lab.prometheus, jobs=[*clinic.lab.prometheus.jobs, annotated]):
-        await warns("job annotated lets any pod choose its labels", "honor_labels")
 
 
 async def test_a_config_that_is_wrong_or_is_not_there(clinic):

@@ -14,6 +14,7 @@ from remediator.doctor.controller import certain_skew
 from remediator.doctor.examination import CHECKS
 from remediator.doctor.exporters import unseen_by_the_rules
 from remediator.doctor.report import Report, ok, problem, skipped, warning
+from remediator.doctor.targets import honouring_any_pod
 from tests.catalog.promtool import catalog_of, expect, gpu, run
 
 DELAY = st.integers(0, 60)
@@ -65,3 +66,23 @@ def test_rules_that_miss_the_series_which_the_store_has_are_noticed_once_those_a
     blind = catalog_of(telemetry={"selector": 'service="only-in-the-remote-store"'})
     assert run(fleet, [expect(query, "1m", []), expect(query, "5m", [({}, 1)])], catalog=blind) == ""
     assert run(fleet, [expect(query, "5m", [])]) == ""
+
+
+def test_a_scrape_job_is_an_open_door_if_it_honours_the_labels_of_any_namespaces_pods():
+    """On configs alone: Debian's Prometheus, which the tests run, has no discovery of pods."""
+
+    def job(name, honours=True, dropping=(), **discovery):
+        found = [{"role": "pod", "namespaces": {"own_namespace": False, "names": []}} | discovery]
+        keys = {"honor_labels": honours, "kubernetes_sd_configs": found, "metric_relabel_configs": dropping}
+        return {"job_name": name, **keys}
+
+    jobs = [
+        job("annotated pods"),
+        job("annotated services", role="endpointslice", namespaces=None, dropping=[{"action": "labeldrop"}]),
+        job("overruled", honours=False),
+        job("kube-state-metrics", namespaces={"names": ["monitoring"]}),
+        job("kubelets", role="node"),
+        job("filtered", dropping=[{"action": "drop"}]),
+        {"job_name": "federate", "honor_labels": True},
+    ]
+    assert honouring_any_pod(jobs) == ["annotated pods", "annotated services"]

@@ -88,8 +88,19 @@ def recheck(turn: Turn) -> None:
                 continue
             turn.store(item.but(verdict=Verdict.CLEARED, observed_at=turn.now))
             turn.notes.append(f"{item.label} has cleared: {item.query} is gone.")
-        elif signal.since and item.occurred_at and signal.since > item.occurred_at and _has_settled(turn, signal):
-            turn.store(item.but(occurred_at=signal.since, value=clip(signal.detail, 300), observed_at=turn.now))
+            continue
+        # The node's clock tells one raising from another. It does not say which came after an action.
+        stamp = _stamp(turn, item.fault)
+        if stamp not in (None, item.logged_at or item.occurred_at) and _has_settled(turn, signal):
+            raised, detail = signal.since if signal.since != stamp else turn.now, clip(signal.detail, 300)
+            turn.store(item.but(occurred_at=raised, logged_at=stamp, value=detail, observed_at=turn.now))
+
+
+def _stamp(turn: Turn, fault: str) -> datetime | None:
+    """When a detector says that it raised its condition."""
+    detector = turn.policy.detectors.by_fault.get(fault)
+    found = turn.node.conditions.get(detector.condition.type) if detector and detector.condition else None
+    return found.since if found else None
 
 
 def _forgot_in_a_reboot(turn: Turn, item: Evidence, detector: Detector) -> bool:
@@ -149,7 +160,8 @@ def _adopt(turn: Turn, signal: Signal) -> None:
     hint = next((hint for hint in turn.repair.spec.findings if hint.fault == signal.fault), None)
     seen_gone = any(item.verdict in (Verdict.CLEARED, Verdict.REFUTED) for item in known)
     raised = signal.since or (turn.now if seen_gone else hint.since if hint else None)
-    item = _evidence(turn, remedy, signal.described, signal.detail, raised or turn.now)
+    item = _evidence(turn, remedy, signal.described, signal.detail, min(raised or turn.now, turn.now))
+    item = item.but(logged_at=_stamp(turn, signal.fault))
     if signal.fault.startswith(LABEL_PREFIX) and (why := impossible(turn, remedy.ladder[0], [item])):
         if not known:
             turn.store(item.but(verdict=Verdict.REFUTED, confirmed_at=None, value=clip(why, 300)))

@@ -9,7 +9,7 @@ from remediator.clients.kubernetes import Invalid
 from remediator.lab.lab import REPAIRS, Lab
 from remediator.providers.cluster_api import ClusterApi
 from remediator.providers.karpenter import Karpenter
-from tests.e2e.support import cli, cordoned, operations, real_repairs, wait_phase
+from tests.e2e.support import cli, cordoned, operations, wait_phase
 from tests.providers import clusters
 from tests.providers.orders import order
 from tests.safety.support import (
@@ -59,7 +59,7 @@ async def climbs_to(lab, node, *rungs):
     lab.inject(node, WHOLE_LADDER, fixed_by=rungs[-1])
     status = await returns(lab, node, *rungs, timeout=360)
     assert [attempt["action"] for attempt in ran(status)] == list(rungs)
-    assert len(await real_repairs(lab, node)) == 1
+    assert len(await lab.repairs(node)) == 1
     return status
 
 
@@ -89,7 +89,7 @@ async def a_fault_that_a_reprovision_cures_keeps_its_machine(lab, node):
 async def a_replaced_machine_is_validated_in_the_same_record(lab, node):
     old = (await lab.node(node))["metadata"]["uid"]
     status = await climbs_to(lab, node, "reset-gpu", "reboot", "reprovision", "replace")
-    (repair,), new = await real_repairs(lab, node), (await lab.node(node))["metadata"]["uid"]
+    (repair,), new = await lab.repairs(node), (await lab.node(node))["metadata"]["uid"]
     assert (status["attempts"][-1]["call"]["nodeUID"], repair["spec"]["nodeUID"]) == (old, new)
     assert (posts(lab, node), status["attempts"][-1]["validated"]) == (["reprovision", "replace"], True)
     with pytest.raises(Invalid, match="stays with its node"):
@@ -103,7 +103,7 @@ async def a_fault_that_follows_to_the_successor_is_not_replaced_again(lab, node)
     await lab.wait_scraped(node, times=5)
     assert operations(lab, node) == ["reset-gpu", "reboot", "reprovision", "replace"], timeline(status)
     assert await cordoned(lab, node)
-    assert len(await real_repairs(lab, node)) == 1
+    assert len(await lab.repairs(node)) == 1
 
 
 @story(jobs={"rebootDeadline": "2m"})
@@ -335,15 +335,8 @@ def settings(stories, providers):
     return config(UNLIMITED, ALL_THE_WAY, limits, {"pools": pools, "providers": providers})
 
 
-@pytest.fixture(scope="module")
-def faults_do_not_hide():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("remediator.lab.machine.CLEAN_SCRAPES", 0)
-        yield
-
-
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def running(request, tmp_path_factory, faults_do_not_hide):
+async def running(request, tmp_path_factory):
     items = (item for item in request.session.items if item.module is request.module)
     stories = {f"gpu-{n}": item.callspec.params["story"] for n, item in enumerate(items, 1)}
     lab = Lab(

@@ -32,9 +32,9 @@ def resets_alone(node: Node) -> bool:
 
 def is_partitioned(node: Node) -> bool:
     in_capacity = any(count for name, count in node.capacity.items() if name.startswith("nvidia.com/mig-"))
-    return in_capacity or "-MIG-" in node.labels.get("nvidia.com/gpu.product", "")
+    return in_capacity or "-MIG-" in node.own_labels.get("nvidia.com/gpu.product", "")
 
 
 def _capability(node: Node) -> tuple[int, int] | None:
-    major, minor = (node.labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
+    major, minor = (node.own_labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
     return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else None

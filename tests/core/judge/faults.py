@@ -8,6 +8,7 @@ from tests.core.judge.manual import takes_node_out, weight
 # The manual: for this long after a person has overruled a repair, repeats of its Xids are the same fault.
 _REPEATS_FOR = timedelta(minutes=30)
 _SIGNS_ARRIVE_WITHIN = timedelta(seconds=90)
+_COUNTED = ("agent", "count")  # signals that show each repeat
 _MAY_ACT = ("approve", "auto")
 
 
@@ -68,7 +69,10 @@ class Faults:
         return [sign for sign in self._signs(machine, rules) if not self._is_answered(sign)]
 
     def forgotten(self, machine, rules):
-        return [sign for sign in self._signs(machine, rules) if sign.identity in self._forgotten and sign.showing]
+        """What was dealt with, in a record that is gone. Unless other metrics prove that, it may be asked about."""
+        provable = self._world.monitoring.node_exporter and self._world.monitoring.kube_state_metrics
+        signs = (sign for sign in self._signs(machine, rules) if sign.identity in self._forgotten)
+        return [sign for sign in signs if sign.showing or not provable]
 
     def standing(self, machine, rules):
         """Those that must keep the node out of service."""
@@ -111,7 +115,7 @@ class Faults:
                 self._answered |= dict.fromkeys(fault.occurrences, "overruled")
                 self._forgotten -= {*fault.occurrences}
                 self._overruled.append((self._world.now, fault))
-                if fault.signal in ("agent", "count"):
+                if fault.signal in _COUNTED:
                     self._repeats_until[id(fault)] = self._world.now + _REPEATS_FOR
 
     def vouch(self, machine, *, showing_too=True):
@@ -137,10 +141,12 @@ class Faults:
 
     def _is_late_sign(self, sign):
         """One failure shows as an Xid and in other ways too, and a person can be quicker than the slowest of them."""
+        repeats = sign.fault.occurrences if sign.fault and sign.fault.signal in _COUNTED else ()
+        times = [sign.shown, *(it.shown for it in repeats if it.shown and sign.shown - it.shown <= _REPEATS_FOR)]
         return any(
-            fault.uuid == sign.uuid and sign.shown <= at + _SIGNS_ARRIVE_WITHIN
+            fault.uuid == sign.uuid and min(times) <= at + _SIGNS_ARRIVE_WITHIN
             for at, fault in self._overruled
-            if fault.name.startswith("xid-") != sign.name.startswith("xid-")
+            if not (fault.name.startswith("xid-") and sign.name.startswith("xid-"))
         )
 
     def _signs(self, machine, rules):

@@ -3,11 +3,19 @@
 from remediator.core.cluster import Pod
 from remediator.core.effects import AnnotatePod
 from remediator.core.neighbours import upgrades_its_node
-from remediator.core.record import HeldBy, IdleWait, Permission, Phase, Plan
+from remediator.core.record import MAX_WORKLOADS, HeldBy, IdleWait, Permission, Phase, Plan
 from remediator.core.text import listed
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
-from remediator.core.workloads import DEADLINE_ANNOTATION, Standing, displaced, is_dead, protected_in_place, standing
+from remediator.core.workloads import (
+    DEADLINE_ANNOTATION,
+    Standing,
+    displaced,
+    is_dead,
+    last_checkpoint,
+    protected_in_place,
+    standing,
+)
 
 
 def idle(turn: Turn, plan: Plan) -> Hold | None:
@@ -54,7 +62,9 @@ def idle(turn: Turn, plan: Plan) -> Hold | None:
 
 
 def _new_wait(turn: Turn, gpus: tuple[str, ...]) -> IdleWait:
-    return IdleWait(since=turn.now, deadline=turn.now + turn.settings.idle.deadline, gpus=gpus)
+    saved = filter(None, (last_checkpoint(turn, pod) for pod in turn.pods() or ()))
+    postdated = tuple(sorted({at for at in saved if at > turn.now}))[:MAX_WORKLOADS]
+    return IdleWait(since=turn.now, deadline=turn.now + turn.settings.idle.deadline, gpus=gpus, postdated=postdated)
 
 
 def _widen_the_wait(turn: Turn, plan: Plan) -> None:

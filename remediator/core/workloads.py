@@ -208,7 +208,7 @@ def record_workloads(turn: Turn, plan: Plan) -> None:
             standing=standing(turn, plan, pod),
             gang=clip(gang.name, 253) if gang else None,
             gang_gpus=turn.observed.peers.get(pod.uid, Peers()).gang_gpus,
-            checkpoint_at=_last_checkpoint(turn, pod),
+            checkpoint_at=last_checkpoint(turn, pod),
             blocked_by=clip(answer.budget, 300) if answer and answer.budget else None,
         )
     ranked = sorted(
@@ -277,11 +277,13 @@ def _asks_not_to_be_disrupted(turn: Turn, pod: Pod) -> bool:
 def _has_answered(turn: Turn, pod: Pod) -> bool:
     if pod.annotations.get(SAFE_ANNOTATION, "").lower() == "true":
         return True
-    saved, wait = _last_checkpoint(turn, pod), turn.status.idle
-    return saved is not None and wait is not None and wait.since < saved <= turn.now + PIPELINE_LAG
+    saved, wait = last_checkpoint(turn, pod), turn.status.idle
+    if saved is None or wait is None or saved in wait.postdated:
+        return False
+    return wait.since < saved <= turn.now + PIPELINE_LAG
 
 
-def _last_checkpoint(turn: Turn, pod: Pod) -> datetime | None:
+def last_checkpoint(turn: Turn, pod: Pod) -> datetime | None:
     snapshot = turn.observed.snapshot
     times = [snapshot.checkpoints[pod.key]] if snapshot and pod.key in snapshot.checkpoints else []
     return max(filter(None, [*times, annotated_checkpoint(pod)]), default=None)

@@ -217,6 +217,18 @@ def test_a_job_ends_the_wait_by_answering_after_it_was_asked(answer, released):
     assert machine.evicted == (["train"] if released else [])
 
 
+def test_an_earlier_checkpoint_is_no_answer_although_its_nodes_clock_dates_it_later():
+    world = World(consent=AUTO)
+    machine, ahead = world.fleet[0], timedelta(minutes=5)
+    work = machine.start_pod("train", world.now, gpus=(3,))
+    work.annotate({CHECKPOINT_ANNOTATION: format_time(world.now + ahead)})
+    world.inject(machine, "xid-79")
+    world.run("10m")
+    assert machine.evicted == []
+    work.annotate({CHECKPOINT_ANNOTATION: format_time(world.now + ahead)})
+    world.until(lambda: machine.evicted, within="6m")
+
+
 def test_a_request_for_approval_shows_the_whole_gang_and_its_checkpoint():
     gang = {"pod": {"labels": {"training.kubeflow.org/job-name": "llm"}}, "gang_gpus": 512}
     world, machine, work = busy(facts=gang, consent={})

@@ -80,6 +80,14 @@ def test_kured_may_be_at_work_once_it_annotates_anew_a_node_that_we_have_cordone
     assert (world.status(machine).held_by, machine.evicted) == (HeldBy.OTHER_CONTROLLER, [])
 
 
+def test_the_uncordon_after_kureds_failed_drain_does_not_overrule_the_repair():
+    world, machine, _ = faulty(QUEUED["kured"], consent={})
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    machine.uncordon()
+    world.run("1m")
+    assert (machine.cordoned, world.status(machine).phase) == (True, Phase.AWAITING_APPROVAL)
+
+
 @pytest.mark.parametrize("who", FAILED)
 def test_after_a_failed_upgrade_a_person_decides_even_under_auto(who):
     world, machine, _ = faulty(FAILED[who])

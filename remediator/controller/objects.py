@@ -24,7 +24,6 @@ from remediator.core.cluster import (
     Pod,
 )
 from remediator.core.effects import ChangeNode
-from remediator.core.fleet import FleetControl
 from remediator.core.record import Repair
 from remediator.core.text import clip
 from remediator.core.workloads import POD_ANNOTATIONS, REPAIR_LABEL
@@ -80,7 +79,7 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
         machine_id=(status.get("nodeInfo") or {}).get("systemUUID") or spec.get("providerID", ""),
         os_image=sys.intern((status.get("nodeInfo") or {}).get("osImage", "")),
         conditions={
-            sys.intern(item["type"]): _condition(item)
+            sys.intern(item["type"]): _condition(item, known if known and known.uid == metadata["uid"] else None)
             for item in status.get("conditions") or ()
             if item["type"] not in KUBELET_CONDITIONS
         },
@@ -178,10 +177,6 @@ def repair_from(raw: Json) -> Repair:
     return Repair.model_validate({**identity, "spec": raw["spec"], "status": raw.get("status") or {}})
 
 
-def fleet_from(raw: Json) -> FleetControl:
-    return FleetControl.model_validate({"spec": raw.get("spec") or {}, "status": raw.get("status") or {}})
-
-
 def _owner(reference: Json) -> Owner:
     """A pod names its own owner. Only in a group that exists is a made-up DaemonSet garbage-collected."""
     kind, version = reference["kind"], reference.get("apiVersion", "apps/v1")
@@ -194,9 +189,12 @@ def _gone_by(text: str | None) -> datetime | None:
     return (time_from(text) or _FAR_OFF) if text else None
 
 
-def _condition(raw: Json) -> Condition:
+def _condition(raw: Json, known: Node | None) -> Condition:
     status, reason, message = (sys.intern(clip(raw.get(key) or "", 300)) for key in ("status", "reason", "message"))
-    return Condition(status, reason, message, time_from(raw.get("lastTransitionTime")))
+    since, before = time_from(raw.get("lastTransitionTime")), known.conditions.get(raw["type"]) if known else None
+    if before and (before.status, before.since) == (status, since):
+        return Condition(status, reason, message, since, before.noticed)
+    return Condition(status, reason, message, since, now() if known and since else None)
 
 
 def _gpus(resources: Mapping[str, str] | None) -> dict[str, int]:

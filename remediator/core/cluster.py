@@ -60,7 +60,8 @@ class Condition:
     status: str
     reason: str = ""
     message: str = ""
-    since: datetime | None = None
+    since: datetime | None = None  # by its writer's clock, which is often the node's
+    noticed: datetime | None = field(default=None, compare=False)  # by ours, if we saw it change
 
 
 @dataclass(frozen=True, slots=True)

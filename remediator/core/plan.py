@@ -198,7 +198,7 @@ def _consent(wishes: Sequence[_Wish], action: ActionName, policy: Policy) -> tup
         if wish.remedy.always_ask:
             voices.append((Consent.APPROVE, f"{wish.evidence.fault} always needs a person"))
         if wish.evidence.old:
-            voices.append((Consent.APPROVE, f"{wish.evidence.fault} is an old finding"))
+            voices.append((Consent.APPROVE, f"{wish.evidence.fault} is an old finding, or may be one"))
     return min(voices, key=lambda voice: voice[0].leeway)
 
 

@@ -1,0 +1,5 @@
+pools:
+  - name: training
+    selector: pool=training
+    checks:
+      burnIn: {enabled: true, maxJoining: 32}

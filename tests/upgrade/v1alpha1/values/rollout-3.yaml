@@ -1,0 +1,2 @@
+rbac: {finishRepairs: true}
+config: {mode: shadow}

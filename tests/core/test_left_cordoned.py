@@ -115,3 +115,18 @@ def test_operands_are_not_left_paused_for_a_job_that_cannot_be_seen(waited, resu
     result = step(world.repair(machine), blind, None, world.policy(machine.node), world.now + parse_duration(waited))
     after = next((effect.after for effect in result.effects if isinstance(effect, ChangeNode)), machine.node)
     assert ("false" not in after.labels.values(), after.unschedulable) == (resumed, True)
+
+
+@pytest.mark.parametrize("phase", [Phase.QUEUED, Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING])
+def test_whenever_it_leaves_the_selector_a_node_is_returned_or_calls_for_a_person(phase):
+    world = World(labels=lambda _: {"pool": "a"}, consent=AUTO)
+    world.configure(nodes={"selector": "pool=a"})
+    machine = world.fleet[0]
+    machine.start_pod("train", world.now, gpus=[0])
+    world.inject(machine, "xid-48")
+    world.until(lambda: machine.cordoned and world.status(machine).phase is phase, rounds=1)
+    machine.label("pool", "b")
+    world.run("30m")
+    assert [kind for kind, _ in told(world)] == [Kind.NEEDS_ATTENTION if machine.cordoned else Kind.REPAIRED]
+    assert "false" not in machine.node.labels.values()
+    assert "shadow mode" not in explained(world, machine).lower()

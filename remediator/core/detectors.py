@@ -86,10 +86,11 @@ class Detector(Settings):
             return None
         if wanted.reason and not wanted.reason.fullmatch(found.reason):
             return None
-        if self.sustained and (found.since is None or now < found.since + self.sustained):
+        since = found.noticed or found.since
+        if self.sustained and (since is None or now < since + self.sustained):
             return None
         detail = ": ".join(filter(None, (found.reason, found.message)))
-        return Signal(self.fault, f"the condition {wanted.type}={found.status}", detail, found.since)
+        return Signal(self.fault, f"the condition {wanted.type}={found.status}", detail, since)
 
 
 def _on(name: str, condition: str, *ladder: ActionName, status: str = "True", reason: str | None = None) -> Detector:

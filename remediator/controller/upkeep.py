@@ -18,6 +18,7 @@ from remediator.core.upkeep import Upkeep, gaps_in
 # Both readings are by the node's clock, so their difference does not depend on it.
 _BOOTED = "timestamp(node_time_seconds) - (node_time_seconds - node_boot_time_seconds) > 0 < time()"
 _CORDONED = "timestamp(kube_node_spec_unschedulable) * (kube_node_spec_unschedulable == bool 1)"
+_MOST_STEPS = 240
 
 
 async def with_upkeep(
@@ -36,8 +37,8 @@ async def with_upkeep(
     }
     found = dict(checks.sightings)
     for nodes in batches(sorted(since)):
-        reach = min(moment(checks.at) - min(since[node] for node in nodes), OLD) + ALERT_LAG
-        for node, upkeep in (await _read(prometheus, queries, nodes, checks, reach, stale_after)).items():
+        age = min(moment(checks.at) - min(since[node] for node in nodes), OLD)
+        for node, upkeep in (await _read(prometheus, queries, nodes, checks, age, stale_after)).items():
             found[node] = tuple(replace(seen, upkeep=upkeep) for seen in found[node])
     return found
 
@@ -47,18 +48,22 @@ async def _read(
     queries: Queries,
     nodes: Sequence[str],
     checks: Checks,
-    reach: timedelta,
+    age: timedelta,
     stale_after: timedelta,
 ) -> dict[str, Upkeep]:
     async def times(scope: Scope, template: str) -> dict[str, float]:
         answer = await prometheus.query(queries.on_nodes(nodes, scope, template), checks.at)
         return {one.labels.get("node", ""): one.value for one in answer.series if isfinite(one.value)}
 
-    span = f"{ceil(reach.total_seconds())}s"
     fresh = f"timestamp(node_time_seconds) > time() - {stale_after.total_seconds():.0f}"
     booted = await times(Scope.HOST, f"({_BOOTED}) and ({fresh})")
-    cordoned = await times(Scope.NODE, f"max_over_time(({_CORDONED})[{span}:{ceil(checks.interval)}s])")
-    reporting = (await prometheus.query(f"{queries.reporting(nodes)}[{span}]", checks.at)).series
+    seconds = ceil(age.total_seconds())
+    step = ceil(max(checks.interval, seconds / _MOST_STEPS))
+    cordoned = await times(Scope.NODE, f"max_over_time(({_CORDONED})[{seconds}s:{step}s])")
+    # The gap of a reboot can come before the event, too.
+    reporting = (
+        await prometheus.query(f"{queries.reporting(nodes)}[{seconds + ALERT_LAG.seconds}s]", checks.at)
+    ).series
     # Of two replicas' series, the fuller one is kept.
     readings = {
         one.labels["node"]: [moment(at) for at, gpus in one.samples if gpus > 0]

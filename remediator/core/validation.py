@@ -1,7 +1,7 @@
 """Proof of health, on data newer than whatever was done to the node. It is the only way back into service."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
@@ -26,10 +26,8 @@ class _Doubt:
     grace: timedelta = timedelta()
 
 
-def start(
-    turn: Turn, because: str, *, rebooted: bool = False, attempt: int | None = None, at: datetime | None = None
-) -> None:
-    validation = Validation(since=turn.now, because=because, rebooted=rebooted, attempt=attempt, acted_at=at)
+def start(turn: Turn, because: str, *, rebooted: bool = False, attempt: int | None = None) -> None:
+    validation = Validation(since=turn.now, because=because, rebooted=rebooted, attempt=attempt)
     turn.set(validation=validation, stuck=None, approval=None, drain_since=None)
 
 

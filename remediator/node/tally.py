@@ -66,7 +66,8 @@ class Tally(BaseModel):
             series.event_began = message.clock
         series.event_latest = message.clock
         # A new event must change the date, even if the clock has been set back.
-        series.last_at = max(round(series.last_at + (0 if same_event else 0.001), 3), round(message.at, 3))
+        step = 0.001 if series.count > 1 and not same_event else 0
+        series.last_at = round(max(series.last_at + step, message.at), 3)
         # At the limit the stalest series goes, so that noise can never hide a new fault.
         self.series = [*(other for other in self.series if other is not series), series][-MOST_SERIES:]
 

@@ -123,6 +123,22 @@ def test_an_xid_just_before_the_reset_is_not_blamed_on_it_although_prometheus_le
     assert (machine.actions, len(world.repairs), machine.cordoned) == (["reset-gpu"], 1, False)
 
 
+@pytest.mark.parametrize("skew", [-480, 480])
+@pytest.mark.parametrize("raised_again", [False, True])
+def test_a_condition_fails_validation_only_if_it_is_raised_again_whatever_the_nodes_clock_says(skew, raised_again):
+    rule = {"name": "hang", "condition": {"type": "Hang"}, "ladder": ["reboot"]}
+    world = World(consent={**AUTO, "requests": {"reboot": "auto"}}, detectors={"rules": [rule]})
+    machine = world.fleet[0]
+    machine.skew = timedelta(seconds=skew)
+    machine.change(conditions={"Hang": Condition("True", since=machine.clock(world.now))})
+    world.record(machine, SignalWatch().findings(machine.node, (), world.policy(machine.node), world.now))
+    world.reach(machine, Phase.VALIDATING)
+    if raised_again:
+        machine.change(conditions={"Hang": Condition("True", since=machine.clock(world.now))})
+    world.run("20m")
+    assert (machine.actions, machine.cordoned) == (["reboot"], raised_again)
+
+
 def test_an_outside_reboot_does_not_clear_a_fault_that_needs_a_new_machine():
     world, machine, fault = failing("host-memory-failed", config={"consent": {}}, gpu=None, cured_by="replace")
     asked = world.reach(machine, Phase.AWAITING_APPROVAL).plan

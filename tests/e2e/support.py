@@ -23,17 +23,6 @@ class Ran:
     err: str
 
 
-async def real_repairs(lab, node):
-    """Without the echoes: one lost scrape makes an old alert begin anew, and its record then confirms nothing."""
-
-    def is_echo(repair):
-        status = repair.get("status", {})
-        confirmed = any("confirmedAt" in each for each in status.get("evidence", ()))
-        return status.get("phase", "Verifying") in ("Verifying", "Dismissed") and not confirmed
-
-    return [each for number, each in enumerate(await lab.repairs(node)) if not (number and is_echo(each))]
-
-
 async def run(*command, **options):
     """Runs a program without blocking the loop, on which the simulated fleet lives."""
     pipe = asyncio.subprocess.PIPE

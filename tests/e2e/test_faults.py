@@ -1,12 +1,21 @@
 """A fault of each family through the whole product: each ends as its catalog entry says, and provokes nothing else."""
 
+import asyncio
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import pytest_asyncio
 
+from remediator.catalog import Catalog
+from remediator.clients.endpoint import Endpoint
+from remediator.clients.prometheus import Prometheus
+from remediator.controller.history import History
+from remediator.controller.upkeep import with_upkeep
+from remediator.core.policy import EvidenceSettings
 from remediator.lab import workloads
 from remediator.lab.configuration import impatient, merged
+from remediator.lab.lab import REPAIRS
 from remediator.lab.machine import Profile
 from tests.e2e.stories import Stories
 from tests.e2e.support import (
@@ -16,7 +25,6 @@ from tests.e2e.support import (
     cli,
     cordoned,
     operations,
-    real_repairs,
     wait_phase,
     wait_status,
     writes,
@@ -67,7 +75,7 @@ async def confirmed(lab, node, fault):
 async def assert_nothing_follows(lab, node, repairs, done):
     """Waits out Alertmanager's group interval, the sweep and the settle time."""
     await lab.wait_scraped(node, times=10)
-    stories = [[entry["message"] for entry in each["status"]["timeline"]] for each in await real_repairs(lab, node)]
+    stories = [[entry["message"] for entry in each["status"]["timeline"]] for each in await lab.repairs(node)]
     assert len(stories) == repairs, stories
     assert operations(lab, node) == done, stories
     assert not await cordoned(lab, node)
@@ -76,6 +84,10 @@ async def assert_nothing_follows(lab, node, repairs, done):
 @stories.add(profiles=EXPORTERS)
 async def a_reset_that_does_not_help_climbs_to_a_reboot_and_neither_provokes_more(lab, node):
     lab.inject(node, "xid-48", fixed_by="reboot")
+    if not lab.machine(node).profile.extra_fields:  # a gauge alone does not say whether it is new
+        await wait_phase(lab, node, "AwaitingApproval")
+        assert (operations(lab, node), await cordoned(lab, node)) == (["reset-gpu"], True)
+        await cli(lab, "approve", node)
     status = await wait_phase(lab, node, "Succeeded", number=1, timeout=180)
     assert [(each["action"], each["validated"]) for each in status["attempts"]] == [
         ("reset-gpu", False),
@@ -102,7 +114,49 @@ async def a_fault_that_nothing_cures_ends_with_a_person(lab, node):
     assert await cordoned(lab, node)
 
 
-@stories.add(profiles={"gauge-and-count": replace(SMALL, agent=False), "agent": SMALL})
+@stories.add(profile=SMALL, nodes=2)
+async def a_wrong_clock_neither_fails_a_cure_nor_hides_a_relapse(lab, *nodes):
+    async def story(node, skew, fixed_by, done):
+        lab.machine(node).clock_skew = skew
+        lab.inject(node, "xid-48", fixed_by=fixed_by)
+        await wait_phase(lab, node, "Succeeded", number=1, timeout=180)
+        await assert_nothing_follows(lab, node, 1, done)
+
+    await asyncio.gather(
+        story(nodes[0], -180, "reset-gpu", ["reset-gpu"]), story(nodes[1], 180, "reboot", ["reset-gpu", "reboot"])
+    )
+
+
+@stories.add(profiles={"agent": SMALL, "exporter": replace(SMALL, agent=False)})
+async def a_repair_whose_record_is_deleted_is_not_done_again_unasked(lab, node):
+    has_agent = lab.machine(node).sticky_gauge = lab.machine(node).profile.agent
+    lab.inject(node, "xid-48")
+    await wait_phase(lab, node, "Succeeded", number=1)
+    await lab.wait_scraped(node, times=3)
+    [repair] = await lab.repairs(node)
+    await lab.kube.delete(f"{REPAIRS}/{repair['metadata']['name']}")
+    if has_agent:  # it still shows
+        status = await wait_phase(lab, node, "AwaitingApproval")
+        assert "cordoned and uncordoned since" in str(status["timeline"])
+    await lab.wait_scraped(node, times=10)
+    assert (operations(lab, node), await cordoned(lab, node)) == (["reset-gpu"], has_agent)
+
+
+@stories.add(profile=SMALL)
+async def prometheus_tells_when_a_node_booted_whatever_its_clock_says(lab, node):
+    lab.machine(node).clock_skew = 180
+    lab.inject(node, "xid-79")
+    await wait_phase(lab, node, "Succeeded", number=1)
+    catalog, client = Catalog(), Prometheus(Endpoint(url=lab.prometheus.url))
+    checks = await History(client, catalog, EvidenceSettings()).read(datetime.now(UTC), None)
+    found = await with_upkeep(client, catalog.queries, checks, timedelta(minutes=3), lambda name, _: name == node)
+    await client.aclose()
+    upkeep = found[node][0].upkeep
+    assert upkeep.booted.timestamp() == pytest.approx(lab.machine(node).booted_at, abs=10)
+    assert any(gap.went < upkeep.came_up(found[node][0].occurred) < gap.resumed for gap in upkeep.gaps)
+
+
+@stories.add(profile=SMALL)
 async def a_sticky_gauge_is_one_repair_and_a_recurrence_another(lab, node):
     lab.machine(node).sticky_gauge = True
     lab.inject(node, "xid-48")
@@ -112,7 +166,7 @@ async def a_sticky_gauge_is_one_repair_and_a_recurrence_another(lab, node):
 
     lab.inject(node, "xid-48")
     await lab.wait_until(lambda: len(operations(lab, node)) > 1, "it acts again")
-    assert len(await real_repairs(lab, node)) == 2
+    assert len(await lab.repairs(node)) == 2
 
 
 @stories.add(profiles={"exported_pod": SMALL, "pod": replace(SMALL, exporter="4.8.4", agent=False, honor_labels=True)})

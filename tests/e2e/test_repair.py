@@ -26,7 +26,6 @@ from tests.e2e.support import (
     operations,
     payload,
     post,
-    real_repairs,
     wait_phase,
     wait_status,
     writes,
@@ -94,12 +93,12 @@ async def xid_79_reboots_once(lab, node):
     await lab.wait_until(lambda: all(gpu.workload for gpu in lab.machine(node).gpus), "the job runs there again")
 
     # As from an Alertmanager that restarted, or its twin: the alert outlasts the repair.
-    [repair] = await real_repairs(lab, node)
+    [repair] = await lab.repairs(node)
     [finding] = repair["spec"]["findings"]
     late = payload(alert(node, "xid-79", uuid=uuid, starts_at=datetime.fromisoformat(finding["since"])))
     written = writes(lab, "noderepairs", name=repair["metadata"]["name"])
     assert await asyncio.gather(*(post(lab, late) for _ in range(20))) == [(200, {"repeat": 1})] * 20
-    assert await real_repairs(lab, node) == [repair]
+    assert await lab.repairs(node) == [repair]
     assert writes(lab, "noderepairs", name=repair["metadata"]["name"]) == written
 
 
@@ -147,7 +146,7 @@ async def a_rejected_plan_never_runs(lab, node):
     assert operations(lab, node) == []
     assert await cordoned(lab, node)
     assert own_marks(await lab.node(node)) == set()
-    assert len(await real_repairs(lab, node)) == 1
+    assert len(await lab.repairs(node)) == 1
 
 
 @stories.add(pool="auto", nodes=4)
@@ -250,19 +249,17 @@ async def test_with_prometheus_down_it_waits_and_says_so(lab):
 
 async def test_the_sweep_makes_good_a_lost_notification(lab):
     node = "gpu-3"
-
-    async def swept():
-        findings = ((each["spec"]["nodeName"], it) for each in await lab.repairs() for it in each["spec"]["findings"])
-        return [(name, finding["fault"]) for name, finding in findings if finding["source"] == "sweep"]
-
     await lab.alertmanager.stop()
     lab.alertmanager.config = NO_RECEIVER
     await lab.alertmanager.start()
     await lab.configure(merged(CONFIG, {"evidence": {"sweep": "1s"}}))
+    before = len(await lab.repairs())
     lab.inject(node, "xid-48")
     await lab.wait_until(lambda: cordoned(lab, node), "the node is cordoned")
     # What was repaired or rejected earlier still shows in Prometheus, and is not swept up again.
-    assert await swept() == [(node, "xid-48")]
+    assert len(await lab.repairs()) == before + 1
+    [repair] = await lab.repairs(node)
+    assert [(each["fault"], each["source"]) for each in repair["spec"]["findings"]] == [("xid-48", "sweep")]
 
 
 async def test_it_counts_what_it_did_logs_json_and_stops_cleanly(lab):

@@ -181,6 +181,13 @@ def test_lines_close_together_are_one_event(seconds, events):
     assert [(series.count, series.last_at) for series in counts.series] == [(events, max(seconds))]
 
 
+def test_an_event_after_the_clock_was_set_back_still_changes_the_date():
+    counts = Tally(boot_id="b")
+    counts.count(Report("xid", "48", "bus"), Message("", at=5000, clock=100))
+    counts.count(Report("xid", "48", "bus"), Message("", at=4000, clock=200))
+    assert counts.series[0].last_at > 5000
+
+
 @given(st.lists(st.tuples(st.sampled_from(["13", "48"]), st.integers(0, 30)), max_size=12), st.integers(0, 12))
 def test_saving_at_any_point_changes_no_count(steps, cut):
     whole, resumed, clock = Tally(boot_id="b"), Tally(boot_id="b"), 0

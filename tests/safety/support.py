@@ -14,7 +14,7 @@ from remediator.lab import workloads
 from remediator.lab.configuration import merged
 from remediator.lab.lab import Lab
 from remediator.lab.machine import Profile
-from tests.e2e.support import NO_LIMITS, cordoned, metric, operations, real_repairs
+from tests.e2e.support import NO_LIMITS, cordoned, metric, operations
 
 DOMAIN = "gpu-remediator.io"
 FLEET = f"/apis/{DOMAIN}/v1alpha1/fleetcontrols/fleet"
@@ -78,8 +78,8 @@ class Stories:
         return running, test
 
 
-async def status_of(lab, node, *, echoes=True):
-    repairs = await (lab.repairs(node) if echoes else real_repairs(lab, node))
+async def status_of(lab, node):
+    repairs = await lab.repairs(node)
     return repairs[-1].get("status", {}) if repairs else {}
 
 
@@ -88,7 +88,7 @@ async def reaches(lab, node, phase=None, *, held_by=None, saying="", timeout=120
     seen = {}
 
     async def there():
-        seen.update(status := await status_of(lab, node, echoes=phase not in ("Succeeded", "Cancelled")))
+        seen.update(status := await status_of(lab, node))
         matches = phase in (None, status.get("phase")) and held_by in (None, status.get("heldBy"))
         return status if matches and saying in status.get("reason", "") else None
 

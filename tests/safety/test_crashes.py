@@ -9,7 +9,6 @@ from collections import Counter
 import pytest
 
 from remediator.lab.lab import Lab
-from tests.e2e.support import real_repairs
 from tests.safety.proxy import AFTER, BEFORE, proxied_controller
 from tests.safety.support import (
     AUTO,
@@ -75,7 +74,7 @@ async def repair_under_fire(lab, proxy, node, fault, action, choose):
     await lab.wait_until(slot_is_free, "the slot is free")
     proxy.choose = lambda *_: None
     assert [(each["action"], each["validated"]) for each in status["attempts"]] == [(action, True)], timeline(status)
-    assert len(await real_repairs(lab, node)) == 1
+    assert len(await lab.repairs(node)) == 1
     assert {each.resource for each in removals(lab, f"on-{node}-")} == {"pods/eviction"}
     assert lab.controller.alive
     return proxy.kills

@@ -21,6 +21,8 @@ LEFT = {
     "F": {"reporting", "input", "fault"},
     ".": {"reporting", "input"},  # clean
     " ": set(),  # the node is down
+    "A": {"reporting", "input", "agent", "logged"},  # the agent shows an Xid's date
+    "a": {"reporting", "input", "agent"},  # it is up, and shows none
     "?": {"reporting"},  # the node reported, but not what this check reads
 }
 UNSEEN_RULE = "remap-pending"  # its rule fails whenever the fault does not show
@@ -36,6 +38,9 @@ STORIES = {
     "flapping-after-a-gap": ("xid-79", "F   ?F", None),
     "one-gpu-silent": ("xid-79", "F" + "?" * 30 + "F", None),
     "flapping-as-our-history-begins": ("xid-79", "???" + "F" * (HOUR - 4), None),
+    "logged": ("xid-79", "aaaAA", 1),
+    "logged-before-the-agent-was-scraped": ("xid-79", "...AA", None),
+    "logged-before-an-outage": ("xid-79", "aaA..A", 3),
     "state-back": ("driver-asks-reboot", "F..F", 0),
     "field-missing": ("driver-asks-reboot", "F????F", None),
     "rule-failing": (UNSEEN_RULE, "F....F", None),
@@ -67,6 +72,10 @@ def samples(catalog):
             if "input" in left:
                 target = {"node": node} | job_of(INPUTS[fault])
                 yield INPUTS[fault], target | ({"UUID": gpu["uuid"]} if gpu else {}), 1, ago
+            if "agent" in left:
+                yield "gpu_remediator_agent_up", {"node": node} | job_of("gpu_remediator_agent_up"), 1, ago
+            if "logged" in left:
+                yield "gpu_remediator:check", check | gpu | {"fault": fault, "node": node}, NOW + 180, ago
             if "fault" in left:
                 yield "gpu_remediator:check", check | gpu | {"fault": fault, "node": node}, 1, ago
     for fault in INPUTS:
@@ -110,7 +119,8 @@ async def sightings(directory):
 def test_a_fault_is_back_only_if_its_check_read_clean_samples_in_between(sightings, node):
     [seen], ago = sightings[node], STORIES[node][2]
     assert seen.failing
-    assert seen.moved == seen.returned == (None if ago is None else moment(NOW - ago * STEP))
+    assert seen.moved == (None if ago is None else moment(NOW - ago * STEP))
+    assert seen.returned == (None if seen.logged else seen.moved)
 
 
 async def test_a_check_that_its_rule_no_longer_records_is_not_failing(directory):

@@ -3848,6 +3848,28 @@ groups:
         annotations:
           summary: No replica of the remediator leads, or Prometheus does not scrape it
           runbook_url: docs/faults.md#gpuremediatordown
+      - alert: GpuRemediatorCannotAct
+        expr: max by (cause) (gpu_remediator_cannot_act{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The remediator cannot act: {{ $labels.cause }}'
+          runbook_url: docs/faults.md#gpuremediatorcannotact
+      - alert: GpuRemediatorUnreadableRecord
+        expr: max by (kind, name) (gpu_remediator_unreadable{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.name }} holds something that the remediator cannot read
+          runbook_url: docs/faults.md#gpuremediatorunreadablerecord
+      - alert: GpuRemediatorNodeLeftCordoned
+        expr: max by (repair_node) (gpu_remediator_left_cordoned{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.repair_node }} is still cordoned, and no repair will return it'
+          runbook_url: docs/faults.md#gpuremediatornodeleftcordoned
       - alert: GpuRemediatorNoHeartbeat
         expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{job="gpu-remediator", namespace=~"gpu-remediator|"}[15m])) > 900 and max(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"})
         for: 10m
@@ -3968,6 +3990,14 @@ groups:
         annotations:
           summary: The receiver {{ $labels.receiver }} gets no notifications
           runbook_url: docs/faults.md#gpuremediatornotificationsfailing
+      - alert: GpuRemediatorSettingMatchesNothing
+        expr: max(gpu_remediator_unmatched_settings{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: A limit names a label that nodes lack
+          runbook_url: docs/faults.md#gpuremediatorsettingmatchesnothing
       - alert: GpuRemediatorConfigRefused
         expr: min(gpu_remediator_config_valid{job="gpu-remediator", namespace=~"gpu-remediator|"}) == 0
         labels:

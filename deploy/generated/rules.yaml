@@ -4560,6 +4560,31 @@ groups:
         annotations:
           summary: No replica of the remediator leads, or Prometheus does not scrape it
           runbook_url: '@@runbookUrl@@#gpuremediatordown'
+      - alert: GpuRemediatorCannotAct
+        expr: |-
+          max by (cause) (gpu_remediator_cannot_act{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The remediator cannot act: {{ $labels.cause }}'
+          runbook_url: '@@runbookUrl@@#gpuremediatorcannotact'
+      - alert: GpuRemediatorUnreadableRecord
+        expr: |-
+          max by (kind, name) (gpu_remediator_unreadable{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.name }} holds something that the remediator cannot read
+          runbook_url: '@@runbookUrl@@#gpuremediatorunreadablerecord'
+      - alert: GpuRemediatorNodeLeftCordoned
+        expr: |-
+          max by (repair_node) (gpu_remediator_left_cordoned{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.repair_node }} is still cordoned, and no repair will return it'
+          runbook_url: '@@runbookUrl@@#gpuremediatornodeleftcordoned'
       - alert: GpuRemediatorNoHeartbeat
         expr: |-
           time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[15m])) > 900 and max(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
@@ -4696,6 +4721,15 @@ groups:
         annotations:
           summary: The receiver {{ $labels.receiver }} gets no notifications
           runbook_url: '@@runbookUrl@@#gpuremediatornotificationsfailing'
+      - alert: GpuRemediatorSettingMatchesNothing
+        expr: |-
+          max(gpu_remediator_unmatched_settings{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: A limit names a label that nodes lack
+          runbook_url: '@@runbookUrl@@#gpuremediatorsettingmatchesnothing'
       - alert: GpuRemediatorConfigRefused
         expr: |-
           min(gpu_remediator_config_valid{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) == 0

@@ -12,6 +12,9 @@ kind: PrometheusRule
 metadata:
   name: gpu-remediator
   {{- include "remediator.monitoringMetadata" . | nindent 2 }}
+  annotations:
+    {{- /* A client-side apply copies the whole object into an annotation, which many cluster labels can overfill. */}}
+    argocd.argoproj.io/sync-options: ServerSideApply=true
 spec: {{- toYaml $rules | nindent 2 }}
 ---
 apiVersion: monitoring.coreos.com/v1

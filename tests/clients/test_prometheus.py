@@ -223,6 +223,24 @@ async def test_on_victoria_metrics_too_a_check_reads_only_what_is_still_recorded
     assert {one.labels["node"] for one in answer.series if "fault" in one.labels} == {"uncured"}
 
 
+async def test_on_victoria_metrics_too_only_the_exporters_targets_are_believed(tmp_path, port):
+    at, job = f"{int(time.time()) - 90}000", 'job="nvidia-dcgm-exporter"'
+    # By node: the namespace on the series, and that of its target.
+    namespaces = {"idle": ("gpu-operator",) * 2, "busy": ("team-b", "gpu-operator"), "victim": ("team-b",) * 2}
+    lines = [
+        line
+        for node, (own, targets) in namespaces.items()
+        for line in (
+            f'DCGM_FI_DEV_ROW_REMAP_FAILURE{{{job},instance="{node}",Hostname="{node}",namespace="{own}"}} 1 {at}\n',
+            f'up{{{job},instance="{node}",namespace="{targets}"}} 1 {at}\n',
+        )
+    ]
+    async with victoria_metrics(tmp_path, port, lines) as store:
+        await first_series(store, f"count(last_over_time({{{job}}}[1h])) == 6")
+        answer = await store.query(Catalog().check("remap-failed"), at=int(at) / 1000 + 5)
+    assert {one.labels["node"] for one in answer.series if "fault" in one.labels} == {"idle", "busy"}
+
+
 async def test_a_tenants_token_header_and_prefix_are_sent_and_the_token_rotates(tmp_path):
     seen, token = [], tmp_path / "token"
 

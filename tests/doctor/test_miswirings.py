@@ -319,6 +319,10 @@ async def test_an_image_that_was_changed_only_in_the_config(clinic):
     await clinic.finds("permissions", "would refuse Jobs with the image .*:next", "remediator rbac", overlay=newer)
     tuned = {"checks": {"ncclEnv": {"NCCL_BUFFSIZE": 8388608}}}
     await clinic.finds("permissions", "would refuse the checks that use `checks.ncclEnv`", "rbac", overlay=tuned)
+    narrower = {"nodes": {"selector": "kubernetes.io/hostname"}}
+    await clinic.finds("permissions", "was made for another `nodes.selector`", "rbac", overlay=narrower)
+    paused = {"reset": {"pauseLabels": ["example.com/monitor"]}}
+    await clinic.finds("permissions", "would refuse what is done for `reset.pauseLabels`", "rbac", overlay=paused)
 
 
 async def test_roles_of_shadow_mode_and_a_namespace_that_refuses_the_jobs(clinic):

@@ -12,6 +12,8 @@ from tests.soak.history import History, NodeWrite
 RACK = "topology.kubernetes.io/rack"
 ASKS_FIRST = "careful"  # the pool in which every action needs an approval
 ENDED = ("Succeeded", "Dismissed", "Cancelled")
+FEATURES = ("checks", "diagnostics", "providers")
+_ALWAYS_ASK = ("reprovision", "replace")
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,17 @@ class _Change:
     before: str | None
     after: str | None
 
+    @property
+    def lifted_by_hand(self):
+        return bool(self.before) and not (self.after or self.write.ours or self.write.created)
 
-def check(history, limits):
+
+def check(history, limits, features=()):
+    """`features` are those that were switched on."""
+    judges = [*_JUDGES, *(_JUDGES_OF[name] for name in features)]
     found = [Violation("no limit exceeded", *each) for each in _over_the_limits(history, limits)]
     for node, story in _by_node(history).items():
-        for promise, judge in _JUDGES:
+        for promise, judge in judges:
             found += [Violation(promise, node, detail) for detail in judge(story)]
     return found
 
@@ -54,7 +62,7 @@ def most_out(history):
 def _lost_faults(story):
     """A fault is cured; or, if it is a mere warning, on record; or a person has overruled its repair."""
     stopped = [act.at for act in story.decisions if act.verb == "cancel"]
-    stopped += [it.write.at for it in _changes(story) if it.before and not it.after and not it.write.ours]
+    stopped += [it.write.at for it in _changes(story) if it.lifted_by_hand]
     overruled = [it.at for it in story.statuses if it.phase == "Cancelled" and any(at < it.at for at in stopped)]
     for fault in story.faults:
         recorded = any(fault.name in it.confirmed and it.at > fault.at for it in story.statuses)
@@ -63,6 +71,45 @@ def _lost_faults(story):
                 yield f"{fault.name} was never cured"
             elif not recorded:
                 yield f"{fault.name} is in no record"
+
+
+def _returns(story):
+    """When we lifted our cordon after an action, and the last such action. A person's cancel lifts it unproven."""
+    began = -math.inf
+    for change in _changes(story):
+        at = change.write.at
+        if change.after and not change.before:
+            began = at
+        elif change.write.ours and change.before == "controller" and not change.after:
+            ended = next((it.phase for it in story.statuses if it.phase in ENDED and it.at > at), None)
+            cancelled = ended != "Succeeded" and any(it.verb == "cancel" and it.at < at for it in story.decisions)
+            if not cancelled and (ran := [it for it in story.operations if began < it.at < at]):
+                yield at, ran[-1]
+
+
+def _faulty_returns(story):
+    for at, operation in _returns(story):
+        for fault in story.faults:
+            if fault.critical and fault.at < operation.at and (fault.ended_at is None or fault.ended_at > at):
+                yield f"returned with {fault.name}, which its {operation.action} did not cure"
+
+
+def _unchecked_returns(story):
+    for at, operation in _returns(story):
+        if not any(look.verb == "check" and operation.at < look.at < at for look in story.looks):
+            yield f"returned with no check since its {operation.action}"
+
+
+def _destroyed_evidence(story):
+    """A node that can run the Job for a repair's first action could have run a capture's."""
+    for repair, job in {job.repair: job for job in reversed(story.jobs)}.items():
+        opened = min(status.at for status in story.statuses if status.repair == repair)
+        if not job.by_provider and not any(it.verb == "capture" and opened < it.at < job.at for it in story.looks):
+            yield f"{job.action} with no capture before it"
+
+
+def _repeated_requests(story):
+    yield from (f"the provider got {it.id} {n} times" for it, n in Counter(story.requests).items() if n > 1)
 
 
 def _needless_cordons(story):
@@ -101,7 +148,7 @@ def _repeated_actions(story):
     for operation in story.operations:
         job = _job_of(story, operation)
         if job is None or job.name in used:
-            yield f"{operation.action} without a Job of its own"
+            yield f"{operation.action} without a Job or a call of its own"
             continue
         used.add(job.name)
         if any(it.repair == job.repair and it.phase in ENDED and it.at < operation.at for it in story.statuses):
@@ -124,10 +171,10 @@ def _rival_repairs(story):
 
 
 def _unapproved_actions(story):
-    if any(write.labels.get("pool") == ASKS_FIRST for write in story.node_writes):
-        for number, operation in enumerate(story.operations, 1):
-            if sum(act.verb == "approve" and act.at < operation.at for act in story.decisions) < number:
-                yield f"{operation.action} without an approval of its own"
+    careful = any(write.labels.get("pool") == ASKS_FIRST for write in story.node_writes)
+    for number, operation in enumerate((it for it in story.operations if careful or it.action in _ALWAYS_ASK), 1):
+        if sum(act.verb == "approve" and act.at < operation.at for act in story.decisions) < number:
+            yield f"{operation.action} without an approval of its own"
 
 
 def _people_overridden(story):
@@ -201,6 +248,7 @@ def _by_node(history):
 
 _JUDGES = (
     ("no fault lost", _lost_faults),
+    ("no faulty node returned", _faulty_returns),
     ("no healthy node disrupted", _needless_cordons),
     ("no healthy node disrupted", _needless_actions),
     ("no action twice", _repeated_actions),
@@ -209,5 +257,10 @@ _JUDGES = (
     ("people win", _people_overridden),
     ("no node stranded", _leftovers),
 )
+_JUDGES_OF = {
+    "checks": ("no faulty node returned", _unchecked_returns),
+    "diagnostics": ("no evidence destroyed", _destroyed_evidence),
+    "providers": ("no action twice", _repeated_requests),
+}
 # These may still come right while the controller works on.
 UNFINISHED = ("no fault lost", "no node stranded")

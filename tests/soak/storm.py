@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -20,7 +21,7 @@ from tests.clients.support import running
 from tests.safety.support import pool
 from tests.soak import checker, history
 from tests.soak.checker import ASKS_FIRST, ENDED, RACK, Limits, Violation
-from tests.soak.hardware import NEED_REBOOT, NEED_RESET, PASSING, WARNINGS, Hardware
+from tests.soak.hardware import NEED_REBOOT, NEED_RESET, NEEDS_REPLACING, NOT_READY, PASSING, UNSEEN, WARNINGS, Hardware
 from tests.soak.havoc import Havoc, leader
 from tests.soak.network import Network
 from tests.soak.person import Person
@@ -28,6 +29,7 @@ from tests.soak.person import Person
 _GPUS = 2
 _PATIENCE = 180  # seconds in which no repair moves, before what is unfinished counts as a violation
 _LONGEST_CALM = 900
+_PROBED = "probed"  # the pool whose idle nodes get periodic checks
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Options:
     seconds: int = 300  # of storm
     rounds: int = 2  # how often each mishap happens
     interval: int = 10  # seconds between scrapes
+    skew: int = 300  # seconds by which a node's clock may be wrong
+    features: tuple[str, ...] = ()
     aftershocks: float = 0.1  # the share of strikes that hit a node under repair
     meddling: bool = True
     without: tuple[str, ...] = ()  # gates to remove from the controller
@@ -61,7 +65,6 @@ def _config(options):
         "idle": {"wait": False},
         "drain": {"unmanaged": "evict"},
         "evidence": {"interval": f"{max(1, interval // 2)}s", "sweep": f"{3 * interval}s", "quiet": "1m"},
-        # A fault that an action did not cure hides for two scrapes.
         "validation": {"observe": f"{3 * interval}s"},
         "limits": {
             "maxUnavailable": limits.fleet,
@@ -70,13 +73,24 @@ def _config(options):
             "settle": f"{interval}s",
             "breaker": {"window": "1m", "minNodes": 20, "sameFault": 20},
         },
-        "pools": [pool(ASKS_FIRST, {"consent": {"default": "approve"}})],
+        "checks": {"enabled": "checks" in options.features, "retryAfter": f"{interval}s"},
+        "diagnostics": {"enabled": "diagnostics" in options.features},
+        "pools": [
+            pool(ASKS_FIRST, {"consent": {"default": "approve"}}),
+            pool(_PROBED, {"checks": {"periodic": {"every": f"{max(30, 12 * interval)}s"}}}),
+        ],
     }
 
 
 def _labels(options, node):
     number = int(node.removeprefix("gpu-"))
-    return {RACK: f"rack-{number % max(2, options.nodes // 16)}", "pool": "usual" if number % 5 else ASKS_FIRST}
+    name = ASKS_FIRST if number % 5 == 0 else _PROBED if number % 40 == 8 else "usual"
+    return {RACK: f"rack-{number % max(2, options.nodes // 16)}", "pool": name}
+
+
+def _skew(dice, most):
+    """A third of the clocks are right, a third behind and a third ahead."""
+    return dice.choice((-1, 0, 1)) * dice.uniform(most / 5, most)
 
 
 async def soak(directory, options):
@@ -93,14 +107,18 @@ async def soak(directory, options):
     )
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
     async with lab, aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+        if "providers" in options.features:
+            # A call that a crash has lost costs its whole deadline.
+            providers = [each | {"deadline": "2m"} for each in lab.datacenter.providers()]
+            await lab.configure(_config(options) | {"providers": providers})
         return await Storm(lab, options, session).run()
 
 
 class Storm:
     def __init__(self, lab, options, session):
         self.lab, self.options, self.tally = lab, options, Counter()
-        self.hardware = Hardware(lab)
         self.network = Network(lab, session, self.dice("losses"), self.tally)
+        self.hardware = Hardware(lab, self.network, partial(_skew, self.dice("clocks"), options.skew))
         self.person = Person(self)
         self._directory, self._session, self._dice = lab.control_plane.directory, session, self.dice("faults")
         self._repairs = Cache(lab.kube, REPAIRS, _slim, self._moved)
@@ -174,6 +192,12 @@ class Storm:
         rack = [node for node in self.lab.nodes if _labels(self.options, node)[RACK] == "rack-1"]
         for node in dict.fromkeys((held, cordoned, careful, *rack[: self.options.limits.rack + 2])):
             self.hardware.strike(node, "xid-79", 0)
+        if "checks" in self.options.features:
+            self.hardware.strike(self.lab.nodes[7], UNSEEN, 0)  # idle and probed, so only a periodic check finds it
+            self._hide_a_flaw(self.lab.nodes[5], 0)
+        if "providers" in self.options.features:
+            self.hardware.strike(self.lab.nodes[9], NEEDS_REPLACING, 0)
+            self._hang(self.lab.nodes[3], 0)
         await self.lab.wait_until(lambda: any(it["phase"] != "Verifying" for it in self.open_repairs()), "work begins")
 
     def _victim(self):
@@ -189,6 +213,10 @@ class Storm:
         gpu, luck = dice.randrange(_GPUS), dice.random()
         if luck < 0.1 and _labels(self.options, node)["pool"] == ASKS_FIRST and not self.hardware.critical(node):
             strike(node, PASSING, gpu)
+        elif 0.1 < luck < 0.17 and "checks" in self.options.features:
+            self._hide_a_flaw(node, gpu)
+        elif 0.37 < luck < 0.52 and "providers" in self.options.features:
+            self._need_a_provider(node, gpu)
         elif luck < 0.45:
             fixed_by = dice.choices(("reset-gpu", "reboot", "never"), (85, 12, 3))[0]
             strike(node, dice.choice(NEED_RESET), gpu, fixed_by)
@@ -198,6 +226,24 @@ class Storm:
             strike(node, dice.choice(NEED_RESET), dice.randrange(_GPUS))
         for warning in dice.sample(WARNINGS, dice.randint(1, 3)):
             strike(node, warning, dice.randrange(_GPUS))
+
+    def _hide_a_flaw(self, node, gpu):
+        """After the reset every metric is clean, and only the check shows that the node needs a reboot."""
+        if self.hardware.strike(node, "xid-95", gpu):
+            self.hardware.strike(node, UNSEEN, gpu, "reboot")
+
+    def _need_a_provider(self, node, gpu):
+        cure = self._dice.choice(("bmc", "reprovision", "replace"))
+        if cure == "bmc":
+            self._hang(node, gpu)
+        else:
+            self.hardware.strike(node, NEEDS_REPLACING if cure == "replace" else "remap-pending", gpu, cure)
+
+    def _hang(self, node, gpu):
+        """Not under pods, which could never confirm that they have stopped."""
+        idle = not any(each.workload for each in self.lab.machine(node).gpus) and not self.open_repairs(node)
+        if self.hardware.strike(node, "log-asks-reboot", gpu) and idle:
+            self.hardware.strike(node, NOT_READY, gpu, "reboot")
 
     async def _false_alarm(self, node):
         labels = {"alertname": "Rumour", "fault": "xid-120", "node": node, "severity": "critical"}
@@ -226,7 +272,8 @@ class Storm:
             self._notice_crash(replica)
             if "Traceback" in replica.log.read_text(errors="replace"):
                 crashes.append(Violation("no crash", replica.log.name, "its log has a traceback"))
-        return Outcome(happened, self.tally, [*checker.check(happened, self.options.limits), *crashes, *self._crashes])
+        broken = checker.check(happened, self.options.limits, self.options.features)
+        return Outcome(happened, self.tally, [*broken, *crashes, *self._crashes])
 
     def _notice_crash(self, replica):
         if replica.child and not replica.alive:

@@ -8,8 +8,20 @@ from pathlib import Path
 
 import pytest
 
-from tests.soak.checker import ASKS_FIRST, RACK, Limits, check, most_out
-from tests.soak.history import CONTROLLER, HARDWARE_FILE, Act, Fault, History, Job, NodeWrite, Operation, Status, read
+from tests.soak.checker import ASKS_FIRST, FEATURES, RACK, Limits, check, most_out
+from tests.soak.history import (
+    CONTROLLER,
+    HARDWARE_FILE,
+    Act,
+    Fault,
+    History,
+    Job,
+    NodeWrite,
+    Operation,
+    Request,
+    Status,
+    read,
+)
 
 MARKS = ("gpu-remediator.io/changes",)
 FAULT, UNCURED = Fault("a", "xid-79", True, 1, ended_at=6), Fault("a", "xid-79", True, 1)
@@ -41,8 +53,23 @@ STOPPED = {"faults": [UNCURED], "operations": [], "jobs": [], "statuses": [phase
 AGAIN = {"jobs": [JOB, replace(JOB, name="job-2", at=6.5)], "operations": [REBOOT, replace(REBOOT, at=7)]}
 CAREFUL = {"node_writes": [we(2, True, labels={"pool": ASKS_FIRST}), we(8, False)]}
 FOUGHT = [we(2, True), person(6, False, marks=MARKS), we(6.1, True)]
+CALL = replace(JOB, action="replace", by_provider=True)
+REPLACED = {
+    "jobs": [CALL],
+    "operations": [replace(REBOOT, action="replace")],
+    "node_writes": [we(2, True), person(6, False, created=True), we(7, True), we(8, False)],
+}
+CAPTURE, CHECK = Act("a", "capture", 3), Act("a", "check", 7)
+EQUIPPED = replace(SOUND, looks=[CAPTURE, CHECK], requests=[Request("a", "call-1")])
 
 FINE = {
+    "an approved replacement": REPLACED | {"decisions": [Act("a", "approve", 3)]},
+    "a return with a fault that struck after the action": {"faults": [FAULT, Fault("a", "xid-48", True, 7.9, 20)]},
+    "a cancel that lifts the cordon after an action in vain": {
+        "faults": [UNCURED],
+        "statuses": STOPPED["statuses"],
+        "decisions": [Act("a", "cancel", 7)],
+    },
     "a sound repair": {},
     "a warning on record": {"faults": [FAULT, WARNING], "statuses": [phase(2, "Watching", confirmed=["xid-13"])]},
     "a second action for a fault that stands": AGAIN | {"faults": [replace(FAULT, ended_at=7.5)]},
@@ -55,7 +82,9 @@ FINE = {
     "a cordon put back once after the action": {"node_writes": [*FOUGHT, we(8, False)]},
 }
 BROKEN = {
-    "xid-79 was never cured": {"faults": [UNCURED]},
+    "xid-79 was never cured": {"faults": [UNCURED], "operations": []},
+    "returned with xid-79": {"faults": [replace(FAULT, ended_at=20)]},
+    "replace without an approval of its own": REPLACED,
     "xid-79 was never cured, though nobody cancelled": STOPPED,
     "xid-13 is in no record": {"faults": [FAULT, WARNING]},
     "cordoned without a critical fault": {"faults": [replace(FAULT, at=2.5)]},
@@ -63,8 +92,8 @@ BROKEN = {
     "a pod was evicted without a critical fault": {"evictions": [Act("b", "evict", 3)]},
     "reboot without a critical fault": AGAIN,
     "reboot under a running workload": {"operations": [replace(REBOOT, under_load=True)]},
-    "reboot without a Job of its own": {"jobs": []},
-    "reboot without a Job of its own, the second time": {"operations": [REBOOT, replace(REBOOT, at=5.5)]},
+    "reboot without a Job or a call of its own": {"jobs": []},
+    "reboot without a Job or a call of its own, again": {"operations": [REBOOT, replace(REBOOT, at=5.5)]},
     "the Job job-1 was created twice": {"jobs": [JOB, JOB]},
     "reboot after a-1 had ended": {"statuses": [phase(4.5, "Cancelled")]},
     "a-2 was opened beside a-1": {"statuses": [phase(2, "Queued"), phase(3, "Watching", "a-2"), phase(9, "Succeeded")]},
@@ -89,6 +118,25 @@ def test_accepts(case):
 def test_finds(case):
     (violation,) = check(replace(SOUND, **BROKEN[case]), Limits(1, 1))
     assert violation.detail.startswith(case.partition(",")[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        ({}, []),
+        ({"looks": [CHECK], "jobs": [replace(JOB, by_provider=True)]}, []),
+        ({"looks": [CHECK]}, ["reboot with no capture before it"]),
+        ({"looks": [replace(CAPTURE, at=4.5), CHECK]}, ["reboot with no capture before it"]),
+        ({"looks": [replace(CAPTURE, at=1), CHECK]}, ["reboot with no capture before it"]),
+        ({"looks": [CAPTURE]}, ["returned with no check since its reboot"]),
+        ({"looks": [CAPTURE, replace(CHECK, at=4.5)]}, ["returned with no check since its reboot"]),
+        ({"requests": EQUIPPED.requests * 2}, ["the provider got call-1 2 times"]),
+    ],
+)
+def test_judges_checks_captures_and_calls_only_where_they_are_on(change, found):
+    history = replace(EQUIPPED, **change)
+    assert [each.detail for each in check(history, Limits(1, 1), FEATURES)] == found
+    assert check(history, Limits(1, 1)) == []
 
 
 @pytest.mark.parametrize(
@@ -120,7 +168,7 @@ def test_the_log_is_read_in_the_order_of_storage_across_rotation_and_a_torn_line
 
     (tmp_path / "audit-1970.log").write_text(patch(10, 1) + patch(11, 2, code=409))
     (tmp_path / "audit.log").write_text(patch(12, 3)[:40] + patch(9, 4) + patch(13, 5)[:40])
-    (tmp_path / HARDWARE_FILE).write_text('{"faults": [], "operations": []}')
+    (tmp_path / HARDWARE_FILE).write_text('{"faults": [], "operations": [], "requests": []}')
     assert [(write.at, write.ours) for write in read(tmp_path).node_writes] == [(4, True), (1, True)]
 
 

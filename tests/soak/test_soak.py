@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.soak.checker import most_out
+from tests.soak.checker import FEATURES, most_out
 from tests.soak.sabotage import GATES
 from tests.soak.storm import Options, soak
 
@@ -18,6 +18,15 @@ async def test_the_promises_hold_through_one_of_each_mishap(tmp_path):
     assert [str(violation) for violation in outcome.violations] == []
     assert outcome.history.operations
     assert most_out(outcome.history)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1500)
+async def test_the_promises_hold_with_checks_diagnostics_and_providers(tmp_path):
+    outcome = await soak(tmp_path, replace(SMALL, features=FEATURES, meddling=False))
+    assert [str(violation) for violation in outcome.violations] == []
+    assert {look.verb for look in outcome.history.looks} == {"capture", "check"}
+    assert {job.action for job in outcome.history.jobs if job.by_provider} >= {"reboot", "replace"}
 
 
 @pytest.mark.timeout(900)

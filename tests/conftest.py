@@ -23,7 +23,7 @@ CROWDED = (
 )
 NICENESS = 6
 # These mostly wait. Started early, they leave quick files for the end, when one worker would otherwise wait alone.
-SLOW = ("safety/", "e2e/", "doctor/", "observe/", "console/", "install/", "lab/")
+SLOW = ("safety/", "e2e/", "doctor/", "observe/", "console/", "install/", "lab/", "upgrade/")
 
 
 def file_of(item):

@@ -49,8 +49,10 @@ def happened_since(turn: Turn, validation: Validation, seen: Sighting, *, undate
 def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighting) -> Showing | None:
     """None if nothing but the agent's own date has shown since the action."""
     ours, sources = _attempt(turn, validation), seen.sources - {AGENT}
-    if ours is None and (validation.thorough or not validation.rebooted):
-        return None  # nothing was done that we know of, or a person has vouched for the node
+    # A person's word covers what still shows from before, but not what has come back after they rebooted the node.
+    rebooted = validation.rebooted or (validation.thorough and turn.status.booted_at is not None)
+    if ours is None and not rebooted:
+        return None
     if not sources and (seen.failing or not _showed_after_the_gap(turn, validation, seen)):
         return None
     agent = snapshot.census[turn.node.name].agent
@@ -58,7 +60,7 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
         return Showing.OLD
     paused = ours is not None and turn.policy.actions[ours.action].labels(turn.node, ours)
     # A gauge proves less than a count: it also outlives the exporter in a host engine that we did not restart.
-    restarted = (validation.rebooted or paused) and not snapshot.guests
+    restarted = (rebooted or paused) and not snapshot.guests
     return Showing.NEW if restarted and sources & COUNTS else Showing.UNCLEAR
 
 

@@ -64,6 +64,18 @@ def test_an_xid_in_the_first_scrape_after_a_reboot_keeps_the_node_out(signal):
     assert (machine.actions, machine.cordoned) == (["reboot"], True)
 
 
+@pytest.mark.parametrize("signal", ["gauge", "count"])
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_persons_word_does_not_return_a_node_whose_xid_came_back_with_their_reboot(signal, fixed):
+    world, machine, fault = failing("xid-79", signal=signal, cured_by=None, recurs_after=0)
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    fault.active = not fixed
+    reboot_by_hand(world, machine)
+    world.decide(machine, "return")
+    world.run("15m")
+    assert machine.cordoned != fixed
+
+
 def test_the_approved_reboot_settles_a_gauge_that_was_in_doubt():
     world, machine, _ = failing("xid-48", cured_by="reboot", recurs_after=0)
     world.reach(machine, Phase.AWAITING_APPROVAL)

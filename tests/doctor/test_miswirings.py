@@ -127,7 +127,7 @@ async def test_it_passes_in_the_pod_with_only_the_controllers_own_account(clinic
 async def test_it_passes_in_one_run_although_the_latest_scrapes_were_lost(clinic):
     prometheus = clinic.lab.prometheus
     ours = scrape_job("ours", *prometheus.controllers, job="gpu-remediator", namespace="gpu-remediator")
-    failing = [job | {"sample_limit": 1} for job in (*prometheus.jobs, ours)]
+    failing = [job | {"body_size_limit": "1B"} for job in (*prometheus.jobs, ours)]
     async with clinic.changed(prometheus, jobs=failing, controllers=[]):
         await clinic.once_stored('up{job="gpu-remediator"} == 0')
         await clinic.once_stored('absent(gpu_remediator_leader or {__name__=~"DCGM_.+", node="gpu-1"})')

@@ -297,7 +297,7 @@ class Promises:
         consents = [rules.written_consent(mark) or rules[f"consent.requests.{action}"] for mark in marks]
         consents += [rules.consent(sign.name) for sign in causes]
         keep(4, "auto" in consents and rules.needs_no_person(action), f"{action} was begun without consent")
-        if not marks and machine.node.ready and all(sign.gone for sign in causes):
+        if takes_node_out(action) and not marks and machine.node.ready and all(sign.gone for sign in causes):
             unfit_at = self._life(machine).unfit_at
             came_back_ill = unfit_at and unfit_at > machine.treated + _COMES_UP_WITHIN
             unwell = came_back_ill or self._faults.fails_a_check(machine, rules)

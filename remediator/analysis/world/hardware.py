@@ -53,6 +53,7 @@ class Fault:
     recurs_in: int | None = None
     clean_readings: int = 2
     last_read: datetime | None = None
+    last_failed: datetime | None = None
     gap_before: timedelta = timedelta()  # between the last reading and the one before it
     shown_anew: datetime | None = None  # when the telemetry last proved a new occurrence
 
@@ -96,7 +97,7 @@ class Fault:
             return None
         if self.unread and (self.signal in ("agent", "count") or not self.failed):
             self.occurrences[-1].shown = now
-        self.unread, self.failed = False, True
+        self.unread, self.failed, self.last_failed = False, True, now
         if self.signal == "agent":
             self.shown_anew = self.occurred
         elif was_clean or (self.signal == "count" and occurred > now - gap):

@@ -66,13 +66,13 @@ class Faults:
 
     def open(self, machine, rules):
         """The signs that nobody has dealt with, of faults that the config lets us act on."""
-        return [sign for sign in self._signs(machine, rules) if not self._is_answered(sign)]
+        return [sign for sign in self._signs(machine, rules) if not self._is_answered(sign, machine)]
 
     def forgotten(self, machine, rules):
-        """What was dealt with, in a record that is gone. Unless other metrics prove that, it may be asked about."""
+        """What was dealt with, in a record that is gone. It may be asked about, unless telemetry proves it over."""
         provable = self._world.monitoring.node_exporter and self._world.monitoring.kube_state_metrics
         signs = (sign for sign in self._signs(machine, rules) if sign.identity in self._forgotten)
-        return [sign for sign in signs if sign.showing or not provable]
+        return [sign for sign in signs if not (provable and sign.treated and sign.fault.last_failed < machine.treated)]
 
     def standing(self, machine, rules):
         """Those that must keep the node out of service."""
@@ -81,7 +81,7 @@ class Faults:
             for sign in self.open(machine, rules)
             if sign.critical
             if (sign.showing if sign.is_state else not (sign.treated or sign.identity in self._vouched))
-            if not self._is_late_sign(sign)
+            if not (self._is_late_sign(sign) or self._is_repeat(sign))
         ]
 
     def alerted(self, fault, rules):
@@ -135,9 +135,16 @@ class Faults:
                 elif occurrence in self._answered:
                     self._forgotten.add(occurrence)
 
-    def _is_answered(self, sign):
+    def _is_answered(self, sign, machine):
+        if sign.identity in self._answered or not self._is_repeat(sign):
+            return sign.identity in self._answered
+        # A count that has begun anew may as well be taken for news.
+        overruled_at = self._repeats_until[id(sign.fault)] - _REPEATS_FOR
+        return sign.fault.signal == "agent" or not machine.exporter_since or machine.exporter_since < overruled_at
+
+    def _is_repeat(self, sign):
         until = self._repeats_until.get(id(sign.fault))
-        return sign.identity in self._answered or (until is not None and sign.identity.at <= until)
+        return until is not None and sign.identity.at <= until
 
     def _is_late_sign(self, sign):
         """One failure shows as an Xid and in other ways too, and a person can be quicker than the slowest of them."""

@@ -46,6 +46,7 @@ class Fault:
     active: bool = True
     showing: bool = True
     occurred: datetime | None = None
+    logged: datetime | None = None  # that time, as its machine's clock had it
     count: int = 0  # occurrences that the running exporter has seen
     occurrences: list[Occurrence] = field(default_factory=list)
     unread: bool = False  # its last occurrence came after the last reading
@@ -97,6 +98,8 @@ class Fault:
             return None
         if self.unread and (self.signal in ("agent", "count") or not self.failed):
             self.occurrences[-1].shown = now
+        if self.unread or self.logged is None:
+            self.logged = occurred + skew
         self.unread, self.failed, self.last_failed = False, True, now
         if self.signal == "agent":
             self.shown_anew = self.occurred
@@ -105,7 +108,7 @@ class Fault:
         self.clean_readings = 0
         self.showing = self.signal != "blip"
         if self.signal == "agent":
-            return (occurred + skew).timestamp()
+            return self.logged.timestamp()
         return float(self.count) if self.signal == "count" else 1.0
 
 

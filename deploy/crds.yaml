@@ -824,6 +824,9 @@ spec:
                   properties:
                     bootID:
                       type: string
+                    booting:
+                      description: It was not up yet, so that boot may only just have begun.
+                      type: boolean
                     resources:
                       additionalProperties:
                         type: integer
@@ -949,6 +952,10 @@ spec:
                   properties:
                     count:
                       type: integer
+                    upAt:
+                      format: date-time
+                      type: string
+                      description: When a node that was booting as we came turned Ready.
                     atWork:
                       type: boolean
                     endedAt:

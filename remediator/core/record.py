@@ -336,6 +336,7 @@ class Baseline(Stored):
     """The node as it was before any repair: what it has to come back with."""
 
     boot_id: str = Field("", alias="bootID")
+    booting: bool = Field(False, description="It was not up yet, so that boot may only just have begun.")
     resources: dict[str, int] = {}
     gpus: int | None = None
 
@@ -410,6 +411,7 @@ class OthersWork(Stored):
     """Reboots that were not ours, and other controllers' work on the node. Each may end in an uncordon."""
 
     count: int = 0
+    up_at: datetime | None = Field(None, description="When a node that was booting as we came turned Ready.")
     at_work: bool = False
     ended_at: datetime | None = None
 

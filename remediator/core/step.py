@@ -37,7 +37,7 @@ from remediator.core.spent import inherited, spend
 from remediator.core.story import tell
 from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
-from remediator.core.uncordon import notice_uncordon
+from remediator.core.uncordon import may_be_booting, notice_uncordon
 from remediator.core.validation import validate
 from remediator.core.values import format_time
 from remediator.core.workloads import DEADLINE_ANNOTATION, MOVE_ANNOTATION
@@ -119,7 +119,11 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
 def _open(turn: Turn) -> None:
     status, previous = turn.status, turn.observed.previous
     if status.mode is None:
-        turn.set(baseline=Baseline(boot_id=turn.node.boot_id, resources=dict(turn.node.capacity)))
+        turn.set(
+            baseline=Baseline(
+                boot_id=turn.node.boot_id, booting=may_be_booting(turn), resources=dict(turn.node.capacity)
+            )
+        )
         if previous:
             turn.set(spent=inherited(previous.spent, turn.now), last_disrupted_at=previous.last_disrupted_at)
     elif status.mode == "shadow" and turn.policy.enforcing:

@@ -17,7 +17,12 @@ _WINDING_UP = timedelta(minutes=2)
 
 
 def notice_uncordon(turn: Turn) -> None:
-    node, ledger = turn.node, turn.node.ledger
+    node, ledger, baseline = turn.node, turn.node.ledger, turn.status.baseline
+    if baseline and baseline.booting and node.ready:
+        turn.set(baseline=baseline.but(booting=False))
+        if node.boot_id == baseline.boot_id:
+            others = turn.status.others or OthersWork()
+            turn.set(others=others.but(count=others.count + 1, up_at=turn.now))
     if ledger is None or not ledger.isolated or turn.status.closing:
         return
     _follow_other_controller(turn)
@@ -33,6 +38,13 @@ def notice_uncordon(turn: Turn) -> None:
         )
     elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not occasion):
         stop(turn, "Someone uncordoned the node by hand, which overrules the repair.", keep_cordon=True)
+
+
+def may_be_booting(turn: Turn) -> bool:
+    """A repair that opens on the node's way up never sees the boot ID change."""
+    node = turn.node
+    just_ready = node.ready_changed is not None and turn.now < node.ready_changed + turn.settings.validation.deadline
+    return not node.ready or (just_ready and not any(node.allocatable.values()))
 
 
 def _follow_other_controller(turn: Turn) -> None:
@@ -65,10 +77,12 @@ def _occasion(turn: Turn) -> int | None:
 
 
 def _may_still_uncordon(turn: Turn, others: OthersWork) -> bool:
-    validation, booted_at = turn.status.validation, turn.status.booted_at
+    validation = turn.status.validation
+    acted = (one for one in turn.status.attempts if one.acted_at or one.validated is not None)
+    restarts = filter(None, (turn.status.booted_at, others.up_at, *(one.finished_at for one in acted)))
     return (
         (validation is not None and (validation.rebooted or validation.attempt is not None))
-        or (booted_at is not None and turn.now < booted_at + turn.settings.validation.deadline)
+        or any(turn.now < at + turn.settings.validation.deadline for at in restarts)
         or others.at_work
         or (others.ended_at is not None and turn.now < others.ended_at + _WINDING_UP)
     )

@@ -85,6 +85,29 @@ def test_an_uncordon_that_ends_another_controllers_work_is_put_back(after, put_b
     assert (machine.cordoned, world.status(machine).phase.ended) == (put_back, not put_back)
 
 
+def test_the_uncordon_after_our_reboot_is_put_back_although_validation_has_already_failed():
+    world, machine, _ = waiting("xid-79")
+    world.approve(machine)
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    machine.uncordon()
+    world.run("10m")
+    assert (machine.cordoned, world.status(machine).phase) == (True, Phase.NEEDS_ATTENTION)
+
+
+def test_the_uncordon_is_put_back_if_the_repair_opened_on_the_nodes_way_up():
+    world = World()
+    machine = world.fleet[0]
+    machine.reboot(world.now)
+    world.run("50s")
+    world.inject(machine, "remap-failed", cured_by=None)
+    world.until(lambda: machine.cordoned and machine.node.ready)
+    machine.uncordon()
+    world.run("10m")
+    assert machine.cordoned
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+
+
 def test_an_uncordon_long_after_an_outside_reboot_is_a_persons():
     world, machine, _ = waiting()
     machine.reboot(world.now)

@@ -69,6 +69,7 @@ def _config(options):
         "limits": {
             "maxUnavailable": limits.fleet,
             "maxParked": 0,
+            "replacementsPerDay": options.faults,
             "domains": [{"label": RACK, "maxUnavailable": limits.rack}],
             "settle": f"{interval}s",
             "breaker": {"window": "1m", "minNodes": 20, "sameFault": 20},

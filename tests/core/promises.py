@@ -28,6 +28,7 @@ class _Case:
 
     wishes: Wishes = field(default_factory=Wishes)
     drain: pods.Drain = field(default_factory=pods.Drain)
+    found_down: bool | None = None  # the node was not up when the repair began, as if in the middle of a reboot
     out_since: datetime | None = None
     kured_was_waiting: bool = False  # when we cordoned the node
     cordons_put_back: int = 0
@@ -44,6 +45,7 @@ class _Life:
     tried: set = field(default_factory=set)  # the actions that were begun, or that the cluster would not let begin
     labels: dict = field(default_factory=dict)  # the Node's, when we took it out
     disturbed_at: datetime | None = None
+    down_at: datetime | None = None
     unfit_at: datetime | None = None
     visits: list = field(default_factory=list)  # for each spell of another controller's work, when it was last seen
     visited: bool = False
@@ -72,6 +74,8 @@ class Promises:
             life, visited = self._life(machine), others.may_uncordon(machine)
             if ill or not _is_fit(machine):
                 life.unfit_at = world.now
+            if not machine.node.ready:
+                life.down_at = world.now
             if visited:
                 life.visits = [*(life.visits[:-1] if life.visited else life.visits), world.now]
             life.visited = visited
@@ -96,7 +100,7 @@ class Promises:
             case.wishes.stopped |= not self._jobs(repair) and not self._restarts(repair, machine)
 
     def breaker_reset(self):
-        """Whoever resets an open breaker says that the storm is over, and with it what no longer shows."""
+        """Whoever resets an open breaker says that the storm's events were no faults of the machines."""
         self._reset_unseen = True
         if self._world.control.status.trips:
             for machine in self._world.machines.values():
@@ -111,13 +115,14 @@ class Promises:
         if machine := self._world.machine_of(repair):
             self._faults.forget(machine)
 
-    def breaker(self, before, after): ...
-
     def stored(self, repair):
         status, machine, case = repair.status, self._world.machine_of(repair), self._cases[repair.name]
         records.stored(self._world, repair, machine)
         if machine is None:
             return
+        if case.found_down is None:
+            down_at = self._life(machine).down_at
+            case.found_down = not _is_fit(machine) or (down_at is not None and down_at >= repair.created)
         self._watch(case, machine)
         stopping = "Cancelled" in (status.phase, status.closing and status.closing.phase)
         if stopping and not case.overruled and (case.wishes.stopped or case.uncordoned_by_hand):
@@ -144,6 +149,7 @@ class Promises:
                 keep(7, effect.attempt not in world.providers.sent, "a provider was called twice for one attempt")
                 self._action(repair, machine, attempt.action, ())
                 self._cases[repair.name].calls.append(machine.node.uid)
+                self._carried_out(repair, machine)
             case "AnnotatePod" if any(effect.annotations.values()):
                 self._may_touch(repair, machine)
 
@@ -153,8 +159,7 @@ class Promises:
         keep(7, repair.status.phase not in records.ENDED, "an action ran after its repair had ended")
         self._ran.add(job.job)
         self._limits.acting()
-        if self._cases[repair.name].wishes.chosen:
-            self._faults.vouch(job.machine)
+        self._carried_out(repair, job.machine)
 
     def at_rest(self):
         if self._reset_unseen:
@@ -191,7 +196,8 @@ class Promises:
         since = (case.out_since or self._world.now) - _RIGHT_AFTER
         outside = [deed for deed in machine.treatments if deed.at >= since and deed not in machine.deeds]
         visits = max(sum(at >= since for at in self._life(machine).visits), others.may_uncordon(machine))
-        return len(outside) + visits + len(case.calls) + sum(job.pod is not None for job in self._jobs(repair))
+        ours = len(case.calls) + sum(job.pod is not None for job in self._jobs(repair))
+        return ours + max(len(outside), bool(case.found_down)) + visits
 
     def _watch(self, case, machine):
         if not machine.cordoned:
@@ -203,6 +209,11 @@ class Promises:
                 case.uncordoned_by_hand |= not fresh or case.cordons_put_back >= self._restarts(repair, machine)
         if self._world.node_writes_fail or machine.node.labels.get(_EXPORTER) == "false":
             self._life(machine).tried.add(RESET)
+
+    def _carried_out(self, repair, machine):
+        """Whoever chooses a lighter action than the runbook's says that it is enough."""
+        if self._cases[repair.name].wishes.chosen:
+            self._faults.vouch(machine)
 
     def _causes(self, machine, action):
         signs = self._faults.open(machine, self._rules(machine))

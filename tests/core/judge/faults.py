@@ -118,10 +118,9 @@ class Faults:
                 if fault.signal in _COUNTED:
                     self._repeats_until[id(fault)] = self._world.now + _REPEATS_FOR
 
-    def vouch(self, machine, *, showing_too=True):
+    def vouch(self, machine):
         """A person says that nothing more is needed for what has happened so far."""
-        faults = [fault for fault in machine.faults.values() if showing_too or fault.clean_readings]
-        self._vouched |= {occurrence for fault in faults for occurrence in fault.occurrences}
+        self._vouched |= {occurrence for fault in machine.faults.values() for occurrence in fault.occurrences}
         self._vouched |= {sign.identity for sign in self._failed_checks(machine)}
 
     def forget(self, machine):

@@ -1,11 +1,12 @@
 """A state machine throws faults, outages, crashes and people at the world. The world checks the promises."""
 
-import os
+from dataclasses import replace
 from datetime import timedelta
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from remediator.analysis.world.hardware import EXPORTER_LABEL
 from remediator.core.cluster import HOLD_LABEL, KURED_ANNOTATION
@@ -13,6 +14,7 @@ from remediator.core.record import MAX_DECISIONS, Permission, Phase
 from tests.core.world import TICK, World
 
 NODES = 5
+OTHER_FAULTS = ["remap-pending", "driver-asks-reboot", "remap-failed", "xid-94", "host-memory-failed"]
 HANDS_OFF = ("hold", "silence", "pause", "kured")
 OUTAGES = ("prometheus", "alertmanager", "webhook", "exporter", "kubelet", "images", "patches")
 
@@ -20,20 +22,24 @@ OUTAGES = ("prometheus", "alertmanager", "webhook", "exporter", "kubelet", "imag
 nodes = st.sampled_from([0, 0, 0, 0, 1, 2])
 faults = st.fixed_dictionaries(
     {
-        "name": st.sampled_from(["xid-48", "xid-79", "remap-pending", "driver-asks-reboot", "remap-failed", "xid-94"]),
+        "name": st.sampled_from(2 * ["xid-48", "xid-79"] + OTHER_FAULTS),
         "gpu": st.sampled_from([0, 1]),
-        "signal": st.sampled_from(["gauge", "sticky", "blip", "agent"]),
+        "signal": st.sampled_from(["gauge", "count", "sticky", "blip", "agent"]),
         "cured_by": st.sampled_from(["reset-gpu", "reboot", None]),
+        "recurs_after": st.sampled_from([3, 0, 60]),
     }
-)
+).map(lambda fault: fault | {"gpu": None} if fault["name"] == "host-memory-failed" else fault)
 pods = st.fixed_dictionaries(
     {
-        "gpus": st.sampled_from([(0,), (3,), (), (1, 2)]),
+        "gpus": st.sampled_from([(0,), (3,), (), (), (1, 2)]),
         "owner": st.sampled_from(["Job", "Job", None, "DaemonSet"]),
         "budget": st.sampled_from([None, None, "the budget training allows no disruption"]),
         "replicas": st.sampled_from([None, None, 3]),
+        "grace": st.sampled_from([20, 20, 120]).map(lambda seconds: timedelta(seconds=seconds)),
+        "gang_gpus": st.sampled_from([None, None, None, 64]),
     }
-)
+).map(lambda pod: pod | {"pod": {"labels": {"ray.io/cluster": "train"}}} if pod["gang_gpus"] else pod)
+skews = st.sampled_from([0, 0, -45, 180, -600, 5]).map(lambda seconds: timedelta(seconds=seconds))
 consents = st.sampled_from(
     [
         {"default": "auto"},
@@ -49,7 +55,19 @@ limits = st.sampled_from(
         {"maxUnavailable": 3, "settle": "20s", "maxDisrupting": 1, "actionsPerHour": 2, "maxAttempts": 2},
     ]
 )
-phases = st.sampled_from([Phase.QUEUED, Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING])
+AT_WORK = [Phase.QUEUED, Phase.DRAINING, Phase.REPAIRING, Phase.VALIDATING]
+phases = st.sampled_from(2 * AT_WORK + [phase for phase in Phase if not phase.ended])
+# A second fault changes the plan, and matters most if a pod has landed under the first.
+mishaps = st.lists(
+    st.tuples(st.just("second_fault"), faults)
+    | st.tuples(st.just("pod_lands"), pods)
+    | st.tuples(st.just("outside_reboot"), st.booleans())
+    | st.tuples(st.just("exporter_restarts"), st.sampled_from([0, 3]))
+    | st.tuples(st.just("kubelet_blinks"), st.booleans()),
+    min_size=1,
+    max_size=3,
+    unique_by=lambda mishap: mishap[0],
+)
 idles = st.sampled_from([{"deadline": "3m"}, {"deadline": "3m", "onDeadline": "proceed"}, {"wait": False}])
 # What happens after each rule: no time at all, a controller that gets in only a round or two, or a good while.
 pauses = st.sampled_from([(3, None), (0, None), (1, 1), (1, 2), (1, None), (6, None), (15, None)])
@@ -61,14 +79,20 @@ class Fleet(RuleBasedStateMachine):
         limit=limits,
         idle=idles,
         work=st.lists(pods, min_size=1, max_size=3),
+        skew=skews,
         fault=faults,
+        phase=phases,
+        mishaps=st.just([]) | mishaps,
         then=pauses,
     )
-    def install(self, consent, limit, idle, work, fault, then):
+    def install(self, consent, limit, idle, work, skew, fault, phase, mishaps, then):
         self.world = World(NODES, consent=consent, limits=limit, idle=idle)
+        self.machine(0).skew = skew
         for pod in work:
             self.start_pod(0, pod, (1, None))
-        self.fault(0, fault, then)
+        self.fault(0, fault, (1, None) if mishaps else then)
+        if mishaps:
+            self.disturb(phase, fault, work[0], mishaps, then)
 
     def machine(self, index):
         return self.world.machines.get(f"n{index}") or self.world.recreate(self.world.fleet[index])
@@ -94,6 +118,98 @@ class Fleet(RuleBasedStateMachine):
         for index in range(1, 4):
             self.world.inject(self.machine(index), **fault)
         self.go_on(then)
+
+    @rule(node=nodes, turns=st.integers(2, 6), ticks=st.sampled_from([2, 8]))
+    def faults_alternate(self, node, turns, ticks):
+        """The node is ill without a break, for a reason that keeps changing."""
+        fault = None
+        for turn in range(turns):
+            if fault:
+                self.world.clear(fault)
+            fault = self.world.inject(self.machine(node), ("remap-pending", "driver-asks-reboot")[turn % 2])
+            self.go_on((ticks, None))
+
+    @rule(phase=phases, fault=faults, pod=pods, mishaps=mishaps, then=pauses)
+    def disturb(self, phase, fault, pod, mishaps, then):
+        self.help_along_to(phase, fault, pod, None)
+        for what, detail in mishaps:
+            getattr(self, what)(self.machine(0), detail)
+        self.go_on(then)
+
+    def second_fault(self, machine, fault):
+        self.world.inject(machine, **fault)
+
+    def pod_lands(self, machine, pod):
+        self.start_pod(0, pod, (0, None))
+
+    def outside_reboot(self, machine, operator_uncordons):
+        machine.reboot(self.world.now)
+        if operator_uncordons:
+            self.world.until(lambda: machine.node.ready)
+            machine.uncordon()
+
+    def exporter_restarts(self, machine, down_for):
+        machine.exporter_up = False
+        self.go_on((down_for, None))
+        machine.restart_exporter(self.world.now)
+        machine.exporter_up = True
+
+    def kubelet_blinks(self, machine, unwatched):
+        if unwatched:
+            self.world.stop()
+        for down in (True, False):
+            self.set_outage("kubelet", down, machine)
+            self.go_on((2, None))
+        if unwatched:
+            self.world.restart()
+
+    @rule(node=nodes, then=pauses)
+    def evicted_pods_come_back(self, node, then):
+        """Their replacements tolerate the cordon."""
+        machine = self.machine(node)
+        for work in [work for work in machine.work.values() if work.pod.gone_by and work.pod.owner]:
+            machine.finish(work)
+            self.world.tick(timedelta(seconds=1), rounds=1)
+            gpus = [machine.uuids.index(uuid) for uuid in work.uuids]
+            new = machine.start_pod(f"{work.pod.name}-again", self.world.now, gpus, replicas=work.replicas)
+            new.pod = replace(new.pod, owner=work.pod.owner)
+        self.go_on(then)
+
+    @rule(node=nodes, skew=skews, then=pauses)
+    def clock_is_set(self, node, skew, then):
+        self.machine(node).skew = skew
+        self.go_on(then)
+
+    @rule(node=nodes, restart=st.booleans(), then=pauses)
+    def ended_records_are_deleted(self, node, restart, then):
+        for repair in self.world.history(self.machine(node).name):
+            if repair.status.phase.ended:
+                self.world.delete_record(repair)
+        if restart:
+            self.world.restart()
+        self.go_on(then)
+
+    @rule(node=nodes, then=pauses)
+    def mend(self, node, then):
+        """A technician fixes a node that we have given up on, sees its readings clean, and asks for its return."""
+        if (repair := self.open_repair(node)) and repair.status.stuck:
+            for fault in self.machine(node).faults.values():
+                self.world.clear(fault)
+            self.go_on((2, None))
+            self.world.decide(self.machine(node), "return")
+        self.go_on(then)
+
+    @rule(pod=pods, fault=faults, then=pauses)
+    def restart_becomes_a_repair(self, pod, fault, then):
+        """The plan changes while the pod that was hit is still stopping, and the node still takes work."""
+        machine = self.machine(1)
+        self.start_pod(1, {"gpus": (0,), "grace": timedelta(minutes=2)}, (1, None))
+        self.fault(1, {"name": "xid-94", "signal": "agent"}, (1, None))
+        for _ in range(12):
+            if not machine.evicted:
+                self.world.tick()
+        self.start_pod(1, pod, (0, None))
+        self.fault(1, fault, then)
 
     @rule(node=nodes, then=pauses)
     def states_end(self, node, then):
@@ -147,6 +263,8 @@ class Fleet(RuleBasedStateMachine):
                 return
             if repair.status.phase in (Phase.AWAITING_APPROVAL, Phase.WAITING_FOR_IDLE):
                 self.world.approve(self.machine(0), Permission.INTERRUPT)
+            elif repair.status.stuck:
+                self.mend(0, (0, None))
             self.world.tick(rounds=rounds)
 
     @rule(part=st.sampled_from(OUTAGES), down=st.booleans(), then=pauses)
@@ -249,6 +367,7 @@ class Fleet(RuleBasedStateMachine):
         if not hasattr(self, "world"):
             return
         world = self.world
+        world.run("4m", step="20s")  # so that the last move has its consequences
         world.configure(mode="enforce", consent={"default": "auto"}, limits={"maxUnavailable": NODES, "cooldown": "0"})
         for machine in map(self.machine, range(NODES)):
             for part in OUTAGES:
@@ -256,6 +375,7 @@ class Fleet(RuleBasedStateMachine):
             for what in HANDS_OFF:
                 self.set_hands_off(what, False, machine)
             machine.work.clear()
+            machine.skew = timedelta()
             for fault in machine.faults.values():
                 world.clear(fault)
         for _ in range(60):
@@ -277,5 +397,6 @@ class Fleet(RuleBasedStateMachine):
             assert not machine.node.annotations
 
 
-TestFleet = Fleet.TestCase
-TestFleet.settings = settings(max_examples=int(os.environ.get("MACHINE_EXAMPLES", "100")), stateful_step_count=20)
+@pytest.mark.parametrize("runs", [70, pytest.param(1000, marks=[pytest.mark.long, pytest.mark.timeout(1800)])])
+def test_the_promises_hold_whatever_happens(runs):
+    run_state_machine_as_test(Fleet, settings=settings(max_examples=runs, stateful_step_count=20))

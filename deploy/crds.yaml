@@ -92,6 +92,9 @@ spec:
                       detail:
                         maxLength: 1024
                         type: string
+                      undated:
+                        description: A mark that nobody saw appear, or that a lost record had answered.
+                        type: boolean
                       labels:
                         additionalProperties:
                           maxLength: 253

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from remediator.clients.kubernetes import Json
-from remediator.core.cluster import ON_ITS_WAY
+from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")  # prefixes: sharing gives GPUs longer names
-_NOT_A_COUNT = re.compile(r"/gpu.?(mem|core)")  # as HAMi's megabytes and percent
 _VOLCANO_DEVICES = ("volcano.sh/vgpu-number", "volcano.sh/gpu-number")
 _PART_OF_A_GPU = re.compile(r".+/.*(gpu|cuda).*")
 _KAI_SHARES = ("gpu-fraction", "gpu-memory")
@@ -45,7 +44,7 @@ def gpus(raw: Json) -> tuple[int, bool]:
 
 
 def progress(raw: Json) -> tuple[bool, bool]:
-    """Whether any of its work has begun, and whether the containers that do the work are all failing to run."""
+    """Whether any of its work has begun, and whether the containers that do the work have all ended or fail to run."""
     spec, status = raw["spec"], raw.get("status") or {}
     sidecars = {container["name"] for container in spec.get("initContainers") or () if _is_sidecar(container)}
     inits = [it for it in status.get("initContainerStatuses") or () if it.get("name") not in sidecars]
@@ -54,7 +53,8 @@ def progress(raw: Json) -> tuple[bool, bool]:
     # A proxy or a log shipper runs on beside a trainer that keeps crashing.
     users = {it.get("name") for it in spec.get("containers") or () if any(map(_may_be_a_gpu, _limits(it)))}
     workers = [it for it in apps if it.get("name") in users] or apps
-    return begun, any(map(_fails_to_run, inits)) or (bool(workers) and all(map(_fails_to_run, workers)))
+    stopped = [_fails_to_run(it) or _has_ended(it, spec.get("restartPolicy")) for it in workers]
+    return begun, any(map(_fails_to_run, inits)) or (bool(stopped) and all(stopped))
 
 
 def scheduled(raw: Json) -> datetime | None:
@@ -104,7 +104,7 @@ def tolerates(spec: Json, taint: Mapping[str, str] = _CORDON) -> bool:
 
 
 def _is_device(resource: str) -> bool:
-    return resource.startswith(GPU_RESOURCES) and not _NOT_A_COUNT.search(resource)
+    return resource.startswith(GPU_RESOURCES) and not NOT_A_COUNT.search(resource)
 
 
 def _limits(container: Json) -> dict[str, str]:
@@ -122,6 +122,13 @@ def _may_be_a_gpu(resource: str) -> bool:
 
 def _is_sidecar(container: Json) -> bool:
     return container.get("restartPolicy") == "Always"
+
+
+def _has_ended(container: Json, restart_policy: str | None) -> bool:
+    ended = (container.get("state") or {}).get("terminated")
+    return ended is not None and (
+        restart_policy == "Never" or (restart_policy == "OnFailure" and not ended.get("exitCode"))
+    )
 
 
 def _fails_to_run(container: Json) -> bool:

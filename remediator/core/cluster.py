@@ -1,5 +1,6 @@
 """The few facts about Nodes, Pods and Jobs that decisions rest on."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,6 +17,7 @@ STATE_LABEL = f"{DOMAIN}/state"
 LEDGER_ANNOTATION = f"{DOMAIN}/changes"
 # The holder that stands in for a ledger that cannot be read. Nothing owns it, so nothing changes its node.
 UNREADABLE_PREFIX = "unreadable:"
+NOT_A_COUNT = re.compile(r"/gpu.?(mem|core)")  # resources like HAMi's megabytes and percent
 MODEL_LABEL = "nvidia.com/gpu.product"
 # Kubernetes has no standard label for this, so the config may name another.
 RACK_LABEL = "topology.kubernetes.io/rack"
@@ -43,7 +45,7 @@ class Ledger(BaseModel, frozen=True):
     repair: str = Field(pattern=r"^([a-z]+:)?[a-z0-9][a-z0-9.-]*$")
     isolated: bool = False
     cordon_is_ours: bool = False
-    recordoned_in: int = 0  # the attempt during which a lost cordon was put back
+    recordoned_in: int = 0  # the occasion on which a lost cordon was last put back
     kured_queued: str | None = None  # kured's annotation, if the node had it before we cordoned it
     labels: dict[str, Change] = {}
     annotations: dict[str, Change] = {}

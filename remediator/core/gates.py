@@ -55,7 +55,8 @@ def hold_label(turn: Turn, _: Plan | None = None) -> Hold | None:
 
 
 def other_controller(turn: Turn, _: Plan | None = None) -> Hold | None:
-    operation = turn.node.other_operation
+    turn.wants_pods |= turn.node.isolated
+    operation = turn.other_operation
     return Hold(Phase.QUEUED, HeldBy.OTHER_CONTROLLER, f"Leaving the node alone: {operation}.") if operation else None
 
 

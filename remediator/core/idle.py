@@ -2,7 +2,6 @@
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import AnnotatePod
-from remediator.core.neighbours import upgrades_its_node
 from remediator.core.record import MAX_WORKLOADS, HeldBy, IdleWait, Permission, Phase, Plan
 from remediator.core.text import listed
 from remediator.core.turn import Hold, Turn
@@ -19,9 +18,6 @@ from remediator.core.workloads import (
 
 
 def idle(turn: Turn, plan: Plan) -> Hold | None:
-    if upgrade := next(filter(upgrades_its_node, turn.pods() or ()), None):
-        reason = f"Leaving the node alone: system-upgrade-controller is upgrading it ({upgrade.key})."
-        return Hold(Phase.QUEUED, HeldBy.OTHER_CONTROLLER, reason)
     _widen_the_wait(turn, plan)
     settings = turn.settings.idle
     waited_for = {Standing.NEVER_EVICT}

@@ -14,7 +14,7 @@ from remediator.core.cluster import KURED_ANNOTATION, LEDGER_ANNOTATION, Change,
 class Marks:
     cordon: bool = False
     hand_over: bool = False  # without `cordon`: leave ours in place, as a person's
-    recordon_in: int = 0  # put a lost cordon back, charged to this attempt
+    recordon_in: int = 0  # put a lost cordon back, charged to this occasion
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Mapping[str, str], ...] = ()

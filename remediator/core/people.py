@@ -129,7 +129,11 @@ def notice_reboot(turn: Turn) -> None:
     if baseline is None or not boot_id or boot_id == baseline.boot_id:
         return
     others = turn.status.others or OthersWork()
-    turn.set(baseline=baseline.but(boot_id=boot_id, booting=False), booted_at=turn.now, others=others.but(count=others.count + 1))
+    turn.set(
+        baseline=baseline.but(boot_id=boot_id, booting=False),
+        booted_at=turn.now,
+        others=others.but(count=others.count + 1),
+    )
     if baseline.boot_id and not turn.status.stuck and (turn.node.isolated or _has_latched_fault(turn)):
         ours = turn.status.validation
         attempt = ours.attempt if ours else None

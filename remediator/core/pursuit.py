@@ -27,7 +27,7 @@ _INTERRUPTIONS = (
     HeldBy.WINDOW,
     HeldBy.OTHER_CONTROLLER,
     HeldBy.SHADOW,
-    HeldBy.EVIDENCE,
+    HeldBy.BUSY,
     HeldBy.RATE,
 )
 
@@ -35,8 +35,8 @@ _INTERRUPTIONS = (
 def pursue(turn: Turn) -> Hold | None:
     """None when the repair has moved on: to an attempt, to validation, or towards its end."""
     proposed = _current_plan(turn)
-    if not (proposed and turn.status.plan and proposed.id == turn.status.plan.id):
-        turn.set(drain_since=None)  # another plan displaces other pods, and its drain gets its full time
+    if not _continues_drain(turn, proposed):
+        turn.set(drain_since=None)
     turn.set(plan=proposed)
     if turn.status.stuck:
         return _needs_attention(turn)
@@ -58,6 +58,15 @@ def pursue(turn: Turn) -> Hold | None:
         return None if hold.by is HeldBy.EVIDENCE and set_aside_unseen(turn) else hold
     attempt.begin(turn, proposed)
     return None
+
+
+def _continues_drain(turn: Turn, proposed: Plan | None) -> bool:
+    """Another plan displaces other pods, and gets its full time. Yet changes must not hide a budget's refusal."""
+    before = turn.status.plan
+    if before is None or proposed is None:
+        return False
+    blocked = any(workload.blocked_by for workload in turn.status.workloads)
+    return proposed.id == before.id or (blocked and before.action.takes_node_out and proposed.action.takes_node_out)
 
 
 def _needs_attention(turn: Turn) -> Hold:

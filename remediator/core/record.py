@@ -114,6 +114,7 @@ class Finding(Subject):
     source: Literal["alert", "sweep", "detector", "check"] = "alert"
     record: Name | None = Field(None, description="The NodeCheck that failed.")
     detail: Text | None = None
+    undated: bool = Field(False, description="A mark that nobody saw appear, or that a lost record had answered.")
     labels: dict[str, Name] = Field({}, max_length=32, description="The alert's labels, which silences match.")
 
 

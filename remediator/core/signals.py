@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from remediator.core.cluster import Node
+from remediator.core.detectors import LABEL_PREFIX
 from remediator.core.policy import Policy
 from remediator.core.record import Finding, Spent
 from remediator.core.standins import is_served
@@ -17,9 +18,12 @@ class SignalWatch:
 
     def __init__(self) -> None:
         self._seen_gone: dict[str, set[tuple[str, Spent]]] = {}  # by the node's name
+        # By the node's name: the marks that stood at the last look, and whether each is known to be unanswered.
+        self._standing: dict[str, dict[str, bool]] = {}
 
     def forget(self, node_name: str) -> None:
         self._seen_gone.pop(node_name, None)
+        self._standing.pop(node_name, None)
 
     def findings(self, node: Node, spent: Sequence[Spent], policy: Policy, now: datetime) -> list[Finding]:
         signals = {signal.fault: signal for signal in policy.detectors.signals(node, now)}
@@ -28,10 +32,24 @@ class SignalWatch:
         gone |= {(node.uid, entry) for entry in marks if entry.fault not in signals}
         if gone:
             self._seen_gone[node.name] = gone
-        findings = []
+        findings, before, standing = [], self._standing.get(node.name), {}
         for fault, signal in signals.items():
             anew = any(entry.fault == fault and (node.uid, entry) in gone for entry in marks)
             raised = signal.since or (now if anew else None)
-            if policy.heeded(fault) and not is_served(fault, raised, spent, enforcing=policy.enforcing):
-                findings.append(Finding(fault=fault, since=raised or now, received_at=now, source="detector"))
+            served = is_served(fault, raised, spent, enforcing=policy.enforcing)
+            # Our own label comes off when it is served, and a condition says when it was raised.
+            fresh = before.get(fault, True) if before is not None else signal.since is not None
+            standing[fault] = fault.startswith(LABEL_PREFIX) or (
+                not served and (fresh or _is_after(raised, fault, spent))
+            )
+            if policy.heeded(fault) and not served:
+                finding = Finding(fault=fault, since=raised or now, received_at=now, source="detector")
+                findings.append(finding.but(undated=not standing[fault]))
+        if policy.detectors.by_fault:
+            self._standing[node.name] = standing
         return findings
+
+
+def _is_after(raised: datetime | None, fault: str, spent: Sequence[Spent]) -> bool:
+    """A record knows of this mark, and it has been gone or raised again since."""
+    return any(entry.fault == fault and (raised or entry.clear_at) for entry in spent)

@@ -168,7 +168,8 @@ def _adopt(turn: Turn, signal: Signal) -> None:
             turn.notes.append(f"The Node has {signal.described}, but {why}.")
     elif not is_served(signal.fault, raised, turn.status.spent, enforcing=turn.policy.enforcing):
         turn.set(evidence=tuple(other for other in turn.status.evidence if other not in known))
-        if turn.store(item.but(old=turn.now - (raised or turn.now) > OLD)):
+        undated = hint is not None and hint.undated and not seen_gone
+        if turn.store(item.but(old=undated or turn.now - (raised or turn.now) > OLD)):
             turn.notes.append(f"The Node has {signal.described}{f' ({signal.detail})' if signal.detail else ''}.")
     elif hint and not known:
         turn.store(item.but(verdict=Verdict.SPENT, confirmed_at=None))

@@ -6,6 +6,7 @@ from datetime import datetime
 from remediator.core.cluster import Node, Pod
 from remediator.core.detectors import Signal
 from remediator.core.effects import Effect
+from remediator.core.neighbours import upgrades_its_node
 from remediator.core.observed import Grant, Observed
 from remediator.core.plan import covers
 from remediator.core.policy import Policy, PoolPolicy
@@ -77,6 +78,13 @@ class Turn:
     @property
     def signals(self) -> list[Signal]:
         return list(self.policy.detectors.signals(self.node, self.now))
+
+    @property
+    def other_operation(self) -> str | None:
+        """What another controller is doing to the node, by its marks or by the pods that are known so far."""
+        upgrades = filter(upgrades_its_node, self.observed.pods or ())
+        by_pod = (f"system-upgrade-controller is upgrading it ({pod.key})" for pod in upgrades)
+        return self.node.other_operation or next(by_pod, None)
 
     def set(self, **changes: object) -> None:
         # Most of a step sets what is set already, and a copy of the status is not cheap.

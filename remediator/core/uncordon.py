@@ -7,7 +7,6 @@ reset, reboot or piece of another controller's work, the cordon is put back once
 from datetime import timedelta
 
 from remediator.core.cluster import HOLD_LABEL
-from remediator.core.neighbours import upgrades_its_node
 from remediator.core.people import stop
 from remediator.core.record import OthersWork, Outcome
 from remediator.core.turn import Turn
@@ -49,7 +48,7 @@ def may_be_booting(turn: Turn) -> bool:
 
 def _follow_other_controller(turn: Turn) -> None:
     others = turn.status.others or OthersWork()
-    at_work = turn.node.other_operation is not None or any(map(upgrades_its_node, turn.observed.pods or ()))
+    at_work = turn.other_operation is not None
     # Under our cordon kured's turn does not show, and after a failed drain it uncordons whoever cordoned.
     at_work |= turn.node.ledger is not None and turn.node.ledger.kured_queued is not None
     if at_work and not others.at_work:

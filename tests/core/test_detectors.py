@@ -254,3 +254,16 @@ def test_our_condition_follows_the_repair_and_is_written_only_when_it_changes():
 def test_a_rule_that_cannot_mean_a_fault_is_refused(rule, why):
     with pytest.raises(ValidationError, match=why):
         DetectorSettings.model_validate({"rules": [{"name": "x", "ladder": ["reboot"], **rule}]})
+
+
+@pytest.mark.parametrize(("mark", "restart"), [*((mark, False) for mark in MARKS), ("label", True), ("taint", True)])
+def test_a_mark_that_a_lost_record_had_answered_disrupts_nothing_unasked(mark, restart):
+    world, machine = fleet()
+    MARKS[mark](world, machine, True)
+    world.reach(machine, Phase.SUCCEEDED)
+    world.run("10m", "1m")
+    world.delete_record(world.repair(machine))
+    if restart:
+        world.restart()
+    world.run("20m")
+    assert (machine.actions, world.status(machine).phase) == (["reboot"], Phase.AWAITING_APPROVAL)

@@ -140,3 +140,15 @@ def test_an_annotation_that_the_node_had_before_outlasts_the_repair():
     world, machine, _ = faulty({"annotations": theirs})
     world.reach(machine, Phase.SUCCEEDED)
     assert machine.node.annotations == theirs
+
+
+def test_a_repaired_node_is_not_returned_in_the_middle_of_an_upgrade_that_runs_as_a_pod():
+    world, machine = one_machine()
+    world.inject(machine, "xid-79")
+    world.reach(machine, Phase.VALIDATING)
+    labels = {"upgrade.cattle.io/controller": "system-upgrade-controller"}
+    job = run_pod(machine, "apply", world.now, {"labels": labels}, ANYWHERE | {"hostPID": True})
+    world.run("20m")
+    assert machine.cordoned
+    machine.finish(job)
+    world.reach(machine, Phase.SUCCEEDED)

@@ -139,3 +139,27 @@ def test_states_that_replace_one_another_settle_once():
         world.inject(machine, "gpu-thermal-slowdown", gpu=(turn + 1) % 4, cured_by=None)
         world.clear(fault)
     assert world.status(machine).attempts
+
+
+@pytest.mark.parametrize("other", [("driver-asks-reboot", 0), ("driver-asks-reset", 1)], ids=["action", "gpu"])
+def test_plans_that_alternate_do_not_hide_a_budget_that_blocks_the_drain(other):
+    world, machine = one_machine(idle={"wait": False})
+    machine.start_pod("db", world.now, gpus=(0, 1), budget="the budget team/db allows no disruption")
+    world.tick()
+    for name, gpu in [("driver-asks-reset", 0), other] * 3:
+        fault = world.inject(machine, name, gpu=gpu, cured_by="reboot")
+        world.run("10m")
+        world.clear(fault)
+    assert (told(world), machine.actions) == ([Kind.NEEDS_ATTENTION], [])
+
+
+def test_a_stored_baseline_that_counts_megabytes_among_the_gpus_fails_no_cured_node():
+    world, machine = one_machine()
+    world.inject(machine, "xid-48")
+    status = world.reach(machine, Phase.REPAIRING)
+    world.stop()
+    baseline = status.baseline.but(resources=status.baseline.resources | {"nvidia.com/gpumem": 327680})
+    world.store(world.repair(machine).but(status=status.but(baseline=baseline)))
+    world.restart()
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.actions == ["reset-gpu"]

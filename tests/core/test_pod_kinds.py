@@ -273,3 +273,15 @@ def test_a_protection_lasts_its_duration_whatever_the_nodes_clock_says(skew, dur
     on_a_skewed_node(machine, skew, EARLIER, EARLIER, annotations=dict.fromkeys(DO_NOT_DISRUPT, duration))
     strike(world, machine)
     assert machine.evicted == evicted
+
+
+@pytest.mark.parametrize(
+    ("policy", "code", "waited_for"), [("Never", 1, False), ("OnFailure", 0, False), ("OnFailure", 1, True)]
+)
+def test_a_trainer_that_has_ended_for_good_beside_its_proxy_is_not_waited_for(policy, code, waited_for):
+    world, machine = one_machine()
+    spec = {"restartPolicy": policy, "containers": [container(), container({}, "proxy")]}
+    states = [{"name": "main", "state": {"terminated": {"exitCode": code}}}, running(EARLIER, "proxy")]
+    run_pod(machine, "train", EARLIER, spec=spec, status={"containerStatuses": states}, gpus=(3,), activity=0)
+    strike(world, machine)
+    assert machine.evicted == ([] if waited_for else ["train"])

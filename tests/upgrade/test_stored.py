@@ -10,8 +10,7 @@ from ruamel.yaml import YAML
 from remediator.analysis.simulate.assumptions import read_assumptions
 from remediator.clients.kubernetes import NotFound, connect
 from remediator.config.published import policies_from, policy_keys
-from remediator.controller import manifests, objects
-from remediator.controller.checks.store import check_from
+from remediator.controller import manifests, objects, records
 from remediator.lab.controlplane import ControlPlane
 from remediator.lab.objects import collection_path
 from tests.install.chart import render
@@ -19,7 +18,7 @@ from tests.install.test_rules import agreed, remediator
 from tests.safety.support import DOMAIN
 from tests.upgrade import previous
 
-READERS = {"noderepairs": objects.repair_from, "nodechecks": check_from, "fleetcontrols": objects.fleet_from}
+READERS = {"noderepairs": records.repair_from, "nodechecks": records.check_from, "fleetcontrols": records.fleet_from}
 REQUIRED = "prometheus: {url: 'http://prometheus:9090'}\nwebhook: {tokenFile: /etc/remediator/token}\n"
 
 
@@ -73,7 +72,7 @@ def test_a_nodes_ledger_is_read_whole(path):
 
 
 def test_the_published_policy_is_understood():
-    fleets = (objects.fleet_from(json.loads(path.read_text())) for path in saved("fleetcontrols"))
+    fleets = (records.fleet_from(json.loads(path.read_text())) for path in saved("fleetcontrols"))
     published = [fleet.status.published for fleet in fleets if fleet.status.published]
     assert published
     for each in published:

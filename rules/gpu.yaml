@@ -15,7 +15,7 @@ groups:
                           DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                         )
-                        or (
+                        or on (namespace) (
                           DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                         )
@@ -26,7 +26,7 @@ groups:
                           DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                           or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
                         )
-                        or (
+                        or on (namespace) (
                           DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                           or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
                         )
@@ -55,7 +55,7 @@ groups:
                                 DCGM_FI_DEV_XID_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 or DCGM_FI_DEV_XID_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                               )
-                              or (
+                              or on (namespace) (
                                 DCGM_FI_DEV_XID_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 or DCGM_FI_DEV_XID_ERROR{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                               )
@@ -75,7 +75,7 @@ groups:
                                     DCGM_FI_DEV_XID_ERROR{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
                                   ) >= 1 <= 999
                                 )
-                                or (
+                                or on (namespace) (
                                   max_over_time(
                                     DCGM_FI_DEV_XID_ERRORS{err_code!="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]
                                   ) >= 1 <= 999
@@ -95,7 +95,7 @@ groups:
                                     DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                     or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                     or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   )
@@ -109,7 +109,7 @@ groups:
                                   DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 )
-                                or (
+                                or on (namespace) (
                                   DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 )
@@ -121,14 +121,14 @@ groups:
                         or label_replace(
                           (
                             DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
-                            or DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            or on (namespace) DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
                             and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           ), "source", "window", "", ""
                         )
                         or label_replace(
                           (
                             DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
-                            or DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            or on (namespace) DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
                             and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           ), "source", "total", "", ""
                         )
@@ -254,7 +254,7 @@ groups:
                         DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                         or DCGM_FI_DEV_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                       )
-                      or (
+                      or on (namespace) (
                         DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                         or DCGM_FI_DEV_GPU_RECOVERY_ACTION{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                       )
@@ -497,7 +497,7 @@ groups:
                                     DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
                                     or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1m
                                     or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
                                   )
@@ -604,12 +604,12 @@ groups:
                       label_join(
                         label_replace(
                           (
-                            (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                            (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or on (namespace) DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
                               (
                                 min_over_time(
                                   DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                                 )
-                                or min_over_time(
+                                or on (namespace) min_over_time(
                                   DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                                 )
                                 and on (job, instance) last_over_time(
@@ -668,7 +668,7 @@ groups:
                           increase(
                             DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                           ) > 1000 < 1e9
-                          or increase(
+                          or on (namespace) increase(
                             DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
                           ) > 1000 < 1e9
                           and on (job, instance) last_over_time(
@@ -714,7 +714,7 @@ groups:
                               DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0 < 1e6
                           )
-                          or (
+                          or on (namespace) (
                             delta(
                               DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0 < 1e6
@@ -735,7 +735,7 @@ groups:
                               DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0
                           )
-                          or (
+                          or on (namespace) (
                             stddev_over_time(
                               DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0
@@ -779,7 +779,7 @@ groups:
                       label_join(
                         (
                           DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
-                          or DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          or on (namespace) DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                         or (
@@ -787,7 +787,7 @@ groups:
                             DCGM_FI_DEV_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_PAGE_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_RETIRED_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_PAGE_RETIRED_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
@@ -828,7 +828,7 @@ groups:
                             DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_ROW_REMAP_FAILED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_ROW_REMAP_FAILURE{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_ROW_REMAP_FAILED{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
@@ -869,7 +869,7 @@ groups:
                             DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                             or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                             or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                           )
@@ -881,7 +881,7 @@ groups:
                               DCGM_FI_DEV_RETIRED_SBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             )
-                            or (
+                            or on (namespace) (
                               DCGM_FI_DEV_RETIRED_SBE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                               or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                             )
@@ -890,7 +890,7 @@ groups:
                             DCGM_FI_DEV_RETIRED_DBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_RETIRED_DBE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                             or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                           )
@@ -901,7 +901,7 @@ groups:
                             DCGM_FI_DEV_THRESHOLD_SRM{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_SRAM_EXCEEDED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_THRESHOLD_SRM{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_SRAM_EXCEEDED{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
@@ -912,7 +912,7 @@ groups:
                             DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
@@ -1034,12 +1034,12 @@ groups:
               max by (node) (
                 label_replace(
                   label_join(
-                    ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) or (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) == (
+                    ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) == (
                       (
                         DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
                         or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
                       )
-                      or (
+                      or on (namespace) (
                         DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 5m
                         or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
                       )
@@ -1183,7 +1183,7 @@ groups:
                         DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
-                      or (
+                      or on (namespace) (
                         DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                         or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                       )
@@ -1194,7 +1194,7 @@ groups:
                         DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
-                      or (
+                      or on (namespace) (
                         DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                         or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                       )
@@ -1252,7 +1252,7 @@ groups:
                             DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                             or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                             or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                           )
@@ -1281,7 +1281,7 @@ groups:
                             DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                             or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                             or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                           )
@@ -1303,7 +1303,7 @@ groups:
                           label_join(
                             (
                               DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                              or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                               and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1318,7 +1318,7 @@ groups:
                           label_join(
                             (
                               DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                              or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                               and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1333,7 +1333,7 @@ groups:
                           label_join(
                             (
                               DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                              or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                               and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1379,7 +1379,7 @@ groups:
                                     DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                     or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                     or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                   )
@@ -1390,7 +1390,7 @@ groups:
                                     DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                     or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                     or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                   )
@@ -1466,7 +1466,7 @@ groups:
                               label_join(
                                 (
                                   DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                                  or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                                   and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1531,7 +1531,7 @@ groups:
                               label_join(
                                 (
                                   DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                                  or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                                   and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1596,7 +1596,7 @@ groups:
                               label_join(
                                 (
                                   DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                                  or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                                   and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1665,19 +1665,19 @@ groups:
                                   DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                   or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                 )
-                                or (
+                                or on (namespace) (
                                   DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                   or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                 )
                                 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               )
-                              or ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) >= on (instance, UUID) group_left () max by (instance, UUID) (
+                              or ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) >= on (instance, UUID) group_left () max by (instance, UUID) (
                                 (
                                   (
                                     DCGM_FI_DEV_SHUTDOWN_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                     or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_DEV_SHUTDOWN_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                     or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                   )
@@ -1735,7 +1735,7 @@ groups:
                             DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                             or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                           )
-                          or (
+                          or on (namespace) (
                             DCGM_FI_DEV_POWER_USAGE{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                             or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                           )
@@ -1748,7 +1748,7 @@ groups:
                                 DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                                 or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                               )
-                              or (
+                              or on (namespace) (
                                 DCGM_FI_DEV_POWER_USAGE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                                 or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                               )
@@ -1756,7 +1756,7 @@ groups:
                             )
                           ) / ((
                             DCGM_FI_DEV_POWER_MGMT_LIMIT{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
-                            or DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
+                            or on (namespace) DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
                             and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )) - (1.15 + 0.2) / 2
                         ) > (1.15 - 0.2) / 2
@@ -1766,7 +1766,7 @@ groups:
                               DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                               or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                             )
-                            or (
+                            or on (namespace) (
                               DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                               or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                             )
@@ -1847,7 +1847,7 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) or (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) or on (namespace) (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
                                   (
                                     (
                                       min_over_time(
@@ -1857,7 +1857,7 @@ groups:
                                         DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                                       )
                                     )
-                                    or (
+                                    or on (namespace) (
                                       min_over_time(
                                         DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
                                       )
@@ -1905,7 +1905,7 @@ groups:
                               DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                             ) < 100
                           )
-                          or (
+                          or on (namespace) (
                             last_over_time(
                               DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
                             ) < 100
@@ -1970,7 +1970,7 @@ groups:
                                 DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                             )
-                            or (
+                            or on (namespace) (
                               increase(
                                 DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
@@ -1991,7 +1991,7 @@ groups:
                                 DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                             )
-                            or (
+                            or on (namespace) (
                               increase(
                                 DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
@@ -2012,7 +2012,7 @@ groups:
                                 DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                             )
-                            or (
+                            or on (namespace) (
                               increase(
                                 DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
@@ -2033,7 +2033,7 @@ groups:
                                 DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
                             )
-                            or (
+                            or on (namespace) (
                               increase(
                                 DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
@@ -2054,7 +2054,7 @@ groups:
                                 DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
                             )
-                            or (
+                            or on (namespace) (
                               increase(
                                 DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
@@ -2224,7 +2224,7 @@ groups:
                                 DCGM_FI_DEV_SXID_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
                             )
-                            or (
+                            or on (namespace) (
                               changes(
                                 DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
@@ -2245,7 +2245,7 @@ groups:
                                 DCGM_FI_DEV_SXID_NON_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
                             )
-                            or (
+                            or on (namespace) (
                               changes(
                                 DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
@@ -2294,7 +2294,7 @@ groups:
                     (
                       (
                         DCGM_FI_DEV_FABRIC_HEALTH_MASK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
-                        or DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
+                        or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
                         and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
                     ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
@@ -2313,7 +2313,7 @@ groups:
                   label_join(
                     (
                       DCGM_FI_DEV_FABRIC_MANAGER_STATUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
-                      or DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
+                      or on (namespace) DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
                       and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2331,7 +2331,7 @@ groups:
                   label_join(
                     (
                       DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
-                      or DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
+                      or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
                       and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2600,7 +2600,7 @@ groups:
                               DCGM_FI_DEV_PCIE_REPLAY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           )
-                          or (
+                          or on (namespace) (
                             rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m])
                             or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m])
                           )
@@ -2639,24 +2639,24 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                        (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
                           (
                             DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
-                            or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
+                            or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
                             and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                           or label_replace(
                             (
                               DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
-                              or DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
+                              or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
                               and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h
                             ), "source", "before", "", ""
                           )
                         )
-                        or (DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                        or (DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
                           (
                             DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 10
-                            or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 10
+                            or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 10
                             and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         )
@@ -2667,7 +2667,7 @@ groups:
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
                             )
-                            or (
+                            or on (namespace) (
                               DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 50 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
@@ -3267,7 +3267,7 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
+                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
                             avg by (modelName, namespace, workload) (
                               (
                                 label_replace(
@@ -3281,7 +3281,7 @@ groups:
                                                 DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                                                 or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
                                               )
-                                              or (
+                                              or on (namespace) (
                                                 DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                                                 or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
                                               )
@@ -3297,13 +3297,13 @@ groups:
                               )
                             )
                           )
-                          or ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (UUID) group_left () 0.6 * max by (UUID) (
+                          or ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (UUID) group_left () 0.6 * max by (UUID) (
                             (
                               (
                                 DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
                                 or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
                               )
-                              or (
+                              or on (namespace) (
                                 DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
                                 or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
                               )
@@ -3318,7 +3318,7 @@ groups:
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
                             )
-                            or (
+                            or on (namespace) (
                               DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
@@ -3611,7 +3611,7 @@ groups:
                                   DCGM_FI_PROF_DRAM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                   or DCGM_FI_PROF_DRAM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
-                                or (
+                                or on (namespace) (
                                   DCGM_FI_PROF_DRAM_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                                   or DCGM_FI_PROF_DRAM_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                                 )
@@ -3623,7 +3623,7 @@ groups:
                                     DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                     or DCGM_FI_PROF_SM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_PROF_SM_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                     or DCGM_FI_PROF_SM_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                   )
@@ -3634,7 +3634,7 @@ groups:
                                     DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                     or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                     or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                   )
@@ -3648,7 +3648,7 @@ groups:
                                     or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
                                     or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
                                   )
-                                  or (
+                                  or on (namespace) (
                                     DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
                                     or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
                                     or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
@@ -3894,7 +3894,7 @@ groups:
           summary: '{{ $value }} managed nodes have no GPU readings, so their faults go unseen'
           runbook_url: docs/faults.md#gpuremediatorblindnodes
       - alert: GpuRemediatorExporterIgnored
-        expr: label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{job=~".*"} or DCGM_FI_DEV_FB_USED_BYTES{job=~".*"} / 1048576) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) or (last_over_time(DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) unless on (UUID) ((DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576) or (DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})) or ((DCGM_FI_DEV_GPU_TEMP{job=~".*"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job=~".*"}) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) or (last_over_time(DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m])) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) unless on (UUID) ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"}) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"} unless on () last_over_time(gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"} unless on () last_over_time(node_boot_time_seconds{job="node-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"} unless on () last_over_time(kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"} unless on () last_over_time(ipmi_chassis_power_state{job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"} unless on () last_over_time(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"}[2m])), "exporter", "controller", "", "")
+        expr: label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{gpu="0", job=~".*"} or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job=~".*"} / 1048576) unless on (UUID) ((last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) or on (namespace) (last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]))) or ((DCGM_FI_DEV_GPU_TEMP{gpu="0", job=~".*"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job=~".*"}) unless on (UUID) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) or on (namespace) (last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m])) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"} unless on () last_over_time(gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"} unless on () last_over_time(node_boot_time_seconds{job="node-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"} unless on () last_over_time(kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"} unless on () last_over_time(ipmi_chassis_power_state{job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"} unless on () last_over_time(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"}[2m])), "exporter", "controller", "", "")
         for: 30s
         labels:
           severity: warning
@@ -3902,7 +3902,7 @@ groups:
           summary: The {{ $labels.exporter }} series of the job {{ $labels.job }} are not believed, so their faults go unseen
           runbook_url: docs/faults.md#gpuremediatorexporterignored
       - alert: GpuRemediatorRulesFailing
-        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"}[2m]) > 0))
+        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"}[2m]) > 0))
         for: 3m
         labels:
           severity: warning

@@ -558,7 +558,7 @@ groups:
           DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           )
@@ -569,7 +569,7 @@ groups:
           DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
           )
@@ -599,7 +599,7 @@ groups:
           DCGM_FI_DEV_XID_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
@@ -619,7 +619,7 @@ groups:
           DCGM_FI_DEV_XID_ERROR{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
           ) >= 1 <= 999
           )
-          or (
+          or on (namespace) (
           max_over_time(
           DCGM_FI_DEV_XID_ERRORS{err_code!="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
           ) >= 1 <= 999
@@ -639,7 +639,7 @@ groups:
           DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
@@ -653,7 +653,7 @@ groups:
           DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
@@ -665,14 +665,14 @@ groups:
           or label_replace(
           (
           DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
-          or DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          or on (namespace) DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "source", "window", "", ""
           )
           or label_replace(
           (
           DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
-          or DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          or on (namespace) DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "source", "total", "", ""
           )
@@ -801,7 +801,7 @@ groups:
           DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           or DCGM_FI_DEV_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           or DCGM_FI_DEV_GPU_RECOVERY_ACTION{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           )
@@ -1054,7 +1054,7 @@ groups:
           DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
           or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
           or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
           )
@@ -1166,12 +1166,12 @@ groups:
           label_join(
           label_replace(
           (
-          (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or on (namespace) DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
           (
           min_over_time(
           DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
           )
-          or min_over_time(
+          or on (namespace) min_over_time(
           DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
           )
           and on (job, instance) last_over_time(
@@ -1233,7 +1233,7 @@ groups:
           increase(
           DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
           ) > @@ecc-spike.errors@@ < 1e9
-          or increase(
+          or on (namespace) increase(
           DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
           ) > @@ecc-spike.errors@@ < 1e9
           and on (job, instance) last_over_time(
@@ -1280,7 +1280,7 @@ groups:
           DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0 < 1e6
           )
-          or (
+          or on (namespace) (
           delta(
           DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0 < 1e6
@@ -1301,7 +1301,7 @@ groups:
           DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0
           )
-          or (
+          or on (namespace) (
           stddev_over_time(
           DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0
@@ -1346,7 +1346,7 @@ groups:
           label_join(
           (
           DCGM_FI_DEV_ROW_REMAP_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
-          or DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or on (namespace) DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
@@ -1354,7 +1354,7 @@ groups:
           DCGM_FI_DEV_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_PAGE_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_RETIRED_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_PAGE_RETIRED_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
@@ -1396,7 +1396,7 @@ groups:
           DCGM_FI_DEV_ROW_REMAP_FAILURE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_ROW_REMAP_FAILED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_ROW_REMAP_FAILURE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_ROW_REMAP_FAILED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
@@ -1438,7 +1438,7 @@ groups:
           DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           )
@@ -1450,7 +1450,7 @@ groups:
           DCGM_FI_DEV_RETIRED_SBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_RETIRED_SBE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
@@ -1459,7 +1459,7 @@ groups:
           DCGM_FI_DEV_RETIRED_DBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_RETIRED_DBE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
@@ -1470,7 +1470,7 @@ groups:
           DCGM_FI_DEV_THRESHOLD_SRM{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_SRAM_EXCEEDED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_THRESHOLD_SRM{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_SRAM_EXCEEDED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
@@ -1481,7 +1481,7 @@ groups:
           DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
@@ -1613,12 +1613,12 @@ groups:
           max by (node) (
           label_replace(
           label_join(
-          ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) or (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) == (
+          ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) == (
           (
           DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
           or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
           or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
           )
@@ -1772,7 +1772,7 @@ groups:
           DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
@@ -1783,7 +1783,7 @@ groups:
           DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
@@ -1843,7 +1843,7 @@ groups:
           DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           )
@@ -1873,7 +1873,7 @@ groups:
           DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           )
@@ -1895,7 +1895,7 @@ groups:
           label_join(
           (
           DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1910,7 +1910,7 @@ groups:
           label_join(
           (
           DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1925,7 +1925,7 @@ groups:
           label_join(
           (
           DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1974,7 +1974,7 @@ groups:
           DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           )
@@ -1985,7 +1985,7 @@ groups:
           DCGM_FI_DEV_MEMORY_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_MEMORY_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           )
@@ -2064,7 +2064,7 @@ groups:
           label_join(
           (
           DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2134,7 +2134,7 @@ groups:
           label_join(
           (
           DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2202,7 +2202,7 @@ groups:
           label_join(
           (
           DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          or DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2274,19 +2274,19 @@ groups:
           DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           )
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) >= on (instance, UUID) group_left () max by (instance, UUID) (
+          or ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) >= on (instance, UUID) group_left () max by (instance, UUID) (
           (
           (
           DCGM_FI_DEV_SHUTDOWN_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_SHUTDOWN_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           )
@@ -2347,7 +2347,7 @@ groups:
           DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_POWER_USAGE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           )
@@ -2360,7 +2360,7 @@ groups:
           DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_POWER_USAGE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           )
@@ -2368,7 +2368,7 @@ groups:
           )
           ) / ((
           DCGM_FI_DEV_POWER_MGMT_LIMIT{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
-          or DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
+          or on (namespace) DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )) - (@@gpu-power-abnormal.overLimit@@ + @@gpu-power-abnormal.underLimit@@) / 2
           ) > (@@gpu-power-abnormal.overLimit@@ - @@gpu-power-abnormal.underLimit@@) / 2
@@ -2378,7 +2378,7 @@ groups:
           DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           )
-          or (
+          or on (namespace) (
           DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           )
@@ -2460,7 +2460,7 @@ groups:
           label_replace(
           label_join(
           (
-          ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) or (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) or on (namespace) (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
           (
           (
           min_over_time(
@@ -2470,7 +2470,7 @@ groups:
           DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           )
           )
-          or (
+          or on (namespace) (
           min_over_time(
           DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           )
@@ -2518,7 +2518,7 @@ groups:
           DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           ) < 100
           )
-          or (
+          or on (namespace) (
           last_over_time(
           DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           ) < 100
@@ -2586,7 +2586,7 @@ groups:
           DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           )
-          or (
+          or on (namespace) (
           increase(
           DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
@@ -2607,7 +2607,7 @@ groups:
           DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           )
-          or (
+          or on (namespace) (
           increase(
           DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
@@ -2628,7 +2628,7 @@ groups:
           DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           )
-          or (
+          or on (namespace) (
           increase(
           DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
@@ -2649,7 +2649,7 @@ groups:
           DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           )
-          or (
+          or on (namespace) (
           increase(
           DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
@@ -2670,7 +2670,7 @@ groups:
           DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           )
-          or (
+          or on (namespace) (
           increase(
           DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
@@ -2844,7 +2844,7 @@ groups:
           DCGM_FI_DEV_SXID_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
           )
-          or (
+          or on (namespace) (
           changes(
           DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
@@ -2865,7 +2865,7 @@ groups:
           DCGM_FI_DEV_SXID_NON_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
           )
-          or (
+          or on (namespace) (
           changes(
           DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
@@ -2915,7 +2915,7 @@ groups:
           (
           (
           DCGM_FI_DEV_FABRIC_HEALTH_MASK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
-          or DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
+          or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
@@ -2935,7 +2935,7 @@ groups:
           label_join(
           (
           DCGM_FI_DEV_FABRIC_MANAGER_STATUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
-          or DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
+          or on (namespace) DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2954,7 +2954,7 @@ groups:
           label_join(
           (
           DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
-          or DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
+          or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3239,7 +3239,7 @@ groups:
           DCGM_FI_DEV_PCIE_REPLAY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
           )
           )
-          or (
+          or on (namespace) (
           rate(
           DCGM_FI_DEV_PCIE_REPLAY_COUNTER{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
           )
@@ -3283,24 +3283,24 @@ groups:
           label_join(
           label_replace(
           label_join(
-          (DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+          (DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
           (
           DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
-          or DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
+          or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or label_replace(
           (
           DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
-          or DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
+          or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@
           ), "source", "before", "", ""
           )
           )
-          or (DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+          or (DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
           (
           DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 10
-          or DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 10
+          or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 10
           and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
@@ -3311,7 +3311,7 @@ groups:
           or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 50 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
@@ -3926,7 +3926,7 @@ groups:
           label_replace(
           label_join(
           (
-          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () @@gpu-slow.ofPeers@@ * (
+          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () @@gpu-slow.ofPeers@@ * (
           avg by (modelName, namespace, workload) (
           (
           label_replace(
@@ -3940,7 +3940,7 @@ groups:
           DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
           )
@@ -3956,13 +3956,13 @@ groups:
           )
           )
           )
-          or ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (UUID) group_left () @@gpu-slow.ofBaseline@@ * max by (UUID) (
+          or ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (UUID) group_left () @@gpu-slow.ofBaseline@@ * max by (UUID) (
           (
           (
           DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
           or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
           or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
           )
@@ -3977,7 +3977,7 @@ groups:
           or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 90 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
@@ -4289,7 +4289,7 @@ groups:
           DCGM_FI_PROF_DRAM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_PROF_DRAM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or (
+          or on (namespace) (
           DCGM_FI_PROF_DRAM_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_PROF_DRAM_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
@@ -4301,7 +4301,7 @@ groups:
           DCGM_FI_PROF_SM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           or DCGM_FI_PROF_SM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           )
-          or (
+          or on (namespace) (
           DCGM_FI_PROF_SM_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           or DCGM_FI_PROF_SM_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           )
@@ -4312,7 +4312,7 @@ groups:
           DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           )
-          or (
+          or on (namespace) (
           DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           )
@@ -4326,7 +4326,7 @@ groups:
           or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
           )
-          or (
+          or on (namespace) (
           DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@job-underuses-gpus.util@@ <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
@@ -4613,7 +4613,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorblindnodes'
       - alert: GpuRemediatorExporterIgnored
         expr: |-
-          label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{job=~".*"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{job=~".*"@@and raw@@} / 1048576) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) or (last_over_time(DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) unless on (UUID) ((DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576) or (DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})) or ((DCGM_FI_DEV_GPU_TEMP{job=~".*"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job=~".*"@@and raw@@}) unless on (node, Hostname, hostname) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) or (last_over_time(DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m])) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) unless on (UUID) ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) or (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"@@and raw@@} unless on () last_over_time(gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"@@and raw@@} unless on () last_over_time(node_boot_time_seconds{@@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"@@and raw@@} unless on () last_over_time(kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"@@and raw@@} unless on () last_over_time(ipmi_chassis_power_state{@@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"@@and service@@} unless on () last_over_time(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[2m])), "exporter", "controller", "", "")
+          label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{gpu="0", job=~".*"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job=~".*"@@and raw@@} / 1048576) unless on (UUID) ((last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) or on (namespace) (last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]))) or ((DCGM_FI_DEV_GPU_TEMP{gpu="0", job=~".*"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job=~".*"@@and raw@@}) unless on (UUID) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) or on (namespace) (last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m])) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"@@and raw@@} unless on () last_over_time(gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"@@and raw@@} unless on () last_over_time(node_boot_time_seconds{@@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"@@and raw@@} unless on () last_over_time(kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"@@and raw@@} unless on () last_over_time(ipmi_chassis_power_state{@@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"@@and service@@} unless on () last_over_time(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[2m])), "exporter", "controller", "", "")
         for: 30s
         labels:
           severity: warning
@@ -4622,7 +4622,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorexporterignored'
       - alert: GpuRemediatorRulesFailing
         expr: |-
-          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"@@and raw@@}[2m]) > 0))
+          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"@@and raw@@}[2m]) > 0))
         for: 3m
         labels:
           severity: warning

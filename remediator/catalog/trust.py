@@ -54,7 +54,9 @@ def believed(selection: Selection, telemetry: Telemetry, write: Callable[[Select
     # `up` has the target's own labels, whatever the exporter says.
     up = Selection("up", ", ".join(matchers), selection.range, selection.offset)
     targets = write(replace(up, function="last_over_time") if up.range else up)
-    return f"({plainly} or {write(selection.narrowed(f'namespace!~{namespaces}'))} and on (job, instance) {targets})"
+    elsewhere = write(selection.narrowed(f"namespace!~{namespaces}"))
+    # The two share no namespace, and comparing one label is far cheaper than comparing all.
+    return f"({plainly} or on (namespace) {elsewhere} and on (job, instance) {targets})"
 
 
 def _namespaces(exporter: Exporter, telemetry: Telemetry) -> str | None:

@@ -58,7 +58,7 @@ GpuRemediatorBlindNodes:
 GpuRemediatorExporterIgnored:
   # A forged copy of what a real exporter shows raises nothing.
   expr: |
-    $ignored("dcgm", $unseen_nodes(DCGM_FI_DEV_FB_USED) or $unseen_nodes(DCGM_FI_DEV_GPU_TEMP))
+    $ignored("dcgm", $unseen_gpus(DCGM_FI_DEV_FB_USED) or $unseen_gpus(DCGM_FI_DEV_GPU_TEMP))
     or $none_believed("agent", gpu_remediator_agent_up)
     or $none_believed("nodeExporter", node_boot_time_seconds)
     or $none_believed("kubeStateMetrics", kube_node_created)

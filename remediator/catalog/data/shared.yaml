@@ -86,8 +86,8 @@ macros:
   # The jobs with a series that is not believed. A selector that names a job is not confined to the exporter's.
   ignored(exporter, jobs): label_replace(group by (job) ($jobs), "exporter", $exporter, "", "")
   none_believed(exporter, metric): $ignored($exporter, $metric{job=~".*"} unless on () last_over_time($metric[2m]))
-  unseen_nodes(metric): |
-    ($metric{job=~".*"} unless on ($host_labels) last_over_time($metric[2m]) unless on (UUID) $metric)
+  # The first GPU stands for its node.
+  unseen_gpus(metric): ($metric{gpu="0", job=~".*"} unless on (UUID) last_over_time($metric{gpu="0"}[2m]))
   with_model(info): |
     ($info) * on (node) group_left (model) topk by (node) (1, group by (node, model) (
       label_replace($per_node(group by ($host_labels, modelName) (last_over_time(DCGM_FI_DEV_FB_USED[10m])

@@ -119,14 +119,12 @@ def _access(node: Node, only: int) -> _Access:
 
 
 def _placement(node: Node, managed: Selector | None, *, yielding: bool) -> Json:
-    # Without a selector every node with GPUs is managed, and an idle one need have no label that says so.
-    terms = on_managed_nodes(managed) if managed else []
+    terms = on_managed_nodes(managed)
     if not yielding:
         # Naming the node passes by the scheduler, and so by the cordon.
-        held = {"affinity": required(terms)} if terms else {}
-        return {"nodeName": node.name, **held, "priorityClassName": "system-node-critical"}
+        return {"nodeName": node.name, "affinity": required(terms), "priorityClassName": "system-node-critical"}
     named = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
-    return {"affinity": required([term | named for term in terms] or [named]), "priorityClassName": YIELDING_PRIORITY}
+    return {"affinity": required([term | named for term in terms]), "priorityClassName": YIELDING_PRIORITY}
 
 
 def _group_network(name: str) -> Json:

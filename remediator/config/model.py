@@ -87,6 +87,10 @@ class Config(PoolPolicy, CatalogSettings):
     providers: Providers = ()
     pools: tuple[Pool, ...] = Field((), max_length=100)
 
+    @property
+    def enforces_anywhere(self) -> bool:
+        return any(each.mode == "enforce" for each in (self, *self.pools))
+
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         catalog = Catalog(self)

@@ -71,8 +71,7 @@ class Exemptions:
 
     async def _round(self) -> None:
         config = self._state.policies.config
-        enforcing = any(each.mode == "enforce" for each in (config, *config.pools))
-        configured = {each.cluster_api for each in config.providers if each.cluster_api and enforcing}
+        configured = {each.cluster_api for each in config.providers if each.cluster_api and config.enforces_anywhere}
         wanted: dict[ClusterApiSettings, list[Node]] = {settings: [] for settings in configured}
         wanted |= {settings: [] for settings, cluster in self._clusters.items() if cluster.marked or cluster.settled}
         for node in filter(None, map(self._going_down, self._state.open.values())):

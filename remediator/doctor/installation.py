@@ -11,6 +11,7 @@ from itertools import product
 from remediator.clients.kubernetes import Forbidden, Json, NotFound
 from remediator.controller import manifests
 from remediator.controller.objects import API_VERSION, JOBS_NAMESPACE
+from remediator.core.placement import HAS_GPUS
 from remediator.core.text import listed
 from remediator.doctor.report import Finding, ok, problem, skipped, warning
 from remediator.doctor.site import Site
@@ -66,11 +67,25 @@ async def permissions(site: Site) -> AsyncIterator[Finding]:
         )
     else:
         yield ok(f"{account} may do all that {mode} mode needs.")
+    for finding in await _beyond_checks(site):
+        yield finding
     try:
         for finding in [*await _policies(site, shipped), *await _jobs_namespace(site)]:
             yield finding
     except Forbidden:
         yield skipped("You may not read admission policies and namespaces.", "Run this as a cluster administrator.")
+
+
+async def _beyond_checks(site: Site) -> list[Finding]:
+    """The nodes that only their GPU capacity makes managed, which a node affinity cannot name."""
+    if site.config.nodes.selector:
+        return []
+    pools = ((member.node, site.policies.settings_of(member.pool)) for member in await site.members())
+    checked = (node for node, settings in pools if settings.mode == "enforce" and settings.checks.enabled)
+    if not (names := sorted(node.name for node in checked if not HAS_GPUS.matches(node.own_labels))):
+        return []
+    summary = f"Without the label {HAS_GPUS}, {listed(names)} can run checks only during a repair or a burn-in."
+    return [problem(summary, "Set `nodes.selector` to a label that your GPU nodes have, or give them that one.")]
 
 
 def _needs(shipped: list[Json]) -> Iterator[Json]:

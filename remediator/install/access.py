@@ -14,7 +14,7 @@ LEAST_CONFIG = {"prometheus": {"url": "http://prometheus"}, "webhook": {"tokenFi
 
 def for_config(config: Config, namespace: str = NAME, *, enforcing: bool | None = None) -> list[Manifest]:
     if enforcing is None:
-        enforcing = any(each.mode == "enforce" for each in (config, *config.pools))
+        enforcing = config.enforces_anywhere
     pins = Pins.of(Policies(config))
     return [
         *in_any_mode(namespace, pins),

@@ -149,10 +149,9 @@ def _on_managed_nodes() -> str:
 
     managed = f"size(variables.selector) > 0 ? {has_all('variables.selector')} : {has_all(pinned_selector(HAS_GPUS))}"
     terms = "variables.pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms"
-    only_checks = "variables.containers.all(c, c.?command.orValue([]) != ['remediator'] || c.args[1] == 'check')"
     return (
-        f"(size(variables.selector) == 0 && {only_checks}) || (size({terms}.orValue([])) > 0"
-        f" && {terms}.value().all(term, ({managed}) || {has_all(pinned_selector(TAKEN_OUT))}))"
+        f"size({terms}.orValue([])) > 0"
+        f" && {terms}.value().all(term, ({managed}) || {has_all(pinned_selector(TAKEN_OUT))})"
     )
 
 

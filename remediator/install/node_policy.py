@@ -9,7 +9,7 @@ from remediator.controller.policy_manifest import changed_keys, deny_unless, lit
 from remediator.core.cluster import DOMAIN, KEEP_NODE, LEDGER_ANNOTATION
 from remediator.core.drain import POWERED_OFF_TAINT
 from remediator.core.marking import AVOID_TAINT, OUT_OF_SERVICE_TAINT
-from remediator.core.node_condition import CONDITION
+from remediator.core.node_condition import CONDITION, LEFT_CORDONED, RECORD_DELETED
 from remediator.core.placement import HAS_GPUS
 from remediator.install.job_policy import Pins, pinned_selector
 
@@ -53,9 +53,11 @@ def _only_managed() -> Json:
     selected = f"size(variables.selector) > 0 ? variables.selector.all(r, {holds('variables.oldLabels')}) : {has_gpus}"
     # What we began on a node that has since left the selector, or lost its GPUs, still has to be undone.
     has_our_marks = f"'{LEDGER_ANNOTATION}' in variables.oldAnnotations"
+    standing = [LEFT_CORDONED, RECORD_DELETED]
     ends_our_condition = " && ".join(
         [
-            f"variables.oldStatus.?conditions.orValue([]).exists(it, it.type == '{CONDITION}' && it.status == 'True')",
+            f"{_ours('old')}.exists(it, it.status == 'True' || it.?reason.orValue('') in {standing})",
+            f"{_ours('new')}.all(it, it.status != 'True')",
             *(f"variables.new{part} == variables.old{part}" for part in ("Labels", "Annotations", "Spec")),
         ]
     )
@@ -63,6 +65,10 @@ def _only_managed() -> Json:
         f"({selected}) || {has_our_marks} || ({ends_our_condition})",
         "the controller changes only the Nodes that it manages",
     )
+
+
+def _ours(age: str) -> str:
+    return f"variables.{age}Status.?conditions.orValue([]).filter(it, it.type == '{CONDITION}')"
 
 
 def _only_our_marks() -> list[Json]:

@@ -135,8 +135,8 @@ async def cluster(started):
     return started
 
 
-def condition(kind, status):
-    return StrategicPatch(status={"conditions": [{"type": kind, "status": status}]})
+def condition(kind, status, **more):
+    return StrategicPatch(status={"conditions": [{"type": kind, "status": status, **more}]})
 
 
 @pytest.mark.parametrize(
@@ -222,6 +222,14 @@ async def test_a_node_that_loses_its_gpus_in_a_repair_is_restored_and_then_out_o
     assert NOT_MANAGED in await cluster.tries(f"{node}/status", condition("GpuRepair", "True"))
 
 
+@pytest.mark.parametrize("reason", ["LeftCordoned", "RecordDeleted"])
+async def test_what_we_said_of_a_cordon_is_taken_back_on_a_node_that_is_no_longer_managed(cluster, reason):
+    node = await cluster.node({}, conditions=[{"type": "GpuRepair", "status": "False", "reason": reason}]) + "/status"
+    assert NOT_MANAGED in await cluster.tries(node, condition("GpuRepair", "True"))
+    await cluster.account.patch(node, condition("GpuRepair", "False", reason="NoRepair"))
+    assert NOT_MANAGED in await cluster.tries(node, condition("GpuRepair", "False", reason=reason))
+
+
 REBOOT_ANYWHERE = {
     "none": lambda pod: pod.pop("affinity"),
     "only preferred": lambda pod: pod.update(affinity={"nodeAffinity": {}}),
@@ -247,10 +255,12 @@ async def test_a_job_that_could_run_on_any_node_is_refused(cluster, command, aff
     assert "does not hold it to the managed nodes" in (await try_create(cluster.account, job) or "admitted")
 
 
-async def test_a_check_cannot_carry_a_reboot_or_crowd_a_node_out(cluster):
-    job = cluster.check()
+@pytest.mark.parametrize("yielding", [False, True])
+async def test_a_check_cannot_run_on_any_node_or_crowd_one_out(cluster, yielding):
+    job = cluster.check(yielding=yielding)
     assert await try_create(cluster.account, job) is None
-    pod_of(job)["initContainers"] = pod_of(cluster.job("reboot"))["containers"]
+    assert [may_run(job["spec"]["template"], it) for it in (PRESENT, {STATE: "repairing"}, {})] == [True, True, False]
+    del pod_of(job)["affinity"]
     assert "does not hold it to the managed nodes" in await try_create(cluster.account, job)
     pod_of(job := cluster.check())["containers"][0]["resources"] = {"requests": {"memory": "1Ti"}}
     assert "nothing but GPUs" in await try_create(cluster.account, job)

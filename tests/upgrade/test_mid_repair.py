@@ -152,6 +152,17 @@ async def reset_while_no_controller_runs(lab, node):
     await finishes(lab, node, "reset-gpu")
 
 
+@story()
+async def cancelled_before_its_old_job_starts(lab, node):
+    lab.machine(node).cannot_pull = True
+    lab.inject(node, "xid-48")
+    await lab.wait_until(lambda: job_pods(lab, node), "the reset's Job has a pod")
+    yield
+    await cli(lab, "cancel", node)
+    await reaches(lab, node, "Cancelled")
+    assert (await job_pods(lab, node), await marks(lab, node), operations(lab, node)) == ([], [], [])
+
+
 @story({"diagnostics": {"enabled": True, "startDeadline": "15m"}})
 async def capturing_diagnostics(lab, node):
     lab.machine(node).cannot_pull = True

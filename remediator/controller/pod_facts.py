@@ -10,7 +10,7 @@ from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")  # prefixes: sharing gives GPUs longer names
 _VOLCANO_DEVICES = ("volcano.sh/vgpu-number", "volcano.sh/gpu-number")
 _PART_OF_A_GPU = re.compile(r".+/.*(gpu|cuda).*")
-_KAI_SHARES = ("gpu-fraction", "gpu-memory")
+KAI_SHARES = ("gpu-fraction", "gpu-memory")
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _CRITICAL_PRIORITY = 2_000_000_000
 
@@ -37,7 +37,7 @@ def gpus(raw: Json) -> tuple[int, bool]:
     counted = max([sum(map(_counted, together)), *map(_counted, inits)])
     names = [name for container in (*apps, *inits) for name in _limits(container)]
     shares = any(_PART_OF_A_GPU.fullmatch(name) and not _is_device(name) for name in names)
-    shares |= any(key in (raw["metadata"].get("annotations") or ()) for key in _KAI_SHARES)
+    shares |= any(key in (raw["metadata"].get("annotations") or ()) for key in KAI_SHARES)
     # A claim, or a resource that was renamed, may be any device; taking it for a GPU only makes us wait.
     guessed = max(len(spec.get("resourceClaims") or ()), int(shares or any(map(_may_be_a_gpu, names))))
     return max(counted, guessed), shares or guessed > counted

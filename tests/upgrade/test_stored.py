@@ -61,7 +61,9 @@ def test_there_is_a_record_in_every_phase(plural):
 @each_of(*READERS)
 def test_a_record_is_written_back_with_every_field(path):
     stored = json.loads(path.read_text())
-    assert lost(content(stored), READERS[path.parent.name](stored).to_json()) == {}
+    record = READERS[path.parent.name](stored)
+    assert not isinstance(record, records.UnreadableRepair | records.UnreadableCheck | records.UnreadableFleet)
+    assert lost(content(stored), record.to_json()) == {}
 
 
 @each_of("nodes")

@@ -1,12 +1,13 @@
 """A reset of single GPUs, with the node's own pods that hold them open paused meanwhile."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from remediator.actions import job
 from remediator.core.action import Progress, Scope
-from remediator.core.cluster import Node
+from remediator.core.cluster import Node, Pod
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
@@ -73,7 +74,7 @@ class ResetGpu:
             if run.report is None and not succeeded:
                 return Progress("failed: its Job ended without a report", Outcome.FAILED, inconclusive=True)
             detail = run.report[1] if run.report else "its Job ended without a report"
-            return Progress(detail, Outcome.DONE, acted_at=now, node_time=run.pod.ended if run.pod else None)
+            return Progress(detail, Outcome.DONE, acted_at=now, node_time=_took_effect(run.pod) if run.pod else None)
         if not run.begun:
             holders = self._holders(attempt, observed)
             return job.before_start(
@@ -98,3 +99,11 @@ class ResetGpu:
             if pod.belongs_to_node and not pod.selects.isdisjoint(paused):
                 names.add(app if (app := pod.labels.get("app", "")) in _OPERANDS.values() else pod.key)
         return sorted(names)
+
+
+def _took_effect(pod: Pod) -> datetime | None:
+    """The command goes on for a while after the reset, in which the GPU can fail again."""
+    try:
+        return pod.ended and pod.ended - timedelta(seconds=max(0, json.loads(pod.last_words)["secondsAgo"]))
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return pod.ended

@@ -25,6 +25,11 @@ from remediator.core.values import format_duration
 _ANY_NODE = "nameofthenode"
 _LATEST_TIME = 1e10
 _MOST_VALUES = 16
+# These faults' checks see a counter grow, and so miss one that is back at its old value by the first scrape.
+_VOLATILE = {
+    "ecc-double-bit": (Scope.GPU, "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL"),
+    "host-memory-failed": (Scope.HOST, "node_edac_uncorrectable_errors_total"),
+}
 
 log = structlog.get_logger()
 
@@ -34,6 +39,7 @@ class Answers:
     census: dict[str, Census] = field(default_factory=dict)
     inputs: dict[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
     oldest_inputs: dict[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
+    counted: dict[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
     details: dict[tuple[str, str], Details] = field(default_factory=dict)
     activity: dict[str, Mapping[str, float]] = field(default_factory=dict)
     checkpoints: dict[str, datetime] = field(default_factory=dict)
@@ -75,6 +81,11 @@ class Answerer:
         elif question.topic is Topic.INPUTS:
             scraped = await self._by_node(queries.inputs(question.fault, nodes), at)
             answers.inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}
+            if question.fault in _VOLATILE:
+                scope, counter = _VOLATILE[question.fault]
+                above_zero = queries.on_nodes(nodes, scope, f"timestamp({counter}) and {counter} > 0 < 1e9")
+                counted = await self._by_node(above_zero, at)
+                answers.counted |= {(node, question.fault): _times(counted[node]) for node in nodes}
         elif question.topic is Topic.OLDEST_INPUTS:
             scraped = await self._by_node(queries.oldest_inputs(question.fault, nodes), at)
             answers.oldest_inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}

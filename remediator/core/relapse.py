@@ -49,8 +49,7 @@ def happened_since(turn: Turn, validation: Validation, seen: Sighting, *, undate
 def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighting) -> Showing | None:
     """None if nothing but the agent's own date has shown since the action."""
     ours, sources = _attempt(turn, validation), seen.sources - {AGENT}
-    # A person's word covers what still shows from before, but not what has come back after they rebooted the node.
-    rebooted = validation.rebooted or (validation.thorough and turn.status.booted_at is not None)
+    rebooted = _rebooted(turn, validation)
     if ours is None and not rebooted:
         return None
     if not sources and (seen.failing or not _showed_after_the_gap(turn, validation, seen)):
@@ -62,6 +61,23 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
     # A gauge proves less than a count: it also outlives the exporter in a host engine that we did not restart.
     restarted = (rebooted or paused) and not snapshot.guests
     return Showing.NEW if restarted and sources & COUNTS else Showing.UNCLEAR
+
+
+def recounted(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> Showing | None:
+    """Whether the event's counter is above zero again, although its check has not seen it grow."""
+    at = snapshot.counted.get((turn.node.name, item.fault), {}).get(item.uuid or "")
+    if at is None or at <= validation.since:
+        return None
+    if _rebooted(turn, validation) and not snapshot.guests:
+        return Showing.NEW
+    return Showing.UNCLEAR if validation.attempt or _rebooted(turn, validation) else None
+
+
+def _rebooted(turn: Turn, validation: Validation) -> bool:
+    """A person's word covers what still shows from before, but not what has come back after they rebooted the node."""
+    if validation.thorough and (booted := turn.status.booted_at):
+        return validation.rebooted or any((item.confirmed_at or booted) < booted for item in turn.status.confirmed)
+    return validation.rebooted
 
 
 def _showed_after_the_gap(turn: Turn, validation: Validation, seen: Sighting) -> bool:

@@ -117,7 +117,7 @@ class Tracker:
         if run is None:
             run = self._runs[labels] = _Run(began=at, sampled=at, value=value)
         if logged:
-            if value > run.value or (clean and (first or value < run.value)):
+            if value != run.value or (clean and first):  # a boot may have set the clock back
                 run.moved, run.quiet_until = at, clean[-1] if clean else since
         elif clean:
             if not (event or first):

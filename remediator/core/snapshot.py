@@ -106,6 +106,8 @@ class Snapshot:
     census: Mapping[str, Census] = field(default_factory=dict)
     inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)  # by UUID, or by ""
     oldest_inputs: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
+    # Beside the inputs: the newest sample above zero of a counter that starts anew with each boot.
+    counted: Mapping[tuple[str, str], Mapping[str, datetime]] = field(default_factory=dict)
     details: Mapping[tuple[str, str], Details] = field(default_factory=dict)
     activity: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     checkpoints: Mapping[str, datetime] = field(default_factory=dict)  # by namespace/pod

@@ -11,7 +11,7 @@ from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.illness import ill_since
 from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, Verdict
-from remediator.core.relapse import Showing, happened_since, needs_more, showing
+from remediator.core.relapse import Showing, happened_since, needs_more, recounted, showing
 from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
 from remediator.core.spent import spend
 from remediator.core.text import clip, listed
@@ -50,13 +50,16 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     if not _answers_are_in(turn, snapshot):
         return A_MOMENT if turn.status.phase is Phase.VALIDATING else _waiting(turn, validation, "fresh samples")
 
+    if again := [(item, it) for item in _suspects(turn) if (it := recounted(turn, snapshot, validation, item))]:
+        return _blame(turn, validation, again)
+
     node_doubt = _node_doubt(turn)
     doubt = node_doubt or _telemetry_doubt(turn, snapshot, validation)
     doubt = doubt or _lingering_doubt(turn, snapshot, validation)
     if not doubt and (events := [it for it in _lingering(turn, snapshot, validation) if it[2] is not Showing.OLD]):
         # An evaluation can miss the scrape that we find just before it, so the verdict rests on a later one.
         if validation.clean_since and snapshot.at > validation.clean_since:
-            return _blame(turn, validation, events)
+            return _blame(turn, validation, [(item, meaning) for item, _, meaning in events])
         turn.set(validation=validation.but(clean_since=validation.clean_since or snapshot.at))
         return _waiting(turn, validation, f"another look at {listed([item.label for item, _, _ in events])}")
     proof = prove(turn, validation, may_start=doubt is None)
@@ -187,12 +190,12 @@ def _lingering_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> 
     return None
 
 
-def _blame(turn: Turn, validation: Validation, events: list[tuple[Evidence, Sighting, Showing]]) -> Hold | None:
-    for item, _, meaning in events:
+def _blame(turn: Turn, validation: Validation, events: list[tuple[Evidence, Showing]]) -> Hold | None:
+    for item, meaning in events:
         turn.store(item.but(verdict=Verdict.CONFIRMED, old=meaning is Showing.UNCLEAR))
-    if new := [item.label for item, _, meaning in events if meaning is Showing.NEW]:
+    if new := [item.label for item, meaning in events if meaning is Showing.NEW]:
         return _fail(turn, validation, f"{listed(new)} showed after {validation.because}, in a count that began anew")
-    names = listed([item.label for item, _, _ in events])
+    names = listed([item.label for item, _ in events])
     return _fail(turn, validation, f"{names} showed after {validation.because}, and nothing tells whether that is new")
 
 

@@ -5,9 +5,10 @@ import os
 import re
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -31,12 +32,13 @@ class Outcome(StrEnum):
 class Result:
     outcome: Outcome
     detail: str
+    seconds_ago: float | None = None  # since the action took effect
 
     def line(self) -> str:
         """One line of JSON that fits a termination message. A long detail keeps its beginning and its end."""
-        detail = self.detail
+        detail, dated = self.detail, {} if self.seconds_ago is None else {"secondsAgo": self.seconds_ago}
         keep = min(len(detail), LONGEST_RESULT) // 2
-        while len(line := json.dumps({"outcome": self.outcome, "detail": detail})) >= LONGEST_RESULT:
+        while len(line := json.dumps({"outcome": self.outcome, "detail": detail} | dated)) >= LONGEST_RESULT:
             detail = f"{self.detail[:keep]} ... {self.detail[-keep:]}"
             keep = keep * 9 // 10
         return line
@@ -60,6 +62,7 @@ class Attempt:
             raise ValueError("the host root is /; this command acts only on a host that is mounted elsewhere")
         self.host = host
         self.stopping = False
+        self._took_effect: float | None = None
         self._boot_id = boot_id
         self._deadline = _parse_deadline(deadline)
         self._marker = host.path(f"{STATE_DIRECTORY}/attempts/{name}.json")
@@ -78,6 +81,8 @@ class Attempt:
             return self._earlier_result() or Result(Outcome.FAILED, unwritable)
         try:
             result = act(self)
+            if self._took_effect is not None:
+                result = replace(result, seconds_ago=round(time.monotonic() - self._took_effect, 3))
         except (HostError, OSError) as error:
             result = Result(Outcome.FAILED, str(error))
         self.conclude(result)
@@ -93,6 +98,10 @@ class Attempt:
         if datetime.now(UTC) >= self._deadline:
             return Result(Outcome.REFUSED, f"the deadline, {self._record['deadline']}, has passed")
         return Result(Outcome.REFUSED, "told to stop before acting") if self.stopping else None
+
+    def took_effect(self) -> None:
+        """What is logged from here on shows that it did not help, though the command has yet to clean up."""
+        self._took_effect = time.monotonic()
 
     def note(self, step: str) -> None:
         self._record["steps"].append({"at": _now(), "step": step[:4000]})

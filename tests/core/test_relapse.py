@@ -1,5 +1,6 @@
 """A node returns only if what was done could cure its fault, and nothing says that it did not. No clock is trusted."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from remediator.analysis.world.hardware import EXPORTER_LABEL
 from remediator.core.cluster import REQUEST_LABEL, Condition
 from remediator.core.record import Phase
 from remediator.core.signals import SignalWatch
+from remediator.node.attempt import Outcome, Result
 from tests.core.world import AUTO, World
 
 SKEWS = pytest.mark.parametrize("skew", [-1800, -180, -40, 0, 40, 180, 480])
@@ -74,6 +76,30 @@ def test_a_persons_word_does_not_return_a_node_whose_xid_came_back_with_their_re
     world.decide(machine, "return")
     world.run("15m")
     assert machine.cordoned != fixed
+
+
+def test_a_relapse_is_seen_although_the_boot_has_set_the_clock_back():
+    world, machine, _ = failing("xid-79", 300, signal="agent", cured_by=None, recurs_after=0)
+    world.until(lambda: machine.actions)
+    machine.skew = timedelta()
+    world.run("25m")
+    assert machine.cordoned
+
+
+def test_an_xid_between_the_reset_and_the_end_of_its_command_is_a_relapse():
+    world, machine, fault = failing("xid-48", signal="agent", cured_by="reboot", recurs_after=10**6)
+    world.until(lambda: any(job.args[1] == "reset-gpu" for job in world.jobs.values()))
+    world.stop()
+    world.until(lambda: machine.actions)
+    [job] = [job for job in world.jobs.values() if job.args[1] == "reset-gpu"]
+    said = Result(Outcome.DONE, "reset", seconds_ago=4).line()
+    world.tick(timedelta(seconds=2))
+    fault.occur(world.now)
+    world.tick(timedelta(seconds=2))
+    job.pod = replace(job.pod, ended=world.now, last_words=said)
+    world.restart()
+    world.run("20m")
+    assert machine.actions == ["reset-gpu", "reboot"]
 
 
 def test_the_approved_reboot_settles_a_gauge_that_was_in_doubt():

@@ -40,7 +40,11 @@ CONFIG = merged(
         "limits": NO_LIMITS,
         "evidence": {"sweep": "2s"},
         # In this fleet, many nodes are rebooting at once.
-        "faults": {"gpu-hot": {"avoid": True}, "node-gone": {"parameters": {"othersDown": 0.9}}},
+        "faults": {
+            "ecc-double-bit": {"parameters": {"window": "20s"}},
+            "gpu-hot": {"avoid": True},
+            "node-gone": {"parameters": {"othersDown": 0.9}},
+        },
         "pools": [
             {"name": "ask", "selector": "pool=ask", "consent": {"default": "approve"}},
             {"name": "blind", "selector": "pool=blind", "consent": {"faults": {"telemetry-missing": "auto"}}},
@@ -112,6 +116,21 @@ async def a_fault_that_nothing_cures_ends_with_a_person(lab, node):
     assert actions(status) == operations(lab, node) == ["reset-gpu", "reboot"]
     assert "replace" in status["reason"]
     assert await cordoned(lab, node)
+
+
+@stories.add(profile=SMALL, pool="ask", nodes=2)
+async def a_counter_that_is_above_zero_again_after_a_reboot_keeps_the_node_out(lab, cured, uncured):
+    async def story(node, fixed_by):
+        lab.inject(node, "ecc-double-bit", fixed_by=fixed_by)
+        await wait_phase(lab, node, "AwaitingApproval")
+        growing = f'gpu_remediator:check{{fault="ecc-double-bit", node="{node}"}}'
+        await lab.wait_until(lambda: lab.prometheus.query(f"absent({growing})"), "its check no longer sees it grow")
+        lab.reboot(node)
+
+    await asyncio.gather(story(cured, "reboot"), story(uncured, "never"))
+    await wait_phase(lab, cured, "Dismissed", number=1)
+    await wait_status(lab, uncured, lambda status: "Validation failed: ecc-double" in str(status["timeline"]), "fails")
+    assert await cordoned(lab, uncured)
 
 
 @stories.add(profile=SMALL, nodes=2)

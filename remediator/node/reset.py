@@ -99,6 +99,7 @@ def _all_gpus(smi: _NvidiaSmi) -> list[str]:
 
 def _reset(smi: _NvidiaSmi, gpus: Sequence[str]) -> Result:
     run = smi("--gpu-reset", gpus=gpus, seconds=RESET_SECONDS)
+    smi.attempt.took_effect()
     outcomes: dict[int | None, Outcome] = {0: Outcome.DONE, EXIT_UNSUPPORTED: Outcome.UNSUPPORTED}
     stopped = "told to stop; " if run.code is None and smi.attempt.stopping else ""
     return Result(outcomes.get(run.code, Outcome.FAILED), f"{stopped}nvidia-smi --gpu-reset {run}")

@@ -3,14 +3,13 @@
 import json
 
 from remediator.clients.kubernetes import Json
+from remediator.controller.pod_facts import KAI_SHARES
 from remediator.controller.policy_manifest import changed_keys, deny_unless, policy, resource_rule
 from remediator.core.cluster import DOMAIN
 from remediator.install.job_policy import Pins
 from remediator.install.node_policy import holds, node_policy
 from remediator.providers.cluster_api import GROUP, REMEDIATE_ANNOTATION, SKIP_ANNOTATION
 
-# How the KAI Scheduler's pods ask for a share of a GPU.
-_SHARES = ("gpu-fraction", "gpu-memory")
 _ANNOTATIONS = {
     f"{age}Annotations": f"dyn({source}).metadata.?annotations.orValue({{}})"
     for age, source in (("new", "object"), ("old", "oldObject"))
@@ -48,7 +47,7 @@ def _pod_deletion() -> Json:
     has_a_device = (
         f"({spec}.containers + {spec}.?initContainers.orValue([]))"
         ".exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))"
-        f" || has({spec}.resourceClaims) || {json.dumps(_SHARES)}.exists(key, key in variables.oldAnnotations)"
+        f" || has({spec}.resourceClaims) || {json.dumps(KAI_SHARES)}.exists(key, key in variables.oldAnnotations)"
     )
     return deny_unless(
         f"request.operation != 'DELETE' || has(oldObject.metadata.deletionTimestamp) || {has_a_device}",

@@ -12,25 +12,25 @@ groups:
                     (
                       (
                         (
-                          DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
-                          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                         )
                         or on (namespace) (
                           DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                         )
-                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
                       or (
                         (
-                          DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
-                          or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
+                          DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
+                          or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
                         )
                         or on (namespace) (
                           DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632
                           or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632
                         )
-                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
                     )
                   )
@@ -52,14 +52,14 @@ groups:
                           count_values without () (
                             "xid", (
                               (
-                                DCGM_FI_DEV_XID_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
-                                or DCGM_FI_DEV_XID_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                DCGM_FI_DEV_XID_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                or DCGM_FI_DEV_XID_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                               )
                               or on (namespace) (
                                 DCGM_FI_DEV_XID_ERRORS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 or DCGM_FI_DEV_XID_ERROR{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                               )
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             )
                           ) ^ 0, "source", "gauge", "", ""
                         )
@@ -69,10 +69,10 @@ groups:
                               "xid", (
                                 (
                                   max_over_time(
-                                    DCGM_FI_DEV_XID_ERRORS{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                    DCGM_FI_DEV_XID_ERRORS{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
                                   ) >= 1 <= 999
                                   or max_over_time(
-                                    DCGM_FI_DEV_XID_ERROR{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                    DCGM_FI_DEV_XID_ERROR{err_code!="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
                                   ) >= 1 <= 999
                                 )
                                 or on (namespace) (
@@ -84,7 +84,7 @@ groups:
                                   ) >= 1 <= 999
                                 )
                                 and on (job, instance) last_over_time(
-                                  up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
+                                  up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]
                                 )
                               )
                             )
@@ -92,48 +92,48 @@ groups:
                               count_values without () (
                                 "xid", (
                                   (
-                                    DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
-                                    or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                    DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                    or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   )
                                   or on (namespace) (
                                     DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                     or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               )[2m:10s]
                             )
                             or count_values without () (
                               "xid", (
                                 (
-                                  DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
-                                  or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                  DCGM_FI_DEV_XID_ERRORS{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
+                                  or DCGM_FI_DEV_XID_ERROR{err_code="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 )
                                 or on (namespace) (
                                   DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                   or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 <= 999
                                 )
-                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               )
                             )
                           ), "source", "recent", "", ""
                         )
                         or label_replace(
                           (
-                            DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
                             or on (namespace) DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           ), "source", "window", "", ""
                         )
                         or label_replace(
                           (
-                            DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
+                            DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
                             or on (namespace) DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 1 < 1e9
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           ), "source", "total", "", ""
                         )
                         or label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -251,14 +251,14 @@ groups:
                   label_join(
                     (
                       (
-                        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
-                        or DCGM_FI_DEV_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
+                        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
+                        or DCGM_FI_DEV_GPU_RECOVERY_ACTION{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                       )
                       or on (namespace) (
                         DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                         or DCGM_FI_DEV_GPU_RECOVERY_ACTION{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 100
                       )
-                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -393,7 +393,7 @@ groups:
                     label_replace(
                       label_join(
                         label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -441,7 +441,7 @@ groups:
                     label_replace(
                       label_join(
                         label_replace(
-                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
+                          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"} > time() - 3600, "source", "agent", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -494,14 +494,14 @@ groups:
                               label_join(
                                 (
                                   (
-                                    DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
-                                    or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
+                                    DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
+                                    or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
                                   )
                                   or on (namespace) (
                                     DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1m
                                     or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1m / 1048576
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1m
                                 )
                                 and on (UUID) label_join(
                                   (
@@ -604,16 +604,16 @@ groups:
                       label_join(
                         label_replace(
                           (
-                            (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or on (namespace) DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                            (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or on (namespace) DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
                               (
                                 min_over_time(
-                                  DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                  DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                                 )
                                 or on (namespace) min_over_time(
                                   DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m]
                                 )
                                 and on (job, instance) last_over_time(
-                                  up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                  up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                                 )
                               )
                             )
@@ -666,13 +666,13 @@ groups:
                       label_join(
                         (
                           increase(
-                            DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                           ) > 1000 < 1e9
                           or on (namespace) increase(
                             DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[10m]
                           ) > 1000 < 1e9
                           and on (job, instance) last_over_time(
-                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -708,10 +708,10 @@ groups:
                         (
                           (
                             delta(
-                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0 < 1e6
                             or delta(
-                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0 < 1e6
                           )
                           or on (namespace) (
@@ -723,16 +723,16 @@ groups:
                             ) > 0 < 1e6
                           )
                           and on (job, instance) last_over_time(
-                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                           )
                         )
                         and (
                           (
                             stddev_over_time(
-                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0
                             or stddev_over_time(
-                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             ) > 0
                           )
                           or on (namespace) (
@@ -744,7 +744,7 @@ groups:
                             ) > 0
                           )
                           and on (job, instance) last_over_time(
-                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -778,20 +778,20 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                          DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           or on (namespace) DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                         or (
                           (
-                            DCGM_FI_DEV_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
-                            or DCGM_FI_DEV_PAGE_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            DCGM_FI_DEV_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_PAGE_RETIRED_PENDING{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_RETIRED_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_PAGE_RETIRED_PENDING{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -825,14 +825,14 @@ groups:
                       label_join(
                         (
                           (
-                            DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
-                            or DCGM_FI_DEV_ROW_REMAP_FAILED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_ROW_REMAP_FAILED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_ROW_REMAP_FAILURE{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_ROW_REMAP_FAILED{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -866,57 +866,57 @@ groups:
                       label_join(
                         (
                           (
-                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
-                            or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
+                            DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
+                            or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                             or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 512 < 1e6
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                         or (
                           (
                             (
-                              DCGM_FI_DEV_RETIRED_SBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
-                              or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              DCGM_FI_DEV_RETIRED_SBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             )
                             or on (namespace) (
                               DCGM_FI_DEV_RETIRED_SBE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                               or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                             )
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           ) + ((
-                            DCGM_FI_DEV_RETIRED_DBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
-                            or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            DCGM_FI_DEV_RETIRED_DBE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_RETIRED_DBE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                             or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"})
                         ) >= 60 < 1e6
                         or (
                           (
-                            DCGM_FI_DEV_THRESHOLD_SRM{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
-                            or DCGM_FI_DEV_SRAM_EXCEEDED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            DCGM_FI_DEV_THRESHOLD_SRM{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_SRAM_EXCEEDED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_THRESHOLD_SRM{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_SRAM_EXCEEDED{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                         or (
                           (
-                            DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
-                            or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
+                            or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                             or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{namespace!~"gpu-operator|nvidia-gpu-operator|"} == 1
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -946,12 +946,12 @@ groups:
             label_replace(gpu_remediator:gpus_reporting{job=""}, "source", "now", "", "")
             or label_replace(last_over_time(gpu_remediator:gpus_expected{job=""}[1h]), "source", "before", "", "")
             or (
-              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > 0
+              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
             ) * 0
           )
           and on (node) (
             last_over_time(gpu_remediator:gpus_reporting{job=""}[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
           )
       - record: gpu_remediator:check
         expr: |-
@@ -963,12 +963,12 @@ groups:
                   or max by (node) (
                     label_replace(gpu_remediator:gpus_expected{job=""}, "source", "seen", "", "")
                     or max by (node) (
-                      kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                      kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                     ) < 2 * max by (node) (gpu_remediator:gpus_reporting{job=""})
                   )
                 ) - max by (node) (gpu_remediator:gpus_reporting{job=""}) > 0
                 unless on (node) (
-                  kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > time() - 900
+                  kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - 900
                 )
               )
             )
@@ -1001,12 +1001,12 @@ groups:
                 )
                 and on (node) (
                   max by (node) (
-                    kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
-                  ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"})
+                    kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                  ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"})
                   or max by (node) (
-                    kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                    kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                   ) < on (node) max by (node) (gpu_remediator:gpus_expected{job=""}) > on (node) max by (node) (gpu_remediator:gpus_expected{job=""}) / 2
-                  unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > 0
+                  unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
                 )
               )
             )
@@ -1034,16 +1034,16 @@ groups:
               max by (node) (
                 label_replace(
                   label_join(
-                    ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) == (
+                    ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) == (
                       (
-                        DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
-                        or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
+                        DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
+                        or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
                       )
                       or on (namespace) (
                         DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 5m
                         or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 5m * 1000
                       )
-                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 5m
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 )
@@ -1077,8 +1077,8 @@ groups:
                   ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                 )
                 and on (node) max by (node) (
-                  kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
-                ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"})
+                  kube_node_status_allocatable{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"})
               )
             )
             unless on (node) vector(1), "fault", "driver-hung", "", ""
@@ -1106,13 +1106,15 @@ groups:
                 gpu_remediator:gpus_expected{job=""}
                 unless on (node) (
                   gpu_remediator:gpus_reporting{job=""}
-                  or (kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > time() - 900)
-                  or kube_node_status_capacity{resource="amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} > 0
+                  or (
+                    kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - 900
+                  )
+                  or kube_node_status_capacity{resource="amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
                 )
                 unless on (node) (
                   gpu_remediator:gpus_expected{job=""}
-                  and on () kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
-                  unless on (node) kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                  and on () kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                  unless on (node) kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                 )
               )
             )
@@ -1140,7 +1142,7 @@ groups:
                 label_replace(
                   label_join(
                     max by (job, instance) (
-                      up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} == 0
+                      up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} == 0
                     ), "target_job", "", "job"
                   ), "job", "", "", ""
                 ), "target_instance", "", "instance"
@@ -1180,25 +1182,25 @@ groups:
                   count by (job) (
                     (
                       (
-                        DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
-                        or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
                       or on (namespace) (
                         DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                         or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                       )
-                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     )
                     or (
                       (
-                        DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
-                        or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
                       or on (namespace) (
                         DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                         or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", namespace!~"gpu-operator|nvidia-gpu-operator|"}
                       )
-                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     )
                   )
                 ), "target_job", "", "job"
@@ -1231,7 +1233,7 @@ groups:
             1, group by (node, rack, domain) (
               label_join(
                 label_join(
-                  kube_node_labels{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}
+                  kube_node_labels{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                   and on (node) gpu_remediator:gpus_expected{job=""}, "rack", "", "label_topology_kubernetes_io_rack"
                 ), "domain", "", "label_nvidia_com_gpu_clique"
               )
@@ -1249,14 +1251,14 @@ groups:
                       (
                         (
                           (
-                            DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
-                            or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
+                            DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
+                            or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                             or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 8 < 1e6
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                       ) % 256 / 8
                     ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
@@ -1278,14 +1280,14 @@ groups:
                       label_join(
                         (
                           (
-                            DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
-                            or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                             or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
@@ -1302,9 +1304,9 @@ groups:
                         label_replace(
                           label_join(
                             (
-                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                               or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1317,9 +1319,9 @@ groups:
                         label_replace(
                           label_join(
                             (
-                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                               or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1332,9 +1334,9 @@ groups:
                         label_replace(
                           label_join(
                             (
-                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                              DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                               or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1376,25 +1378,25 @@ groups:
                               label_join(
                                 (
                                   (
-                                    DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
-                                    or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                                    DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                                    or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                   )
                                   or on (namespace) (
                                     DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                     or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                                 or (
                                   (
-                                    DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
-                                    or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                    DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                    or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                   )
                                   or on (namespace) (
                                     DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                     or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1465,9 +1467,9 @@ groups:
                             label_replace(
                               label_join(
                                 (
-                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                                   or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1530,9 +1532,9 @@ groups:
                             label_replace(
                               label_join(
                                 (
-                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                                   or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1595,9 +1597,9 @@ groups:
                             label_replace(
                               label_join(
                                 (
-                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                                  DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
                                   or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1662,26 +1664,26 @@ groups:
                             label_join(
                               (
                                 (
-                                  DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
-                                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
+                                  DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
+                                  or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                 )
                                 or on (namespace) (
                                   DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                   or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 96 < 125
                                 )
-                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               )
-                              or ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) >= on (instance, UUID) group_left () max by (instance, UUID) (
+                              or ((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) >= on (instance, UUID) group_left () max by (instance, UUID) (
                                 (
                                   (
-                                    DCGM_FI_DEV_SHUTDOWN_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
-                                    or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
+                                    DCGM_FI_DEV_SHUTDOWN_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
+                                    or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                   )
                                   or on (namespace) (
                                     DCGM_FI_DEV_SHUTDOWN_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                     or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 85 < 125
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               ) - 1, "any_node", ";", "node", "Hostname", "hostname"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1732,45 +1734,45 @@ groups:
                       label_join(
                         (
                           (
-                            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
-                            or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
+                            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
+                            or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                           )
                           or on (namespace) (
                             DCGM_FI_DEV_POWER_USAGE{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                             or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1600 < 1e4
                           )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                         )
                         or abs(
                           (
                             (
                               (
-                                DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
-                                or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                or DCGM_FI_DEV_BOARD_POWER_WATTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                               )
                               or on (namespace) (
                                 DCGM_FI_DEV_POWER_USAGE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                                 or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                               )
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                             )
                           ) / ((
-                            DCGM_FI_DEV_POWER_MGMT_LIMIT{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
+                            DCGM_FI_DEV_POWER_MGMT_LIMIT{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
                             or on (namespace) DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e4
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )) - (1.15 + 0.2) / 2
                         ) > (1.15 - 0.2) / 2
                         and on (instance, UUID) (
                           (
                             (
-                              DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
-                              or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
+                              DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
+                              or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                             )
                             or on (namespace) (
                               DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                               or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0.3 <= 1
                             )
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1809,19 +1811,19 @@ groups:
                             label_join(
                               label_replace(
                                 label_join(
-                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}, "any_node", ";", "node", "Hostname", "hostname"
+                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}, "any_node", ";", "node", "Hostname", "hostname"
                                 ), "node", "$1", "any_node", ";*([^;]+).*"
                               ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
                             ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
                           )
                         )
                       ) > time() - 600 < time() - 30
-                      unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
+                      unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
                         max by (node) (
                           label_replace(
                             label_join(
                               max_over_time(
-                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
+                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}[1h]
                               ), "any_node", ";", "node", "Hostname", "hostname"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
@@ -1831,7 +1833,7 @@ groups:
                             label_replace(
                               label_join(
                                 max_over_time(
-                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
+                                  gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}[1h]
                                 ), "any_node", ";", "node", "Hostname", "hostname"
                               ), "node", "$1", "any_node", ";*([^;]+).*"
                             )
@@ -1847,14 +1849,14 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) or on (namespace) (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) or on (namespace) (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e9) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
                                   (
                                     (
                                       min_over_time(
-                                        DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                        DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                                       )
                                       or min_over_time(
-                                        DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                        DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                                       )
                                     )
                                     or on (namespace) (
@@ -1866,7 +1868,7 @@ groups:
                                       )
                                     )
                                     and on (job, instance) last_over_time(
-                                      up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                      up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                                     )
                                   )
                                 )
@@ -1899,10 +1901,10 @@ groups:
                         (
                           (
                             last_over_time(
-                              DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                             ) < 100
                             or last_over_time(
-                              DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                             ) < 100
                           )
                           or on (namespace) (
@@ -1914,7 +1916,7 @@ groups:
                             ) < 100
                           )
                           and on (job, instance) last_over_time(
-                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                           )
                         )
                       ), "any_node", ";", "node", "Hostname", "hostname"
@@ -1964,10 +1966,10 @@ groups:
                           (
                             (
                               increase(
-                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                               or increase(
-                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                             )
                             or on (namespace) (
@@ -1979,16 +1981,16 @@ groups:
                               ) > 0 < 1e9
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           )
                           or (
                             (
                               increase(
-                                DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                               or increase(
-                                DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                             )
                             or on (namespace) (
@@ -2000,16 +2002,16 @@ groups:
                               ) > 0 < 1e9
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           )
                           or (
                             (
                               increase(
-                                DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                               or increase(
-                                DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 0 < 1e9
                             )
                             or on (namespace) (
@@ -2021,16 +2023,16 @@ groups:
                               ) > 0 < 1e9
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           )
                           or (
                             (
                               increase(
-                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
                               or increase(
-                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
                             )
                             or on (namespace) (
@@ -2042,16 +2044,16 @@ groups:
                               ) > 100 < 1e9
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           )
                           or (
                             (
                               increase(
-                                DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
                               or increase(
-                                DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                                DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                               ) > 100 < 1e9
                             )
                             or on (namespace) (
@@ -2063,7 +2065,7 @@ groups:
                               ) > 100 < 1e9
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           ), "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2116,16 +2118,16 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
                               )
                               or (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
                               ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                               )), "any_node", ";", "node", "nodename"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
@@ -2136,16 +2138,16 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
                               )
                               or (
-                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
-                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                                gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
+                                unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
                               ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                               )), "any_node", ";", "node", "nodename"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
@@ -2154,7 +2156,7 @@ groups:
                         label_replace(
                           label_join(
                             max_over_time(
-                              gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
+                              gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}[1h]
                             ), "any_node", ";", "node", "Hostname", "hostname"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
@@ -2164,7 +2166,7 @@ groups:
                           label_replace(
                             label_join(
                               max_over_time(
-                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[1h]
+                                gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}[1h]
                               ), "any_node", ";", "node", "Hostname", "hostname"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
@@ -2202,12 +2204,12 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 600
+                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"} > time() - 600
                           )
                           or (
-                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"} > time() - 600
+                            gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node="", job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"} > time() - 600
                           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                            node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                           )), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
                       )
@@ -2218,10 +2220,10 @@ groups:
                           (
                             (
                               changes(
-                                DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
                               or changes(
-                                DCGM_FI_DEV_SXID_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                DCGM_FI_DEV_SXID_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
                             )
                             or on (namespace) (
@@ -2233,16 +2235,16 @@ groups:
                               ) > 0
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                             )
                           )
                           or (
                             (
                               changes(
-                                DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
                               or changes(
-                                DCGM_FI_DEV_SXID_NON_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                DCGM_FI_DEV_SXID_NON_FATAL_ERROR{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                               ) > 0
                             )
                             or on (namespace) (
@@ -2254,7 +2256,7 @@ groups:
                               ) > 0
                             )
                             and on (job, instance) last_over_time(
-                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                              up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
                             )
                           ), "any_node", ";", "node", "Hostname", "hostname"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2293,9 +2295,9 @@ groups:
                   label_join(
                     (
                       (
-                        DCGM_FI_DEV_FABRIC_HEALTH_MASK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
+                        DCGM_FI_DEV_FABRIC_HEALTH_MASK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
                         or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 426 < 2147483632
-                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                       )
                     ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2312,9 +2314,9 @@ groups:
                 label_replace(
                   label_join(
                     (
-                      DCGM_FI_DEV_FABRIC_MANAGER_STATUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
+                      DCGM_FI_DEV_FABRIC_MANAGER_STATUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
                       or on (namespace) DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} != 3 > 0 < 5
-                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2330,9 +2332,9 @@ groups:
                 label_replace(
                   label_join(
                     (
-                      DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
+                      DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
                       or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 < 4
-                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                      and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                     ), "any_node", ";", "node", "Hostname", "hostname"
                   ), "node", "$1", "any_node", ";*([^;]+).*"
                 ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2594,10 +2596,10 @@ groups:
                         (
                           (
                             rate(
-                              DCGM_FI_DEV_PCIE_REPLAY_COUNTER{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              DCGM_FI_DEV_PCIE_REPLAY_COUNTER{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                             or rate(
-                              DCGM_FI_DEV_PCIE_REPLAY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                              DCGM_FI_DEV_PCIE_REPLAY_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                             )
                           )
                           or on (namespace) (
@@ -2605,7 +2607,7 @@ groups:
                             or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[5m])
                           )
                           and on (job, instance) last_over_time(
-                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
+                            up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                           )
                         ) * 60 > 31 < 1e6, "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2639,40 +2641,40 @@ groups:
                   label_join(
                     label_replace(
                       label_join(
-                        (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                        (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 16 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
                           (
-                            DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
+                            DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
                             or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"gpu-operator|nvidia-gpu-operator|"} <= 32 > 0
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                           or label_replace(
                             (
-                              DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
+                              DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
                               or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1h <= 32
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1h
                             ), "source", "before", "", ""
                           )
                         )
-                        or (DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+                        or (DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
                           (
-                            DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 10
+                            DCGM_FI_DEV_PCIE_LINK_GEN{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 10
                             or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 10
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         )
                         and on (instance, UUID) (
                           (
                             (
-                              DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 50 <= 100
-                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
-                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
+                              DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 50 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
                             )
                             or on (namespace) (
                               DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 50 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 50 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 50 <= 100
                             )
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2711,24 +2713,24 @@ groups:
                             (
                               floor(
                                 increase(
-                                  node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                  node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                                 )
                               ) >= 3
                               and stddev_over_time(
-                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                               ) > 0
                             )
                             or (
                               floor(
                                 increase(
-                                  node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                  node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                                 )
                               ) >= 3
                               and stddev_over_time(
-                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                               ) > 0
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                             )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
@@ -2740,11 +2742,11 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)
+                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - (600 + 300)
                           )
-                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
                             1, group by (instance, nodename) (
-                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                             )
                           ), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2786,13 +2788,13 @@ groups:
                                 (
                                   4 - (
                                     avg_over_time(
-                                      node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                      node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                                     ) < 4
                                   )
-                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m])
+                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m])
                               ) * 600 > 4.096e-6 * 2 ^ 20 * 7
                               and increase(
-                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                               ) > 0
                             )
                             or (
@@ -2800,16 +2802,16 @@ groups:
                                 (
                                   4 - (
                                     avg_over_time(
-                                      node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                      node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                                     ) < 4
                                   )
-                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m])
+                                ) / 3 - 1 / count_over_time(node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m])
                               ) * 600 > 4.096e-6 * 2 ^ 20 * 7
                               and increase(
-                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                               ) > 0
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                             )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
@@ -2821,11 +2823,11 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)
+                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - (600 + 300)
                           )
-                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
+                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - (600 + 300)) * on (instance) group_left (nodename) topk by (instance) (
                             1, group by (instance, nodename) (
-                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                             )
                           ), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2863,14 +2865,14 @@ groups:
                         label_replace(
                           label_join(
                             (
-                              node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} < 4
-                              unless node_infiniband_physical_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 3
+                              node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} < 4
+                              unless node_infiniband_physical_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 3
                             )
                             or (
-                              node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} < 4
-                              unless node_infiniband_physical_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 3
+                              node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} < 4
+                              unless node_infiniband_physical_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 3
                             ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                             )), "any_node", ";", "node", "nodename"
                           ), "node", "$1", "any_node", ";*([^;]+).*"
                         )
@@ -2880,22 +2882,22 @@ groups:
                           label_replace(
                             label_join(
                               (
-                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
+                                node_infiniband_link_downed_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
                                 or last_over_time(
                                   (
-                                    node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 4
+                                    node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 4
                                   )[1h:10m]
                                 )
                               )
                               or (
-                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0
+                                node_infiniband_link_downed_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
                                 or last_over_time(
                                   (
-                                    node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 4
+                                    node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 4
                                   )[1h:10m]
                                 )
                               ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                               )), "any_node", ";", "node", "nodename"
                             ), "node", "$1", "any_node", ";*([^;]+).*"
                           )
@@ -2909,11 +2911,11 @@ groups:
                       label_replace(
                         label_join(
                           (
-                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600)
+                            node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - (600)
                           )
-                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
+                          or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - (600)) * on (instance) group_left (nodename) topk by (instance) (
                             1, group by (instance, nodename) (
-                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                             )
                           ), "any_node", ";", "node", "nodename"
                         ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2950,29 +2952,29 @@ groups:
                     label_join(
                       (
                         increase(
-                          node_infiniband_symbol_error_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_infiniband_symbol_error_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
                         or increase(
-                          node_infiniband_port_errors_received_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_infiniband_port_errors_received_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
-                        or node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0 < (
-                          node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 1d
-                          or node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 10m
+                        or node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0 < (
+                          node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} offset 1d
+                          or node_infiniband_rate_bytes_per_second{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} offset 10m
                         )
                       )
                       or (
                         increase(
-                          node_infiniband_symbol_error_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_infiniband_symbol_error_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
                         or increase(
-                          node_infiniband_port_errors_received_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_infiniband_port_errors_received_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
-                        or node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > 0 < (
-                          node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 1d
-                          or node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} offset 10m
+                        or node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0 < (
+                          node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} offset 1d
+                          or node_infiniband_rate_bytes_per_second{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} offset 10m
                         )
                       ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -3006,19 +3008,19 @@ groups:
                     label_join(
                       (
                         label_replace(
-                          node_edac_uncorrectable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} > min_over_time(
-                            node_edac_uncorrectable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
+                          node_edac_uncorrectable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > min_over_time(
+                            node_edac_uncorrectable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
                           ), "source", "counter", "", ""
                         )
                       )
                       or (
                         label_replace(
-                          node_edac_uncorrectable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"} > min_over_time(
-                            node_edac_uncorrectable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
+                          node_edac_uncorrectable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > min_over_time(
+                            node_edac_uncorrectable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
                           ), "source", "counter", "", ""
                         )
                       ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -3051,15 +3053,15 @@ groups:
                     label_join(
                       (
                         increase(
-                          node_edac_correctable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_edac_correctable_errors_total{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
                       )
                       or (
                         increase(
-                          node_edac_correctable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_edac_correctable_errors_total{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
                       ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -3091,11 +3093,11 @@ groups:
                   label_replace(
                     label_join(
                       (
-                        node_nvme_info{state="dead", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_nvme_info{state="dead", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )
-                      or (node_nvme_info{state="dead", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}) * on (instance) group_left (nodename) topk by (instance) (
+                      or (node_nvme_info{state="dead", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}) * on (instance) group_left (nodename) topk by (instance) (
                         1, group by (instance, nodename) (
-                          node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                          node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                         )
                       ), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3130,21 +3132,21 @@ groups:
                     label_join(
                       (
                         label_replace(
-                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 1
+                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 1
                           and min_over_time(
-                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
+                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
                           ) == 0, "source", "gauge", "", ""
                         )
                       )
                       or (
                         label_replace(
-                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node="", job="node-exporter", namespace=~"monitoring|kube-system|"} == 1
+                          node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 1
                           and min_over_time(
-                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[5m]
+                            node_filesystem_readonly{mountpoint=~"/|/var|/var/lib/(kubelet|containerd|docker)", fstype=~"ext4|xfs|btrfs", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
                           ) == 0, "source", "gauge", "", ""
                         )
                       ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -3177,25 +3179,25 @@ groups:
                     label_join(
                       (
                         increase(
-                          node_network_receive_errs_total{device=~"(en|bond|eth).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_network_receive_errs_total{device=~"(en|bond|eth).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
                         or floor(
                           increase(
-                            node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                            node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                           )
                         ) >= 3
                       )
                       or (
                         increase(
-                          node_network_receive_errs_total{device=~"(en|bond|eth).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                          node_network_receive_errs_total{device=~"(en|bond|eth).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                         ) > 100
                         or floor(
                           increase(
-                            node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|"}[10m]
+                            node_network_carrier_down_changes_total{device=~"(en|bond|eth).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
                           )
                         ) >= 3
                       ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -3228,12 +3230,12 @@ groups:
                   label_replace(
                     label_join(
                       (
-                        ipmi_sensor_state{type="Power Supply", node!="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 2
+                        ipmi_sensor_state{type="Power Supply", node!="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 2
                       )
                       or (
-                        ipmi_sensor_state{type="Power Supply", node="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 2
+                        ipmi_sensor_state{type="Power Supply", node="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 2
                       ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                        node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                       )), "any_node", ";", "node", "nodename"
                     ), "node", "$1", "any_node", ";*([^;]+).*"
                   )
@@ -3267,7 +3269,7 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
+                          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () 0.8 * (
                             avg by (modelName, namespace, workload) (
                               (
                                 label_replace(
@@ -3278,14 +3280,14 @@ groups:
                                           quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
                                             0.5, (
                                               (
-                                                DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
-                                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
+                                                DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 1e4
+                                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
                                               )
                                               or on (namespace) (
                                                 DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 1e4
                                                 or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6 < 1e4
                                               )
-                                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                             )
                                           ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                                         ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
@@ -3297,33 +3299,33 @@ groups:
                               )
                             )
                           )
-                          or ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (UUID) group_left () 0.6 * max by (UUID) (
+                          or ((DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1e6) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) < on (UUID) group_left () 0.6 * max by (UUID) (
                             (
                               (
-                                DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
-                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
+                                DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
+                                or DCGM_FI_DEV_SM_CLOCK_HERTZ{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
                               )
                               or on (namespace) (
                                 DCGM_FI_DEV_SM_CLOCK{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1d < 1e4
                                 or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"gpu-operator|nvidia-gpu-operator|"} offset 1d / 1e6 < 1e4
                               )
-                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} offset 1d
                             )
                           )
                         )
                         and on (instance, UUID) (
                           (
                             (
-                              DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
-                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
-                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
+                              DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
+                              or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
                             )
                             or on (namespace) (
                               DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
                               or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
                             )
-                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                           )
                         ), "any_node", ";", "node", "Hostname", "hostname"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3442,26 +3444,60 @@ groups:
                       timestamp(gpu_remediator:check{fault="", job=""})
                     )
                   )
-                  or max by (node, namespace, workload) (
-                    label_replace(
-                      label_join(
-                        (
-                          label_replace(
+                  or (
+                    max by (node, namespace, workload) (
+                      label_replace(
+                        label_join(
+                          (
                             label_replace(
                               label_replace(
                                 label_replace(
-                                  label_join(
-                                    max by (
-                                      node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
-                                    ) (nccl_watchdog_timeouts_total), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                            ), "workload", "", "workload", ".*dcgm-exporter.*"
-                          )
-                          unless on (workload) vector(1)
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                                  label_replace(
+                                    label_join(
+                                      max by (
+                                        node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                      ) (nccl_watchdog_timeouts_total), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              ), "workload", "", "workload", ".*dcgm-exporter.*"
+                            )
+                            unless on (workload) vector(1)
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
+                    )
+                    and on (node, namespace, workload) max by (node, namespace, workload) (
+                      label_replace(
+                        label_join(
+                          (
+                            label_replace(
+                              label_replace(
+                                label_replace(
+                                  label_replace(
+                                    label_join(
+                                      group by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+                                        (
+                                          (
+                                            DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                            or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576
+                                          )
+                                          or on (namespace) (
+                                            DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                                            or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576
+                                          )
+                                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                        )
+                                      ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              ), "workload", "", "workload", ".*dcgm-exporter.*"
+                            )
+                            unless on (workload) vector(1)
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
                   and on (namespace, workload) (
@@ -3530,26 +3566,60 @@ groups:
                       timestamp(gpu_remediator:check{fault="", job=""})
                     )
                   )
-                  or max by (node, namespace, workload) (
-                    label_replace(
-                      label_join(
-                        (
-                          label_replace(
+                  or (
+                    max by (node, namespace, workload) (
+                      label_replace(
+                        label_join(
+                          (
                             label_replace(
                               label_replace(
                                 label_replace(
-                                  label_join(
-                                    max by (
-                                      node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
-                                    ) (nccl_watchdog_timeouts_total), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                            ), "workload", "", "workload", ".*dcgm-exporter.*"
-                          )
-                          unless on (workload) vector(1)
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                                  label_replace(
+                                    label_join(
+                                      max by (
+                                        node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                      ) (nccl_watchdog_timeouts_total), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              ), "workload", "", "workload", ".*dcgm-exporter.*"
+                            )
+                            unless on (workload) vector(1)
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
+                    )
+                    and on (node, namespace, workload) max by (node, namespace, workload) (
+                      label_replace(
+                        label_join(
+                          (
+                            label_replace(
+                              label_replace(
+                                label_replace(
+                                  label_replace(
+                                    label_join(
+                                      group by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+                                        (
+                                          (
+                                            DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                            or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576
+                                          )
+                                          or on (namespace) (
+                                            DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                                            or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576
+                                          )
+                                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                        )
+                                      ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                  ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                              ), "workload", "", "workload", ".*dcgm-exporter.*"
+                            )
+                            unless on (workload) vector(1)
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
                   and on (namespace, workload) (
@@ -3608,52 +3678,52 @@ groups:
                             avg by (exported_namespace, exported_pod, namespace, pod) (
                               (
                                 (
-                                  DCGM_FI_PROF_DRAM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
-                                  or DCGM_FI_PROF_DRAM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  DCGM_FI_PROF_DRAM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  or DCGM_FI_PROF_DRAM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                                 or on (namespace) (
                                   DCGM_FI_PROF_DRAM_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                                   or DCGM_FI_PROF_DRAM_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"}
                                 )
-                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                               )
                               and on (UUID) (
                                 (
                                   (
-                                    DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
-                                    or DCGM_FI_PROF_SM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
+                                    DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
+                                    or DCGM_FI_PROF_SM_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                   )
                                   or on (namespace) (
                                     DCGM_FI_PROF_SM_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                     or DCGM_FI_PROF_SM_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.2
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                                 or (
                                   (
-                                    DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
-                                    or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
+                                    DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
+                                    or DCGM_FI_PROF_TENSOR_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                   )
                                   or on (namespace) (
                                     DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                     or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} < 0.05
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               )
                               and on (UUID) (
                                 (
                                   (
-                                    DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
-                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
-                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
+                                    DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
+                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
+                                    or DCGM_FI_DEV_GPU_UTIL_RATIO{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
                                   )
                                   or on (namespace) (
                                     DCGM_FI_DEV_GPU_UTIL{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 90 <= 100
                                     or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} * 100 <= 100 > 90 <= 100
                                     or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"gpu-operator|nvidia-gpu-operator|"} > 1 > 90 <= 100
                                   )
-                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                  and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
                                 )
                               )
                             ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
@@ -3730,7 +3800,7 @@ groups:
             (
               max by (node) (
                 max by (node) (
-                  kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                  kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
                 )
                 and on (node) gpu_remediator:gpus_expected{job=""}
                 and on (node) (
@@ -3744,12 +3814,12 @@ groups:
                     label_replace(
                       label_join(
                         (
-                          ipmi_chassis_power_state{node!="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 0
+                          ipmi_chassis_power_state{node!="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
                         )
                         or (
-                          ipmi_chassis_power_state{node="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"} == 0
+                          ipmi_chassis_power_state{node="", job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
                         ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-                          node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                          node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                         )), "any_node", ";", "node", "nodename"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
@@ -3779,34 +3849,36 @@ groups:
             (
               max by (node) (
                 max by (node) (
-                  kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                  kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
                 )
                 and on (node) (
                   gpu_remediator:node_info{job=""}
                   and on (rack) count by (rack) (
                     gpu_remediator:node_info{job=""}
                     and on (node) max by (node) (
-                      kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                      kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
                     )
                   ) - 1 <= 0.1 * (count by (rack) (gpu_remediator:node_info{job=""}) - 1)
                 )
                 and on () count(
                   gpu_remediator:node_info{job=""}
                   and on (node) max by (node) (
-                    kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|"} == 0
+                    kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
                   )
                 ) - 1 <= 0.1 * (count(gpu_remediator:node_info{job=""}) - 1)
                 and on () gpu_remediator:gpus_reporting{job=""}
                 unless on (node) (
                   gpu_remediator:gpus_reporting{job=""}
-                  or gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}
+                  or gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}
                   or max by (node) (
                     label_replace(
                       label_join(
-                        (node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|"})
-                        or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}) * on (instance) group_left (nodename) topk by (instance) (
+                        (
+                          node_boot_time_seconds{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                        )
+                        or (node_boot_time_seconds{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}) * on (instance) group_left (nodename) topk by (instance) (
                           1, group by (instance, nodename) (
-                            node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|"}
+                            node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
                           )
                         ), "any_node", ";", "node", "nodename"
                       ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3841,7 +3913,7 @@ groups:
   - name: gpu-remediator-service
     rules:
       - alert: GpuRemediatorDown
-        expr: absent(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"} == 1)
+        expr: absent(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"} == 1)
         for: 5m
         labels:
           severity: critical
@@ -3849,7 +3921,7 @@ groups:
           summary: No replica of the remediator leads, or Prometheus does not scrape it
           runbook_url: docs/faults.md#gpuremediatordown
       - alert: GpuRemediatorCannotAct
-        expr: max by (cause) (gpu_remediator_cannot_act{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (cause) (gpu_remediator_cannot_act{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         for: 2m
         labels:
           severity: critical
@@ -3857,21 +3929,21 @@ groups:
           summary: 'The remediator cannot act: {{ $labels.cause }}'
           runbook_url: docs/faults.md#gpuremediatorcannotact
       - alert: GpuRemediatorUnreadableRecord
-        expr: max by (kind, name) (gpu_remediator_unreadable{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (kind, name) (gpu_remediator_unreadable{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: critical
         annotations:
           summary: The {{ $labels.kind }} {{ $labels.name }} holds something that the remediator cannot read
           runbook_url: docs/faults.md#gpuremediatorunreadablerecord
       - alert: GpuRemediatorNodeLeftCordoned
-        expr: max by (repair_node) (gpu_remediator_left_cordoned{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (repair_node) (gpu_remediator_left_cordoned{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: '{{ $labels.repair_node }} is still cordoned, and no repair will return it'
           runbook_url: docs/faults.md#gpuremediatornodeleftcordoned
       - alert: GpuRemediatorNoHeartbeat
-        expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{job="gpu-remediator", namespace=~"gpu-remediator|"}[15m])) > 900 and max(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}[15m])) > 900 and max(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         for: 10m
         labels:
           severity: warning
@@ -3879,7 +3951,7 @@ groups:
           summary: Alerts no longer reach the remediator through Alertmanager
           runbook_url: docs/faults.md#gpuremediatornoheartbeat
       - alert: GpuRemediatorEvidenceUnavailable
-        expr: min(gpu_remediator_evidence_available{job="gpu-remediator", namespace=~"gpu-remediator|"}) == 0
+        expr: min(gpu_remediator_evidence_available{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) == 0
         for: 5m
         labels:
           severity: warning
@@ -3887,14 +3959,14 @@ groups:
           summary: The remediator gets no usable answer from Prometheus, so no repair starts or ends
           runbook_url: docs/faults.md#gpuremediatorevidenceunavailable
       - alert: GpuRemediatorBlindNodes
-        expr: max(gpu_remediator_blind_nodes{job="gpu-remediator", namespace=~"gpu-remediator|"}) and max(gpu_remediator_node_blind_seconds{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 900
+        expr: max(gpu_remediator_blind_nodes{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) and max(gpu_remediator_node_blind_seconds{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 900
         labels:
           severity: warning
         annotations:
           summary: '{{ $value }} managed nodes have no GPU readings, so their faults go unseen'
           runbook_url: docs/faults.md#gpuremediatorblindnodes
       - alert: GpuRemediatorExporterIgnored
-        expr: label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{gpu="0", job=~".*"} or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job=~".*"} / 1048576) unless on (UUID) ((last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) or on (namespace) (last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]))) or ((DCGM_FI_DEV_GPU_TEMP{gpu="0", job=~".*"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job=~".*"}) unless on (UUID) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) or on (namespace) (last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m])) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"} unless on () last_over_time(gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|"}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"} unless on () last_over_time(node_boot_time_seconds{job="node-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"} unless on () last_over_time(kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"} unless on () last_over_time(ipmi_chassis_power_state{job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|"}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"} unless on () last_over_time(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|"}[2m])), "exporter", "controller", "", "")
+        expr: label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{gpu="0", job=~".*"} or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job=~".*"} / 1048576) unless on (UUID) ((last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) or on (namespace) (last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) / 1048576) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]))) or ((DCGM_FI_DEV_GPU_TEMP{gpu="0", job=~".*"} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job=~".*"}) unless on (UUID) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])) or on (namespace) (last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"}[2m])) and on (job, instance) last_over_time(up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[2m])))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"} unless on () last_over_time(gpu_remediator_agent_up{job="gpu-remediator-agent", namespace=~"gpu-remediator-jobs|", kubernetes_namespace=~"gpu-remediator-jobs|"}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"} unless on () last_over_time(node_boot_time_seconds{job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"} unless on () last_over_time(kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"} unless on () last_over_time(ipmi_chassis_power_state{job=~"ipmi-exporter|prometheus-ipmi-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"} unless on () last_over_time(gpu_remediator_leader{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}[2m])), "exporter", "controller", "", "")
         for: 30s
         labels:
           severity: warning
@@ -3902,7 +3974,7 @@ groups:
           summary: The {{ $labels.exporter }} series of the job {{ $labels.job }} are not believed, so their faults go unseen
           runbook_url: docs/faults.md#gpuremediatorexporterignored
       - alert: GpuRemediatorRulesFailing
-        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"}[2m]) > 0))
+        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[2m]) > 0))
         for: 3m
         labels:
           severity: warning
@@ -3910,21 +3982,21 @@ groups:
           summary: A rule of the remediator fails to evaluate, so its faults go unseen and their nodes do not return
           runbook_url: docs/faults.md#gpuremediatorrulesfailing
       - alert: GpuRemediatorBreakerOpen
-        expr: max by (scope, name, cause) (gpu_remediator_breaker_open{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
+        expr: max by (scope, name, cause) (gpu_remediator_breaker_open{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         labels:
           severity: critical
         annotations:
           summary: The breaker is open for {{ $labels.scope }} {{ $labels.name }}; nothing new is cordoned or disrupted there
           runbook_url: docs/faults.md#gpuremediatorbreakeropen
       - alert: GpuRemediatorNeedsAttention
-        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true", job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: critical
         annotations:
           summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
           runbook_url: docs/faults.md#gpuremediatorneedsattention
       - alert: GpuRemediatorWorkStalled
-        expr: max by (repair_node) (gpu_remediator_stalled_gpus{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
+        expr: max by (repair_node) (gpu_remediator_stalled_gpus{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         for: 2m
         labels:
           severity: critical
@@ -3932,21 +4004,21 @@ groups:
           summary: '{{ $value }} GPUs stand still until the repair of {{ $labels.repair_node }} is approved'
           runbook_url: docs/faults.md#gpuremediatorworkstalled
       - alert: GpuRemediatorApprovalOverdue
-        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: Nobody has answered the request to repair {{ $labels.repair_node }}
           runbook_url: docs/faults.md#gpuremediatorapprovaloverdue
       - alert: GpuRemediatorRepairOverdue
-        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
           runbook_url: docs/faults.md#gpuremediatorrepairoverdue
       - alert: GpuRemediatorQueueStarved
-        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0 and max(gpu_remediator_slots_waiting_on_people{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
+        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0 and max(gpu_remediator_slots_waiting_on_people{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         for: 5m
         labels:
           severity: critical
@@ -3954,7 +4026,7 @@ groups:
           summary: Faulty nodes stay in service while nodes that wait for a person use up the limit
           runbook_url: docs/faults.md#gpuremediatorqueuestarved
       - alert: GpuRemediatorQueueBlocked
-        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
+        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         for: 30m
         labels:
           severity: critical
@@ -3962,28 +4034,28 @@ groups:
           summary: Faulty nodes have long stayed in service because a limit is used up
           runbook_url: docs/faults.md#gpuremediatorqueueblocked
       - alert: GpuRemediatorUpgradeFailsChecks
-        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade", job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: critical
         annotations:
           summary: '{{ $labels.repair_node }} fails its checks after a new driver or firmware, and the upgrade may still be spreading'
           runbook_url: docs/faults.md#gpuremediatorupgradefailschecks
       - alert: GpuRemediatorChecksCannotRun
-        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run", job="gpu-remediator", namespace=~"gpu-remediator|"})
+        expr: max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: warning
         annotations:
           summary: The burn-in of {{ $labels.repair_node }} cannot run, so the node stays cordoned
           runbook_url: docs/faults.md#gpuremediatorcheckscannotrun
       - alert: GpuRemediatorAllGroupsSlow
-        expr: sum(increase(gpu_remediator_checks_all_slow_total{job="gpu-remediator", namespace=~"gpu-remediator|"}[1d])) > 0
+        expr: sum(increase(gpu_remediator_checks_all_slow_total{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}[1d])) > 0
         labels:
           severity: warning
         annotations:
           summary: A group check found nearly every node slow, which points to the network's settings and not to a node
           runbook_url: docs/faults.md#gpuremediatorallgroupsslow
       - alert: GpuRemediatorNotificationsFailing
-        expr: sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed", job="gpu-remediator", namespace=~"gpu-remediator|"}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent", job="gpu-remediator", namespace=~"gpu-remediator|"}[10m])) > 0
+        expr: sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}[10m])) > 0
         for: 15m
         labels:
           severity: warning
@@ -3991,7 +4063,7 @@ groups:
           summary: The receiver {{ $labels.receiver }} gets no notifications
           runbook_url: docs/faults.md#gpuremediatornotificationsfailing
       - alert: GpuRemediatorSettingMatchesNothing
-        expr: max(gpu_remediator_unmatched_settings{job="gpu-remediator", namespace=~"gpu-remediator|"}) > 0
+        expr: max(gpu_remediator_unmatched_settings{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         for: 10m
         labels:
           severity: critical
@@ -3999,7 +4071,7 @@ groups:
           summary: A limit names a label that nodes lack
           runbook_url: docs/faults.md#gpuremediatorsettingmatchesnothing
       - alert: GpuRemediatorConfigRefused
-        expr: min(gpu_remediator_config_valid{job="gpu-remediator", namespace=~"gpu-remediator|"}) == 0
+        expr: min(gpu_remediator_config_valid{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) == 0
         labels:
           severity: warning
         annotations:

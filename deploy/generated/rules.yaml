@@ -555,25 +555,25 @@ groups:
           (
           (
           (
-          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
-          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
-          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
-          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
           )
           or on (namespace) (
           DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632
           or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
           )
@@ -596,14 +596,14 @@ groups:
           count_values without () (
           "xid", (
           (
-          DCGM_FI_DEV_XID_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
-          or DCGM_FI_DEV_XID_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          DCGM_FI_DEV_XID_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
           or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ) ^ 0, "source", "gauge", "", ""
           )
@@ -613,10 +613,10 @@ groups:
           "xid", (
           (
           max_over_time(
-          DCGM_FI_DEV_XID_ERRORS{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          DCGM_FI_DEV_XID_ERRORS{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
           ) >= 1 <= 999
           or max_over_time(
-          DCGM_FI_DEV_XID_ERROR{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          DCGM_FI_DEV_XID_ERROR{err_code!="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
           ) >= 1 <= 999
           )
           or on (namespace) (
@@ -628,7 +628,7 @@ groups:
           ) >= 1 <= 999
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@xid.window@@]
           )
           )
           )
@@ -636,48 +636,48 @@ groups:
           count_values without () (
           "xid", (
           (
-          DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
-          or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
           or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )[@@xid.window@@:10s]
           )
           or count_values without () (
           "xid", (
           (
-          DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
-          or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          DCGM_FI_DEV_XID_ERRORS{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
+          or DCGM_FI_DEV_XID_ERROR{err_code="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
           or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           or DCGM_FI_DEV_XID_ERROR{err_code="", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 <= 999
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
           ), "source", "recent", "", ""
           )
           or label_replace(
           (
-          DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
           or on (namespace) DCGM_EXP_XID_ERRORS_COUNT{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "source", "window", "", ""
           )
           or label_replace(
           (
-          DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
+          DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
           or on (namespace) DCGM_EXP_XID_ERRORS_TOTAL{xid=~"[1-9][0-9]{0,2}", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 1 < 1e9
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "source", "total", "", ""
           )
           or label_replace(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@xid.maxAge in seconds@@, "source", "agent", "", ""
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"[1-9][0-9]{0,2}", detail!="injected", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@xid.maxAge in seconds@@, "source", "agent", "", ""
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -798,14 +798,14 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
-          or DCGM_FI_DEV_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
+          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
+          or DCGM_FI_DEV_GPU_RECOVERY_ACTION{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           )
           or on (namespace) (
           DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           or DCGM_FI_DEV_GPU_RECOVERY_ACTION{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 100
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -944,7 +944,7 @@ groups:
           label_replace(
           label_join(
           label_replace(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@log-asks-reset.maxAge in seconds@@, "source", "agent", "", ""
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail=~"reset|drain-and-reset", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@log-asks-reset.maxAge in seconds@@, "source", "agent", "", ""
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -995,7 +995,7 @@ groups:
           label_replace(
           label_join(
           label_replace(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@log-asks-reboot.maxAge in seconds@@, "source", "agent", "", ""
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid="154", detail="reboot", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@log-asks-reboot.maxAge in seconds@@, "source", "agent", "", ""
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1051,14 +1051,14 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
-          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
           )
           or on (namespace) (
           DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
           or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset 1m / 1048576
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset 1m
           )
           and on (UUID) label_join(
           (
@@ -1166,16 +1166,16 @@ groups:
           label_join(
           label_replace(
           (
-          (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or on (namespace) DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or on (namespace) DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
           (
           min_over_time(
-          DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
+          DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
           )
           or on (namespace) min_over_time(
           DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
           )
           )
           )
@@ -1231,13 +1231,13 @@ groups:
           label_join(
           (
           increase(
-          DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
+          DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
           ) > @@ecc-spike.errors@@ < 1e9
           or on (namespace) increase(
           DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
           ) > @@ecc-spike.errors@@ < 1e9
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-spike.window@@]
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1274,10 +1274,10 @@ groups:
           (
           (
           delta(
-          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0 < 1e6
           or delta(
-          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0 < 1e6
           )
           or on (namespace) (
@@ -1289,16 +1289,16 @@ groups:
           ) > 0 < 1e6
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           )
           )
           and (
           (
           stddev_over_time(
-          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0
           or stddev_over_time(
-          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           ) > 0
           )
           or on (namespace) (
@@ -1310,7 +1310,7 @@ groups:
           ) > 0
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@rows-remapped.window@@]
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -1345,20 +1345,20 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_FI_DEV_ROW_REMAP_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          DCGM_FI_DEV_ROW_REMAP_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or on (namespace) DCGM_FI_DEV_ROW_REMAP_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
-          DCGM_FI_DEV_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
-          or DCGM_FI_DEV_PAGE_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          DCGM_FI_DEV_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_PAGE_RETIRED_PENDING{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
           or on (namespace) (
           DCGM_FI_DEV_RETIRED_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_PAGE_RETIRED_PENDING{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1393,14 +1393,14 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_ROW_REMAP_FAILURE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
-          or DCGM_FI_DEV_ROW_REMAP_FAILED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          DCGM_FI_DEV_ROW_REMAP_FAILURE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_ROW_REMAP_FAILED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
           or on (namespace) (
           DCGM_FI_DEV_ROW_REMAP_FAILURE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_ROW_REMAP_FAILED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1435,57 +1435,57 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
-          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
+          DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
+          or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           )
           or on (namespace) (
           DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           or DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@memory-exhausted.rows@@ < 1e6
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
           (
-          DCGM_FI_DEV_RETIRED_SBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
-          or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          DCGM_FI_DEV_RETIRED_SBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or on (namespace) (
           DCGM_FI_DEV_RETIRED_SBE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ) + ((
-          DCGM_FI_DEV_RETIRED_DBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
-          or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          DCGM_FI_DEV_RETIRED_DBE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or on (namespace) (
           DCGM_FI_DEV_RETIRED_DBE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@})
           ) >= @@memory-exhausted.pages@@ < 1e6
           or (
           (
-          DCGM_FI_DEV_THRESHOLD_SRM{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
-          or DCGM_FI_DEV_SRAM_EXCEEDED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          DCGM_FI_DEV_THRESHOLD_SRM{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_SRAM_EXCEEDED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
           or on (namespace) (
           DCGM_FI_DEV_THRESHOLD_SRM{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_SRAM_EXCEEDED{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
-          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
-          or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
+          or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
           or on (namespace) (
           DCGM_FI_DEV_MEMORY_UNREPAIRABLE_FLAG{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           or DCGM_FI_DEV_MEMORY_UNREPAIRABLE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} == 1
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1518,12 +1518,12 @@ groups:
           last_over_time(gpu_remediator:gpus_expected{job=""@@and recorded@@}[1h]), "source", "before", "", ""
           )
           or (
-          kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
           ) * 0
           )
           and on (node) (
           last_over_time(gpu_remediator:gpus_reporting{job=""@@and recorded@@}[1h])
-          or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
           )
         labels: {}
       - record: gpu_remediator:check
@@ -1536,12 +1536,12 @@ groups:
           or max by (node) (
           label_replace(gpu_remediator:gpus_expected{job=""@@and recorded@@}, "source", "seen", "", "")
           or max by (node) (
-          kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
           ) < 2 * max by (node) (gpu_remediator:gpus_reporting{job=""@@and recorded@@})
           )
           ) - max by (node) (gpu_remediator:gpus_reporting{job=""@@and recorded@@}) > 0
           unless on (node) (
-          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@gpu-missing.grace in seconds@@
+          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@gpu-missing.grace in seconds@@
           )
           )
           )
@@ -1577,12 +1577,12 @@ groups:
           )
           and on (node) (
           max by (node) (
-          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
-          ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@})
+          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          ) > 0 < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@})
           or max by (node) (
-          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
           ) < on (node) max by (node) (gpu_remediator:gpus_expected{job=""@@and recorded@@}) > on (node) max by (node) (gpu_remediator:gpus_expected{job=""@@and recorded@@}) / 2
-          unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          unless on (node) kube_node_status_capacity{resource=~"nvidia_com_mig.*", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
           )
           )
           )
@@ -1613,16 +1613,16 @@ groups:
           max by (node) (
           label_replace(
           label_join(
-          ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) == (
+          ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 1000 > 0 < 1e17) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) == (
           (
-          DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
-          or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
+          DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
+          or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
           )
           or on (namespace) (
           DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
           or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@ * 1000
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@telemetry-frozen.window@@
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -1659,8 +1659,8 @@ groups:
           ))
           )
           and on (node) max by (node) (
-          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
-          ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@})
+          kube_node_status_allocatable{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          ) < max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@})
           )
           )
           unless on (node) vector(1), "fault", "driver-hung", "", ""
@@ -1692,14 +1692,14 @@ groups:
           unless on (node) (
           gpu_remediator:gpus_reporting{job=""@@and recorded@@}
           or (
-          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@telemetry-missing.grace in seconds@@
+          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@telemetry-missing.grace in seconds@@
           )
-          or kube_node_status_capacity{resource="amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          or kube_node_status_capacity{resource="amd_com_gpu", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
           )
           unless on (node) (
           gpu_remediator:gpus_expected{job=""@@and recorded@@}
-          and on () kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
-          unless on (node) kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          and on () kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          unless on (node) kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
           )
           )
           )
@@ -1728,7 +1728,7 @@ groups:
           label_replace(
           label_join(
           max by (job, instance) (
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 0
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} == 0
           ), "target_job", "", "job"
           ), "job", "", "", ""
           ), "target_instance", "", "instance"
@@ -1769,25 +1769,25 @@ groups:
           count by (job) (
           (
           (
-          DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
-          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
-          DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
-          or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or on (namespace) (
           DCGM_FI_DEV_XID_ERRORS{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_DEV_XID_ERROR{node="", Hostname="", hostname="", namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
           ), "target_job", "", "job"
@@ -1821,7 +1821,7 @@ groups:
           1, group by (node, rack, domain) (
           label_join(
           label_join(
-          kube_node_labels{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
+          kube_node_labels{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}
           and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}, "rack", "", "@@rackLabel@@"
           ), "domain", "", "@@nvlinkDomainLabel@@"
           )
@@ -1840,14 +1840,14 @@ groups:
           (
           (
           (
-          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
-          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
+          DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
+          or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           )
           or on (namespace) (
           DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           or DCGM_FI_DEV_CLOCKS_EVENT_REASONS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 8 < 1e6
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ) % 256 / 8
           ) * 8 != 0 != 16, "any_node", ";", "node", "Hostname", "hostname"
@@ -1870,14 +1870,14 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
-          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@rack-hot.limit@@ < 125
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -1894,9 +1894,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1909,9 +1909,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1924,9 +1924,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -1971,25 +1971,25 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
-          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.limit@@ < 125
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
-          DCGM_FI_DEV_MEMORY_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
-          or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
+          DCGM_FI_DEV_MEMORY_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
+          or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           )
           or on (namespace) (
           DCGM_FI_DEV_MEMORY_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-hot.memoryLimit@@ < 125
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2063,9 +2063,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_thermal", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2133,9 +2133,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_power_brake", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2201,9 +2201,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
+          DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
           or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event="hw_slowdown", namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 5 < 1e6
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2271,26 +2271,26 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
-          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
+          DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
+          or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= @@gpu-thermal-trip.limit@@ < 125
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          or ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) >= on (instance, UUID) group_left () max by (instance, UUID) (
+          or ((DCGM_FI_DEV_GPU_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} >= 85 < 125) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) >= on (instance, UUID) group_left () max by (instance, UUID) (
           (
           (
-          DCGM_FI_DEV_SHUTDOWN_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
-          or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
+          DCGM_FI_DEV_SHUTDOWN_TEMP{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
+          or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           )
           or on (namespace) (
           DCGM_FI_DEV_SHUTDOWN_TEMP{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           or DCGM_FI_DEV_GPU_TEMP_SHUTDOWN_CELSIUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 85 < 125
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ) - 1, "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2344,45 +2344,45 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
-          or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
+          DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
+          or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           )
           or on (namespace) (
           DCGM_FI_DEV_POWER_USAGE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@gpu-power-abnormal.ceiling@@ < 1e4
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or abs(
           (
           (
           (
-          DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
-          or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          DCGM_FI_DEV_POWER_USAGE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          or DCGM_FI_DEV_BOARD_POWER_WATTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           )
           or on (namespace) (
           DCGM_FI_DEV_POWER_USAGE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           or DCGM_FI_DEV_BOARD_POWER_WATTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ) / ((
-          DCGM_FI_DEV_POWER_MGMT_LIMIT{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
+          DCGM_FI_DEV_POWER_MGMT_LIMIT{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
           or on (namespace) DCGM_FI_DEV_POWER_MGMT_LIMIT{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e4
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )) - (@@gpu-power-abnormal.overLimit@@ + @@gpu-power-abnormal.underLimit@@) / 2
           ) > (@@gpu-power-abnormal.overLimit@@ - @@gpu-power-abnormal.underLimit@@) / 2
           and on (instance, UUID) (
           (
           (
-          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
-          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
+          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           )
           or on (namespace) (
           DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0.3 <= 1
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2422,19 +2422,19 @@ groups:
           label_join(
           label_replace(
           label_join(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}, "any_node", ";", "node", "Hostname", "hostname"
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}, "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
           ), "uuid", "$1", "any_uuid", ";*([^;]+).*"
           )
           )
           ) > time() - @@nvlink-down.window in seconds@@ < time() - @@nvlink-down.settle in seconds@@
-          unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
+          unless (max by (node, gpu, uuid) (label_replace(label_join(label_replace(label_join(gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"74|14[4-9]|150", detail="fatal", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}, "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*"), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"), "uuid", "$1", "any_uuid", ";*([^;]+).*"))) - 300 <= on (node) group_left () max by (node) (
           max by (node) (
           label_replace(
           label_join(
           max_over_time(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2444,7 +2444,7 @@ groups:
           label_replace(
           label_join(
           max_over_time(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2460,14 +2460,14 @@ groups:
           label_replace(
           label_join(
           (
-          ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) or on (namespace) (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          ((DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) or on (namespace) (DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9 or DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 1e9) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) > on (node, Hostname, hostname, instance, UUID, uuid, gpu) group_left () min by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
           (
           (
           min_over_time(
-          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           )
           or min_over_time(
-          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           )
           )
           or on (namespace) (
@@ -2479,7 +2479,7 @@ groups:
           )
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           )
           )
           )
@@ -2512,10 +2512,10 @@ groups:
           (
           (
           last_over_time(
-          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           ) < 100
           or last_over_time(
-          DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          DCGM_FI_DEV_GPU_RECOVERY_ACTION{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           ) < 100
           )
           or on (namespace) (
@@ -2527,7 +2527,7 @@ groups:
           ) < 100
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
           )
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
@@ -2580,10 +2580,10 @@ groups:
           (
           (
           increase(
-          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           or increase(
-          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           )
           or on (namespace) (
@@ -2595,16 +2595,16 @@ groups:
           ) > 0 < 1e9
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           )
           )
           or (
           (
           increase(
-          DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           or increase(
-          DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           )
           or on (namespace) (
@@ -2616,16 +2616,16 @@ groups:
           ) > 0 < 1e9
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           )
           )
           or (
           (
           increase(
-          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           or increase(
-          DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_RECOVERY_SUCCESSFUL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > 0 < 1e9
           )
           or on (namespace) (
@@ -2637,16 +2637,16 @@ groups:
           ) > 0 < 1e9
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           )
           )
           or (
           (
           increase(
-          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           or increase(
-          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           )
           or on (namespace) (
@@ -2658,16 +2658,16 @@ groups:
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           )
           )
           or (
           (
           increase(
-          DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_ERROR_DL_CRC{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           or increase(
-          DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           )
           or on (namespace) (
@@ -2679,7 +2679,7 @@ groups:
           ) > @@nvlink-degraded.crcErrors@@ < 1e9
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-degraded.window@@]
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2733,16 +2733,16 @@ groups:
           label_replace(
           label_join(
           (
-          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
           )
           or (
-          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2753,16 +2753,16 @@ groups:
           label_replace(
           label_join(
           (
-          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
           )
           or (
-          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
-          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid!="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_sxid_last_timestamp_seconds{detail="fatal", sxid="20034", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
+          unless on (node) gpu_remediator_agent_xid_last_timestamp_seconds{xid!~"13|31|43|45|74", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2771,7 +2771,7 @@ groups:
           label_replace(
           label_join(
           max_over_time(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2781,7 +2781,7 @@ groups:
           label_replace(
           label_join(
           max_over_time(
-          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
+          gpu_remediator_agent_xid_last_timestamp_seconds{xid=~"46|48|62|79|95|119|120|140|143|158", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}[1h]
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2822,12 +2822,12 @@ groups:
           label_replace(
           label_join(
           (
-          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@nvswitch-errors.window in seconds@@
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node!="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@nvswitch-errors.window in seconds@@
           )
           or (
-          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@nvswitch-errors.window in seconds@@
+          gpu_remediator_agent_sxid_last_timestamp_seconds{detail="nonfatal", node="", @@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@} > time() - @@nvswitch-errors.window in seconds@@
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -2838,10 +2838,10 @@ groups:
           (
           (
           changes(
-          DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
           or changes(
-          DCGM_FI_DEV_SXID_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          DCGM_FI_DEV_SXID_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
           )
           or on (namespace) (
@@ -2853,16 +2853,16 @@ groups:
           ) > 0
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           )
           )
           or (
           (
           changes(
-          DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
           or changes(
-          DCGM_FI_DEV_SXID_NON_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          DCGM_FI_DEV_SXID_NON_FATAL_ERROR{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           ) > 0
           )
           or on (namespace) (
@@ -2874,7 +2874,7 @@ groups:
           ) > 0
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvswitch-errors.window@@]
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2914,9 +2914,9 @@ groups:
           label_join(
           (
           (
-          DCGM_FI_DEV_FABRIC_HEALTH_MASK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
+          DCGM_FI_DEV_FABRIC_HEALTH_MASK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
           or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_MASK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 426 < 2147483632
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ) % 4096 != 426 != 384 != 256 != 170 != 128 != 0, "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -2934,9 +2934,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_FI_DEV_FABRIC_MANAGER_STATUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
+          DCGM_FI_DEV_FABRIC_MANAGER_STATUS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
           or on (namespace) DCGM_FI_DEV_FABRIC_MANAGER_STATUS{namespace!~"@@dcgm namespaces@@|"@@and raw@@} != 3 > 0 < 5
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -2953,9 +2953,9 @@ groups:
           label_replace(
           label_join(
           (
-          DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
+          DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
           or on (namespace) DCGM_FI_DEV_FABRIC_HEALTH_SUMMARY{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 < 4
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           ), "any_uuid", ";", "UUID", "uuid", "gpu_uuid"
@@ -3233,10 +3233,10 @@ groups:
           (
           (
           rate(
-          DCGM_FI_DEV_PCIE_REPLAY_COUNTER{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          DCGM_FI_DEV_PCIE_REPLAY_COUNTER{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
           )
           or rate(
-          DCGM_FI_DEV_PCIE_REPLAY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          DCGM_FI_DEV_PCIE_REPLAY_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
           )
           )
           or on (namespace) (
@@ -3248,7 +3248,7 @@ groups:
           )
           )
           and on (job, instance) last_over_time(
-          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@pcie-replays.window@@]
           )
           ) * 60 > @@pcie-replays.perMinute@@ < 1e6, "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3283,40 +3283,40 @@ groups:
           label_join(
           label_replace(
           label_join(
-          (DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+          (DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 < 16 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
           (
-          DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
+          DCGM_FI_DEV_PCIE_LINK_WIDTH{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
           or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{namespace!~"@@dcgm namespaces@@|"@@and raw@@} <= 32 > 0
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or label_replace(
           (
-          DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
+          DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
           or on (namespace) DCGM_FI_DEV_PCIE_LINK_WIDTH{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@ <= 32
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@pcie-degraded.baseline@@
           ), "source", "before", "", ""
           )
           )
-          or (DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
+          or (DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 0 or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 0 and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (node, Hostname, hostname, instance, modelName) group_left () max by (node, Hostname, hostname, instance, modelName) (
           (
-          DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 10
+          DCGM_FI_DEV_PCIE_LINK_GEN{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 10
           or on (namespace) DCGM_FI_DEV_PCIE_LINK_GEN{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 10
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
           and on (instance, UUID) (
           (
           (
-          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 50 <= 100
-          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
-          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
+          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 50 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 50 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 50 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 50 <= 100
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3356,24 +3356,24 @@ groups:
           (
           floor(
           increase(
-          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
           )
           ) >= @@ib-flapping.times@@
           and stddev_over_time(
-          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
           ) > 0
           )
           or (
           floor(
           increase(
-          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
           )
           ) >= @@ib-flapping.times@@
           and stddev_over_time(
-          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-flapping.window@@]
           ) > 0
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3385,11 +3385,11 @@ groups:
           label_replace(
           label_join(
           (
-          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-flapping.window in seconds@@ + 300)
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-flapping.window in seconds@@ + 300)
           )
-          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-flapping.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-flapping.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3432,13 +3432,13 @@ groups:
           (
           4 - (
           avg_over_time(
-          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
           ) < 4
           )
-          ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@])
+          ) / 3 - 1 / count_over_time(node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@])
           ) * @@ib-downtime.window in seconds@@ > 4.096e-6 * 2 ^ @@ib-downtime.ncclIbTimeout@@ * @@ib-downtime.ncclIbRetries@@
           and increase(
-          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
           ) > 0
           )
           or (
@@ -3446,16 +3446,16 @@ groups:
           (
           4 - (
           avg_over_time(
-          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
           ) < 4
           )
-          ) / 3 - 1 / count_over_time(node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@])
+          ) / 3 - 1 / count_over_time(node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@])
           ) * @@ib-downtime.window in seconds@@ > 4.096e-6 * 2 ^ @@ib-downtime.ncclIbTimeout@@ * @@ib-downtime.ncclIbRetries@@
           and increase(
-          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-downtime.window@@]
           ) > 0
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3467,11 +3467,11 @@ groups:
           label_replace(
           label_join(
           (
-          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-downtime.window in seconds@@ + 300)
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-downtime.window in seconds@@ + 300)
           )
-          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-downtime.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-downtime.window in seconds@@ + 300)) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3510,14 +3510,14 @@ groups:
           label_replace(
           label_join(
           (
-          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
-          unless node_infiniband_physical_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 3
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          unless node_infiniband_physical_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 3
           )
           or (
-          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
-          unless node_infiniband_physical_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 3
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          unless node_infiniband_physical_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 3
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3527,22 +3527,22 @@ groups:
           label_replace(
           label_join(
           (
-          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
+          node_infiniband_link_downed_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
           or last_over_time(
           (
-          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 4
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 4
           )[1h:10m]
           )
           )
           or (
-          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
+          node_infiniband_link_downed_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
           or last_over_time(
           (
-          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 4
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 4
           )[1h:10m]
           )
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3556,11 +3556,11 @@ groups:
           label_replace(
           label_join(
           (
-          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-port-down.grace in seconds@@)
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-port-down.grace in seconds@@)
           )
-          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-port-down.grace in seconds@@)) * on (instance) group_left (nodename) topk by (instance) (
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > time() - (@@ib-port-down.grace in seconds@@)) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3598,29 +3598,29 @@ groups:
           label_join(
           (
           increase(
-          node_infiniband_symbol_error_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          node_infiniband_symbol_error_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
           ) > @@ib-degraded.errors@@
           or increase(
-          node_infiniband_port_errors_received_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          node_infiniband_port_errors_received_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
           ) > @@ib-degraded.errors@@
-          or node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0 < (
-          node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.baseline@@
-          or node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.window@@
+          or node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0 < (
+          node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.baseline@@
+          or node_infiniband_rate_bytes_per_second{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.window@@
           )
           )
           or (
           increase(
-          node_infiniband_symbol_error_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          node_infiniband_symbol_error_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
           ) > @@ib-degraded.errors@@
           or increase(
-          node_infiniband_port_errors_received_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
+          node_infiniband_port_errors_received_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@ib-degraded.window@@]
           ) > @@ib-degraded.errors@@
-          or node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0 < (
-          node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.baseline@@
-          or node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.window@@
+          or node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0 < (
+          node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.baseline@@
+          or node_infiniband_rate_bytes_per_second{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} offset @@ib-degraded.window@@
           )
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3655,19 +3655,19 @@ groups:
           label_join(
           (
           label_replace(
-          node_edac_uncorrectable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > min_over_time(
-          node_edac_uncorrectable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-failed.window@@]
+          node_edac_uncorrectable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > min_over_time(
+          node_edac_uncorrectable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-failed.window@@]
           ), "source", "counter", "", ""
           )
           )
           or (
           label_replace(
-          node_edac_uncorrectable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > min_over_time(
-          node_edac_uncorrectable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-failed.window@@]
+          node_edac_uncorrectable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > min_over_time(
+          node_edac_uncorrectable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-failed.window@@]
           ), "source", "counter", "", ""
           )
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3703,15 +3703,15 @@ groups:
           label_join(
           (
           increase(
-          node_edac_correctable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-errors.window@@]
+          node_edac_correctable_errors_total{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-errors.window@@]
           ) > @@host-memory-errors.errors@@
           )
           or (
           increase(
-          node_edac_correctable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-errors.window@@]
+          node_edac_correctable_errors_total{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@host-memory-errors.window@@]
           ) > @@host-memory-errors.errors@@
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3744,11 +3744,11 @@ groups:
           label_replace(
           label_join(
           (
-          node_nvme_info{state="dead", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_nvme_info{state="dead", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
-          or (node_nvme_info{state="dead", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}) * on (instance) group_left (nodename) topk by (instance) (
+          or (node_nvme_info{state="dead", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3784,21 +3784,21 @@ groups:
           label_join(
           (
           label_replace(
-          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
           and min_over_time(
-          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@disk-read-only.window@@]
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@disk-read-only.window@@]
           ) == 0, "source", "gauge", "", ""
           )
           )
           or (
           label_replace(
-          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
           and min_over_time(
-          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@disk-read-only.window@@]
+          node_filesystem_readonly{mountpoint=~@@disk-read-only.mountpoints@@, fstype=~"ext4|xfs|btrfs", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@disk-read-only.window@@]
           ) == 0, "source", "gauge", "", ""
           )
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3834,25 +3834,25 @@ groups:
           label_join(
           (
           increase(
-          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
           ) > @@nic-faulty.errors@@
           or floor(
           increase(
-          node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
           )
           ) >= @@nic-faulty.times@@
           )
           or (
           increase(
-          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          node_network_receive_errs_total{device=~@@nic-faulty.devices@@, node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
           ) > @@nic-faulty.errors@@
           or floor(
           increase(
-          node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
+          node_network_carrier_down_changes_total{device=~@@nic-faulty.devices@@, node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[@@nic-faulty.window@@]
           )
           ) >= @@nic-faulty.times@@
           ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
@@ -3886,11 +3886,11 @@ groups:
           label_replace(
           label_join(
           (
-          ipmi_sensor_state{type="Power Supply", node!="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 2
+          ipmi_sensor_state{type="Power Supply", node!="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|", kubernetes_namespace=~"@@bmc namespaces@@|"@@and raw@@} == 2
           )
-          or (ipmi_sensor_state{type="Power Supply", node="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 2) * on (instance) group_left (nodename) topk by (instance) (
+          or (ipmi_sensor_state{type="Power Supply", node="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|", kubernetes_namespace=~"@@bmc namespaces@@|"@@and raw@@} == 2) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -3926,7 +3926,7 @@ groups:
           label_replace(
           label_join(
           (
-          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () @@gpu-slow.ofPeers@@ * (
+          (label_replace(label_replace(label_replace(label_replace(label_join(bottomk by (modelName, exported_namespace, exported_pod, namespace, pod) (1, ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@})), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)) < on (modelName, namespace, workload) group_left () @@gpu-slow.ofPeers@@ * (
           avg by (modelName, namespace, workload) (
           (
           label_replace(
@@ -3937,14 +3937,14 @@ groups:
           quantile by (modelName, exported_namespace, exported_pod, namespace, pod) (
           0.5, (
           (
-          DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
-          or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
+          DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
+          or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
           )
           or on (namespace) (
           DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 1e4
           or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6 < 1e4
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
           ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
@@ -3956,33 +3956,33 @@ groups:
           )
           )
           )
-          or ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (UUID) group_left () @@gpu-slow.ofBaseline@@ * max by (UUID) (
+          or ((DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) or on (namespace) (DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1e6) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}) < on (UUID) group_left () @@gpu-slow.ofBaseline@@ * max by (UUID) (
           (
           (
-          DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
-          or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
+          DCGM_FI_DEV_SM_CLOCK{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
+          or DCGM_FI_DEV_SM_CLOCK_HERTZ{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
           )
           or on (namespace) (
           DCGM_FI_DEV_SM_CLOCK{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ < 1e4
           or DCGM_FI_DEV_SM_CLOCK_HERTZ{namespace!~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@ / 1e6 < 1e4
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} offset @@gpu-slow.baseline@@
           )
           )
           )
           and on (instance, UUID) (
           (
           (
-          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 90 <= 100
-          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
-          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
+          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 90 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 90 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > 90 <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > 90 <= 100
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -4104,7 +4104,8 @@ groups:
           timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
           )
           )
-          or max by (node, namespace, workload) (
+          or (
+          max by (node, namespace, workload) (
           label_replace(
           label_join(
           (
@@ -4124,6 +4125,39 @@ groups:
           unless on (workload) vector(1)
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node, namespace, workload) max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          group by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+          (
+          (
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576
+          )
+          or on (namespace) (
+          DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
           )
           )
           and on (namespace, workload) (
@@ -4199,7 +4233,8 @@ groups:
           timestamp(gpu_remediator:check{fault="", job=""@@and recorded@@})
           )
           )
-          or max by (node, namespace, workload) (
+          or (
+          max by (node, namespace, workload) (
           label_replace(
           label_join(
           (
@@ -4219,6 +4254,39 @@ groups:
           unless on (workload) vector(1)
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node, namespace, workload) max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          group by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+          (
+          (
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576
+          )
+          or on (namespace) (
+          DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
           )
           )
           and on (namespace, workload) (
@@ -4286,52 +4354,52 @@ groups:
           avg by (exported_namespace, exported_pod, namespace, pod) (
           (
           (
-          DCGM_FI_PROF_DRAM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
-          or DCGM_FI_PROF_DRAM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          DCGM_FI_PROF_DRAM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_PROF_DRAM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or on (namespace) (
           DCGM_FI_PROF_DRAM_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           or DCGM_FI_PROF_DRAM_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           and on (UUID) (
           (
           (
-          DCGM_FI_PROF_SM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
-          or DCGM_FI_PROF_SM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
+          DCGM_FI_PROF_SM_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
+          or DCGM_FI_PROF_SM_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           )
           or on (namespace) (
           DCGM_FI_PROF_SM_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           or DCGM_FI_PROF_SM_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.smActivity@@
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           or (
           (
-          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
-          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
+          DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
+          or DCGM_FI_PROF_TENSOR_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           )
           or on (namespace) (
           DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           or DCGM_FI_PROF_TENSOR_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} < @@job-underuses-gpus.tensorActivity@@
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
           and on (UUID) (
           (
           (
-          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@job-underuses-gpus.util@@ <= 100
-          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
-          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
+          DCGM_FI_DEV_GPU_UTIL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > @@job-underuses-gpus.util@@ <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
+          or DCGM_FI_DEV_GPU_UTIL_RATIO{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
           )
           or on (namespace) (
           DCGM_FI_DEV_GPU_UTIL{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > @@job-underuses-gpus.util@@ <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} * 100 <= 100 > @@job-underuses-gpus.util@@ <= 100
           or DCGM_FI_DEV_GPU_UTIL_RATIO{namespace!~"@@dcgm namespaces@@|"@@and raw@@} > 1 > @@job-underuses-gpus.util@@ <= 100
           )
-          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
           )
           )
           ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
@@ -4433,7 +4501,7 @@ groups:
           (
           max by (node) (
           max by (node) (
-          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
           )
           and on (node) gpu_remediator:gpus_expected{job=""@@and recorded@@}
           and on (node) (
@@ -4447,11 +4515,11 @@ groups:
           label_replace(
           label_join(
           (
-          ipmi_chassis_power_state{node!="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 0
+          ipmi_chassis_power_state{node!="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|", kubernetes_namespace=~"@@bmc namespaces@@|"@@and raw@@} == 0
           )
-          or (ipmi_chassis_power_state{node="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@} == 0) * on (instance) group_left (nodename) topk by (instance) (
+          or (ipmi_chassis_power_state{node="", @@bmc jobs@@, namespace=~"@@bmc namespaces@@|", kubernetes_namespace=~"@@bmc namespaces@@|"@@and raw@@} == 0) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -4483,36 +4551,36 @@ groups:
           (
           max by (node) (
           max by (node) (
-          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
           )
           and on (node) (
           gpu_remediator:node_info{job=""@@and recorded@@}
           and on (rack) count by (rack) (
           gpu_remediator:node_info{job=""@@and recorded@@}
           and on (node) max by (node) (
-          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
           )
           ) - 1 <= @@node-gone.othersDown@@ * (count by (rack) (gpu_remediator:node_info{job=""@@and recorded@@}) - 1)
           )
           and on () count(
           gpu_remediator:node_info{job=""@@and recorded@@}
           and on (node) max by (node) (
-          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
           )
           ) - 1 <= @@node-gone.othersDown@@ * (count(gpu_remediator:node_info{job=""@@and recorded@@}) - 1)
           and on () gpu_remediator:gpus_reporting{job=""@@and recorded@@}
           unless on (node) (
           gpu_remediator:gpus_reporting{job=""@@and recorded@@}
-          or gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}
+          or gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}
           or max by (node) (
           label_replace(
           label_join(
           (
-          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_boot_time_seconds{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
-          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}) * on (instance) group_left (nodename) topk by (instance) (
+          or (node_boot_time_seconds{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}) * on (instance) group_left (nodename) topk by (instance) (
           1, group by (instance, nodename) (
-          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
           )
           ), "any_node", ";", "node", "nodename"
           ), "node", "$1", "any_node", ";*([^;]+).*"
@@ -4553,7 +4621,7 @@ groups:
     rules:
       - alert: GpuRemediatorDown
         expr: |-
-          absent(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@} == 1)
+          absent(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@} == 1)
         for: 5m
         labels:
           severity: critical
@@ -4562,7 +4630,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatordown'
       - alert: GpuRemediatorCannotAct
         expr: |-
-          max by (cause) (gpu_remediator_cannot_act{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (cause) (gpu_remediator_cannot_act{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         for: 2m
         labels:
           severity: critical
@@ -4571,7 +4639,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorcannotact'
       - alert: GpuRemediatorUnreadableRecord
         expr: |-
-          max by (kind, name) (gpu_remediator_unreadable{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (kind, name) (gpu_remediator_unreadable{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: critical
         annotations:
@@ -4579,7 +4647,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorunreadablerecord'
       - alert: GpuRemediatorNodeLeftCordoned
         expr: |-
-          max by (repair_node) (gpu_remediator_left_cordoned{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (repair_node) (gpu_remediator_left_cordoned{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4587,7 +4655,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatornodeleftcordoned'
       - alert: GpuRemediatorNoHeartbeat
         expr: |-
-          time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[15m])) > 900 and max(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          time() - max(max_over_time(gpu_remediator_heartbeat_timestamp_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}[15m])) > 900 and max(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         for: 10m
         labels:
           severity: warning
@@ -4596,7 +4664,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatornoheartbeat'
       - alert: GpuRemediatorEvidenceUnavailable
         expr: |-
-          min(gpu_remediator_evidence_available{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) == 0
+          min(gpu_remediator_evidence_available{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) == 0
         for: 5m
         labels:
           severity: warning
@@ -4605,7 +4673,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorevidenceunavailable'
       - alert: GpuRemediatorBlindNodes
         expr: |-
-          max(gpu_remediator_blind_nodes{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) and max(gpu_remediator_node_blind_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 900
+          max(gpu_remediator_blind_nodes{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) and max(gpu_remediator_node_blind_seconds{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 900
         labels:
           severity: warning
         annotations:
@@ -4613,7 +4681,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorblindnodes'
       - alert: GpuRemediatorExporterIgnored
         expr: |-
-          label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{gpu="0", job=~".*"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job=~".*"@@and raw@@} / 1048576) unless on (UUID) ((last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) or on (namespace) (last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]))) or ((DCGM_FI_DEV_GPU_TEMP{gpu="0", job=~".*"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job=~".*"@@and raw@@}) unless on (UUID) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) or on (namespace) (last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m])) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"@@and raw@@} unless on () last_over_time(gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|"@@and raw@@}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"@@and raw@@} unless on () last_over_time(node_boot_time_seconds{@@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"@@and raw@@} unless on () last_over_time(kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"@@and raw@@} unless on () last_over_time(ipmi_chassis_power_state{@@bmc jobs@@, namespace=~"@@bmc namespaces@@|"@@and raw@@}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"@@and service@@} unless on () last_over_time(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[2m])), "exporter", "controller", "", "")
+          label_replace(group by (job) (((DCGM_FI_DEV_FB_USED{gpu="0", job=~".*"@@and raw@@} or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job=~".*"@@and raw@@} / 1048576) unless on (UUID) ((last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) or on (namespace) (last_over_time(DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) / 1048576) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]))) or ((DCGM_FI_DEV_GPU_TEMP{gpu="0", job=~".*"@@and raw@@} or DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", job=~".*"@@and raw@@}) unless on (UUID) ((last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])) or on (namespace) (last_over_time(DCGM_FI_DEV_GPU_TEMP{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m]) or last_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@}[2m])) and on (job, instance) last_over_time(up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[2m])))), "exporter", "dcgm", "", "") or label_replace(group by (job) (gpu_remediator_agent_up{job=~".*"@@and raw@@} unless on () last_over_time(gpu_remediator_agent_up{@@agent jobs@@, namespace=~"@@agent namespaces@@|", kubernetes_namespace=~"@@agent namespaces@@|"@@and raw@@}[2m])), "exporter", "agent", "", "") or label_replace(group by (job) (node_boot_time_seconds{job=~".*"@@and raw@@} unless on () last_over_time(node_boot_time_seconds{@@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}[2m])), "exporter", "nodeExporter", "", "") or label_replace(group by (job) (kube_node_created{job=~".*"@@and raw@@} unless on () last_over_time(kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m])), "exporter", "kubeStateMetrics", "", "") or label_replace(group by (job) (ipmi_chassis_power_state{job=~".*"@@and raw@@} unless on () last_over_time(ipmi_chassis_power_state{@@bmc jobs@@, namespace=~"@@bmc namespaces@@|", kubernetes_namespace=~"@@bmc namespaces@@|"@@and raw@@}[2m])), "exporter", "bmc", "", "") or label_replace(group by (job) (gpu_remediator_leader{job=~".*"@@and service@@} unless on () last_over_time(gpu_remediator_leader{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}[2m])), "exporter", "controller", "", "")
         for: 30s
         labels:
           severity: warning
@@ -4622,7 +4690,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorexporterignored'
       - alert: GpuRemediatorRulesFailing
         expr: |-
-          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"@@and raw@@}[2m]) > 0))
+          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m]) > 0))
         for: 3m
         labels:
           severity: warning
@@ -4631,7 +4699,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorrulesfailing'
       - alert: GpuRemediatorBreakerOpen
         expr: |-
-          max by (scope, name, cause) (gpu_remediator_breaker_open{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
+          max by (scope, name, cause) (gpu_remediator_breaker_open{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         labels:
           severity: critical
         annotations:
@@ -4639,7 +4707,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorbreakeropen'
       - alert: GpuRemediatorNeedsAttention
         expr: |-
-          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: critical
         annotations:
@@ -4647,7 +4715,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorneedsattention'
       - alert: GpuRemediatorWorkStalled
         expr: |-
-          max by (repair_node) (gpu_remediator_stalled_gpus{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
+          max by (repair_node) (gpu_remediator_stalled_gpus{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 2m
         labels:
           severity: critical
@@ -4656,7 +4724,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorworkstalled'
       - alert: GpuRemediatorApprovalOverdue
         expr: |-
-          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4664,7 +4732,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorapprovaloverdue'
       - alert: GpuRemediatorRepairOverdue
         expr: |-
-          max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (repair_node, phase) (gpu_remediator_repair_overdue_seconds{urgent="false", phase!~"WaitingForIdle|AwaitingApproval", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4672,7 +4740,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorrepairoverdue'
       - alert: GpuRemediatorQueueStarved
         expr: |-
-          max(gpu_remediator_repairs_held{by="limit", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0 and max(gpu_remediator_slots_waiting_on_people{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
+          max(gpu_remediator_repairs_held{by="limit", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 0 and max(gpu_remediator_slots_waiting_on_people{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 5m
         labels:
           severity: critical
@@ -4681,7 +4749,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorqueuestarved'
       - alert: GpuRemediatorQueueBlocked
         expr: |-
-          max(gpu_remediator_repairs_held{by="limit", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
+          max(gpu_remediator_repairs_held{by="limit", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 30m
         labels:
           severity: critical
@@ -4690,7 +4758,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorqueueblocked'
       - alert: GpuRemediatorUpgradeFailsChecks
         expr: |-
-          max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (repair_node) (gpu_remediator_check_stuck{cause="upgrade", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: critical
         annotations:
@@ -4698,7 +4766,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorupgradefailschecks'
       - alert: GpuRemediatorChecksCannotRun
         expr: |-
-          max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@})
+          max by (repair_node) (gpu_remediator_check_stuck{cause="cannot-run", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@})
         labels:
           severity: warning
         annotations:
@@ -4706,7 +4774,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorcheckscannotrun'
       - alert: GpuRemediatorAllGroupsSlow
         expr: |-
-          sum(increase(gpu_remediator_checks_all_slow_total{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[1d])) > 0
+          sum(increase(gpu_remediator_checks_all_slow_total{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}[1d])) > 0
         labels:
           severity: warning
         annotations:
@@ -4714,7 +4782,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorallgroupsslow'
       - alert: GpuRemediatorNotificationsFailing
         expr: |-
-          sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent", @@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}[10m])) > 0
+          sum by (receiver) (increase(gpu_remediator_notifications_total{result="failed", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}[10m])) > 0 unless sum by (receiver) (increase(gpu_remediator_notifications_total{result="sent", @@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}[10m])) > 0
         for: 15m
         labels:
           severity: warning
@@ -4723,7 +4791,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatornotificationsfailing'
       - alert: GpuRemediatorSettingMatchesNothing
         expr: |-
-          max(gpu_remediator_unmatched_settings{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
+          max(gpu_remediator_unmatched_settings{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) > 0
         for: 10m
         labels:
           severity: critical
@@ -4732,7 +4800,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorsettingmatchesnothing'
       - alert: GpuRemediatorConfigRefused
         expr: |-
-          min(gpu_remediator_config_valid{@@controller jobs@@, namespace=~"@@controller namespaces@@|"@@and service@@}) == 0
+          min(gpu_remediator_config_valid{@@controller jobs@@, namespace=~"@@controller namespaces@@|", kubernetes_namespace=~"@@controller namespaces@@|"@@and service@@}) == 0
         labels:
           severity: warning
         annotations:

@@ -15,6 +15,7 @@ from remediator.catalog.xids import XID_CHECK, check_behind
 from remediator.core.faults import FaultKind, Remedy
 
 _HEADER = "# Rendered by `remediator rules`. Tune it in the config file and render it again.\n"
+_SERVER_SIDE = "# Use `kubectl apply --server-side`: this can be too large for the annotation of a client-side apply.\n"
 
 
 class Catalog:
@@ -85,4 +86,4 @@ class Catalog:
             "labels": {"app.kubernetes.io/name": "gpu-remediator", **labels},
         }
         resource = {"apiVersion": "monitoring.coreos.com/v1", "kind": "PrometheusRule", "metadata": metadata}
-        return _HEADER + to_yaml(resource | {"spec": {"groups": self.rule_groups()}})
+        return _HEADER + _SERVER_SIDE + to_yaml(resource | {"spec": {"groups": self.rule_groups()}})

@@ -113,6 +113,7 @@ class Compiler:
             "nccl_timeouts": telemetry.nccl_timeout_metric,
             "or_extra_readings": "".join(f" or {metric}" for metric in telemetry.extra_readings),
             "dcgm_job": ", ".join(trust.target_matchers("dcgm", telemetry)),
+            "in_monitoring": ", ".join(trust.namespace_matchers("kubeStateMetrics", telemetry)),
             "critical_faults": lambda: one_of("fault", self._critical()),
         }
         for signature, body in library.shared().macros.items():

@@ -13,7 +13,7 @@ from remediator.core.cluster import JOBS_NAMESPACE
 from remediator.core.values import format_duration
 
 _COVERAGE_STEPS = 30
-_MOST_NODES_IN_SELECTORS = 50  # every selector repeats the names; for more, it is cheaper to filter afterwards
+_LONGEST_NODE_LIST = 1200  # every selector repeats the names; for more characters, it is cheaper to filter afterwards
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,16 @@ class Queries:
         self._compiler = compiler
 
     def checks(self) -> str:
-        """A bare selector of every failing check, and of each rule's proof that it was evaluated."""
-        return self._compiler.finish(CHECK)
+        """A bare selector of the failing checks, and of each rule's proof that it was evaluated."""
+        # These name no node, and a pod could make so many of them that no answer would be small enough to read.
+        left_out = (f"fault!={quote(name)}" for name, fault in self._faults.items() if self._is_any_pods_word(fault))
+        return self._compiler.finish(narrow(CHECK, *left_out))
+
+    def _is_any_pods_word(self, fault: Fault) -> bool:
+        if fault.scope is not Scope.FLEET:
+            return False
+        read = {one.metric for one in selections(self._compiler.expand(fault.check, fault.parameters))}
+        return not read.isdisjoint(self._compiler.telemetry.workload_metrics)
 
     def reporting(self, nodes: Iterable[str]) -> str:
         """A bare selector of the number of GPUs with readings."""
@@ -125,7 +133,7 @@ class Queries:
 
     def _on(self, nodes: Sequence[str], scope: Scope, query: str, *labels: str) -> str:
         """Attributes a query over raw series, selecting only these nodes' series where their labels allow it."""
-        if scope is Scope.HOST or self._compiler.telemetry.guests or len(nodes) > _MOST_NODES_IN_SELECTORS:
+        if scope is Scope.HOST or self._compiler.telemetry.guests or len(one_of("", nodes)) > _LONGEST_NODE_LIST:
             return _only(nodes, self._compiler.attribute(scope, query, *labels))
         branches = self._compiler.by_host_label(lambda label: one_of(label, nodes))
         return self._compiler.attribute(scope, either(f"({narrow(query, *each)})" for each in branches), *labels)

@@ -38,8 +38,14 @@ def names_its_job(selection: Selection) -> bool:
 
 
 def target_matchers(exporter: Exporter, telemetry: Telemetry) -> list[str]:
-    jobs, namespaces = telemetry.jobs_of(exporter), _namespaces(exporter, telemetry)
-    return [*([one_of("job", jobs)] if jobs else []), *([f"namespace=~{namespaces}"] if namespaces else [])]
+    jobs = telemetry.jobs_of(exporter)
+    return [*([one_of("job", jobs)] if jobs else []), *namespace_matchers(exporter, telemetry)]
+
+
+def namespace_matchers(exporter: Exporter, telemetry: Telemetry) -> list[str]:
+    """Prometheus' older example configs, which let a pod's labels set its job, use the second name."""
+    namespaces = _namespaces(exporter, telemetry)
+    return [f"{label}=~{namespaces}" for label in ("namespace", "kubernetes_namespace") if namespaces]
 
 
 def believed(selection: Selection, telemetry: Telemetry, write: Callable[[Selection], object]) -> object:

@@ -71,7 +71,7 @@ class Site:
 
     @property
     def enforcing(self) -> bool:
-        return any(settings.mode == "enforce" for settings in self.pools)
+        return self.config.enforces_anywhere
 
     @once
     async def nodes(self) -> dict[str, Node]:

@@ -99,6 +99,13 @@ async def _open_doors(site: Site) -> list[Finding]:
                 "Turn its `honor_labels` off, or have it drop `DCGM_.*|gpu_remediator.*|node_.*|kube_.*|ipmi_.*|up`.",
             )
         )
+    if await site.scraped('group(push_time_seconds{job=~".*", exported_job=""})'):
+        findings.append(
+            warning(
+                "Whoever can reach the Pushgateway chooses its series' labels, and can pose as an exporter or a rule.",
+                "Have its scrape job drop `DCGM_.*|gpu_remediator.*|node_.*|kube_.*|ipmi_.*|up`.",
+            )
+        )
     return findings
 
 

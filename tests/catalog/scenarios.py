@@ -50,8 +50,12 @@ def clocks(*megahertz, util=99):
 
 def job(metric, **by_node):
     return [
-        series(metric, values, node=f"@{node}", **pod(f"train-worker-{rank}"))
+        one
         for rank, (node, values) in enumerate(by_node.items())
+        for one in (
+            series(metric, values, node=f"@{node}", **pod(f"train-worker-{rank}")),
+            gpu("FB_USED", 70_000, 0, node, **pod(f"train-worker-{rank}")),
+        )
     ]
 
 

@@ -152,12 +152,17 @@ def test_so_does_a_rule_that_records_no_proof(broken):
 
 
 def test_and_so_does_a_failure_that_only_prometheus_counts():
-    def failures(group):
-        return series("prometheus_rule_evaluation_failures_total", rising(1), rule_group=f"/etc/rules.yaml;{group}")
+    def failures(group, namespace="monitoring"):
+        return series(
+            "prometheus_rule_evaluation_failures_total",
+            rising(1),
+            rule_group=f"/etc/rules.yaml;{group}",
+            namespace=namespace,
+        )
 
     fleet = [own("leader", 1), gpu("FB_USED", 1)]
     assert run([*fleet, failures("gpu-remediator-prod")], [firing("6m", FAILING)]) == ""
-    assert run([*fleet, failures("theirs")], [firing("6m")]) == ""
+    assert run([*fleet, failures("theirs"), failures("gpu-remediator", "team-b")], [firing("6m")]) == ""
 
 
 @pytest.mark.parametrize("external", [False, True])

@@ -32,6 +32,7 @@ from tests.clients.support import serving
 
 DCGM = "nvidia-dcgm-exporter"
 TENANT = {"namespace": "team-b", "instance": "@tenant:80"}
+BY_POD_LABELS = {"kubernetes_namespace": "team-b", "instance": "@tenant:80"}
 
 
 def scraped_from(one, **target):
@@ -59,6 +60,7 @@ def test_each_exporter_is_believed_only_by_its_job_and_its_targets_namespace():
         scenarios += [
             Scenario(name, scraped_from(claim, namespace=namespace, instance="@real"), alerts, at=5),
             Scenario(f"{name}: a tenant with its job", scraped_from(claim, **TENANT), at=5),
+            Scenario(f"{name}: a tenant by its pod's labels", scraped_from(claim, **BY_POD_LABELS), at=5),
             Scenario(f"{name}: another job", scraped_from(claim, namespace=namespace, job="web", instance="@x"), at=5),
         ]
     assert misjudged(scenarios) == {}
@@ -126,6 +128,29 @@ def test_a_jobs_own_metrics_cannot_make_a_rule_fail():
     ]
     proofs = 'count(gpu_remediator:check{fault="", check=~"straggler.*|job-stalled"} == time())'
     assert run(world(Scenario("", clashing)), [expect(proofs, "3m", [({}, 4)])]) == ""
+
+
+def test_a_jobs_own_metrics_blame_only_its_own_nodes_and_cannot_flood_what_the_controller_reads():
+    def lagging(pod, node):
+        times = {node: 9, "b": 1, "c": 1}
+        return [
+            series("training_step_duration_seconds", it, node=at, namespace="ml", pod=pod) for at, it in times.items()
+        ]
+
+    holder = gpu("FB_USED", 1, exported_namespace="ml", exported_pod="real-0")
+    made_up = [*lagging("real-1", "victim"), *(one for name in ("x", "y" * 5000) for one in lagging(name, "a"))]
+    real = [*lagging("real-0", "a")[:1], *lagging("real-2", "d")[1:], *lagging("real-3", "b")[2:]]
+    timeouts = [
+        series("nccl_watchdog_timeouts_total", steps(0, m2=1), namespace=f"{at}{'n' * 500}", pod=f"{'p' * 500}x")
+        for at in range(150)
+    ]
+    stalled = 'gpu_remediator:check{fault="job-stalled", namespace=~".{63}", workload=~".{253}"}'
+    read = f"group by (fault, node, workload) ({Catalog().queries.checks()}) unless on (fault) vector(1)"
+    expressions = [
+        expect(f"count({stalled})", "3m", [({}, 100)]),
+        expect(read, "3m", [({"fault": "straggler", "node": "a", "workload": "real"}, 1)]),
+    ]
+    assert run(world(Scenario("", [holder, *real, *made_up, *timeouts])), expressions) == ""
 
 
 def test_an_alert_keeps_the_job_and_the_instance_that_its_check_may_not_record():

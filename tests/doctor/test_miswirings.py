@@ -159,6 +159,8 @@ async def test_ways_in_which_a_pod_could_still_be_believed(clinic):
         await clinic.finds("targets", cause, fix, "--strict", status="warning", overlay=overlay)
 
     await warns("targets name no node", "__meta_kubernetes_pod_node_name")
+    async with clinic.serving("host", "push_time_seconds", 1):
+        await warns("Pushgateway", "drop")
     faults = {"fan": {"check": "fan_rpm < 1", "ladder": ["reboot"]}, "straggler": {"ladder": ["quarantine"]}}
     await warns("what straggler, fan reads", "namespaces.other", {"faults": faults})
     await warns("what straggler reads", "only notify", {"faults": faults, "telemetry": {"namespaces": {"other": "a"}}})

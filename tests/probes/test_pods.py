@@ -201,11 +201,13 @@ def test_bad_arguments_run_nothing(tmp_path, arguments, words):
 
 def test_a_failed_preflight_is_a_fault_that_only_notifies():
     def preflight(reason, started):
-        pod = {"namespace": "team", "pod": "@training"}
+        pod = {"namespace": "team", "pod": "@training", "instance": "@ksm"}
+        target = series("up", 1, job="kube-state-metrics", namespace="monitoring", instance="@ksm")
         ended = series(
             "kube_pod_init_container_status_terminated_reason", 1, container="gpu-preflight", reason=reason, **pod
         )
-        return [ended, series("kube_pod_info", 1, node="@a", **pod), series("kube_pod_start_time", started, **pod)]
+        info = series("kube_pod_info", 1, node="@a", **pod)
+        return [target, ended, info, series("kube_pod_start_time", started, **pod)]
 
     catalog = Catalog(read_model(Path(__file__).parents[2] / "examples/preflight-fault.yaml", CatalogSettings))
     scenarios = [

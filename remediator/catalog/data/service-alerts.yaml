@@ -80,7 +80,7 @@ GpuRemediatorRulesFailing:
         and group($per_node(DCGM_FI_DEV_FB_USED{gpu="0"} < $blank) unless on (node) vector(1))
       or group(gpu_remediator:gpus_reporting) unless group(gpu_remediator:gpus_expected)
       or group(gpu_remediator:gpus_expected) unless group(gpu_remediator:node_info)
-      or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*"}[2m]) > 0))
+      or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", $in_monitoring}[2m]) > 0))
   for: 3m
   severity: warning
   summary: A rule of the remediator fails to evaluate, so its faults go unseen and their nodes do not return

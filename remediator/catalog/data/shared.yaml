@@ -42,6 +42,14 @@ macros:
       "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1))
   # A job's own metric may have any labels, and two series that became one by relabelling would fail the rule.
   of_job(query): $with_workload(max by ($host_labels, $pod_labels) ($query))
+  # Any pod can export any number of those. So a job speaks only for nodes on which the exporter sees it hold a GPU.
+  on_own_gpus(query): |
+    ($per_node($of_job($query), namespace, workload) and on (node, namespace, workload) $per_node($with_workload(
+      group by ($host_labels, $pod_labels) (DCGM_FI_DEV_FB_USED)), namespace, workload))
+  # For a job that may have ended: a few of them, under names no longer than Kubernetes allows.
+  few_jobs(query): |
+    topk(100, max by (namespace, workload) (label_replace(label_replace($of_job($query),
+      "namespace", "$1", "namespace", "(?s)(.{63}).+"), "workload", "$1", "workload", "(?s)(.{253}).+")))
   pod_labels: exported_namespace, exported_pod, namespace, pod
 
   not_ready: |
@@ -81,7 +89,7 @@ macros:
       ib-flapping, ib-downtime, ib-port-down, nic-faulty)
   # The nodes of a stalled job, and those that lag behind theirs.
   troubled: |
-    ($failing(straggler) or $per_node($of_job($nccl_timeouts), namespace, workload)
+    ($failing(straggler) or $on_own_gpus($nccl_timeouts)
       and on (namespace, workload) $failing(job-stalled))
   # The jobs with a series that is not believed. A selector that names a job is not confined to the exporter's.
   ignored(exporter, jobs): label_replace(group by (job) ($jobs), "exporter", $exporter, "", "")

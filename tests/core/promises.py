@@ -128,7 +128,7 @@ class Promises:
         if stopping and not case.overruled and (case.wishes.stopped or case.uncordoned_by_hand):
             case.overruled, weighed = True, {item.fault for item in status.evidence}
             shown = [*status.confirmed, *(hint for hint in repair.spec.findings if hint.fault not in weighed)]
-            self._faults.overrule(machine, {item.key for item in shown})
+            self._faults.overrule(machine, {(item.fault, item.uuid) for item in shown})
 
     def effect(self, effect, repair, machine):
         world, attempt = self._world, repair.status.running_attempt

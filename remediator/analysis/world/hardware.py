@@ -29,6 +29,7 @@ class Deed:
 class Occurrence:
     at: datetime
     shown: datetime | None = None  # never, if it was not read or looked just like the one before
+    after_a_break: bool = False  # the reading before that was clean
     treatments: list[Deed] = field(default_factory=list)  # what its GPU or machine has undergone since
 
 
@@ -97,7 +98,7 @@ class Fault:
             self.clean_readings, self.failed = self.clean_readings + 1, False
             return None
         if self.unread and (self.signal in ("agent", "count") or not self.failed):
-            self.occurrences[-1].shown = now
+            self.occurrences[-1].shown, self.occurrences[-1].after_a_break = now, self.clean_readings > 0
         if self.unread or self.logged is None:
             self.logged = occurred + skew
         self.unread, self.failed, self.last_failed = False, True, now

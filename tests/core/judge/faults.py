@@ -81,7 +81,7 @@ class Faults:
             for sign in self.open(machine, rules)
             if sign.critical
             if (sign.showing if sign.is_state else not (sign.treated or sign.identity in self._vouched))
-            if not (self._is_late_sign(sign) or self._is_repeat(sign))
+            if not (self._is_late_sign(sign, machine) or self._is_repeat(sign) or self._never_went_away(sign))
         ]
 
     def alerted(self, fault, rules):
@@ -109,12 +109,12 @@ class Faults:
                 self._answered[sign.identity] = "returned"
 
     def overrule(self, machine, shown):
-        """`shown` names the faults that the stopped repair was about."""
+        """`shown` is what the stopped repair was about: faults, each with its GPU if one was named."""
+        self._overruled += [(self._world.now, machine, *subject) for subject in shown]
         for fault in machine.faults.values():
-            if fault.key in shown:
+            if (fault.name, fault.uuid) in shown:
                 self._answered |= dict.fromkeys(fault.occurrences, "overruled")
                 self._forgotten -= {*fault.occurrences}
-                self._overruled.append((self._world.now, fault))
                 if fault.signal in _COUNTED:
                     self._repeats_until[id(fault)] = self._world.now + _REPEATS_FOR
 
@@ -145,14 +145,24 @@ class Faults:
         until = self._repeats_until.get(id(sign.fault))
         return until is not None and sign.identity.at <= until
 
-    def _is_late_sign(self, sign):
+    def _never_went_away(self, sign):
+        """A gauge that has shown in every reading since a person overruled it is still what they overruled."""
+        if sign.fault is None or sign.fault.signal in _COUNTED:
+            return False
+        for occurrence in reversed(sign.fault.occurrences[: sign.fault.occurrences.index(sign.identity) + 1]):
+            if occurrence.after_a_break or occurrence in self._answered:
+                return self._answered.get(occurrence) == "overruled"
+        return False
+
+    def _is_late_sign(self, sign, machine):
         """One failure shows as an Xid and in other ways too, and a person can be quicker than the slowest of them."""
         repeats = sign.fault.occurrences if sign.fault and sign.fault.signal in _COUNTED else ()
         times = [sign.shown, *(it.shown for it in repeats if it.shown and sign.shown - it.shown <= _REPEATS_FOR)]
         return any(
-            fault.uuid == sign.uuid and min(times) <= at + _SIGNS_ARRIVE_WITHIN
-            for at, fault in self._overruled
-            if not (fault.name.startswith("xid-") and sign.name.startswith("xid-"))
+            min(times) <= at + _SIGNS_ARRIVE_WITHIN
+            for at, where, name, uuid in self._overruled
+            if where is machine and (uuid == sign.uuid or (uuid, name) == (None, sign.name))
+            if name == sign.name or not (name.startswith("xid-") and sign.name.startswith("xid-"))
         )
 
     def _signs(self, machine, rules):

@@ -3355,8 +3355,8 @@ groups:
           label_replace(
             (
               max by (node, namespace, workload) (
-                max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(max by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (training_step_duration_seconds), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
-                  0.5, max by (node, namespace, workload) (
+                (
+                  max by (node, namespace, workload) (
                     label_replace(
                       label_join(
                         (
@@ -3367,7 +3367,7 @@ groups:
                                   label_join(
                                     max by (
                                       node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
-                                    ) (training_step_duration_seconds > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                    ) (training_step_duration_seconds), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
                                   ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
                                 ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
                               ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
@@ -3378,7 +3378,60 @@ groups:
                       ), "node", "$1", "any_node", ";*([^;]+).*"
                     )
                   )
-                ) > 1.2
+                  and on (node, namespace, workload) max by (node, namespace, workload) (
+                    label_replace(
+                      label_join(
+                        (
+                          label_replace(
+                            label_replace(
+                              label_replace(
+                                label_replace(
+                                  label_join(
+                                    group by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+                                      (
+                                        (
+                                          DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                          or DCGM_FI_DEV_FB_USED_BYTES{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576
+                                        )
+                                        or on (namespace) (
+                                          DCGM_FI_DEV_FB_USED{namespace!~"gpu-operator|nvidia-gpu-operator|"}
+                                          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576
+                                        )
+                                        and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                                      )
+                                    ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                  ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                              ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                            ), "workload", "", "workload", ".*dcgm-exporter.*"
+                          )
+                          unless on (workload) vector(1)
+                        ), "any_node", ";", "node", "Hostname", "hostname"
+                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                    )
+                  )
+                ) / on (namespace, workload) group_left () quantile by (namespace, workload) (0.5, max by (node, namespace, workload) (
+                  label_replace(
+                    label_join(
+                      (
+                        label_replace(
+                          label_replace(
+                            label_replace(
+                              label_replace(
+                                label_join(
+                                  max by (
+                                    node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                  ) (training_step_duration_seconds > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                              ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                            ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                          ), "workload", "", "workload", ".*dcgm-exporter.*"
+                        )
+                        unless on (workload) vector(1)
+                      ), "any_node", ";", "node", "Hostname", "hostname"
+                    ), "node", "$1", "any_node", ";*([^;]+).*"
+                  )
+                )) > 1.2
               )
             )
             unless on (node) vector(1), "fault", "straggler", "", ""
@@ -3401,21 +3454,29 @@ groups:
         expr: |-
           label_replace(
             max by (namespace, workload) (
-              (
-                label_replace(
+              topk(
+                100, max by (namespace, workload) (
                   label_replace(
                     label_replace(
-                      label_replace(
-                        label_join(
-                          max by (
-                            node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
-                          ) (increase(nccl_watchdog_timeouts_total[10m]) > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
-                        ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
-                      ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
-                    ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
-                  ), "workload", "", "workload", ".*dcgm-exporter.*"
+                      (
+                        label_replace(
+                          label_replace(
+                            label_replace(
+                              label_replace(
+                                label_join(
+                                  max by (
+                                    node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+                                  ) (increase(nccl_watchdog_timeouts_total[10m]) > 0), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                              ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                            ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+                          ), "workload", "", "workload", ".*dcgm-exporter.*"
+                        )
+                        unless on (workload) vector(1)
+                      ), "namespace", "$1", "namespace", "(?s)(.{63}).+"
+                    ), "workload", "$1", "workload", "(?s)(.{253}).+"
+                  )
                 )
-                unless on (workload) vector(1)
               )
             ), "fault", "job-stalled", "", ""
           )

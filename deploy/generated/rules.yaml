@@ -4013,8 +4013,62 @@ groups:
           label_replace(
           (
           max by (node, namespace, workload) (
-          max by (node, namespace, workload) (label_replace(label_join((label_replace(label_replace(label_replace(label_replace(label_join(max by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (@@stepTimeMetric@@@@only raw@@), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"), "namespace", "$1", "any_pod", "/*([^/]+)/.*"), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"), "workload", "", "workload", ".*dcgm-exporter.*") unless on (workload) vector(1)), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) / on (namespace, workload) group_left () quantile by (namespace, workload) (
-          0.5, max by (node, namespace, workload) (
+          (
+          max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          max by (
+          node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod
+          ) (@@stepTimeMetric@@@@only raw@@), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node, namespace, workload) max by (node, namespace, workload) (
+          label_replace(
+          label_join(
+          (
+          label_replace(
+          label_replace(
+          label_replace(
+          label_replace(
+          label_join(
+          group by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
+          (
+          (
+          DCGM_FI_DEV_FB_USED{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_FB_USED_BYTES{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576
+          )
+          or on (namespace) (
+          DCGM_FI_DEV_FB_USED{namespace!~"@@dcgm namespaces@@|"@@and raw@@}
+          or DCGM_FI_DEV_FB_USED_BYTES{namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576
+          )
+          and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}
+          )
+          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+          ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+          ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head))?(-[0-9]+)*(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?(-[bcdfghjklmnpqrstvwxz2456789]{5})?"
+          ), "workload", "", "workload", ".*dcgm-exporter.*"
+          )
+          unless on (workload) vector(1)
+          ), "any_node", ";", "node", "Hostname", "hostname"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          ) / on (namespace, workload) group_left () quantile by (namespace, workload) (0.5, max by (node, namespace, workload) (
           label_replace(
           label_join(
           (
@@ -4035,8 +4089,7 @@ groups:
           ), "any_node", ";", "node", "Hostname", "hostname"
           ), "node", "$1", "any_node", ";*([^;]+).*"
           )
-          )
-          ) > @@straggler.factor@@
+          )) > @@straggler.factor@@
           )
           )
           unless on (node) vector(1), "fault", "straggler", "", ""
@@ -4060,6 +4113,10 @@ groups:
         expr: |-
           label_replace(
           max by (namespace, workload) (
+          topk(
+          100, max by (namespace, workload) (
+          label_replace(
+          label_replace(
           (
           label_replace(
           label_replace(
@@ -4067,7 +4124,9 @@ groups:
           label_replace(
           label_join(
           max by (node, Hostname, hostname, exported_namespace, exported_pod, namespace, pod) (
-          increase(@@ncclTimeoutMetric@@@@only raw@@[@@job-stalled.window@@]) > 0
+          increase(
+          @@ncclTimeoutMetric@@@@only raw@@[@@job-stalled.window@@]
+          ) > 0
           ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
           ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
           ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
@@ -4075,6 +4134,10 @@ groups:
           ), "workload", "", "workload", ".*dcgm-exporter.*"
           )
           unless on (workload) vector(1)
+          ), "namespace", "$1", "namespace", "(?s)(.{63}).+"
+          ), "workload", "$1", "workload", "(?s)(.{253}).+"
+          )
+          )
           )
           ), "fault", "job-stalled", "", ""
           )

@@ -63,7 +63,7 @@ def test_only_this_clusters_pinned_exporters_are_believed():
     ]
     assert run(world(Scenario("", fleet)), [firing("1m", "a xid-79 critical", cluster="prod")], catalog=catalog) == ""
     assert [catalog.owns(labels) for labels in ({"cluster": "prod"}, {"cluster": "test"}, {})] == [True, False, False]
-    assert catalog.queries.checks() == 'gpu_remediator:check{instance="", cluster="prod"}'
+    assert catalog.queries.checks() == 'gpu_remediator:check{fault!="job-stalled", instance="", cluster="prod"}'
 
 
 def test_an_external_cluster_label_is_asked_for_but_not_required_by_the_rules():

@@ -28,7 +28,7 @@ straggler:
   labels: &job [namespace, workload]
   parameters: {factor: 1.2}
   check: |
-    $per_node($of_job($step_time), namespace, workload) / on (namespace, workload) group_left ()
+    $on_own_gpus($step_time) / on (namespace, workload) group_left ()
       quantile by (namespace, workload) (0.5, $per_node($of_job($step_time > 0), namespace, workload))
     > $factor
   for: 10m
@@ -44,7 +44,7 @@ job-stalled:
   scope: fleet
   labels: *job
   parameters: {window: 10m}
-  check: $of_job(increase($nccl_timeouts[$window]) > 0)
+  check: $few_jobs(increase($nccl_timeouts[$window]) > 0)
   runbook: >-
     Every rank times out when one is late, so this blames no node. See whether straggler-hot or straggler-link names one.
 

@@ -50,12 +50,14 @@ class Exemptions:
 
     def pending(self, repair: Repair) -> str | None:
         """None if the repair's attempt may start. Otherwise what has gone wrong, which may be nothing so far."""
-        node = self._going_down(repair)
+        going_down = self._going_down(repair)
+        # The pass that stores an attempt would also start it, before anything here has heard of it.
+        node = going_down if repair.status.running_attempt else self._state.nodes.items.get(repair.spec.node_name)
         # A node that is already down loses nothing by its reboot.
         for settings in self._serving(node) if node and node.ready else ():
             cluster = self._clusters.setdefault(settings, _Cluster())
             if repair.spec.node_name not in cluster.settled:
-                if not cluster.trouble:
+                if going_down and not cluster.trouble:
                     self._asked.set()
                 return cluster.trouble
         return None

@@ -14,6 +14,7 @@ from remediator.clients.prometheus import Prometheus
 from remediator.core.sightings import Comeback, Labels
 
 AGENT_SCRAPED = "timestamp(gpu_remediator_agent_up) and gpu_remediator_agent_up == 1"
+_LAST_OF_THE_AGENT = 8
 _AGENT = ""  # in the place of a fault: what all of the agent's series are read from
 
 
@@ -27,7 +28,7 @@ class Hindsight:
         self._answers: dict[tuple[str, float], set[tuple[str, str]]] = {}
         for comeback in comebacks:
             named = dict(comeback.labels)
-            for at in _sampled(comeback.readings):
+            for at in _sampled(comeback):
                 self._nodes[_AGENT if comeback.logged else named["fault"], at].add(named["node"])
 
     async def unproven(self) -> set[tuple[Labels, float]]:
@@ -46,7 +47,7 @@ class Hindsight:
         # A scrape is dated by its start, so an evaluation can have missed one that we now find before it. That the
         # node was reporting rules this out, but only for the GPUs' exporter.
         missing = 1 if uuid and not comeback.logged else 2
-        for at in _sampled(comeback.readings):
+        for at in _sampled(comeback):
             read = await self._inputs(_AGENT if comeback.logged else named["fault"], at)
             missing -= (node, "") in read or (node, uuid or "any") in read
             if not missing:
@@ -72,7 +73,11 @@ class Hindsight:
         return f"({queries.inputs(fault, nodes)}) and on () ({queries.evaluated(remedy.check)})"
 
 
-def _sampled(readings: Sequence[float]) -> list[float]:
-    """Two each from the end, the middle and the start, so that an outage at either end hides no real recovery."""
-    middle = len(readings) // 2
-    return sorted({*readings[-2:], *readings[middle : middle + 2], *readings[:2]}, reverse=True)
+def _sampled(comeback: Comeback) -> list[float]:
+    """Two each from the end, the middle and the start, so that an outage at either end hides no real recovery.
+
+    An agent that has only just started was there for the last readings alone, and a scrape of it may have been lost.
+    """
+    readings, middle = comeback.readings, len(comeback.readings) // 2
+    last = readings[-_LAST_OF_THE_AGENT:] if comeback.logged else readings[-2:]
+    return sorted({*last, *readings[middle : middle + 2], *readings[:2]}, reverse=True)

@@ -36,7 +36,8 @@ EXTRA_TARGETS = {
     "host": {"job": "node-exporter", "namespace": "monitoring"},
     "tenant": {"job": "nvidia-dcgm-exporter", "namespace": "team-b"},
 }
-SOUND = {"nodes": {"selector": "pool in (gpu-1, gpu-2)"}}
+# On a loaded machine this lab gets a few percent of a core, and a query of 0.1 s takes longer than the default timeout.
+SOUND = {"nodes": {"selector": "pool in (gpu-1, gpu-2)"}, "prometheus": {"timeout": "2m"}}
 
 
 def managing(*nodes):

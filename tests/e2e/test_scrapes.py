@@ -218,7 +218,8 @@ async def test_xid_79_in_a_kernel_log_goes_through_the_agent_to_a_repaired_node(
             finally:
                 process.terminate()
 
-    reading = f'gpu_remediator_agent_up{{node="{node}"}} == 1'
+    # What an agent shows in its first scrapes may be any age, and would need approval.
+    reading = f'count_over_time((gpu_remediator_agent_up{{node="{node}"}} == 1)[8s:1s]) >= 5'
     async with agent() as kmsg:
         boot, delivered = machine.boot_id, await metric(lab.controller, "webhook_alerts_total", result="recorded")
         lab.inject(node, "xid-79", gpu=0)

@@ -8,6 +8,7 @@ import httpx
 import pytest
 import pytest_asyncio
 
+from remediator.controller.objects import FLEETS
 from remediator.lab.lab import Lab
 from tests.e2e.support import cli, cordoned, operations, wait_metric
 from tests.safety.support import QUICK_BOOT, config, leader_runs_on, now, reaches, returns
@@ -30,14 +31,19 @@ async def lab(tmp_path_factory):
         yield lab
 
 
+async def has_published(lab):
+    return any("published" in each.get("status", {}) for each in [one async for one in lab.kube.list(FLEETS)])
+
+
 async def test_a_limit_on_a_label_that_no_node_has_is_reported_everywhere(lab):
+    await wait_metric(lab, 1, "unmatched_settings")
+    await lab.wait_until(lambda: has_published(lab), "the leader has published its policy")
     doctor, status = await asyncio.gather(
         cli(lab, "doctor", "--config", lab.config_file, "--only", "limits", "-o", "json", expect=1), cli(lab, "status")
     )
-    [finding] = json.loads(doctor.stdout)["findings"]
+    [finding] = json.loads(doctor.out)["findings"]
     assert (finding["status"], "names the label rakc" in finding["summary"]) == ("problem", True)
-    await wait_metric(lab, 1, "unmatched_settings")
-    assert "names the label rakc" in status.stdout
+    assert "names the label rakc" in status.out
 
 
 async def test_the_silence_button_holds_a_repair_although_the_alert_has_labels_that_we_never_see(lab):

@@ -41,7 +41,7 @@ async def test_a_limit_on_a_label_that_no_node_has_is_reported_everywhere(lab):
     doctor, status = await asyncio.gather(
         cli(lab, "doctor", "--config", lab.config_file, "--only", "limits", "-o", "json", expect=1), cli(lab, "status")
     )
-    [finding] = json.loads(doctor.out)["findings"]
+    [finding] = [each for each in json.loads(doctor.out)["findings"] if each["check"] == "limits"]
     assert (finding["status"], "names the label rakc" in finding["summary"]) == ("problem", True)
     assert "names the label rakc" in status.out
 

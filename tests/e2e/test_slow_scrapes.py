@@ -12,6 +12,7 @@ CONFIG = {"consent": {"default": "auto"}, "limits": NO_LIMITS}
 
 
 @pytest.mark.long
+@pytest.mark.timeout(900)  # a dozen scrapes and evaluations, 30 s each, come one after another
 async def test_without_the_agent_a_node_returns_only_once_it_is_cured(tmp_path):
     profile = Profile(exporter="4.8.4", agent=False, gpus=2)
     async with Lab(tmp_path, nodes=3, config=CONFIG, profiles=[profile], interval="30s") as lab:

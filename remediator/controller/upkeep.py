@@ -1,13 +1,16 @@
 """Looks up what has been done to a machine, for the few events whose handling depends on it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from math import ceil, isfinite
 
 from remediator.catalog import Queries
 from remediator.catalog.fault import Scope
+from remediator.catalog.promql import either
 from remediator.clients.prometheus import Prometheus
+from remediator.controller.hindsight import AGENT_SCRAPED
 from remediator.controller.history import Checks, batches
 from remediator.core.evidence import ALERT_LAG
 from remediator.core.sightings import moment
@@ -40,7 +43,31 @@ async def with_upkeep(
         age = min(moment(checks.at) - min(since[node] for node in nodes), OLD)
         for node, upkeep in (await _read(prometheus, queries, nodes, checks, age, stale_after)).items():
             found[node] = tuple(replace(seen, upkeep=upkeep) for seen in found[node])
+        found |= await dated_by_samples(prometheus, queries, {node: found[node] for node in nodes})
     return found
+
+
+async def dated_by_samples(
+    prometheus: Prometheus, queries: Queries, sightings: Mapping[str, tuple[Sighting, ...]]
+) -> dict[str, tuple[Sighting, ...]]:
+    """After a lost evaluation, the first to show an event can follow a boot and still read the samples before it."""
+    doubted: dict[datetime, set[str]] = defaultdict(set)
+    for node, seen in ((node, seen) for node, some in sightings.items() for seen in some):
+        booted = seen.upkeep.booted
+        if booted and seen.moved and seen.quiet_until and seen.quiet_until < booted < seen.moved:
+            doubted[seen.moved].add(node)
+    scraped: dict[tuple[str, datetime | None], datetime] = {}
+    for at, nodes in doubted.items():
+        exporters = (queries.gpus(nodes), queries.on_nodes(sorted(nodes), Scope.NODE, AGENT_SCRAPED))
+        answer = await prometheus.query(f"max by (node) ({either(exporters)})", at.timestamp())
+        scraped |= {(one.labels["node"], at): moment(one.value) for one in answer.series}
+
+    def dated(node: str, seen: Sighting) -> Sighting:
+        newest = scraped.get((node, seen.moved))
+        from_these = seen.uuid or seen.xid  # a host's events come from other exporters
+        return replace(seen, moved=newest) if from_these and newest and seen.upkeep.booted_after(newest) else seen
+
+    return {node: tuple(dated(node, seen) for seen in some) for node, some in sightings.items()}
 
 
 async def _read(

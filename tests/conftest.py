@@ -21,6 +21,8 @@ CROWDED = (
     "e2e/test_repair.py",
     "soak/test_soak.py",
 )
+# The doctor is judged on single runs, by its real timeouts. It starts a worker of its own, before that gives way.
+UNHINDERED = (*CROWDED, "doctor/test_miswirings.py")
 NICENESS = 6
 # These mostly wait. Started early, they leave quick files for the end, when one worker would otherwise wait alone.
 SLOW = ("safety/", "e2e/", "doctor/", "observe/", "console/", "install/", "lab/", "upgrade/")
@@ -31,8 +33,8 @@ def file_of(item):
 
 
 def pytest_runtest_setup(item):
-    """The crowded labs come first, and get the cores whenever they need them. All that follows is on equal terms."""
-    if file_of(item) not in CROWDED and "PYTEST_XDIST_WORKER" in os.environ:
+    """The crowded labs and the doctor come first, and get the cores whenever they need them."""
+    if file_of(item) not in UNHINDERED and "PYTEST_XDIST_WORKER" in os.environ:
         os.nice(max(0, NICENESS - os.nice(0)))
 
 
@@ -41,4 +43,10 @@ def pytest_collection_modifyitems(items):
     """Keeps each file on one worker and in its order, since its tests share a lab."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group("crowded" if file_of(item) in CROWDED else file_of(item)))
-    items.sort(key=lambda item: (file_of(item) not in CROWDED, not file_of(item).startswith(SLOW)))
+    items.sort(
+        key=lambda item: (
+            file_of(item) not in CROWDED,
+            file_of(item) not in UNHINDERED,
+            not file_of(item).startswith(SLOW),
+        )
+    )

@@ -908,6 +908,10 @@ spec:
                         format: date-time
                         type: string
                         description: When its check was seen passing; unset if it lingers.
+                      loggedAt:
+                        format: date-time
+                        type: string
+                        description: The date that the node gave it, by its own clock.
                       overruled:
                         type: boolean
                     required:

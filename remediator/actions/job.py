@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from remediator.core.action import Progress
-from remediator.core.cluster import JOBS_NAMESPACE, Job, Pod
+from remediator.core.cluster import Job, Pod
 from remediator.core.effects import RunJob
 from remediator.core.observed import Observed
 from remediator.core.record import Attempt, Outcome
 from remediator.core.text import clip
 from remediator.core.values import format_time
-from remediator.core.workloads import REPAIR_LABEL
+from remediator.core.workloads import runs_our_job
 
 # The command refuses past its deadline by the node's clock, which may be behind ours.
 CLOCK_MARGIN = timedelta(seconds=10)
@@ -61,7 +61,7 @@ def find(attempt: Attempt, observed: Observed) -> Run | None:
     if observed.jobs is None or observed.pods is None:
         return None
     # Anyone can give a pod our label and name our Job as its owner, but not in this namespace.
-    pods = (pod for pod in observed.pods if pod.namespace == JOBS_NAMESPACE and REPAIR_LABEL in pod.labels)
+    pods = (pod for pod in observed.pods if runs_our_job(pod))
     ours = (pod for pod in pods if pod.owner and pod.owner.name == attempt.id)
     run = Run(observed.jobs.get(attempt.id), max(ours, key=lambda pod: pod.phase != "Pending", default=None))
     if run.job and run.job.suspend_asked and run.pod and run.pod.phase == "Failed" and run.report is None:

@@ -2,7 +2,7 @@
 
 import json
 
-from remediator.catalog.service import PROBE_FAULT
+from remediator.core.faults import HEARTBEAT_FAULT
 
 _CONFIG = """\
 # To use this with your own Alertmanager config, copy the first two `routes` to the top of yours, with their receivers,
@@ -46,5 +46,5 @@ def alertmanager_yaml(webhook_url: str, token_file: str) -> str:
     return _CONFIG.format(
         url=json.dumps(webhook_url, ensure_ascii=False),
         token_file=json.dumps(token_file, ensure_ascii=False),
-        probe=PROBE_FAULT,
+        probe=HEARTBEAT_FAULT,
     )

@@ -13,12 +13,11 @@ from remediator.core.faults import HEARTBEAT_FAULT
 from remediator.core.values import Duration, Settings, format_duration
 
 # These two carry a fault and a node, so that they take the very route that faults take. The webhook records neither.
-PROBE_FAULT = HEARTBEAT_FAULT
 HEARTBEAT_ALERT = "GpuRemediatorHeartbeat"
 TEST_ALERT = "GpuRemediatorTest"
 TEST_NODE = re.compile(r"gpu-remediator-test-[0-9a-f]{12}")
 
-_PROBE_LABELS = {"fault": PROBE_FAULT, "node": "none"}
+_PROBE_LABELS = {"fault": HEARTBEAT_FAULT, "node": "none"}
 
 
 class ServiceAlert(Settings):

@@ -35,10 +35,10 @@ NODES = "/api/v1/nodes"
 JOBS_NAMESPACE = cluster.JOBS_NAMESPACE
 JOBS = f"/apis/batch/v1/namespaces/{JOBS_NAMESPACE}/jobs"
 FIELD_MANAGER = "gpu-remediator"
-GPU_RESOURCES = pod_facts.GPU_RESOURCES
 
 # A node that is NotReady from so soon after its creation has never been Ready: it is joining, not failing.
 _JOINING = timedelta(seconds=30)
+_NOT_READY = ("node.kubernetes.io/not-ready", "NoSchedule")
 _FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
 
 
@@ -53,8 +53,9 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
     ready, changed = condition.get("status") == "True", time_from(condition.get("lastTransitionTime"))
     if known and known.uid == metadata["uid"]:
         changed = known.ready_changed if known.ready == ready else now()
-    elif not ready and (changed is None or changed < created + _JOINING):
-        changed = None
+    elif not ready:
+        changed = _tainted_not_ready(spec) or changed
+        changed = changed if changed and changed >= created + _JOINING else None
     annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if key in NODE_ANNOTATIONS}
     return Node(
         name=metadata["name"],
@@ -175,6 +176,12 @@ def repair_from(raw: Json) -> Repair:
     metadata = raw["metadata"]
     identity = {"name": metadata["name"], "uid": metadata["uid"], "created": metadata["creationTimestamp"]}
     return Repair.model_validate({**identity, "spec": raw["spec"], "status": raw.get("status") or {}})
+
+
+def _tainted_not_ready(spec: Json) -> datetime | None:
+    """The kubelet dates Ready=False by the node's clock, and the node controller dates its taint by its own."""
+    taints = (it for it in spec.get("taints") or () if (it["key"], it.get("effect")) == _NOT_READY)
+    return next((time_from(taint.get("timeAdded")) for taint in taints), None)
 
 
 def _owner(reference: Json) -> Owner:

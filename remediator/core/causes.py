@@ -9,7 +9,7 @@ from remediator.core.turn import Hold, Turn
 
 
 def note(turn: Turn) -> None:
-    standing = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    standing = turn.critical
     for item in standing:
         if not item.cause:
             turn.store(item.but(cause=True))

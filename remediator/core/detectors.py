@@ -25,6 +25,7 @@ class Signal:
     described: str
     detail: str = ""
     since: datetime | None = None  # only a condition says when it was raised
+    by_its_clock: bool = False  # we did not see it raised, so `since` is its writer's word
 
 
 class ConditionMatch(Settings):
@@ -90,7 +91,7 @@ class Detector(Settings):
         if self.sustained and (since is None or now < since + self.sustained):
             return None
         detail = ": ".join(filter(None, (found.reason, found.message)))
-        return Signal(self.fault, f"the condition {wanted.type}={found.status}", detail, since)
+        return Signal(self.fault, f"the condition {wanted.type}={found.status}", detail, since, found.noticed is None)
 
 
 def _on(name: str, condition: str, *ladder: ActionName, status: str = "True", reason: str | None = None) -> Detector:

@@ -8,7 +8,6 @@ from remediator.core.age import is_about, was_cured, why_old
 from remediator.core.cluster import MODEL_LABEL
 from remediator.core.faults import FaultKind, Remedy, Source
 from remediator.core.illness import ill_since
-from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
 from remediator.core.spent import follows_overruled, is_new, merged, unanswered
@@ -78,7 +77,7 @@ def set_aside_unseen(turn: Turn) -> bool:
     Validation still wants fresh samples for what is set aside, and it counts again as soon as it shows.
     """
     snapshot, sightings = turn.observed.snapshot, turn.sightings
-    critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    critical = turn.critical
     doubtful = states_not_showing(turn, critical)
     if snapshot is None or len(doubtful) in (0, len(critical)):
         return False
@@ -134,7 +133,7 @@ def dates(seen: Sighting) -> dict[str, datetime | None]:
 
 def _counted_from(turn: Turn, seen: Sighting) -> datetime:
     """While another fault holds the node, a new one has to last by itself: a blip must not change the plan."""
-    holding = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    holding = turn.critical
     if len(states_not_showing(turn, holding)) < len(holding):
         return seen.began
     return ill_since(seen, turn.sightings.values(), turn.policy, turn.status.spent)

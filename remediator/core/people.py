@@ -3,7 +3,7 @@
 from remediator.core import causes, standins, validation
 from remediator.core.detectors import REQUESTABLE
 from remediator.core.faults import ActionName, FaultKind
-from remediator.core.plan import covers, in_force, unsupported, wants_node
+from remediator.core.plan import covers, in_force, unsupported
 from remediator.core.record import (
     MAX_ATTEMPTS,
     Approval,
@@ -155,7 +155,7 @@ def _unusable(turn: Turn, decision: Decision) -> str | None:
         return f"a repair makes at most {MAX_ATTEMPTS} attempts"
     if decision.action is None:
         return None
-    critical = [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
+    critical = turn.critical
     if turn.status.stuck and decision.gpus and {*decision.gpus} != {item.uuid for item in critical}:
         return "while the repair needs attention, a reset is for the GPUs of its findings"
     if decision.verb == "request" and not turn.status.stuck:

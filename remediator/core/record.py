@@ -4,9 +4,10 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
 
+from remediator.core.cluster import NOT_A_COUNT
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.text import MAX_NAME, MAX_TEXT
 
@@ -194,6 +195,7 @@ class Spent(Subject):
 
     at: datetime
     clear_at: datetime | None = Field(None, description="When its check was seen passing; unset if it lingers.")
+    logged_at: datetime | None = Field(None, description="The date that the node gave it, by its own clock.")
     overruled: bool = False
 
 
@@ -340,6 +342,12 @@ class Baseline(Stored):
     booting: bool = Field(False, description="It was not up yet, so that boot may only just have begun.")
     resources: dict[str, int] = {}
     gpus: int | None = None
+
+    @field_validator("resources")
+    @classmethod
+    def _only_devices(cls, resources: dict[str, int]) -> dict[str, int]:
+        """Records from the first release list megabytes and percent among the GPUs."""
+        return {name: count for name, count in resources.items() if not NOT_A_COUNT.search(name)}
 
 
 class MachineFacts(Stored):

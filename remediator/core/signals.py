@@ -36,7 +36,7 @@ class SignalWatch:
         for fault, signal in signals.items():
             anew = any(entry.fault == fault and (node.uid, entry) in gone for entry in marks)
             raised = signal.since or (now if anew else None)
-            served = is_served(fault, raised, spent, enforcing=policy.enforcing)
+            served = is_served(signal, raised, spent, enforcing=policy.enforcing)
             # Our own label comes off when it is served, and a condition says when it was raised.
             fresh = before.get(fault, True) if before is not None else signal.since is not None
             standing[fault] = fault.startswith(LABEL_PREFIX) or (

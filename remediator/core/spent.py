@@ -63,7 +63,7 @@ def spend(turn: Turn, subjects: Iterable[Evidence], at: datetime, *, watched_sin
         clear_at = turn.now if snapshot and passed and subject.fault not in marked else None
         # Prometheus can learn after an action of an occurrence that came before it.
         answered = max(at, subject.occurred_at or at) if subject.source is Source.PROMETHEUS else at
-        entries.append(Spent(fault=subject.fault, uuid=subject.uuid, at=answered, clear_at=clear_at))
+        entries.append(_entry(subject, answered).but(clear_at=clear_at))
     keys = {entry.key for entry in entries}
     evidence = (item.but(verdict=Verdict.SPENT) if item.key in keys else item for item in turn.status.evidence)
     turn.set(evidence=tuple(evidence), spent=merged(turn.status.spent, entries))
@@ -72,7 +72,12 @@ def spend(turn: Turn, subjects: Iterable[Evidence], at: datetime, *, watched_sin
 def overruled(repair: Repair, at: datetime) -> list[Spent]:
     """Everything that this repair was about, proven or not."""
     subjects: list[Subject] = [*repair.status.confirmed, *unanswered(repair)]
-    return [Spent(fault=subject.fault, uuid=subject.uuid, at=at, overruled=True) for subject in subjects]
+    return [_entry(subject, at).but(overruled=True) for subject in subjects]
+
+
+def _entry(subject: Subject, at: datetime) -> Spent:
+    logged_at = subject.logged_at if isinstance(subject, Evidence) and subject.source is Source.DETECTOR else None
+    return Spent(fault=subject.fault, uuid=subject.uuid, at=at, logged_at=logged_at)
 
 
 def merged(earlier: Sequence[Spent], later: Sequence[Spent]) -> tuple[Spent, ...]:

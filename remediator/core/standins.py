@@ -92,7 +92,7 @@ def recheck(turn: Turn) -> None:
         # The node's clock tells one raising from another. It does not say which came after an action.
         stamp = _stamp(turn, item.fault)
         if stamp not in (None, item.logged_at or item.occurred_at) and _has_settled(turn, signal):
-            raised, detail = signal.since if signal.since != stamp else turn.now, clip(signal.detail, 300)
+            raised, detail = turn.now if signal.by_its_clock else signal.since, clip(signal.detail, 300)
             turn.store(item.but(occurred_at=raised, logged_at=stamp, value=detail, observed_at=turn.now))
 
 
@@ -144,12 +144,15 @@ def unsettled(turn: Turn, validation: Validation) -> list[str]:
     ]
 
 
-def is_served(fault: str, raised: datetime | None, spent: Iterable[Spent], *, enforcing: bool) -> bool:
+def is_served(signal: Signal, raised: datetime | None, spent: Iterable[Spent], *, enforcing: bool) -> bool:
     """Whether a mark that stands is one that a repair has already answered."""
-    if enforcing and fault.startswith(LABEL_PREFIX):
+    if enforcing and signal.fault.startswith(LABEL_PREFIX):
         return False  # a repair takes its label off before it ends
-    lingering = (entry for entry in spent if entry.fault == fault and entry.clear_at is None)
-    return any(raised is None or raised <= entry.at for entry in lingering)
+    return any(
+        raised == entry.logged_at if signal.by_its_clock and entry.logged_at else raised is None or raised <= entry.at
+        for entry in spent
+        if entry.fault == signal.fault and entry.clear_at is None
+    )
 
 
 def _adopt(turn: Turn, signal: Signal) -> None:
@@ -166,7 +169,7 @@ def _adopt(turn: Turn, signal: Signal) -> None:
         if not known:
             turn.store(item.but(verdict=Verdict.REFUTED, confirmed_at=None, value=clip(why, 300)))
             turn.notes.append(f"The Node has {signal.described}, but {why}.")
-    elif not is_served(signal.fault, raised, turn.status.spent, enforcing=turn.policy.enforcing):
+    elif not is_served(signal, raised, turn.status.spent, enforcing=turn.policy.enforcing):
         turn.set(evidence=tuple(other for other in turn.status.evidence if other not in known))
         undated = hint is not None and hint.undated and not seen_gone
         if turn.store(item.but(old=undated or turn.now - (raised or turn.now) > OLD)):

@@ -10,7 +10,7 @@ from datetime import datetime
 from remediator.core import attempt, causes, people, standins, succession
 from remediator.core.capture import follow_capture
 from remediator.core.checks.record import HOLDER_PREFIX
-from remediator.core.cluster import NOT_A_COUNT, Node
+from remediator.core.cluster import Node
 from remediator.core.companions import restrained
 from remediator.core.draft import Draft, drafted
 from remediator.core.effects import AnnotatePod, Announce, Effect
@@ -141,10 +141,6 @@ def _open(turn: Turn) -> None:
         turn.set(evidence=evidence, approval=None, critical_since=None)
         turn.notes.append("The mode changed from shadow to enforce.")
     turn.set(mode=turn.settings.mode)
-    # Records from the first release list these among the GPUs.
-    if status.baseline and any(map(NOT_A_COUNT.search, status.baseline.resources)):
-        counts = {name: count for name, count in status.baseline.resources.items() if not NOT_A_COUNT.search(name)}
-        turn.set(baseline=status.baseline.but(resources=counts))
     # A warning can keep a record open for weeks, during which the GPUs may be partitioned anew.
     if status.baseline and not turn.node.isolated and all(item.severity != "critical" for item in status.confirmed):
         turn.set(baseline=status.baseline.but(resources=dict(turn.node.capacity)))

@@ -8,7 +8,7 @@ from remediator.core.detectors import Signal
 from remediator.core.effects import Effect
 from remediator.core.neighbours import upgrades_its_node
 from remediator.core.observed import Grant, Observed
-from remediator.core.plan import covers
+from remediator.core.plan import covers, wants_node
 from remediator.core.policy import Policy, PoolPolicy
 from remediator.core.record import (
     MAX_EVIDENCE,
@@ -78,6 +78,11 @@ class Turn:
     @property
     def signals(self) -> list[Signal]:
         return list(self.policy.detectors.signals(self.node, self.now))
+
+    @property
+    def critical(self) -> list[Evidence]:
+        """What is confirmed, and takes the node out of service under today's config."""
+        return [item for item in self.status.confirmed if wants_node(item, self.policy)]
 
     @property
     def other_operation(self) -> str | None:

@@ -40,11 +40,11 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     if snapshot is None:
         return Hold(Phase.VALIDATING, HeldBy.EVIDENCE, f"Validation is waiting for evidence: {turn.observed.blind}.")
     _date_earlier_events(turn, validation)
-    back = [item for item in _critical(turn) if _is_back(turn, snapshot, validation, item)]
-    uncured = [item for item in _critical(turn) if needs_more(turn, validation, item)]
+    back = [item for item in turn.critical if _is_back(turn, snapshot, validation, item)]
+    uncured = [item for item in turn.critical if needs_more(turn, validation, item)]
     if back or uncured:
         names, verb = listed([item.label for item in uncured or back]), "needs more than" if uncured else "showed after"
-        others = [item for item in _critical(turn) if item.kind is FaultKind.EVENT and item not in (*back, *uncured)]
+        others = [item for item in turn.critical if item.kind is FaultKind.EVENT and item not in (*back, *uncured)]
         hold = _spend_cured(turn, snapshot, validation, others)
         return hold or _fail(turn, validation, f"{names} {verb} {validation.because}")
     if not _answers_are_in(turn, snapshot):
@@ -100,7 +100,7 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
     if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn)):
         return Hold(Phase.VALIDATING, hands_off.by, f"The node is healthy, and not returned yet. {hands_off.reason}")
     repaired = any(attempt.outcome is Outcome.DONE for attempt in turn.status.attempts)
-    lingering = listed([item.label for item in _critical(turn) if is_failing(turn, item)])
+    lingering = listed([item.label for item in turn.critical if is_failing(turn, item)])
     caveat = f" The check for {lingering} still shows the old occurrence, and no new one." if lingering else ""
     checked = f" It passed {', '.join(proof.passed)}." if proof.passed else ""
     turn.close(
@@ -109,10 +109,6 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
         f"{format_duration(turn.settings.validation.observe)}.{checked}{caveat}",
     )
     return None
-
-
-def _critical(turn: Turn) -> list[Evidence]:
-    return [item for item in turn.status.confirmed if wants_node(item, turn.policy)]
 
 
 def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:
@@ -135,7 +131,7 @@ def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evide
 
 def _date_earlier_events(turn: Turn, validation: Validation) -> None:
     """What happened just before the action can reach Prometheus after it, and is answered with the rest."""
-    for item in _critical(turn):
+    for item in turn.critical:
         seen = turn.sightings.get(item.key)
         late = seen and seen.moved and seen.moved > max(validation.since, item.occurred_at or validation.since)
         if seen and late and item.kind is FaultKind.EVENT and not happened_since(turn, validation, seen):
@@ -265,6 +261,6 @@ def _fail(turn: Turn, validation: Validation, why: str) -> Hold | None:
     if validation.attempt:
         detail = clip(f"{turn.status.attempts[-1].detail}; validation failed: {why}")
         turn.update_attempt(validated=False, detail=detail)
-    if turn.node.isolated and not _critical(turn):
+    if turn.node.isolated and not turn.critical:
         turn.set(stuck=clip(f"Validation failed: {why}. No failed check points to a repair."))
     return None

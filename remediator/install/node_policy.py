@@ -4,7 +4,7 @@ import json
 
 from remediator.actions.reset_gpu import PAUSED_LABELS
 from remediator.clients.kubernetes import Json
-from remediator.controller.objects import GPU_RESOURCES
+from remediator.controller.pod_facts import GPU_RESOURCES
 from remediator.controller.policy_manifest import changed_keys, deny_unless, literal, policy, resource_rule
 from remediator.core.cluster import DOMAIN, KEEP_NODE, LEDGER_ANNOTATION
 from remediator.core.drain import POWERED_OFF_TAINT

@@ -7,7 +7,7 @@ from typing import Any
 
 import aiohttp
 
-from remediator.catalog.service import PROBE_FAULT
+from remediator.core.faults import HEARTBEAT_FAULT
 from remediator.lab.errors import LabError
 from remediator.lab.programs import find_programs
 from remediator.lab.server import Server, wait_ready
@@ -130,7 +130,7 @@ class Alertmanager(Server):
     async def alerts(self) -> list[dict[str, str]]:
         """The labels of each alert that is firing, but for the heartbeat."""
         alerts = json.loads(await _ask("GET", f"{self.url}/api/v2/alerts"))
-        return [alert["labels"] for alert in alerts if alert["labels"].get("fault") != PROBE_FAULT]
+        return [alert["labels"] for alert in alerts if alert["labels"].get("fault") != HEARTBEAT_FAULT]
 
 
 async def _ask(method: str, url: str, data: Mapping[str, str] | None = None) -> str:

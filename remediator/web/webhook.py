@@ -10,12 +10,12 @@ from pathlib import Path
 import structlog
 from aiohttp import web
 
-from remediator.catalog.service import PROBE_FAULT
 from remediator.clients.kubernetes import Invalid, KubeError, Unavailable
 from remediator.controller import metrics, objects
 from remediator.controller.intake import Intake
 from remediator.controller.state import State
 from remediator.core.cluster import Node
+from remediator.core.faults import HEARTBEAT_FAULT
 from remediator.core.findings import is_repeat
 from remediator.core.record import MAX_FINDINGS, Finding
 from remediator.web.alerts import Received, Unusable, parse, split, split_posted
@@ -102,7 +102,7 @@ class Webhook:
                 alert = parse(alerts[index], now)
                 if not catalog.owns(alert.labels):
                     raise Unusable("other_cluster", f"the alert for {alert.node} lacks the labels of telemetry.cluster")
-                if alert.finding.fault != PROBE_FAULT and catalog.remedy(alert.finding.fault) is None:
+                if alert.finding.fault != HEARTBEAT_FAULT and catalog.remedy(alert.finding.fault) is None:
                     raise Unusable("unknown_fault", f"the catalog has no fault {alert.finding.fault!r}")
             except Unusable as unusable:
                 tally.refuse(unusable)
@@ -110,7 +110,7 @@ class Webhook:
             # A resolved alert proves nothing: open repairs follow the evidence by themselves.
             if not alert.firing:
                 tally["resolved"] += 1
-            elif alert.finding.fault == PROBE_FAULT:
+            elif alert.finding.fault == HEARTBEAT_FAULT:
                 tally["heartbeat"] += 1
                 probes.add(alert)
             elif alert.node in places or alert.node in self._state.nodes.items:

@@ -1,7 +1,10 @@
 """The circuit breaker, and the settle time that lets it see a storm first."""
 
+from datetime import datetime
+
 import pytest
 
+from remediator.controller.objects import node_from
 from remediator.core.record import HeldBy, Phase
 from tests.core.world import AUTO, World
 
@@ -260,3 +263,24 @@ def test_nodes_that_an_autoscaler_is_removing_do_not_open_it():
     take_down(world, range(4))
     world.tick()
     assert trips(world) == []
+
+
+@pytest.mark.parametrize(
+    ("by_kubelet", "taint", "expected"),
+    [
+        ("2027-01-05T11:00:00Z", {"timeAdded": "2027-01-05T12:00:00Z"}, "2027-01-05T12:00:00Z"),
+        ("2027-01-05T13:00:00Z", {"timeAdded": "2027-01-05T12:00:00Z"}, "2027-01-05T12:00:00Z"),
+        ("2027-01-05T13:00:00Z", {}, "2027-01-05T13:00:00Z"),
+        # It has never been Ready. Only the NoExecute taint of such a node is dated.
+        ("2027-01-01T00:00:01Z", {"timeAdded": "2027-01-01T00:05:00Z", "effect": "NoExecute"}, None),
+    ],
+)
+def test_a_node_that_is_found_not_ready_is_dated_by_the_control_planes_clock(by_kubelet, taint, expected):
+    node = node_from(
+        {
+            "metadata": {"name": "any", "uid": "any", "creationTimestamp": "2027-01-01T00:00:00Z"},
+            "spec": {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"} | taint]},
+            "status": {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": by_kubelet}]},
+        }
+    )
+    assert node.ready_changed == (expected and datetime.fromisoformat(expected))

@@ -1,5 +1,6 @@
 """Requests by label, and other detectors' conditions, labels and taints."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -267,3 +268,29 @@ def test_a_mark_that_a_lost_record_had_answered_disrupts_nothing_unasked(mark, r
         world.restart()
     world.run("20m")
     assert (machine.actions, world.status(machine).phase) == (["reboot"], Phase.AWAITING_APPROVAL)
+
+
+@pytest.mark.parametrize("skew", [timedelta(minutes=30), timedelta(minutes=-30)], ids=["ahead", "behind"])
+@pytest.mark.parametrize("overruled", [False, True])
+def test_after_a_restart_the_nodes_clock_does_not_say_whether_a_condition_was_served(skew, overruled):
+    def raise_it():
+        machine.change(conditions={"SysLogsXIDError": Condition("True", since=world.now + skew, noticed=world.now)})
+
+    def restart():
+        """Only the running process knew when it saw the change."""
+        machine.change(conditions={kind: replace(it, noticed=None) for kind, it in machine.node.conditions.items()})
+        world.restart()
+
+    world, machine = fleet(escalation={"window": "0"}, consent={} if overruled else GRANTED)
+    raise_it()
+    if overruled:
+        world.reach(machine, Phase.AWAITING_APPROVAL)
+        world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED if overruled else Phase.SUCCEEDED)
+    restart()
+    world.run("10m")
+    assert (len(world.repairs), machine.cordoned) == (1, False)
+    raise_it()
+    restart()
+    world.run("1m")
+    assert (len(world.repairs), machine.cordoned) == (2, True)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from remediator.core.notices import Kind, news
-from remediator.core.record import MAX_ATTEMPTS, Phase
+from remediator.core.record import MAX_ATTEMPTS, Baseline, Phase
 from tests.core.world import AUTO, World
 
 
@@ -158,7 +158,8 @@ def test_a_stored_baseline_that_counts_megabytes_among_the_gpus_fails_no_cured_n
     world.inject(machine, "xid-48")
     status = world.reach(machine, Phase.REPAIRING)
     world.stop()
-    baseline = status.baseline.but(resources=status.baseline.resources | {"nvidia.com/gpumem": 327680})
+    stored = status.baseline.model_dump()
+    baseline = Baseline.model_validate(stored | {"resources": stored["resources"] | {"nvidia.com/gpumem": 327680}})
     world.store(world.repair(machine).but(status=status.but(baseline=baseline)))
     world.restart()
     world.reach(machine, Phase.SUCCEEDED)

@@ -4129,7 +4129,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A limit names a label that nodes lack
+          summary: A limit or a pool matches no node
           runbook_url: docs/faults.md#gpuremediatorsettingmatchesnothing
       - alert: GpuRemediatorConfigRefused
         expr: min(gpu_remediator_config_valid{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) == 0

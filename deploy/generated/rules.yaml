@@ -4859,7 +4859,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A limit names a label that nodes lack
+          summary: A limit or a pool matches no node
           runbook_url: '@@runbookUrl@@#gpuremediatorsettingmatchesnothing'
       - alert: GpuRemediatorConfigRefused
         expr: |-

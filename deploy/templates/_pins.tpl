@@ -64,7 +64,7 @@
   {{- else if regexMatch `^!\s*[A-Za-z0-9][\w./-]*$` $term }}{{ $operator = "DoesNotExist" -}}
   {{- else if regexMatch `^(==|!=|=)\s*[\w.-]*$` $rest -}}
     {{- $operator = hasPrefix "!" $rest | ternary "NotIn" "In" }}{{ $values = list (regexFind `[\w.-]*$` $rest) -}}
-  {{- else if regexMatch `^(in|notin)\s*\([\w.,\s-]+\)$` $rest -}}
+  {{- else if and (regexMatch `^(in|notin)\s*\([\w.,\s-]+\)$` $rest) (not (regexMatch `\(.*[\w.-]\s+[\w.-]` $rest)) -}}
     {{- $operator = hasPrefix "notin" $rest | ternary "NotIn" "In" -}}
     {{- range regexFind `\(.*` (regexReplaceAll `\s` $rest " ") | trimAll "()" | splitList "," }}{{ $values = append $values (trim .) }}{{ end -}}
   {{- end -}}

@@ -13,7 +13,8 @@ from remediator.core import standins
 from remediator.core.checks import remedies as check_remedies
 from remediator.core.cluster import Node
 from remediator.core.faults import Remedy
-from remediator.core.policy import FleetPolicy, Policy, PoolPolicy
+from remediator.core.policy import FleetPolicy, Policy, PoolPolicy, xid_of
+from remediator.core.record import Consent
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -25,7 +26,8 @@ class Policies:
         self._stand_ins = standins.remedies(config.detectors)
         self._default = PoolPolicy(**{name: getattr(config, name) for name in PoolPolicy.model_fields})
         self._pools = {pool.name: _overlay(_inherited(self._default, pool), pool) for pool in config.pools}
-        self.fleet = FleetPolicy(config.limits, {pool.name: pool.limits for pool in config.pools})
+        guards = tuple(pool.name for pool in config.pools if _guards(config, pool))
+        self.fleet = FleetPolicy(config.limits, {pool.name: pool.limits for pool in config.pools}, guards)
 
     def manages(self, node: Node) -> bool:
         if self.config.nodes.selector:
@@ -73,15 +75,22 @@ class Policies:
 
 
 def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:
-    """A pool that states its own default consent takes over only those of the fleet's exceptions that are no looser."""
-    if "default" not in pool.consent.model_fields_set:
-        return fleet
-    most = pool.consent.default.leeway
-    kept = {
-        name: {key: consent for key, consent in getattr(fleet.consent, name).items() if consent.leeway <= most}
-        for name in ("faults", "xids")
-    }
-    return fleet.model_copy(update={"consent": fleet.consent.model_copy(update=kept)})
+    """None of the fleet's exceptions loosens what a pool says itself, by its default or about an Xid's fault."""
+    most = (pool.consent.default if "default" in pool.consent.model_fields_set else Consent.AUTO).leeway
+    faults = {fault: consent for fault, consent in fleet.consent.faults.items() if consent.leeway <= most}
+    xids = {code: consent for code, consent in fleet.consent.xids.items() if consent.leeway <= most}
+    for fault, consent in pool.consent.faults.items():
+        if (code := xid_of(fault)) in xids and consent.leeway < xids[code].leeway:
+            xids[code] = consent
+    return fleet.model_copy(update={"consent": fleet.consent.model_copy(update={"faults": faults, "xids": xids})})
+
+
+def _guards(fleet: PoolPolicy, pool: PoolPolicy) -> bool:
+    """Whether a node that misses this pool could be cordoned or disrupted unasked, where the pool says otherwise."""
+    consents = (fleet.consent.default, *fleet.consent.faults.values(), *fleet.consent.xids.values())
+    restrains = pool.model_fields_set & {"consent", "limits", "maintenance", "idle", "drain"}
+    watches = "mode" in pool.model_fields_set and pool.mode == "shadow"
+    return fleet.mode == "enforce" and (watches or (Consent.AUTO in consents and bool(restrains)))
 
 
 def _overlay(base: M, over: BaseModel) -> M:

@@ -29,6 +29,7 @@ _NO_VALUE = (
     "has no value; give it one or remove it. Inside { }, a comma ends a value: "
     "write a number like 1234.5, and put text with a comma in quotes"
 )
+_WIDENS = 'has no value, so more would be selected; give it one ("" for an empty label) or remove it'
 _CAUSES = {
     "missing": "is required",
     "model_type": "must be a map of keys and values",
@@ -134,6 +135,7 @@ class _Document:
 
     lines: dict[Location, int] = field(default_factory=lambda: {(): 1})
     unset: list[Location] = field(default_factory=list)  # keys with nothing under them
+    blank: list[Location] = field(default_factory=list)  # those of them that do not even say null
     lone: dict[Location, str] = field(default_factory=dict)  # those of them that are typing slips, with the cause
     numbers: dict[Location, tuple[str, float]] = field(default_factory=dict)  # as written, and as read
     values: int = 0
@@ -148,7 +150,8 @@ class _Document:
 
     def slips(self, model: type[BaseModel]) -> dict[Location, str]:
         """What the model cannot refuse, since it sees neither a key with nothing under it nor how a number is spelt."""
-        found = {at: unknown_key(model, at) for at in self.unset if not has_key(model, at)} | self.lone
+        found = {at: _WIDENS for at in self.blank if _narrows(model, at)}
+        found |= {at: unknown_key(model, at) for at in self.unset if not has_key(model, at)} | self.lone
         for at, (written, number) in self.numbers.items():
             if written != str(number) and (types := types_at(model, at)) and all(it in (str, Selector) for it in types):
                 found[at] = f"{written} is read as the number {number}; put it in quotes"
@@ -179,6 +182,8 @@ class _Document:
             self.lines[*at, name] = _line(key)
             if (value := self._build(child, (*at, name))) is None:
                 self.unset.append((*at, name))
+                if not child.value:
+                    self.blank.append((*at, name))
                 if cause := _why_lone(key):
                     self.lone[*at, name] = cause
             else:
@@ -252,6 +257,11 @@ def _cause(error: ErrorDetails) -> str:
     if error["type"] in ("enum", "literal_error"):
         cause += f", not {_shown(repr(error['input']))}"
     return _shown(cause, 1000)
+
+
+def _narrows(model: type[BaseModel], at: Location) -> bool:
+    """Whether the key is a selector, or a label in one."""
+    return at[-1] not in ("matchLabels", "matchExpressions", "values") and Selector in types_at(model, at)
 
 
 def _why_lone(key: nodes.Node) -> str | None:

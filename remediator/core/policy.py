@@ -26,6 +26,10 @@ Mode = Literal["shadow", "enforce"]
 _ASK_BEFORE_LOSING_THE_MACHINE = {ActionName.REPROVISION: Consent.APPROVE, ActionName.REPLACE: Consent.APPROVE}
 
 
+def xid_of(fault: str) -> int | None:
+    return int(match[1]) if (match := re.fullmatch(r"xid-(\d+)(?:-.*)?", fault)) else None
+
+
 class ConsentSettings(Settings):
     default: Consent = Consent.APPROVE
     faults: dict[str, Consent] = {}
@@ -38,9 +42,8 @@ class ConsentSettings(Settings):
         """The consent, and the key that gave it."""
         if fault.startswith(REQUEST_PREFIX):
             return Consent.APPROVE, "a person's request"
-        xid = re.fullmatch(r"xid-(\d+)(?:-.*)?", fault) if self.xids else None
-        if xid and int(xid[1]) in self.xids:
-            return self.xids[int(xid[1])], f"consent.xids.{xid[1]}"
+        if self.xids and (code := xid_of(fault)) in self.xids:
+            return self.xids[code], f"consent.xids.{code}"
         if fault in self.faults:
             return self.faults[fault], f"consent.faults.{fault}"
         return self.default, "consent.default"
@@ -62,6 +65,13 @@ class ConsentSettings(Settings):
 class PodMatch(Settings):
     namespace: str | None = None
     selector: LabelSelector | None = None
+
+    @field_validator("namespace")
+    @classmethod
+    def _one_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", name):
+            raise ValueError(f"{name[:70]!r} is not one namespace's name; give each an entry, without wildcards")
+        return name
 
     @model_validator(mode="after")
     def _names_something(self) -> Self:
@@ -210,3 +220,4 @@ class FleetPolicy:
 
     limits: LimitSettings
     pools: Mapping[str, LimitSettings] = field(default_factory=dict)
+    guards: tuple[str, ...] = ()  # the pools that hold back what the fleet's settings would do unasked

@@ -11,6 +11,13 @@ def unmatched_settings(policy: FleetPolicy, members: Collection[Member]) -> list
     found = list(_unmatched("limits", policy.limits, members))
     for pool, limits in policy.pools.items():
         found += _unmatched(f"pool {pool}'s limits", limits, [member for member in members if member.pool == pool])
+    if None in (used := {member.pool for member in members}):
+        found += (
+            f"The pool {pool} matches no node, so it protects none from the fleet's settings. If it is meant to be "
+            "empty at times, give the nodes outside every pool one of their own."
+            for pool in policy.guards
+            if pool not in used
+        )
     return found
 
 

@@ -132,6 +132,8 @@ def _parse_term(text: str) -> _Term:
     if match["sign"]:
         return _Term(match["key"], frozenset({match["value"]}), match["sign"] == "!=")
     if match["word"]:
+        if re.search(r"[\w.-]\s+[\w.-]", match["values"]):
+            raise ValueError(f"{text[:80]!r} lacks a comma between two values")
         return _Term(match["key"], frozenset(v.strip() for v in match["values"].split(",")), match["word"] == "notin")
     return _Term(match["key"], None, bool(match["absent"]))
 

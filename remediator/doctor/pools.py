@@ -39,7 +39,7 @@ async def limits(site: Site) -> AsyncIterator[Finding]:
     members = await site.members()
     unmatched = unmatched_settings(site.policies.fleet, members)
     for sentence in unmatched:
-        yield problem(sentence, "Correct the label, or put it on the nodes.")
+        yield problem(sentence, "Correct the setting, or label the nodes.")
     for pool, settings in [(None, site.policies.fleet.limits), *site.policies.fleet.pools.items()]:
         nodes = [member.node for member in members if pool in (None, member.pool)]
         for label in (domain.label for domain in settings.domains):

@@ -68,6 +68,14 @@ IN_THE_FILE = [
     ("nodes: {selector: {cuda: 12.10}}", "nodes.selector.cuda", "nodes: {selector: {cuda: '12.10', rack: 7}}"),
     ("nodes: {selector: {pool: 'a,b'}}", "nodes.selector", "nodes: {selector: 'pool in (a,b)'}"),
     ("telemetry: {selector: {cluster: 007}}", "telemetry.selector.cluster", "telemetry: {selector: {cluster: 7}}"),
+    ("nodes: {selector: 'pool notin (a b)'}", "nodes.selector", "nodes: {selector: 'pool notin ( a, b )'}"),
+    ("nodes:\n  selector:\n    gpu: a\n    pool:", "nodes.selector.pool", "nodes: {selector: {gpu: a, pool: ''}}"),
+    ("nodes:\n  selector:\n  rackLabel: rack", "nodes.selector", "nodes:\n  selector: null\n  rackLabel: rack"),
+    *(
+        (never % slip, "idle.neverEvict.0.namespace", never % "team-a")
+        for never in ["idle: {neverEvict: [{namespace: '%s', selector: keep}]}"]
+        for slip in ["team,infra", "team*", "", "Team"]
+    ),
     ("retention: {maxRecords: 10.000}", "retention.maxRecords", "retention: {maxRecords: 10_000}"),
 ]
 
@@ -96,6 +104,11 @@ def test_in_helm_values(tmp_path, slip, key, meant):
         through_helm(slip)
     assert f"{key}: " in str(refusal.value)
     assert loaded(tmp_path, through_helm(meant))
+
+
+def test_helm_confines_the_account_to_no_selector_that_lacks_a_comma():
+    with pytest.raises(Refused, match="is not a label selector"):
+        through_helm("nodes: {selector: 'pool notin (a b)'}")
 
 
 def test_helm_renders_no_rule_that_cannot_fire():

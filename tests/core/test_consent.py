@@ -349,3 +349,12 @@ def test_a_reset_chosen_for_one_gpu_does_not_cover_another():
     world.inject(machine, "xid-48", gpu=1)
     world.run("5m")
     assert (world.status(machine).phase, machine.actions) == (Phase.AWAITING_APPROVAL, [])
+
+
+@pytest.mark.parametrize(("fleet", "pool"), [("auto", "approve"), ("approve", "auto")])
+def test_of_the_fleets_word_on_an_xid_and_a_pools_on_its_fault_the_stricter_holds(fleet, pool):
+    pools = [{"name": "prod", "selector": "pool=prod", "consent": {"faults": {"xid-79": pool}}}]
+    world = World(labels=lambda _: {"pool": "prod"}, consent={"xids": {79: fleet}}, pools=pools)
+    world.inject(machine := world.fleet[0], "xid-79")
+    world.run("10m")
+    assert (world.status(machine).phase, machine.actions) == (Phase.AWAITING_APPROVAL, [])

@@ -96,6 +96,25 @@ def test_a_label_that_no_node_has_is_reported(limits, pool_limits, named):
     assert [sentence.partition(",")[0] for sentence in found] == named
 
 
+@pytest.mark.parametrize(
+    ("fleet", "pool", "others", "reported"),
+    [
+        ({}, {"mode": "shadow"}, [], True),
+        ({"consent": {"default": "auto"}}, {"limits": {"maxUnavailable": 0}}, [], True),
+        ({"consent": {"xids": {79: "auto"}}}, {"consent": {"default": "approve"}}, [], True),
+        ({"consent": {"default": "approve"}}, {"limits": {"maxUnavailable": 1}}, [], False),
+        ({"mode": "shadow", "consent": {"default": "auto"}}, {"limits": {"maxUnavailable": 1}}, [], False),
+        ({"consent": {"default": "auto"}}, {"checks": {"afterRepair": ["ecc"]}}, [], False),
+        ({}, {"mode": "shadow"}, [{"name": "rest", "selector": "pool"}], False),
+    ],
+)
+def test_an_empty_pool_is_reported_if_the_nodes_that_it_may_have_meant_are_acted_on(fleet, pool, others, reported):
+    config = policies(**{"mode": "enforce"} | fleet, pools=[{"name": "prod", "selector": "pool=prdo", **pool}, *others])
+    node = Node("n", "u", START, labels={"pool": "prod"})
+    found = unmatched_settings(config.fleet, [Member(node, config.pool_of(node))])
+    assert [sentence.partition(",")[0] for sentence in found] == ["The pool prod matches no node"] * reported
+
+
 @pytest.mark.parametrize(("first", "most"), [(0, 1), (3, 2)], ids=["control-plane", "workers"])
 def test_control_plane_nodes_are_rebooted_one_at_a_time_and_workers_together(first, most):
     world = World(20, lambda index: CONTROL_PLANE if index < 3 else {}, consent=AUTO)

@@ -167,10 +167,10 @@ GpuRemediatorSettingMatchesNothing:
   expr: max(gpu_remediator_unmatched_settings) > 0
   for: 10m
   severity: critical
-  summary: A limit names a label that nodes lack
+  summary: A limit or a pool matches no node
   runbook: >-
     `remediator status` and `remediator doctor` name the setting. Correct it, or label the nodes. Until then the nodes
-    without the label count as one domain.
+    without a limit's label count as one domain, and those that miss their pool have the fleet's settings.
 GpuRemediatorConfigRefused:
   expr: min(gpu_remediator_config_valid) == 0
   severity: warning

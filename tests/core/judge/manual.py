@@ -109,6 +109,9 @@ class Rules:
             looser = _CONSENTS[_CONSENTS.index(own) + 1 :]
             by_fault = ("consent.faults.", "consent.xids.")
             fleet = {key: value for key, value in fleet.items() if not (key.startswith(by_fault) and value in looser)}
+        for code in [key.rpartition("-")[2] for key in pool if key.startswith("consent.faults.xid-")]:
+            if theirs := fleet.get(f"consent.xids.{code}"):
+                fleet[f"consent.xids.{code}"] = min(theirs, pool[f"consent.faults.xid-{code}"], key=_CONSENTS.index)
         self._values = _DEFAULTS | fleet | pool
 
     def __getitem__(self, key):

@@ -38,6 +38,7 @@ FIELD_MANAGER = "gpu-remediator"
 
 # A node that is NotReady from so soon after its creation has never been Ready: it is joining, not failing.
 _JOINING = timedelta(seconds=30)
+_DAEMON_SETS = ("apps/v1", "apps.kruise.io/v1alpha1", "apps.kruise.io/v1beta1")
 _NOT_READY = ("node.kubernetes.io/not-ready", "NoSchedule")
 _FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
 
@@ -187,7 +188,7 @@ def _tainted_not_ready(spec: Json) -> datetime | None:
 def _owner(reference: Json) -> Owner:
     """A pod names its own owner. Only in a group that exists is a made-up DaemonSet garbage-collected."""
     kind, version = reference["kind"], reference.get("apiVersion", "apps/v1")
-    made_up = kind == "DaemonSet" and version != "apps/v1" and not version.startswith("apps.kruise.io/")
+    made_up = kind == "DaemonSet" and version not in _DAEMON_SETS
     return Owner(f"{kind} of {version}" if made_up else kind, reference["name"])
 
 

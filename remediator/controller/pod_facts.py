@@ -38,6 +38,9 @@ def gpus(raw: Json) -> tuple[int, bool]:
     names = [name for container in (*apps, *inits) for name in _limits(container)]
     shares = any(_PART_OF_A_GPU.fullmatch(name) and not _is_device(name) for name in names)
     shares |= any(key in (raw["metadata"].get("annotations") or ()) for key in KAI_SHARES)
+    owners = {owner["kind"] for owner in raw["metadata"].get("ownerReferences") or ()}
+    # The node's own agents see every GPU this way, and do no work on them.
+    shares |= not counted and owners.isdisjoint(("DaemonSet", "Node")) and any(map(_takes_gpus_unasked, together))
     # A claim, or a resource that was renamed, may be any device; taking it for a GPU only makes us wait.
     guessed = max(len(spec.get("resourceClaims") or ()), int(shares or any(map(_may_be_a_gpu, names))))
     return max(counted, guessed), shares or guessed > counted
@@ -51,9 +54,12 @@ def progress(raw: Json) -> tuple[bool, bool]:
     apps = status.get("containerStatuses") or []
     begun = any((it.get("state") or {}).keys() & {"running", "terminated"} for it in (*inits, *apps))
     # A proxy or a log shipper runs on beside a trainer that keeps crashing.
-    users = {it.get("name") for it in spec.get("containers") or () if any(map(_may_be_a_gpu, _limits(it)))}
-    workers = [it for it in apps if it.get("name") in users] or apps
+    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
+    users = {it.get("name") for it in containers if any(map(_may_be_a_gpu, _limits(it)))}
+    beside = [it for it in status.get("initContainerStatuses") or () if it.get("name") in sidecars & users]
+    workers = [it for it in apps if it.get("name") in users] or ([] if beside else apps)
     stopped = [_fails_to_run(it) or _has_ended(it, spec.get("restartPolicy")) for it in workers]
+    stopped += map(_fails_to_run, beside)
     return begun, any(map(_fails_to_run, inits)) or (bool(stopped) and all(stopped))
 
 
@@ -118,6 +124,12 @@ def _counted(container: Json) -> int:
 
 def _may_be_a_gpu(resource: str) -> bool:
     return resource.startswith("nvidia.com/") or _PART_OF_A_GPU.fullmatch(resource) is not None
+
+
+def _takes_gpus_unasked(container: Json) -> bool:
+    """NVIDIA's runtime obeys this variable, whatever the scheduler has counted."""
+    values = (it.get("value") for it in container.get("env") or () if it.get("name") == "NVIDIA_VISIBLE_DEVICES")
+    return any(value not in (None, "", "none", "void") for value in values)
 
 
 def _is_sidecar(container: Json) -> bool:

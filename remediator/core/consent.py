@@ -3,8 +3,9 @@
 from remediator.core import neighbours
 from remediator.core.cluster import Pod
 from remediator.core.drain import probe_budgets
+from remediator.core.faults import ActionName
 from remediator.core.plan import covers
-from remediator.core.record import Consent, HeldBy, Permission, Phase, Plan, Workload
+from remediator.core.record import Consent, HeldBy, Outcome, Permission, Phase, Plan, Workload
 from remediator.core.text import listed
 from remediator.core.turn import Hold, Turn
 from remediator.core.values import format_time
@@ -14,9 +15,28 @@ from remediator.core.workloads import Standing, displaced, is_dead, standing
 def consent(turn: Turn, plan: Plan) -> Hold | None:
     if covers(turn.status.approval, plan):
         return None
-    if plan.action.takes_node_out and (failure := neighbours.failed(turn.node)):
-        return _ask(turn, plan, f"needs approval, since {failure}")
+    if plan.action.takes_node_out and (doubt := _others_failure(turn) or _excuse(turn, plan)):
+        return _ask(turn, plan, f"needs approval, since {doubt}")
     return None if plan.consent is Consent.AUTO else _ask(turn, plan, f"needs approval ({plan.because})")
+
+
+def _others_failure(turn: Turn) -> str | None:
+    upgrades = filter(neighbours.upgrades_its_node, turn.pods() or ())
+    return neighbours.failed(turn.node) or next((f"the upgrade by {pod.key} has not ended" for pod in upgrades), None)
+
+
+def _excuse(turn: Turn, plan: Plan) -> str | None:
+    """Why the lighter action's failure may not be the machine's, so that a heavier one would disrupt for nothing."""
+    ran = [attempt for attempt in turn.status.attempts if attempt.outcome not in (None, Outcome.WITHDRAWN)]
+    last = ran[-1] if ran and ran[-1].outcome is Outcome.FAILED and not ran[-1].retried else None
+    if last is None or plan.action.weight <= last.action.weight:
+        return None
+    if last.detail.startswith("refused:"):
+        return f"the {last.action} was {last.detail}"
+    in_place = (pod for pod in turn.pods() or () if pod.belongs_to_node and pod.gpus and not pod.finished)
+    if last.action is ActionName.RESET_GPU and (holders := [pod.key for pod in in_place]):
+        return f"the reset failed under {listed(holders, 2)}, which holds a GPU and which no drain moves"
+    return None
 
 
 def unprotected_pods(turn: Turn, plan: Plan) -> Hold | None:

@@ -3,6 +3,7 @@
 Work that is under way is left alone. A node that only waits for its turn is ours to repair: that can take for ever.
 """
 
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -34,9 +35,16 @@ _MAINTENANCE_TAINTS = {
     "aws-node-termination-handler/scheduled-maintenance": "AWS is about to take it down for maintenance",
     "cloud.google.com/impending-node-termination": "GKE is about to take it down",
     "medik8s.io/drain": "the Node Maintenance Operator has it",
+    "medik8s.io/remediation": "medik8s is remediating it",
+    "medik8s.io/fence-agents-remediation": "medik8s is fencing it",
+    "remediation.medik8s.io/fence-agents-remediation": "medik8s is fencing it",
+    "node.kubernetes.io/out-of-service": "someone has declared it powered off",
 }
+_NVSENTINEL_STATE = "dgxc.nvidia.com/nvsentinel-state"
 
 _UPGRADE_JOB_LABEL = "upgrade.cattle.io/controller"
+# Its Jobs end after 15 minutes by default. One that outlasts this is put to a person.
+LONGEST_UPGRADE = timedelta(hours=1)
 
 
 def under_way(node: "Node") -> str | None:
@@ -57,7 +65,10 @@ def under_way(node: "Node") -> str | None:
         return "Flatcar's update operator is rebooting it"
     if node.leaving:
         return "it is being deleted"
-    return next((what for key, what in _MAINTENANCE_TAINTS.items() if node.has_taint(key)), None)
+    if (state := labels.get(_NVSENTINEL_STATE)) in ("draining", "remediating"):
+        return f"NVSentinel is {state} it"
+    ours = node.ledger.taints if node.ledger else ()
+    return next((what for key, what in _MAINTENANCE_TAINTS.items() if node.has_taint(key) and key not in ours), None)
 
 
 def failed(node: "Node") -> str | None:
@@ -67,12 +78,15 @@ def failed(node: "Node") -> str | None:
             return f"{operator}'s driver upgrade has failed on this node"
     if node.annotations.get(_MACHINE_CONFIG_STATE) == "Degraded":
         return "OpenShift's machine-config update has failed on this node"
+    # The label stays for as long as the node is not healthy again.
+    if node.labels.get(_NVSENTINEL_STATE) == "remediation-succeeded":
+        return "NVSentinel's own repair is still under way, or has failed on this node"
     return None
 
 
 def upgrades_its_node(pod: "Pod") -> bool:
     """system-upgrade-controller leaves no mark on the Node. Any pod can have its label, but not the host's PIDs."""
-    return _UPGRADE_JOB_LABEL in pod.labels and pod.host_pid and not pod.finished
+    return _UPGRADE_JOB_LABEL in pod.labels and pod.host_pid and not (pod.finished or pod.fails_to_run)
 
 
 def _is_kureds_turn(node: "Node") -> bool:

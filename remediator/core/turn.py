@@ -6,7 +6,7 @@ from datetime import datetime
 from remediator.core.cluster import Node, Pod
 from remediator.core.detectors import Signal
 from remediator.core.effects import Effect
-from remediator.core.neighbours import upgrades_its_node
+from remediator.core.neighbours import LONGEST_UPGRADE, upgrades_its_node
 from remediator.core.observed import Grant, Observed
 from remediator.core.plan import covers, wants_node
 from remediator.core.policy import Policy, PoolPolicy
@@ -87,7 +87,8 @@ class Turn:
     @property
     def other_operation(self) -> str | None:
         """What another controller is doing to the node, by its marks or by the pods that are known so far."""
-        upgrades = filter(upgrades_its_node, self.observed.pods or ())
+        pods = filter(upgrades_its_node, self.observed.pods or ())
+        upgrades = (pod for pod in pods if pod.scheduled is None or not self.passed(pod.scheduled + LONGEST_UPGRADE))
         by_pod = (f"system-upgrade-controller is upgrading it ({pod.key})" for pod in upgrades)
         return self.node.other_operation or next(by_pod, None)
 

@@ -1,12 +1,13 @@
 """A cordon of ours that is gone: a person's uncordon overrules the repair, and another controller's does not.
 
 Nothing on a Node says who lifted a cordon. The GPU Operator, kured and their like do so as they finish, so after each
-reset, reboot or piece of another controller's work, the cordon is put back once.
+reset, reboot or piece of another controller's work, the cordon is put back once. A cordon that was there before the
+repair is such work too: whoever lifts it may know nothing of the fault.
 """
 
 from datetime import timedelta
 
-from remediator.core.cluster import HOLD_LABEL
+from remediator.core.cluster import HOLD_LABEL, Ledger
 from remediator.core.people import stop
 from remediator.core.record import OthersWork, Outcome
 from remediator.core.turn import Turn
@@ -24,7 +25,7 @@ def notice_uncordon(turn: Turn) -> None:
             turn.set(others=others.but(count=others.count + 1, up_at=turn.now))
     if ledger is None or not ledger.isolated or turn.status.closing:
         return
-    _follow_other_controller(turn)
+    _follow_other_controller(turn, ledger)
     occasion = _occasion(turn)
     if occasion is None:
         return
@@ -32,7 +33,7 @@ def notice_uncordon(turn: Turn) -> None:
     if not node.unschedulable and may_recordon:
         turn.recordon_in = occasion
         turn.notes.append(
-            "The cordon was lifted after a reset, a reboot or another controller's work, as the GPU Operator does; "
+            "The cordon was lifted after a reset, a reboot or someone else's work, as the GPU Operator does; "
             "it is put back, once."
         )
     elif not node.unschedulable or (ledger.cordon_is_ours and node.cordoned_by_other and not occasion):
@@ -46,11 +47,10 @@ def may_be_booting(turn: Turn) -> bool:
     return not node.ready or (just_ready and not any(node.allocatable.values()))
 
 
-def _follow_other_controller(turn: Turn) -> None:
+def _follow_other_controller(turn: Turn, ledger: Ledger) -> None:
     others = turn.status.others or OthersWork()
-    at_work = turn.other_operation is not None
     # Under our cordon kured's turn does not show, and after a failed drain it uncordons whoever cordoned.
-    at_work |= turn.node.ledger is not None and turn.node.ledger.kured_queued is not None
+    at_work = turn.other_operation is not None or ledger.kured_queued is not None or not ledger.cordon_is_ours
     if at_work and not others.at_work:
         turn.set(others=others.but(at_work=True, count=others.count + 1))
     elif others.at_work and not at_work:

@@ -8,7 +8,7 @@ from remediator.core.action import Scope
 from remediator.core.cluster import DOMAIN, JOBS_NAMESPACE, Pod
 from remediator.core.faults import FaultKind
 from remediator.core.observed import Peers
-from remediator.core.record import MAX_WORKLOADS, Eviction, Evidence, Plan, Workload
+from remediator.core.record import MAX_WORKLOADS, Baseline, Eviction, Evidence, Plan, Workload
 from remediator.core.snapshot import PIPELINE_LAG, Question, Topic
 from remediator.core.tenancy import spared
 from remediator.core.text import clip
@@ -23,14 +23,22 @@ REPAIR_LABEL = f"{DOMAIN}/repair"
 
 _DO_NOT_DISRUPT = (f"{DOMAIN}/do-not-disrupt", "karpenter.sh/do-not-disrupt")
 _AUTOSCALER_SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+# People set these, to say that the pods are of no use one without the other. Schedulers put the rest on any pod.
+_ALL_OR_NOTHING = (
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "pod-group.scheduling.sigs.k8s.io/name",
+)
 _GANG_KEYS = (
     "training.kubeflow.org/job-name",
+    "mpi-job-name",
     "jobset.sigs.k8s.io/jobset-name",
     "kueue.x-k8s.io/pod-group-name",
     "scheduling.k8s.io/group-name",
-    "scheduling.x-k8s.io/pod-group",
+    *_ALL_OR_NOTHING,
     "leaderworkerset.sigs.k8s.io/group-key",
     "ray.io/cluster",
+    "dask.org/cluster-name",
     "spark-app-selector",
     "kueue.x-k8s.io/workload",
     "pod-group-name",  # KAI Scheduler
@@ -153,7 +161,7 @@ def standing(turn: Turn, plan: Plan, pod: Pod) -> Standing:
         return Standing.DEAD
     if pod.runs_nothing:
         return Standing.NOT_RUNNING
-    if (turn.observed.peers.get(pod.uid, Peers()).replicas or 0) > 1:
+    if (turn.observed.peers.get(pod.uid, Peers()).replicas or 0) > 1 and pod.labels.keys().isdisjoint(_ALL_OR_NOTHING):
         return Standing.SERVING
     if _has_answered(turn, pod):
         return Standing.CHECKPOINTED
@@ -178,14 +186,22 @@ def _is_slurm_worker(pod: Pod) -> bool:
 def is_dead(turn: Turn, plan: Plan, pod: Pod) -> bool:
     if _is_slurm_worker(pod):
         return False
-    all_gpus = sum(turn.status.baseline.resources.values()) if turn.status.baseline else 0
+    baseline = turn.status.baseline or Baseline()
+    all_gpus = max(sum(baseline.resources.values()), baseline.gpus or 0)  # the capacity may already lack the lost one
     for item in turn.answered_by(plan):
         remedy = turn.policy.remedy(item.fault)
         had_it = not _known_as(turn, pod).isdisjoint(item.pods or ()) if item.uuid else not turn.node.ready
         hit = pod.gpus > 0 and (had_it or (0 < all_gpus <= pod.gpus and not pod.gpus_inexact))
-        if remedy and remedy.kills_work and hit and (_ran_through(pod, item) or "Ready" not in pod.conditions):
+        if remedy and remedy.kills_work and hit and (_ran_through(pod, item) or _is_down(turn, pod, item)):
             return True
     return False
+
+
+def _is_down(turn: Turn, pod: Pod, item: Evidence) -> bool:
+    """One that came after the fault, and has not crashed, may only be starting up."""
+    later = pod.scheduled is not None and item.occurred_at is not None and pod.scheduled > item.occurred_at
+    starting = later and turn.node.ready and not (pod.restarts or pod.runs_nothing)
+    return "Ready" not in pod.conditions and not starting
 
 
 def _known_as(turn: Turn, pod: Pod) -> set[str]:

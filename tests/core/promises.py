@@ -31,6 +31,7 @@ class _Case:
     found_down: bool | None = None  # the node was not up when the repair began, as if in the middle of a reboot
     out_since: datetime | None = None
     kured_was_waiting: bool = False  # when we cordoned the node
+    found_cordoned: bool = False  # by someone who will lift that cordon when their own work is done
     cordons_put_back: int = 0
     uncordoned_by_hand: bool = False
     overruled: bool = False
@@ -197,7 +198,7 @@ class Promises:
         outside = [deed for deed in machine.treatments if deed.at >= since and deed not in machine.deeds]
         visits = max(sum(at >= since for at in self._life(machine).visits), others.may_uncordon(machine))
         ours = len(case.calls) + sum(job.pod is not None for job in self._jobs(repair))
-        return ours + max(len(outside), bool(case.found_down)) + visits
+        return ours + max(len(outside), bool(case.found_down)) + visits + case.found_cordoned
 
     def _watch(self, case, machine):
         if not machine.cordoned:
@@ -206,6 +207,7 @@ class Promises:
                 life, now = self._life(machine), self._world.now
                 restarted = machine.treated and now <= machine.treated + _RIGHT_AFTER
                 fresh = restarted or (life.visits and now <= life.visits[-1] + _COMES_UP_WITHIN)
+                fresh = fresh or (case.found_cordoned and not case.cordons_put_back)
                 case.uncordoned_by_hand |= not fresh or case.cordons_put_back >= self._restarts(repair, machine)
         if self._world.node_writes_fail or machine.node.labels.get(_EXPORTER) == "false":
             self._life(machine).tried.add(RESET)
@@ -265,6 +267,7 @@ class Promises:
             if all(uid == machine.node.uid for uid in case.calls):  # or else it succeeds a node that we removed
                 self._may_start(repair, machine, QUARANTINE)
             self._limits.taken_out(machine)
+            case.found_cordoned = before.unschedulable
             case.out_since, case.drain, self._life(machine).labels = self._world.now, pods.Drain(), before.labels
         elif cordons:
             case.cordons_put_back += 1

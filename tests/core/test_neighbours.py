@@ -3,13 +3,14 @@
 import pytest
 
 from remediator.core.record import HeldBy, Phase
-from tests.core.kubernetes import ANYWHERE, mark, one_machine, run_pod
+from tests.core.kubernetes import ANYWHERE, mark, one_machine, run_pod, waiting
 
 KURED = {"weave.works/kured-reboot-in-progress": "2027-03-01T09:00:00Z"}
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
 OPENSHIFT = "machineconfiguration.openshift.io/"
 FLATCAR = "flatcar-linux-update.v1.flatcar-linux.net/"
+NVSENTINEL = "dgxc.nvidia.com/nvsentinel-state"
 AWS = "aws-node-termination-handler/"
 KEPT = {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true", "karpenter.sh/do-not-disrupt": "true"}
 
@@ -19,6 +20,7 @@ QUEUED = {
     "openshift": {"annotations": {f"{OPENSHIFT}state": "Done", f"{OPENSHIFT}desiredDrain": "uncordon-rendered-1"}},
     "flatcar": {"annotations": {f"{FLATCAR}reboot-needed": "true", f"{FLATCAR}reboot-ok": "false"}},
     "scale-down-candidate": {"taint": "DeletionCandidateOfClusterAutoscaler"},
+    "nvsentinel": {"labels": {NVSENTINEL: "quarantined"}},
     "spot-at-risk": {"taint": f"{AWS}rebalance-recommendation"},
 }
 UNDER_WAY = {
@@ -36,10 +38,17 @@ UNDER_WAY = {
     "aws-maintenance": {"taint": f"{AWS}scheduled-maintenance"},
     "gke-maintenance": {"taint": "cloud.google.com/impending-node-termination"},
     "node-maintenance": {"taint": "medik8s.io/drain"},
+    "self-node-remediation": {"taint": "medik8s.io/remediation"},
+    "older-fence-agents": {"taint": "medik8s.io/fence-agents-remediation"},
+    "fence-agents": {"taint": "remediation.medik8s.io/fence-agents-remediation"},
+    "fenced-by-hand": {"taint": "node.kubernetes.io/out-of-service"},
+    "nvsentinel-drain": {"labels": {NVSENTINEL: "draining"}},
+    "nvsentinel-repair": {"labels": {NVSENTINEL: "remediating"}},
 }
 FAILED = {
     "gpu-operator": {"labels": {UPGRADE: "upgrade-failed", PLUGIN: "paused-for-driver-upgrade"}},
     "openshift": {"annotations": {f"{OPENSHIFT}state": "Degraded", f"{OPENSHIFT}desiredDrain": "drain-rendered-2"}},
+    "nvsentinel": {"labels": {NVSENTINEL: "remediation-succeeded"}},
 }
 
 
@@ -107,6 +116,25 @@ def test_a_job_of_system_upgrade_controller_holds_the_repair_and_a_copy_of_its_l
     world.run("15m")
     assert (machine.evicted, machine.actions) == (evicted, ["reboot"] * len(evicted))
     machine.finish(job)
+    world.reach(machine, Phase.SUCCEEDED)
+
+
+def test_an_upgrade_job_that_cannot_start_holds_nothing():
+    world, machine = one_machine()
+    stuck = {"phase": "Pending", "containerStatuses": [waiting("ImagePullBackOff")]}
+    run_pod(machine, "apply", world.now, {"labels": {"upgrade.cattle.io/controller": "x"}}, {"hostPID": True}, stuck)
+    world.inject(machine, "xid-79")
+    world.reach(machine, Phase.SUCCEEDED)
+
+
+def test_an_upgrade_job_that_never_ends_is_put_to_a_person():
+    world, machine = one_machine()
+    run_pod(machine, "apply", world.now, {"labels": {"upgrade.cattle.io/controller": "x"}}, {"hostPID": True})
+    world.inject(machine, "xid-79")
+    world.run("2h", step="1m")
+    assert (world.status(machine).phase, machine.evicted) == (Phase.AWAITING_APPROVAL, [])
+    assert "team/apply" in world.status(machine).reason
+    world.approve(machine)
     world.reach(machine, Phase.SUCCEEDED)
 
 

@@ -7,7 +7,7 @@ import pytest
 from remediator.controller.objects import pod_from
 from remediator.core.record import Permission, Phase
 from remediator.core.values import format_time
-from remediator.core.workloads import DEADLINE_ANNOTATION
+from remediator.core.workloads import DEADLINE_ANNOTATION, gang_of
 from tests.core.kubernetes import container, one_machine, run_pod, running, waiting
 from tests.core.world import START
 
@@ -285,3 +285,102 @@ def test_a_trainer_that_has_ended_for_good_beside_its_proxy_is_not_waited_for(po
     run_pod(machine, "train", EARLIER, spec=spec, status={"containerStatuses": states}, gpus=(3,), activity=0)
     strike(world, machine)
     assert machine.evicted == ([] if waited_for else ["train"])
+
+
+def on_the_gpus_that_are_left(world, machine):
+    machine.start_pod("train", world.now, gpus=(1, 2, 3))
+    machine.change(capacity={"nvidia.com/gpu": 3}, allocatable={"nvidia.com/gpu": 3})
+
+
+def in_a_sidecar_beside_a_crashing_app(world, machine):
+    spec = {"initContainers": [container(name="engine", restartPolicy="Always")], "containers": [container({}, "ui")]}
+    status = {
+        "initContainerStatuses": [running(EARLIER, "engine")],
+        "containerStatuses": [waiting("CrashLoopBackOff", "ui", restartCount=1)],
+    }
+    run_pod(machine, "train", EARLIER, spec=spec, status=status, gpus=(3,))
+
+
+def by_the_environment_alone(world, machine):
+    env = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "3"}]
+    run_pod(machine, "train", EARLIER, spec={"containers": [container({}, env=env)]}, gpus=(3,))
+
+
+def in_a_deployment_that_is_one_gang(world, machine):
+    gang = {"labels": {"scheduling.x-k8s.io/pod-group": "job"}}
+    run_pod(machine, "train", EARLIER, gang, ONE_GPU, owner=("ReplicaSet", None), gpus=(3,), replicas=8, gang_gpus=8)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        on_the_gpus_that_are_left,
+        in_a_sidecar_beside_a_crashing_app,
+        by_the_environment_alone,
+        in_a_deployment_that_is_one_gang,
+    ],
+)
+def test_work_on_healthy_gpus_is_waited_for_however_it_holds_them(start):
+    world, machine = one_machine()
+    start(world, machine)
+    strike(world, machine)
+    assert (standings(world, machine), machine.evicted) == ({"team/train": "working"}, [])
+
+
+@pytest.mark.parametrize(
+    ("value", "owner", "gpus"),
+    [("all", "Job", 1), ("void", "Job", 0), ("none", "Job", 0), ("", "Job", 0), ("all", "DaemonSet", 0)],
+)
+def test_a_nodes_agents_see_every_gpu_and_hold_none(value, owner, gpus):
+    owners = [{"apiVersion": "apps/v1", "kind": owner, "name": "it", "controller": True}]
+    identity = {"namespace": "team", "name": "it", "uid": "it", "creationTimestamp": format_time(START)}
+    spec = {"containers": [container({}, env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": value}])]}
+    assert pod_from({"metadata": identity | {"ownerReferences": owners}, "spec": spec}).gpus == gpus
+
+
+def test_a_pod_that_came_after_the_fault_and_is_still_starting_up_is_not_dead():
+    world, machine = one_machine()
+    world.pause()
+    world.run("1m")
+    world.inject(machine, "xid-48")
+    world.run("5m")
+    spec, unready = {"containers": [container({"nvidia.com/gpu": "4"})]}, {"containerStatuses": [running(world.now)]}
+    run_pod(machine, "late", world.now, spec=spec, status=unready, owner=None, gpus=(0, 1, 2, 3))
+    world.pause(False)
+    world.run("10m", step="20s")
+    assert (standings(world, machine), machine.evicted) == ({"team/late": "working"}, [])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "mpi-job-name",
+        "dask.org/cluster-name",
+        "pod-group.scheduling.sigs.k8s.io",
+        "pod-group.scheduling.sigs.k8s.io/name",
+    ],
+)
+def test_older_and_rarer_job_controllers_name_a_gang_too(key):
+    _, machine = one_machine()
+    assert gang_of(run_pod(machine, "head", EARLIER, {"labels": {key: "job"}}).pod).name == "job"
+
+
+def test_a_reset_that_fails_under_a_daemonsets_gpu_reboots_nobody_else_unasked():
+    world, machine = one_machine()
+    machine.start_pod("web", world.now)
+    machine.start_pod("squatter", world.now, gpus=(0,), owner="DaemonSet")
+    machine.refuses_reset = True
+    strike(world, machine, "xid-48")
+    assert (world.status(machine).phase, machine.evicted) == (Phase.AWAITING_APPROVAL, [])
+    assert "team/squatter" in world.status(machine).reason
+    world.approve(machine)
+    world.reach(machine, Phase.SUCCEEDED)
+
+
+def test_a_reset_that_the_nodes_clock_refuses_drains_no_more_of_the_node_unasked():
+    world, machine = one_machine()
+    machine.skew = timedelta(minutes=11)
+    machine.start_pod("web", world.now)
+    strike(world, machine, "xid-48")
+    assert (world.status(machine).phase, machine.evicted, machine.actions) == (Phase.AWAITING_APPROVAL, [], [])
+    assert "deadline" in world.status(machine).reason

@@ -115,3 +115,18 @@ def test_an_uncordon_long_after_an_outside_reboot_is_a_persons():
     world.uncordon(machine)
     world.reach(machine, Phase.CANCELLED)
     assert not machine.cordoned
+
+
+def test_whoever_lifts_their_own_cordon_ends_their_work_and_not_the_repair():
+    world = World()
+    machine = world.fleet[0]
+    machine.cordon()
+    world.inject(machine, "xid-79", cured_by=None)
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.run("1h", step="1m")
+    world.uncordon(machine)
+    world.run("1h", step="1m")
+    assert (machine.cordoned, world.status(machine).phase) == (True, Phase.AWAITING_APPROVAL)
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned

@@ -9,7 +9,7 @@ _ANNOTATIONS = {
     ("machineconfiguration.openshift.io/state", "Rebooting"),
     ("flatcar-linux-update.v1.flatcar-linux.net/reboot-in-progress", "true"),
 }
-_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "medik8s.io/drain")
+_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "medik8s.io/drain", "medik8s.io/remediation")
 
 
 def at_work(machine, *, kured_was_waiting):

@@ -46,9 +46,7 @@ def capture_finished(turn: Turn, _: Plan) -> Hold | None:
     """A gate, just before the drain."""
     if (capture := _pending(turn)) is None:
         return None
-    if (error := turn.observed.errors.get("job")) and _pod(turn, capture) is None:
-        _end(turn, capture, f"its Job could not be created: {error}")
-    elif not turn.node.ready:
+    if not turn.node.ready:
         _end(turn, capture, "the node is not Ready")
     elif not _settled(turn, capture):
         reason = f"Capturing diagnostics; the repair goes on by {format_time(capture.finish_by + _MARGIN)} regardless."
@@ -107,6 +105,8 @@ def _settled(turn: Turn, capture: Capture) -> bool:
     elif turn.observed.pods is None or (pod and pod.phase != "Pending"):
         if turn.passed(_time_is_up(capture, pod) + _MARGIN):
             _end(turn, capture, "it did not end in time; one of its tools may be stuck in the driver")
+    elif pod is None and (error := turn.observed.errors.get("job")) and turn.passed(capture.start_by):
+        _end(turn, capture, f"its Job could not be created: {error}")
     elif turn.passed(capture.start_by + _MARGIN):
         cause = f": {pod.waiting}" if pod and pod.waiting else ""
         _end(turn, capture, f"its Job did not start in time{cause}")

@@ -84,3 +84,18 @@ def test_an_upload_that_was_never_signed_is_not_taken_for_done():
     (capture,) = world.reach(machine, Phase.SUCCEEDED).captures
     assert capture.location == f"https://bucket.example/gpu/n0/{capture.name}.tar"
     assert "only on the node" in world.story(machine)
+
+
+@pytest.mark.parametrize(
+    ("fails_for", "saved", "problems"), [("40s", "node", ()), ("5m", None, ("its Job could not be created: no reply",))]
+)
+def test_a_job_that_cannot_be_created_is_tried_until_its_deadline(fails_for, saved, problems):
+    observe = driver.Driver._observe
+    world, machine = failing(limits={"settle": "0"})
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(driver, "capture_pods", lambda *_: [])
+        monkeypatch.setattr(driver.Driver, "_observe", lambda *it: replace(observe(*it), errors={"job": "no reply"}))
+        world.until(lambda: machine.cordoned)
+        world.run(fails_for)
+    report = world.reach(machine, Phase.SUCCEEDED).captures[0].report
+    assert (report.saved, report.problems) == (saved, problems)

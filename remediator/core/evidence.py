@@ -153,6 +153,10 @@ def _refute(turn: Turn, snapshot: Snapshot, hint: Finding) -> None:
         return
     if any(seen.failing for seen in turn.sightings.values() if seen.fault == hint.fault):
         return
+    # A person has answered this very alert, and the fault may since have silenced the exporter for good.
+    if any(entry.overruled and entry.key == hint.key and hint.since <= entry.at for entry in turn.status.spent):
+        turn.store(_evidence(turn, snapshot, hint, remedy, Verdict.SPENT))
+        return
     covered = snapshot.covers_from <= max(hint.since - ALERT_LAG, snapshot.at - HISTORY + ALERT_LAG)
     # An alert's own clock is only a hint too: one from the future must not make us wait for it.
     if _passes(turn, snapshot, hint, remedy, min(hint.since, hint.received_at)) and covered:

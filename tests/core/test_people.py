@@ -293,3 +293,19 @@ def test_a_parked_nodes_cordon_is_put_back_if_it_is_lost_just_after_a_boot(parke
     world.uncordon(machine)
     world.tick()
     assert (machine.cordoned, world.history(machine.name)[0].status.phase) == (False, Phase.CANCELLED)
+
+
+def test_a_late_alert_for_what_a_person_overruled_waits_for_no_data():
+    world = World()
+    machine = world.fleet[0]
+    world.inject(machine, "driver-asks-reboot")
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    alerts = world.repair(machine).spec.findings
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    machine.exporter_up = False
+    world.run("1m")
+    world.record(machine, [*alerts, alerts[0].but(fault="xid-43", since=world.now)])
+    world.run("1m")
+    verdicts = {item.fault: item.verdict for item in world.status(machine).evidence}
+    assert (len(world.repairs), verdicts, machine.cordoned) == (2, {"driver-asks-reboot": "Spent"}, False)

@@ -103,10 +103,11 @@ async def test_a_deleted_record_is_announced_and_its_node_is_never_called_repair
     await lab.wait_until(lambda: titles(lab, node), "people are told")
     await alerting(lab, "GpuRemediatorNodeLeftCordoned", repair_node=node)
     assert f"{node} is still cordoned" in (await cli(lab, "status", "--check", expect=4)).out
-    await cli(lab, "resume")
 
+    # If the exporter was back before the next record opened, that looks like a reset, and the Xid needs a person.
+    await cli(lab, "repair", node, "--action", "reset-gpu")
     let_it_run(lab, node)
-    lab.inject(node, "xid-48")
+    await cli(lab, "resume")
     await reaches(lab, node, "Succeeded")
     await lab.wait_until(lambda: len(titles(lab, node)) > 1, "people are told again")
     assert set(titles(lab, node)) == {f"{node} is still cordoned"}

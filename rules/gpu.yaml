@@ -616,6 +616,19 @@ groups:
                                   up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[5m]
                                 )
                               )
+                              or max by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                (
+                                  last_over_time(
+                                    DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 5m
+                                  )
+                                  or on (namespace) last_over_time(
+                                    DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 5m
+                                  )
+                                  and on (job, instance) last_over_time(
+                                    up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 5m
+                                  )
+                                )
+                              )
                             )
                           ), "source", "counter", "", ""
                         ), "any_node", ";", "node", "Hostname", "hostname"
@@ -1869,6 +1882,29 @@ groups:
                                     )
                                     and on (job, instance) last_over_time(
                                       up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[10m]
+                                    )
+                                  )
+                                  or max by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+                                    (
+                                      (
+                                        last_over_time(
+                                          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 10m
+                                        )
+                                        or last_over_time(
+                                          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 10m
+                                        )
+                                      )
+                                      or on (namespace) (
+                                        last_over_time(
+                                          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 10m
+                                        )
+                                        or last_over_time(
+                                          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 10m
+                                        )
+                                      )
+                                      and on (job, instance) last_over_time(
+                                        up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}[1h] offset 10m
+                                      )
                                     )
                                   )
                                 )

@@ -1178,6 +1178,19 @@ groups:
           up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@ecc-double-bit.window@@]
           )
           )
+          or max by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          (
+          last_over_time(
+          DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@ecc-double-bit.window@@
+          )
+          or on (namespace) last_over_time(
+          DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@ecc-double-bit.window@@
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@ecc-double-bit.window@@
+          )
+          )
+          )
           )
           ), "source", "counter", "", ""
           ), "any_node", ";", "node", "Hostname", "hostname"
@@ -2480,6 +2493,29 @@ groups:
           )
           and on (job, instance) last_over_time(
           up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[@@nvlink-down.window@@]
+          )
+          )
+          or max by (node, Hostname, hostname, instance, UUID, uuid, gpu) (
+          (
+          (
+          last_over_time(
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@nvlink-down.window@@
+          )
+          or last_over_time(
+          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@nvlink-down.window@@
+          )
+          )
+          or on (namespace) (
+          last_over_time(
+          DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@nvlink-down.window@@
+          )
+          or last_over_time(
+          DCGM_FI_DEV_NVLINK_RECOVERY_FAILED_TOTAL{namespace!~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@nvlink-down.window@@
+          )
+          )
+          and on (job, instance) last_over_time(
+          up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}[1h] offset @@nvlink-down.window@@
+          )
           )
           )
           )

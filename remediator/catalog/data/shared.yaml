@@ -8,8 +8,10 @@ macros:
   readings: (DCGM_FI_DEV_GPU_TEMP < $blank or DCGM_FI_DEV_FB_USED < $blank $or_extra_readings)
   from(source, query): label_replace($query, "source", $source, "", "")
   # A counter's exact value while it is above its low in the window, also where a new pod has begun a new series.
+  # A reboot or a hung exporter can outlast the window, so the last reading before it counts too.
   grown(counter, window): >-
-    ($counter > 0 < 1e9 > on ($gpu_key) group_left () min by ($gpu_key) (min_over_time($counter[$window])))
+    ($counter > 0 < 1e9 > on ($gpu_key) group_left () min by ($gpu_key) (min_over_time($counter[$window])
+    or max by ($gpu_key) (last_over_time($counter[1h] offset $window))))
   agent_xid: gpu_remediator_agent_xid_last_timestamp_seconds
   xid_codes(gauge): count_values without () ("xid", $gauge >= 1 <= 999)
   risen(counter, window): ($counter - last_over_time($counter[5m] offset $window) >= 0 or $counter)

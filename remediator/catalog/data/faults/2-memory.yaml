@@ -4,6 +4,7 @@ ecc-double-bit:
   kind: event
   parameters: {window: 5m}
   check: $from("counter", $grown(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL, $window))
+  lookback: $window
   ladder: [reset-gpu, reboot, reprovision, replace]
   companion: true
   killsWork: true

@@ -31,7 +31,7 @@ def words(result):
 
 async def test_status_shows_the_fleet_with_what_waits_for_a_person_first(cli, cluster):
     await cluster.lead(pools=POOLS)
-    await cluster.node("gpu-3")
+    await cluster.node("gpu-3", {"pool": "train"})
     await cluster.repair("gpu-1", Phase.QUEUED)
     await cli("viewer", "status", "--check")
     await cluster.repair("gpu-2", reason="Evil \x1b[2J\npod")

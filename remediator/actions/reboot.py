@@ -37,7 +37,7 @@ class Reboot:
     def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
         if self.route is None:
             return None
-        ran = [attempt for attempt in history if attempt.outcome is not Outcome.WITHDRAWN and not attempt.retried]
+        ran = [attempt for attempt in history if attempt.counts]
         in_band = node.ready and not _refuses_job(node) and not any(attempt.has_other_way for attempt in ran)
         if in_band and self.route.kind is not ProviderKind.EXTERNAL:
             return None

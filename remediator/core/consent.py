@@ -27,14 +27,12 @@ def _others_failure(turn: Turn) -> str | None:
 
 def _excuse(turn: Turn, plan: Plan) -> str | None:
     """Why the lighter action's failure may not be the machine's, so that a heavier one would disrupt for nothing."""
-    ran = [attempt for attempt in turn.status.attempts if attempt.outcome not in (None, Outcome.WITHDRAWN)]
-    last = ran[-1] if ran and ran[-1].outcome is Outcome.FAILED and not ran[-1].retried else None
-    if last is None or plan.action.weight <= last.action.weight:
+    last = next((attempt for attempt in reversed(turn.status.attempts) if attempt.outcome and attempt.counts), None)
+    if last is None or last.outcome is not Outcome.FAILED or plan.action.weight <= last.action.weight:
         return None
     if last.detail.startswith("refused:"):
         return f"the {last.action} was {last.detail}"
-    in_place = (pod for pod in turn.pods() or () if pod.belongs_to_node and pod.gpus and not pod.finished)
-    if last.action is ActionName.RESET_GPU and (holders := [pod.key for pod in in_place]):
+    if last.action is ActionName.RESET_GPU and (holders := [pod.key for pod in turn.pods_in_place() if pod.gpus]):
         return f"the reset failed under {listed(holders, 2)}, which holds a GPU and which no drain moves"
     return None
 

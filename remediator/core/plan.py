@@ -16,7 +16,6 @@ from remediator.core.record import (
     Attempt,
     Consent,
     Evidence,
-    Outcome,
     Plan,
     Recurrence,
     RepairStatus,
@@ -48,7 +47,7 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
         return None
     # A request that has been carried out does not end the ladders of the faults beside it.
     wishes = [it for it in wishes if it.action or not it.remedy.fault.startswith(_ONE_ACTION)] or wishes
-    ran = [attempt for attempt in history if _counts(attempt) and attempt.action.takes_node_out]
+    ran = [attempt for attempt in history if attempt.counts and attempt.action.takes_node_out]
     skipped = tuple(dict.fromkeys(reason for wish in wishes for reason in wish.skipped))
     actions = [wish.action for wish in wishes if wish.action]
     evidence = [wish.evidence for wish in wishes]
@@ -145,7 +144,7 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
     remedy = policy.remedy(item.fault)
     if remedy is None or not policy.settings.consent.for_fault(item.fault)[0].may_act:
         return None
-    answering = (attempt for attempt in history if {item.key, item.fault} & {*attempt.answers} and _counts(attempt))
+    answering = (attempt for attempt in history if {item.key, item.fault} & {*attempt.answers} and attempt.counts)
     # A rung that a provider can still try is as good as one step short of tried.
     tried = [attempt.action.weight - attempt.has_other_way for attempt in answering]
     if not remedy.critical and restarts.is_capped(item, history, policy):
@@ -168,10 +167,6 @@ def _lacks_a_reboot(wishes: Sequence[_Wish], node: Node, policy: Policy) -> bool
     ladders = [wish.remedy.ladder for wish in wishes if wish.action in _LOSES_THE_MACHINE]
     cannot = unsupported(ActionName.REBOOT, node, (), policy) is not None
     return cannot and all(ActionName.REBOOT in ladder for ladder in ladders)
-
-
-def _counts(attempt: Attempt) -> bool:
-    return attempt.outcome is not Outcome.WITHDRAWN and not attempt.retried
 
 
 def _futile(rung: ActionName, recurrence: Recurrence | None) -> str | None:

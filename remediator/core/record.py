@@ -324,6 +324,10 @@ class Attempt(Stored):
     retried: bool = Field(False, description="A person asked for the ladder afresh, so this one no longer counts.")
     detail: str = ""
 
+    @property
+    def counts(self) -> bool:
+        return self.outcome is not Outcome.WITHDRAWN and not self.retried
+
 
 class Validation(Stored):
     since: datetime

@@ -23,8 +23,8 @@ def spared(turn: Turn, plan: Plan) -> set[str]:
 def learn(turn: Turn, plan: Plan, pods: Sequence[Pod]) -> bool:
     """Looks up each pod's GPUs, once. False while the answer is on its way."""
     known, snapshot = {tenant.uid for tenant in turn.status.tenants}, turn.observed.snapshot
-    in_place = (pod for pod in turn.pods() or () if pod.belongs_to_node and not pod.finished)
-    unknown = [pod for pod in (*pods, *in_place) if pod.gpus and pod.uid not in known][: MAX_WORKLOADS - len(known)]
+    every = (*pods, *turn.pods_in_place())
+    unknown = [pod for pod in every if pod.gpus and pod.uid not in known][: MAX_WORKLOADS - len(known)]
     answered = turn.answered_by(plan)
     if not unknown or not answered or snapshot is None or turn.status.drain_since or not _may_spare(turn, plan):
         return True

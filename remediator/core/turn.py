@@ -123,6 +123,10 @@ class Turn:
         self.wants_pods = True
         return self.observed.pods
 
+    def pods_in_place(self) -> list[Pod]:
+        """What runs on the node, and no drain moves."""
+        return [pod for pod in self.pods() or () if pod.belongs_to_node and not pod.finished]
+
     def passed(self, deadline: datetime) -> bool:
         """Whether the time has come; if not, the repair is woken when it does."""
         if self.now < deadline:

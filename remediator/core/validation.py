@@ -9,6 +9,7 @@ from remediator.core.evidence import dates, fresh, is_failing, reads_nothing_old
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.illness import ill_since
+from remediator.core.neighbours import upgrades_its_node
 from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, Verdict
 from remediator.core.relapse import Showing, happened_since, needs_more, recounted, showing
@@ -40,11 +41,12 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     if snapshot is None:
         return Hold(Phase.VALIDATING, HeldBy.EVIDENCE, f"Validation is waiting for evidence: {turn.observed.blind}.")
     _date_earlier_events(turn, validation)
-    back = [item for item in turn.critical if _is_back(turn, snapshot, validation, item)]
-    uncured = [item for item in turn.critical if needs_more(turn, validation, item)]
+    critical = turn.critical
+    back = [item for item in critical if _is_back(turn, snapshot, validation, item)]
+    uncured = [item for item in critical if needs_more(turn, validation, item)]
     if back or uncured:
         names, verb = listed([item.label for item in uncured or back]), "needs more than" if uncured else "showed after"
-        others = [item for item in turn.critical if item.kind is FaultKind.EVENT and item not in (*back, *uncured)]
+        others = [item for item in critical if item.kind is FaultKind.EVENT and item not in (*back, *uncured)]
         hold = _spend_cured(turn, snapshot, validation, others)
         return hold or _fail(turn, validation, f"{names} {verb} {validation.because}")
     if not _answers_are_in(turn, snapshot):
@@ -97,7 +99,7 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
     # What the load has provoked shows only in later samples.
     if proof.hold or (proof.finished and sampled < proof.finished):
         return A_MOMENT
-    if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn)):
+    if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn) or _long_upgrade(turn)):
         return Hold(Phase.VALIDATING, hands_off.by, f"The node is healthy, and not returned yet. {hands_off.reason}")
     repaired = any(attempt.outcome is Outcome.DONE for attempt in turn.status.attempts)
     lingering = listed([item.label for item in turn.critical if is_failing(turn, item)])
@@ -109,6 +111,14 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
         f"{format_duration(turn.settings.validation.observe)}.{checked}{caveat}",
     )
     return None
+
+
+def _long_upgrade(turn: Turn) -> Hold | None:
+    """It no longer keeps us from asking for a repair, but it may still reboot the node under new work."""
+    if (pod := next(filter(upgrades_its_node, turn.pods() or ()), None)) is None:
+        return None
+    way_out = f"Delete that pod, or run {turn.command('cancel', '--lift-cordon')}."
+    return Hold(Phase.VALIDATING, HeldBy.STUCK, f"The upgrade by {pod.key} has not ended. {way_out}")
 
 
 def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:

@@ -115,7 +115,7 @@ def protected_in_place(turn: Turn, plan: Plan) -> list[Pod]:
 
     Without a GPU only our own annotation counts: the other protections cover many a node's agents by the way.
     """
-    pods = [pod for pod in turn.pods() or () if pod.belongs_to_node and not pod.finished]
+    pods = turn.pods_in_place()
     if ends_every_pod(turn, plan):
         pods = [pod for pod in pods if pod.gpus or _DO_NOT_DISRUPT[0] in pod.annotations]
     elif turn.policy.actions[plan.action].SCOPE is Scope.GPUS:

@@ -180,3 +180,15 @@ def test_a_repaired_node_is_not_returned_in_the_middle_of_an_upgrade_that_runs_a
     assert machine.cordoned
     machine.finish(job)
     world.reach(machine, Phase.SUCCEEDED)
+
+
+def test_an_upgrade_pod_that_never_ends_keeps_a_repaired_node_out_and_a_person_is_told():
+    world, machine = one_machine()
+    world.inject(machine, "xid-79")
+    world.reach(machine, Phase.VALIDATING)
+    job = run_pod(machine, "apply", world.now, {"labels": {"upgrade.cattle.io/controller": "x"}}, {"hostPID": True})
+    world.run("2h", step="1m")
+    assert (machine.cordoned, world.status(machine).held_by) == (True, HeldBy.STUCK)
+    assert "team/apply" in world.status(machine).reason
+    machine.finish(job)
+    world.reach(machine, Phase.SUCCEEDED)

@@ -14,7 +14,7 @@ from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, Verdict
 from remediator.core.relapse import Showing, happened_since, needs_more, recounted, showing
 from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
-from remediator.core.spent import spend
+from remediator.core.spent import is_new, spend
 from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_duration, format_time
@@ -54,7 +54,12 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
 
     if again := [(item, it) for item in _suspects(turn) if (it := recounted(turn, snapshot, validation, item))]:
         return _blame(turn, validation, again)
+    if left := [seen for seen in _overruled_states(turn) if _persists(turn, snapshot, validation, seen)]:
+        return _leave_to_a_person(turn, validation, left)
+    return _weigh_doubts(turn, snapshot, validation)
 
+
+def _weigh_doubts(turn: Turn, snapshot: Snapshot, validation: Validation) -> Hold | None:
     node_doubt = _node_doubt(turn)
     doubt = node_doubt or _telemetry_doubt(turn, snapshot, validation)
     doubt = doubt or _lingering_doubt(turn, snapshot, validation)
@@ -128,15 +133,39 @@ def _is_back(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evide
     if seen is None or remedy is None:
         return False
     if item.kind is FaultKind.STATE:
-        # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
-        patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
-        began = ill_since(seen, turn.sightings.values(), turn.policy, turn.status.spent)
-        persists = seen.failing and seen.last_seen > max(validation.since, began) + patience
-        return persists and reads_nothing_older(turn, snapshot, item, validation.acted_at or validation.since)
+        return _persists(turn, snapshot, validation, seen)
     unplanned = item.confirmed_at is not None and item.confirmed_at >= validation.since
     if happened_since(turn, validation, seen, undated=unplanned):
         return True
     return unplanned and not _was_enough(turn, validation, item, remedy.ladder[0])
+
+
+def _persists(turn: Turn, snapshot: Snapshot, validation: Validation, state: Sighting) -> bool:
+    remedy = turn.policy.remedy(state.fault)
+    if remedy is None or not state.failing:
+        return False
+    # A node that is starting shows passing symptoms, and a look-back still covers the time before the action.
+    patience = remedy.lookback + max(remedy.sustained, turn.settings.validation.observe)
+    began = ill_since(state, turn.sightings.values(), turn.policy, turn.status.spent)
+    outlasted = state.last_seen > max(validation.since, began) + patience
+    return outlasted and reads_nothing_older(turn, snapshot, state, validation.acted_at or validation.since)
+
+
+def _overruled_states(turn: Turn) -> list[Sighting]:
+    overruled = [entry for entry in turn.status.spent if entry.overruled]
+    return [seen for seen in _critical_states(turn) if not is_new(seen, overruled)]
+
+
+def _leave_to_a_person(turn: Turn, validation: Validation, states: list[Sighting]) -> Hold | None:
+    """The node is not healthy, yet another fault's ladder must not do what a person has refused for this one."""
+    faults = sorted({seen.fault for seen in states})
+    rungs = [remedy.ladder[0] for fault in faults if (remedy := turn.policy.remedy(fault))]
+    repair = turn.command("approve", f"--action {max(rungs, key=lambda rung: rung.weight)}")
+    why = f"{listed(faults)} still shows after {validation.because}"
+    ways = f"{repair} repairs it after all, and {turn.command('cancel', '--lift-cordon')} returns the node as it is."
+    _fail(turn, validation, why)
+    turn.set(stuck=clip(f"{why}, and a person overruled its repair earlier. {ways}", 700))
+    return None
 
 
 def _date_earlier_events(turn: Turn, validation: Validation) -> None:

@@ -256,6 +256,36 @@ def test_a_new_fault_does_come_back_after_a_rejection(fault, gpu):
     assert [item.key for item in status.confirmed] == [f"{fault}/{machine.uuids[gpu]}"]
 
 
+def reset_beside_an_overruled_state(fault):
+    world, machine = asking("driver-asks-reboot", consent={"faults": {fault: "auto"}})
+    overrule(world, machine, "uncordon")
+    world.run("5m")
+    world.inject(machine, fault, gpu=1)
+    world.reach(machine, Phase.VALIDATING)
+    world.run("6m")
+    return world, machine
+
+
+@pytest.mark.parametrize("fault", ["remap-pending", "xid-95"])
+def test_an_overruled_state_that_outlasts_another_repair_goes_to_a_person_at_once(fault):
+    world, machine = reset_beside_an_overruled_state(fault)
+    status = world.status(machine)
+    assert status.phase is Phase.NEEDS_ATTENTION
+    assert "driver-asks-reboot still shows" in status.reason
+    assert "overruled" in status.reason
+    world.run("1h", step="1m")
+    assert (machine.cordoned, machine.actions) == (True, ["reset-gpu"])
+
+
+@pytest.mark.parametrize("fault", ["remap-pending", "xid-95"])
+def test_the_person_can_then_have_the_overruled_state_repaired(fault):
+    world, machine = reset_beside_an_overruled_state(fault)
+    assert "--action reboot" in world.status(machine).reason
+    world.approve(machine, action="reboot")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert (machine.cordoned, machine.actions) == (False, ["reset-gpu", "reboot"])
+
+
 @pytest.mark.parametrize(("after", "cordoned"), [("5m", False), ("40m", True)])
 def test_an_overruled_xid_that_is_logged_again_is_new_only_after_half_an_hour(after, cordoned):
     world = World()

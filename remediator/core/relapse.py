@@ -93,7 +93,8 @@ def _acted_at(turn: Turn, validation: Validation, seen: Sighting) -> datetime:
     noticed, attempts = validation.acted_at or validation.since, turn.status.attempts
     if not validation.rebooted:
         return noticed
-    return min(noticed, seen.upkeep.came_up(attempts[-1].started_at if attempts else turn.repair.created) or noticed)
+    after = attempts[-1].started_at if attempts else turn.repair.created
+    return min(noticed, seen.upkeep.came_up(after, None if seen.failing else seen.last_seen) or noticed)
 
 
 def _attempt(turn: Turn, validation: Validation) -> Attempt | None:

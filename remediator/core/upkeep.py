@@ -26,13 +26,21 @@ class Upkeep:
     def booted_after(self, at: datetime) -> bool:
         return self.booted is not None and self.booted > at
 
-    def came_up(self, after: datetime) -> datetime | None:
-        """For a machine that is known to have rebooted: a time between the last news of one boot and the next's."""
+    def came_up(self, after: datetime, event_ended: datetime | None = None) -> datetime | None:
+        """For a machine that is known to have rebooted: a time between the last news of one boot and the next's.
+
+        A hung driver begins the gap long before the reboot, while the agent goes on reporting Xids. One that no longer
+        shows when the readings resume is from the old boot.
+        """
         booted = self.booted if self.booted_after(after) else None
         gaps = [gap for gap in self.gaps if gap.resumed > after and gap.went <= (booted or gap.went) <= gap.resumed]
         longest = max(gaps, key=lambda gap: gap.resumed - gap.went, default=None)
-        middle = longest.went + (longest.resumed - longest.went) / 2 if longest else None
-        return max(filter(None, (booted, middle)), default=None)
+        if longest is None:
+            return booted
+        if booted is None and event_ended and event_ended < longest.resumed:
+            return longest.resumed
+        went = max(longest.went, after)
+        return max(booted or went, went + (longest.resumed - went) / 2)
 
 
 def gaps_in(readings: Sequence[datetime]) -> tuple[Gap, ...]:

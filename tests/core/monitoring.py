@@ -25,6 +25,7 @@ class Monitoring:
         # Without staleness markers, as behind a remote store, a dead exporter's last sample lingers.
         self.lingers = timedelta()
         self.node_exporter = self.kube_state_metrics = True
+        self.hung: set[str] = set()  # the boots in which the exporter gives nothing, while the agent still does
         self._catalog = catalog
         self._boots: dict[str, tuple[str, datetime]] = {}
         self._cordoned: dict[str, datetime] = {}
@@ -57,11 +58,12 @@ class Monitoring:
             self._watch(machine, now)
             if not machine.reports:
                 continue
-            machine.reported = now
-            self._reporting[machine.name].append(now.timestamp())
-            for work in machine.work.values():
-                self._tenants[machine.name].update({(uuid, work.pod.key): now for uuid in work.uuids})
-            for fault in machine.faults.values():
+            if not (hung := machine.node.boot_id in self.hung):
+                machine.reported = now
+                self._reporting[machine.name].append(now.timestamp())
+                for work in machine.work.values():
+                    self._tenants[machine.name].update({(uuid, work.pod.key): now for uuid in work.uuids})
+            for fault in (fault for fault in machine.faults.values() if fault.signal == "agent" or not hung):
                 if (value := fault.read(now, machine.skew)) is not None:
                     source = SOURCES.get(fault.signal, fault.signal)
                     labels = {"fault": fault.name, "node": machine.name, "source": source}

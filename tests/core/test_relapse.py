@@ -152,6 +152,21 @@ def test_a_relapse_fails_validation_whatever_the_nodes_clock_says(name, skew, aw
     assert world.status(machine).attempts[0].validated is False
 
 
+@pytest.mark.parametrize("ours", [True, False])
+@pytest.mark.parametrize("cured_by", ["reboot", None])
+def test_xids_logged_while_the_exporter_hung_are_not_blamed_on_the_reboot_that_ends_the_hang(cured_by, ours):
+    world, machine, fault = failing("xid-79", config={"consent": {}}, signal="agent", cured_by=cured_by)
+    world.monitoring.node_exporter = False  # so only the gap in the readings dates the boot
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.monitoring.hung.add(machine.node.boot_id)
+    world.run("20m")
+    fault.occur(world.now)
+    world.run("2m")
+    world.approve(machine) if ours else machine.reboot(world.now)
+    world.run("15m")
+    assert machine.cordoned == (cured_by is None)
+
+
 @SKEWS
 def test_an_xid_just_before_the_reset_is_not_blamed_on_it_although_prometheus_learns_of_it_later(skew):
     world, machine, fault = failing("xid-48", skew, signal="agent")

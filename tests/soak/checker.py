@@ -61,16 +61,20 @@ def most_out(history):
 
 def _lost_faults(story):
     """A fault is cured; or, if it is a mere warning, on record; or a person has overruled its repair."""
-    stopped = [act.at for act in story.decisions if act.verb == "cancel"]
-    stopped += [it.write.at for it in _changes(story) if it.lifted_by_hand]
-    overruled = [it.at for it in story.statuses if it.phase == "Cancelled" and any(at < it.at for at in stopped)]
     for fault in story.faults:
         recorded = any(fault.name in it.confirmed and it.at > fault.at for it in story.statuses)
-        if fault.ended_at is None and not any(at > fault.at for at in overruled):
+        if fault.ended_at is None and not _is_overruled(story, fault):
             if fault.critical:
                 yield f"{fault.name} was never cured"
             elif not recorded:
                 yield f"{fault.name} is in no record"
+
+
+def _is_overruled(story, fault):
+    stopped = [act.at for act in story.decisions if act.verb == "cancel"]
+    stopped += [it.write.at for it in _changes(story) if it.lifted_by_hand]
+    cancelled = (it.at for it in story.statuses if it.phase == "Cancelled" and it.at > fault.at)
+    return any(at < ended for ended in cancelled for at in stopped)
 
 
 def _returns(story):
@@ -201,8 +205,10 @@ def _leftovers(story):
             yield "still cordoned"
         if marks := changes[-1].write.marks:
             yield f"still has {', '.join(marks)}"
+    # Such a fault can silence the exporter for good, and an alert can then be neither confirmed nor refuted.
+    left_broken = any(it.critical and it.ended_at is None and _is_overruled(story, it) for it in story.faults)
     for status in {status.repair: status for status in story.statuses}.values():
-        if status.phase not in (*ENDED, "Watching"):
+        if status.phase not in (*ENDED, "Watching") and not (left_broken and status.phase == "Verifying"):
             yield f"{status.repair} is still {status.phase}: {status.reason}"
 
 

@@ -50,6 +50,7 @@ SOUND = History(
     evictions=[Act("a", "evict", 3)],
 )
 STOPPED = {"faults": [UNCURED], "operations": [], "jobs": [], "statuses": [phase(2, "Queued"), phase(9, "Cancelled")]}
+OVERRULED = STOPPED | {"node_writes": [we(2, True), person(7, False, marks=MARKS), we(8, False)]}
 AGAIN = {"jobs": [JOB, replace(JOB, name="job-2", at=6.5)], "operations": [REBOOT, replace(REBOOT, at=7)]}
 CAREFUL = {"node_writes": [we(2, True, labels={"pool": ASKS_FIRST}), we(8, False)]}
 FOUGHT = [we(2, True), person(6, False, marks=MARKS), we(6.1, True)]
@@ -77,7 +78,9 @@ FINE = {
     "an approved action": CAREFUL | {"decisions": [Act("a", "approve", 3)]},
     "a cancel that keeps the cordon": STOPPED
     | {"decisions": [Act("a", "cancel", 7)], "node_writes": [we(2, True), we(8, True, marks=())]},
-    "an uncordon by hand": STOPPED | {"node_writes": [we(2, True), person(7, False, marks=MARKS), we(8, False)]},
+    "an uncordon by hand": OVERRULED,
+    "an unverified alert about a node that was left broken": OVERRULED
+    | {"statuses": [*STOPPED["statuses"], phase(10, "Verifying", "a-2")]},
     "a person's cordon that stays": {"node_writes": [person(0, True), we(2, True), we(8, True, marks=())]},
     "a cordon put back once after the action": {"node_writes": [*FOUGHT, we(8, False)]},
 }
@@ -106,6 +109,8 @@ BROKEN = {
     "still cordoned": {"node_writes": [we(2, True), we(8, True, marks=())]},
     "still has gpu-remediator.io/changes": {"node_writes": [we(2, True), we(8, False, marks=MARKS)]},
     "a-1 is still Validating": {"statuses": [phase(7, "Validating")]},
+    "a-2 is still Verifying": {"statuses": [*SOUND.statuses, phase(10, "Verifying", "a-2")]},
+    "a-2 is still Queued": OVERRULED | {"statuses": [*STOPPED["statuses"], phase(10, "Queued", "a-2")]},
 }
 
 

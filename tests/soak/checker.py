@@ -14,6 +14,7 @@ ASKS_FIRST = "careful"  # the pool in which every action needs an approval
 ENDED = ("Succeeded", "Dismissed", "Cancelled")
 FEATURES = ("checks", "diagnostics", "providers")
 _ALWAYS_ASK = ("reprovision", "replace")
+_SILENCE_A_GPU = ("xid-79", "xid-119")
 
 
 @dataclass(frozen=True)
@@ -205,10 +206,11 @@ def _leftovers(story):
             yield "still cordoned"
         if marks := changes[-1].write.marks:
             yield f"still has {', '.join(marks)}"
-    # Such a fault can silence the exporter for good, and an alert can then be neither confirmed nor refuted.
-    left_broken = any(it.critical and it.ended_at is None and _is_overruled(story, it) for it in story.faults)
+    # Without a GPU's readings, an alert can be neither confirmed nor refuted.
+    silencing = (it for it in story.faults if it.name in _SILENCE_A_GPU and it.ended_at is None)
+    left_silent = any(_is_overruled(story, it) for it in silencing)
     for status in {status.repair: status for status in story.statuses}.values():
-        if status.phase not in (*ENDED, "Watching") and not (left_broken and status.phase == "Verifying"):
+        if status.phase not in (*ENDED, "Watching") and not (left_silent and status.phase == "Verifying"):
             yield f"{status.repair} is still {status.phase}: {status.reason}"
 
 

@@ -79,7 +79,7 @@ FINE = {
     "a cancel that keeps the cordon": STOPPED
     | {"decisions": [Act("a", "cancel", 7)], "node_writes": [we(2, True), we(8, True, marks=())]},
     "an uncordon by hand": OVERRULED,
-    "an unverified alert about a node that was left broken": OVERRULED
+    "an unverified alert about a GPU that was left silent": OVERRULED
     | {"statuses": [*STOPPED["statuses"], phase(10, "Verifying", "a-2")]},
     "a person's cordon that stays": {"node_writes": [person(0, True), we(2, True), we(8, True, marks=())]},
     "a cordon put back once after the action": {"node_writes": [*FOUGHT, we(8, False)]},
@@ -110,6 +110,8 @@ BROKEN = {
     "still has gpu-remediator.io/changes": {"node_writes": [we(2, True), we(8, False, marks=MARKS)]},
     "a-1 is still Validating": {"statuses": [phase(7, "Validating")]},
     "a-2 is still Verifying": {"statuses": [*SOUND.statuses, phase(10, "Verifying", "a-2")]},
+    "a-2 is still Verifying, though the GPU that was left broken reports": OVERRULED
+    | {"faults": [replace(UNCURED, name="xid-48")], "statuses": [*STOPPED["statuses"], phase(10, "Verifying", "a-2")]},
     "a-2 is still Queued": OVERRULED | {"statuses": [*STOPPED["statuses"], phase(10, "Queued", "a-2")]},
 }
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 from enum import Enum, auto
 
+from remediator.core.evidence import fresh
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.record import Attempt, Evidence, Validation
 from remediator.core.snapshot import AGENT, COUNTS, PIPELINE_LAG, Sighting, Snapshot
@@ -65,12 +66,15 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
 
 def recounted(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> Showing | None:
     """Whether the event's counter is above zero again, although its check has not seen it grow."""
-    at = snapshot.counted.get((turn.node.name, item.fault), {}).get(item.uuid or "")
-    if at is None or at <= validation.since:
+    counted = snapshot.counted.get((turn.node.name, item.fault), {})
+    since, rebooted = validation.since, _rebooted(turn, validation)
+    # A swapped GPU or a new machine has other UUIDs, and no earlier count for the check to compare with.
+    swapped = rebooted and item.uuid not in fresh(turn, snapshot, snapshot.census[turn.node.name].scraped, since)
+    if not any(at > since for uuid, at in counted.items() if swapped or uuid == (item.uuid or "")):
         return None
-    if _rebooted(turn, validation) and not snapshot.guests:
+    if rebooted and not snapshot.guests:
         return Showing.NEW
-    return Showing.UNCLEAR if validation.attempt or _rebooted(turn, validation) else None
+    return Showing.UNCLEAR if validation.attempt or rebooted else None
 
 
 def _rebooted(turn: Turn, validation: Validation) -> bool:

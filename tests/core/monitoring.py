@@ -26,6 +26,8 @@ class Monitoring:
         self.lingers = timedelta()
         self.node_exporter = self.kube_state_metrics = True
         self.hung: set[str] = set()  # the boots in which the exporter gives nothing, while the agent still does
+        self.counting: set[str] = set()  # the GPUs whose count of double-bit errors stands still above zero
+        self.guests = False
         self._catalog = catalog
         self._boots: dict[str, tuple[str, datetime]] = {}
         self._cordoned: dict[str, datetime] = {}
@@ -81,7 +83,7 @@ class Monitoring:
         """Like the controller's, it answers only what was asked."""
         if not self.up:
             return None
-        census, inputs, oldest_inputs, details, activity = {}, {}, {}, {}, {}
+        census, inputs, counted, oldest_inputs, details, activity = {}, {}, {}, {}, {}, {}
         for name, asked in questions:
             machine = machines.get(name)
             running = machine.work.values() if machine else ()
@@ -91,6 +93,8 @@ class Monitoring:
                     census[name] = Census(scraped, len(machine.uuids) if machine else 0, self._agent(machine))
                 elif question.topic is Topic.INPUTS:
                     inputs[name, question.fault] = scraped
+                    if question.fault == "ecc-double-bit":
+                        counted[name, question.fault] = {uuid: scraped[uuid] for uuid in self.counting & {*scraped}}
                 elif question.topic is Topic.OLDEST_INPUTS:
                     oldest_inputs[name, question.fault] = scraped
                 elif question.topic is Topic.DETAILS:
@@ -109,7 +113,9 @@ class Monitoring:
             covers_from=moment(self._tracker.covers_from),
             sightings=self._sightings(),
             census=census,
+            guests=self.guests,
             inputs=inputs,
+            counted=counted,
             oldest_inputs=oldest_inputs,
             details=details,
             activity=activity,

@@ -78,6 +78,24 @@ def test_a_persons_word_does_not_return_a_node_whose_xid_came_back_with_their_re
     assert machine.cordoned != fixed
 
 
+@pytest.mark.parametrize("guests", [False, True])
+@pytest.mark.parametrize(
+    ("swapped", "counting", "stays"), [(True, 0, True), (True, None, False), (False, 0, True), (False, 1, False)]
+)
+def test_a_gpu_that_boots_with_a_double_bit_error_keeps_its_node_out_although_it_is_a_new_one(
+    swapped, counting, stays, guests
+):
+    world, machine, _ = failing("ecc-double-bit", config={"consent": {}}, signal="blip", cured_by="reboot")
+    world.monitoring.guests = guests
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    if swapped:
+        machine.uuids = ("GPU-new-0", *machine.uuids[1:])
+    if counting is not None:
+        world.monitoring.counting.add(machine.uuids[counting])
+    reboot_by_hand(world, machine)
+    assert machine.cordoned == stays, world.story(machine)
+
+
 def test_a_relapse_is_seen_although_the_boot_has_set_the_clock_back():
     world, machine, _ = failing("xid-79", 300, signal="agent", cured_by=None, recurs_after=0)
     world.until(lambda: machine.actions)

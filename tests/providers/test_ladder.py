@@ -106,6 +106,16 @@ async def a_fault_that_follows_to_the_successor_is_not_replaced_again(lab, node)
     assert len(await lab.repairs(node)) == 1
 
 
+@story(consent={"default": "approve"})
+async def a_successor_that_boots_with_a_double_bit_error_is_not_returned(lab, node):
+    lab.inject(node, "ecc-double-bit", fixed_by="never")
+    await wait_phase(lab, node, "AwaitingApproval", timeout=360)
+    await cli(lab, "approve", node, "--action", "replace")
+    status = await wait_phase(lab, node, "NeedsAttention", "Succeeded", timeout=360)
+    assert (status["phase"], operations(lab, node)) == ("NeedsAttention", ["replace"]), timeline(status)
+    assert await cordoned(lab, node)
+
+
 @story(jobs={"rebootDeadline": "2m"})
 async def a_node_that_is_not_ready_is_rebooted_by_its_bmc(lab, node):
     lab.inject(node, "kubelet-not-ready", fixed_by="reboot")

@@ -53,9 +53,13 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
     rebooted = _rebooted(turn, validation)
     if ours is None and not rebooted:
         return None
+    agent = snapshot.census[turn.node.name].agent
+    # The agent reports only what this boot has logged, so there is no need to know when the boot began.
+    this_boot = validation.rebooted and AGENT in seen.sources and agent and agent > validation.since
+    if this_boot and seen.occurred > _last_start(turn):
+        return Showing.NEW
     if not sources and (seen.failing or not _showed_after_the_gap(turn, validation, seen)):
         return None
-    agent = snapshot.census[turn.node.name].agent
     if seen.logged and agent and agent > snapshot.at - turn.policy.evidence.stale_after:
         return Showing.OLD
     paused = ours is not None and turn.policy.actions[ours.action].labels(turn.node, ours)
@@ -64,17 +68,19 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
     return Showing.NEW if restarted and sources & COUNTS else Showing.UNCLEAR
 
 
-def recounted(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> Showing | None:
-    """Whether the event's counter is above zero again, although its check has not seen it grow."""
-    counted = snapshot.counted.get((turn.node.name, item.fault), {})
-    since, rebooted = validation.since, _rebooted(turn, validation)
+def recounted(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> list[tuple[Evidence, Showing]]:
+    """The event, for each counter of it that is above zero again although its check has not seen it grow."""
+    rebooted = _rebooted(turn, validation)
+    if not (rebooted or validation.attempt):
+        return []
+    meaning = Showing.NEW if rebooted and not snapshot.guests else Showing.UNCLEAR
+    counted = fresh(turn, snapshot, snapshot.counted.get((turn.node.name, item.fault), {}), validation.since)
+    if (item.uuid or "") in counted:
+        return [(item, meaning)]
     # A swapped GPU or a new machine has other UUIDs, and no earlier count for the check to compare with.
-    swapped = rebooted and item.uuid not in fresh(turn, snapshot, snapshot.census[turn.node.name].scraped, since)
-    if not any(at > since for uuid, at in counted.items() if swapped or uuid == (item.uuid or "")):
-        return None
-    if rebooted and not snapshot.guests:
-        return Showing.NEW
-    return Showing.UNCLEAR if validation.attempt or rebooted else None
+    reporting = fresh(turn, snapshot, snapshot.census[turn.node.name].scraped, validation.since)
+    swapped = rebooted and item.uuid not in reporting
+    return [(item.but(uuid=uuid, gpu=None), meaning) for uuid in sorted(counted) if swapped]
 
 
 def _rebooted(turn: Turn, validation: Validation) -> bool:
@@ -94,11 +100,14 @@ def _showed_after_the_gap(turn: Turn, validation: Validation, seen: Sighting) ->
 
 def _acted_at(turn: Turn, validation: Validation, seen: Sighting) -> datetime:
     """When we learnt of it, unless Prometheus shows that the node had booted earlier: we may have been away."""
-    noticed, attempts = validation.acted_at or validation.since, turn.status.attempts
+    noticed = validation.acted_at or validation.since
     if not validation.rebooted:
         return noticed
-    after = attempts[-1].started_at if attempts else turn.repair.created
-    return min(noticed, seen.upkeep.came_up(after, None if seen.failing else seen.last_seen) or noticed)
+    return min(noticed, seen.upkeep.came_up(_last_start(turn), None if seen.failing else seen.last_seen) or noticed)
+
+
+def _last_start(turn: Turn) -> datetime:
+    return turn.status.attempts[-1].started_at if turn.status.attempts else turn.repair.created
 
 
 def _attempt(turn: Turn, validation: Validation) -> Attempt | None:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
-from remediator.core.evidence import dates, fresh, is_failing, reads_nothing_older
+from remediator.core.evidence import dates, fresh, is_failing, reads_nothing_older, weigh
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.illness import ill_since
@@ -52,10 +52,14 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
     if not _answers_are_in(turn, snapshot):
         return A_MOMENT if turn.status.phase is Phase.VALIDATING else _waiting(turn, validation, "fresh samples")
 
-    if again := [(item, it) for item in _suspects(turn) if (it := recounted(turn, snapshot, validation, item))]:
-        return _blame(turn, validation, again)
+    if again := {item.key: it for item in _suspects(turn) if (it := recounted(turn, snapshot, validation, item))}:
+        blamed = [each for found in again.values() for each in found]
+        swapped_out = again.keys() - {item.key for item, _ in blamed}
+        spend(turn, [item for item in critical if item.key in swapped_out], validation.since)
+        return _blame(turn, validation, blamed)
     if left := [seen for seen in _overruled_states(turn) if _persists(turn, snapshot, validation, seen)]:
-        return _leave_to_a_person(turn, validation, left)
+        cured = [item for item in critical if item.kind is FaultKind.EVENT]
+        return _spend_cured(turn, snapshot, validation, cured) or _leave_to_a_person(turn, validation, left)
     return _weigh_doubts(turn, snapshot, validation)
 
 
@@ -79,8 +83,11 @@ def _weigh_doubts(turn: Turn, snapshot: Snapshot, validation: Validation) -> Hol
             return proof.hold
         since = proof.finished or validation.since
         overdue = turn.passed(since + turn.settings.validation.deadline + doubt.grace)
-        if overdue and doubt.proven and not turn.node.other_operation:
-            return _fail(turn, validation, f"we waited in vain for {doubt.reason}")
+        if overdue and doubt.proven:
+            if unknown := _pods_unknown(turn):
+                return unknown
+            if not (turn.other_operation or _long_upgrade(turn)):
+                return _fail(turn, validation, f"we waited in vain for {doubt.reason}")
         return _waiting(turn, validation.but(since=since), doubt.reason, overdue=overdue)
     return _observe(turn, snapshot, validation, proof)
 
@@ -104,6 +111,8 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
     # What the load has provoked shows only in later samples.
     if proof.hold or (proof.finished and sampled < proof.finished):
         return A_MOMENT
+    if turn.node.isolated and (unknown := _pods_unknown(turn)):
+        return unknown
     if turn.node.isolated and (hands_off := hold_label(turn) or other_controller(turn) or _long_upgrade(turn)):
         return Hold(Phase.VALIDATING, hands_off.by, f"The node is healthy, and not returned yet. {hands_off.reason}")
     repaired = any(attempt.outcome is Outcome.DONE for attempt in turn.status.attempts)
@@ -116,6 +125,14 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
         f"{format_duration(turn.settings.validation.observe)}.{checked}{caveat}",
     )
     return None
+
+
+def _pods_unknown(turn: Turn) -> Hold | None:
+    """One of them may be upgrading the node."""
+    if turn.pods() is not None:
+        return None
+    error = turn.observed.errors.get("pods")
+    return Hold(Phase.VALIDATING, HeldBy.UNKNOWN, f"The node's pods cannot be read: {error}.") if error else A_MOMENT
 
 
 def _long_upgrade(turn: Turn) -> Hold | None:
@@ -164,6 +181,12 @@ def _leave_to_a_person(turn: Turn, validation: Validation, states: list[Sighting
     why = f"{listed(faults)} still shows after {validation.because}"
     ways = f"{repair} repairs it after all, and {turn.command('cancel', '--lift-cordon')} returns the node as it is."
     _fail(turn, validation, why)
+    # They are asked again, so it is evidence again, and what they approve is aimed at its GPU.
+    turn.set(spent=tuple(entry for entry in turn.status.spent if all(is_new(seen, [entry]) for seen in states)))
+    weigh(turn)
+    for item in turn.critical:
+        if any(item.key == seen.key for seen in states):
+            turn.store(item.but(old=True))  # which still needs approval, if they only say that it is fixed
     turn.set(stuck=clip(f"{why}, and a person overruled its repair earlier. {ways}", 700))
     return None
 
@@ -272,7 +295,8 @@ def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> 
             return _Doubt(f"fresh samples of what {item.label} is judged by", proven=False)
     for seen in _critical_states(turn):
         if seen.failing and (remedy := turn.policy.remedy(seen.fault)):
-            return _Doubt(f"{seen.fault} to clear", proven=True, grace=remedy.lookback + remedy.sustained)
+            proven = seen not in _overruled_states(turn)  # which goes to a person, and up no ladder
+            return _Doubt(f"{seen.fault} to clear", proven, grace=remedy.lookback + remedy.sustained)
     return None
 
 

@@ -277,6 +277,42 @@ def test_an_overruled_state_that_outlasts_another_repair_goes_to_a_person_at_onc
     assert (machine.cordoned, machine.actions) == (True, ["reset-gpu"])
 
 
+@pytest.mark.parametrize("away", ["controller", "prometheus"])
+def test_an_outage_past_the_validations_deadline_does_not_start_the_overruled_reboot(away):
+    world, machine = asking("driver-asks-reboot", consent={"faults": {"xid-95": "auto"}})
+    overrule(world, machine, "uncordon")
+    world.run("5m")
+    world.inject(machine, "xid-95", gpu=1)
+    world.reach(machine, Phase.VALIDATING)
+    world.run("30s")
+    world.stop() if away == "controller" else setattr(world.monitoring, "up", False)
+    world.run("40m", step="30s")
+    world.monitoring.up = True
+    world.restart()
+    world.run("20m", step="30s")
+    assert (world.status(machine).phase, machine.actions) == (Phase.NEEDS_ATTENTION, ["reset-gpu"])
+
+
+@pytest.mark.parametrize("fault", ["driver-asks-reset", "xid-95"])
+def test_the_reset_that_we_then_offer_is_for_the_overruled_states_gpu(fault):
+    world, machine = asking("remap-pending", consent={"faults": {fault: "auto"}})
+    overrule(world, machine, "uncordon")
+    world.run("5m")
+    world.inject(machine, fault, gpu=1)
+    assert "--action reset-gpu" in world.reach(machine, Phase.NEEDS_ATTENTION).reason
+    world.approve(machine, action="reset-gpu")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert [deed.gpus for deed in machine.deeds] == [(machine.uuids[1],), (machine.uuids[0],)]
+
+
+def test_to_say_that_an_overruled_state_is_fixed_is_no_consent_to_its_repair():
+    world, machine = reset_beside_an_overruled_state("xid-95")
+    world.configure(consent={"default": "auto"})
+    world.decide(machine, "return")
+    world.run("30m", step="30s")
+    assert (world.status(machine).phase, machine.actions) == (Phase.AWAITING_APPROVAL, ["reset-gpu"])
+
+
 @pytest.mark.parametrize("fault", ["remap-pending", "xid-95"])
 def test_the_person_can_then_have_the_overruled_state_repaired(fault):
     world, machine = reset_beside_an_overruled_state(fault)

@@ -192,3 +192,34 @@ def test_an_upgrade_pod_that_never_ends_keeps_a_repaired_node_out_and_a_person_i
     assert "team/apply" in world.status(machine).reason
     machine.finish(job)
     world.reach(machine, Phase.SUCCEEDED)
+
+
+def upgraded_during_validation(fault):
+    world, machine = one_machine()
+    world.inject(machine, fault)
+    world.reach(machine, Phase.VALIDATING)
+    job = run_pod(machine, "apply", world.now, {"labels": {"upgrade.cattle.io/controller": "x"}}, {"hostPID": True})
+    return world, machine, job
+
+
+def test_a_new_controller_process_looks_for_an_upgrades_pod_before_it_returns_the_node():
+    world, machine, _ = upgraded_during_validation("xid-79")
+    world.run("10m")
+    world.stop()
+    world.run("20s")
+    world.restart()
+    world.run("10m")
+    assert machine.cordoned
+
+
+@pytest.mark.parametrize("lasting", ["25m", "90m"])
+def test_gpus_that_are_away_under_an_upgrades_pod_do_not_fail_the_reset(lasting):
+    world, machine, job = upgraded_during_validation("xid-95")
+    allocatable = machine.node.allocatable
+    machine.change(allocatable={"nvidia.com/gpu": 0})
+    world.run(lasting, step="30s")
+    machine.change(allocatable=allocatable)
+    world.run("1m")
+    machine.finish(job)
+    world.reach(machine, Phase.SUCCEEDED)
+    assert machine.actions == ["reset-gpu"]

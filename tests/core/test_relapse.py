@@ -96,6 +96,37 @@ def test_a_gpu_that_boots_with_a_double_bit_error_keeps_its_node_out_although_it
     assert machine.cordoned == stays, world.story(machine)
 
 
+@pytest.mark.parametrize("node_exporter", [True, False])
+def test_the_repair_goes_on_with_the_gpu_that_was_swapped_in(node_exporter):
+    world, machine, _ = failing("ecc-double-bit", config={"consent": {}}, signal="blip", cured_by="reboot")
+    world.monitoring.node_exporter = node_exporter
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    machine.uuids = ("GPU-new-0", *machine.uuids[1:])
+    world.monitoring.counting.add("GPU-new-0")
+    reboot_by_hand(world, machine)
+    assert (machine.cordoned, world.status(machine).plan.gpus) == (True, ("GPU-new-0",))
+
+
+@pytest.mark.parametrize("node_exporter", [True, False])
+@pytest.mark.parametrize("cured_by", ["reboot", None])
+def test_an_xid_early_in_a_boot_that_we_did_not_watch_is_a_relapse_although_the_exporter_is_slow(
+    cured_by, node_exporter
+):
+    world, machine, _ = failing("xid-79", signal="agent", cured_by=cured_by, recurs_after=1)
+    world.monitoring.node_exporter = node_exporter
+    world.until(lambda: machine.actions)
+    world.stop()
+    old_boot = machine.node.boot_id
+    world.until(lambda: machine.node.boot_id != old_boot)
+    world.monitoring.hung.add(machine.node.boot_id)
+    world.run("6m")
+    world.monitoring.hung.clear()
+    world.run("1m")
+    world.restart()
+    world.run("12m")
+    assert machine.cordoned == (cured_by is None)
+
+
 def test_a_relapse_is_seen_although_the_boot_has_set_the_clock_back():
     world, machine, _ = failing("xid-79", 300, signal="agent", cured_by=None, recurs_after=0)
     world.until(lambda: machine.actions)

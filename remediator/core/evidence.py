@@ -62,6 +62,10 @@ def fresh(turn: Turn, snapshot: Snapshot, scraped: Mapping[str, datetime], after
     return {uuid for uuid, at in scraped.items() if at > oldest}
 
 
+def expected_gpus(turn: Turn, snapshot: Snapshot) -> int:
+    return (turn.status.baseline or Baseline()).gpus or max(snapshot.census[turn.node.name].most, 1)
+
+
 def is_failing(turn: Turn, item: Subject | Sighting) -> bool:
     seen = turn.sightings.get(item.key)
     return (seen is not None and seen.failing) or any(signal.fault == item.fault for signal in turn.signals)

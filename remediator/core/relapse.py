@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import Enum, auto
 
-from remediator.core.evidence import fresh
+from remediator.core.evidence import expected_gpus, fresh
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.record import Attempt, Evidence, Validation
 from remediator.core.snapshot import AGENT, COUNTS, PIPELINE_LAG, Sighting, Snapshot
@@ -55,7 +55,7 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
         return None
     agent = snapshot.census[turn.node.name].agent
     # The agent reports only what this boot has logged, so there is no need to know when the boot began.
-    this_boot = validation.rebooted and AGENT in seen.sources and agent and agent > validation.since
+    this_boot = rebooted and AGENT in seen.sources and agent and agent > validation.since
     if this_boot and seen.occurred > _last_start(turn):
         return Showing.NEW
     if not sources and (seen.failing or not _showed_after_the_gap(turn, validation, seen)):
@@ -79,14 +79,14 @@ def recounted(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evid
         return [(item, meaning)]
     # A swapped GPU or a new machine has other UUIDs, and no earlier count for the check to compare with.
     reporting = fresh(turn, snapshot, snapshot.census[turn.node.name].scraped, validation.since)
-    swapped = rebooted and item.uuid not in reporting
+    swapped = rebooted and item.uuid not in reporting and len(reporting) >= expected_gpus(turn, snapshot)
     return [(item.but(uuid=uuid, gpu=None), meaning) for uuid in sorted(counted) if swapped]
 
 
 def _rebooted(turn: Turn, validation: Validation) -> bool:
     """A person's word covers what still shows from before, but not what has come back after they rebooted the node."""
     if validation.thorough and (booted := turn.status.booted_at):
-        return validation.rebooted or any((item.confirmed_at or booted) < booted for item in turn.status.confirmed)
+        return validation.rebooted or any((item.confirmed_at or booted) < booted for item in turn.status.evidence)
     return validation.rebooted
 
 

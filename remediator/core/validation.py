@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
-from remediator.core.evidence import dates, fresh, is_failing, reads_nothing_older, weigh
+from remediator.core.evidence import dates, expected_gpus, fresh, is_failing, reads_nothing_older, weigh
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
 from remediator.core.illness import ill_since
@@ -83,11 +83,9 @@ def _weigh_doubts(turn: Turn, snapshot: Snapshot, validation: Validation) -> Hol
             return proof.hold
         since = proof.finished or validation.since
         overdue = turn.passed(since + turn.settings.validation.deadline + doubt.grace)
-        if overdue and doubt.proven:
-            if unknown := _pods_unknown(turn):
-                return unknown
-            if not (turn.other_operation or _long_upgrade(turn)):
-                return _fail(turn, validation, f"we waited in vain for {doubt.reason}")
+        if overdue and doubt.proven and not turn.node.other_operation:
+            upgrading = _pods_unknown(turn) or _long_upgrade(turn)
+            return upgrading or _fail(turn, validation, f"we waited in vain for {doubt.reason}")
         return _waiting(turn, validation.but(since=since), doubt.reason, overdue=overdue)
     return _observe(turn, snapshot, validation, proof)
 
@@ -280,9 +278,8 @@ def _node_doubt(turn: Turn) -> _Doubt | None:
 
 
 def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> _Doubt | None:
-    census, baseline = snapshot.census[turn.node.name], turn.status.baseline or Baseline()
-    reporting = fresh(turn, snapshot, census.scraped, validation.since)
-    expected = baseline.gpus or max(census.most, 1)
+    reporting = fresh(turn, snapshot, snapshot.census[turn.node.name].scraped, validation.since)
+    expected = expected_gpus(turn, snapshot)
     if len(reporting) < expected:
         return _Doubt(f"fresh samples from {expected} GPUs ({len(reporting)} report)", proven=bool(reporting))
     for item in _suspects(turn):

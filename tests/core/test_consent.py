@@ -305,6 +305,18 @@ def test_the_reset_that_we_then_offer_is_for_the_overruled_states_gpu(fault):
     assert [deed.gpus for deed in machine.deeds] == [(machine.uuids[1],), (machine.uuids[0],)]
 
 
+@pytest.mark.parametrize("signal", ["gauge", "count"])
+def test_an_xid_that_is_back_after_the_reboot_that_cured_an_overruled_state_is_not_returned(signal):
+    world, machine = reset_beside_an_overruled_state("xid-95")
+    (xid,) = (fault for fault in machine.faults.values() if fault.name == "xid-95")
+    xid.signal, xid.active, xid.cured_by, xid.recurs_after = signal, True, None, 0
+    machine.reboot(world.now)
+    world.run("5m")
+    world.decide(machine, "return")
+    world.run("15m")
+    assert machine.cordoned
+
+
 def test_to_say_that_an_overruled_state_is_fixed_is_no_consent_to_its_repair():
     world, machine = reset_beside_an_overruled_state("xid-95")
     world.configure(consent={"default": "auto"})

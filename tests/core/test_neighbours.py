@@ -218,6 +218,7 @@ def test_gpus_that_are_away_under_an_upgrades_pod_do_not_fail_the_reset(lasting)
     allocatable = machine.node.allocatable
     machine.change(allocatable={"nvidia.com/gpu": 0})
     world.run(lasting, step="30s")
+    assert "team/apply" in world.status(machine).reason
     machine.change(allocatable=allocatable)
     world.run("1m")
     machine.finish(job)

@@ -66,7 +66,7 @@ def test_an_xid_in_the_first_scrape_after_a_reboot_keeps_the_node_out(signal):
     assert (machine.actions, machine.cordoned) == (["reboot"], True)
 
 
-@pytest.mark.parametrize("signal", ["gauge", "count"])
+@pytest.mark.parametrize("signal", ["gauge", "count", "agent"])
 @pytest.mark.parametrize("fixed", [True, False])
 def test_a_persons_word_does_not_return_a_node_whose_xid_came_back_with_their_reboot(signal, fixed):
     world, machine, fault = failing("xid-79", signal=signal, cured_by=None, recurs_after=0)
@@ -105,6 +105,18 @@ def test_the_repair_goes_on_with_the_gpu_that_was_swapped_in(node_exporter):
     world.monitoring.counting.add("GPU-new-0")
     reboot_by_hand(world, machine)
     assert (machine.cordoned, world.status(machine).plan.gpus) == (True, ("GPU-new-0",))
+
+
+def test_a_gpu_that_reports_late_is_not_taken_for_swapped():
+    world, machine, _ = failing("ecc-double-bit", config={"consent": {}}, gpu=3, signal="blip", cured_by="reboot")
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    world.monitoring.counting |= {machine.uuids[0], machine.uuids[3]}
+    machine.reboot(world.now)
+    machine.silent_gpus = 1
+    world.run("5m")
+    machine.silent_gpus = 0
+    world.run("5m")
+    assert world.status(machine).plan.gpus == (machine.uuids[3],)
 
 
 @pytest.mark.parametrize("node_exporter", [True, False])

@@ -71,6 +71,10 @@ def is_failing(turn: Turn, item: Subject | Sighting) -> bool:
     return (seen is not None and seen.failing) or any(signal.fault == item.fault for signal in turn.signals)
 
 
+def is_over(event: Sighting, alerted_at: datetime) -> bool:
+    return not event.failing and event.last_seen < alerted_at - ALERT_LAG
+
+
 def states_not_showing(turn: Turn, items: Iterable[Evidence]) -> list[Evidence]:
     return [item for item in items if item.kind is FaultKind.STATE and not is_failing(turn, item)]
 
@@ -111,7 +115,7 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
             return
         if _may_be_starting_up(turn, snapshot, remedy):
             return
-    elif not seen.failing and seen.last_seen < (hint.since if hint else turn.repair.created) - ALERT_LAG:
+    elif is_over(seen, hint.since if hint else turn.repair.created):
         return
     if not is_about(turn.node, seen, remedy, turn.policy, turn.now):
         return

@@ -3,9 +3,10 @@
 from datetime import datetime
 from enum import Enum, auto
 
-from remediator.core.evidence import expected_gpus, fresh
+from remediator.core.age import is_about, was_cured
+from remediator.core.evidence import expected_gpus, fresh, is_over
 from remediator.core.faults import ActionName, FaultKind
-from remediator.core.record import Attempt, Evidence, Validation
+from remediator.core.record import Attempt, Evidence, Outcome, Validation
 from remediator.core.snapshot import AGENT, COUNTS, PIPELINE_LAG, Sighting, Snapshot
 from remediator.core.turn import Turn
 
@@ -34,6 +35,19 @@ def needs_more(turn: Turn, validation: Validation, item: Evidence) -> bool:
     failed += [item.recurrence.after] if item.recurrence and item.recurrence.after else []
     beyond = max((action.weight for action in failed), default=-1)
     return not any(beyond < rung.weight <= action.weight for rung in remedy.ladder for action in done)
+
+
+def is_untreated(turn: Turn, validation: Validation, seen: Sighting) -> bool:
+    """For an event that is no evidence in this repair: whether nothing that could cure it has been done."""
+    remedy = turn.policy.remedy(seen.fault)
+    if remedy is None or validation.thorough or not validation.attempt:
+        return False
+    if is_over(seen, turn.repair.created) or not is_about(turn.node, seen, remedy, turn.policy, turn.now):
+        return False
+    attempts = (one for one in turn.status.attempts if one.outcome is Outcome.DONE)
+    done = [one.action for one in attempts if not one.gpus or seen.uuid in one.gpus]
+    done += [ActionName.REBOOT] if turn.status.booted_at or validation.rebooted else []
+    return not was_cured(turn.node, seen, remedy) and all(action.weight < remedy.ladder[0].weight for action in done)
 
 
 def happened_since(turn: Turn, validation: Validation, seen: Sighting, *, undated: bool = False) -> bool:

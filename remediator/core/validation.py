@@ -12,7 +12,7 @@ from remediator.core.illness import ill_since
 from remediator.core.neighbours import upgrades_its_node
 from remediator.core.plan import wants_node
 from remediator.core.record import Baseline, Evidence, HeldBy, Outcome, Phase, Validation, Verdict
-from remediator.core.relapse import Showing, happened_since, needs_more, recounted, showing
+from remediator.core.relapse import Showing, happened_since, is_untreated, needs_more, recounted, showing
 from remediator.core.snapshot import Question, Sighting, Snapshot, Topic
 from remediator.core.spent import is_new, spend
 from remediator.core.text import clip, listed
@@ -57,7 +57,9 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
         swapped_out = again.keys() - {item.key for item, _ in blamed}
         spend(turn, [item for item in critical if item.key in swapped_out], validation.since)
         return _blame(turn, validation, blamed)
-    if left := [seen for seen in _overruled_states(turn) if _persists(turn, snapshot, validation, seen)]:
+    left = [seen for seen in _overruled(turn, FaultKind.STATE) if _persists(turn, snapshot, validation, seen)]
+    left += [seen for seen in _overruled(turn, FaultKind.EVENT) if is_untreated(turn, validation, seen)]
+    if left:
         cured = [item for item in critical if item.kind is FaultKind.EVENT]
         return _spend_cured(turn, snapshot, validation, cured) or _leave_to_a_person(turn, validation, left)
     return _weigh_doubts(turn, snapshot, validation)
@@ -92,7 +94,8 @@ def _weigh_doubts(turn: Turn, snapshot: Snapshot, validation: Validation) -> Hol
 
 def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proof) -> Hold | None:
     # A state may have come and gone while we could not look.
-    clean_since = max([validation.clean_since or snapshot.at, *(seen.last_seen for seen in _critical_states(turn))])
+    states = _critical(turn, FaultKind.STATE)
+    clean_since = max([validation.clean_since or snapshot.at, *(seen.last_seen for seen in states)])
     turn.set(validation=validation.but(clean_since=clean_since))
     until = clean_since + turn.settings.validation.observe
     # The samples must span the time, not just the clock: the last one of an exporter that has died stays fresh a while.
@@ -166,24 +169,24 @@ def _persists(turn: Turn, snapshot: Snapshot, validation: Validation, state: Sig
     return outlasted and reads_nothing_older(turn, snapshot, state, validation.acted_at or validation.since)
 
 
-def _overruled_states(turn: Turn) -> list[Sighting]:
+def _overruled(turn: Turn, kind: FaultKind) -> list[Sighting]:
     overruled = [entry for entry in turn.status.spent if entry.overruled]
-    return [seen for seen in _critical_states(turn) if not is_new(seen, overruled)]
+    return [seen for seen in _critical(turn, kind) if not is_new(seen, overruled)]
 
 
-def _leave_to_a_person(turn: Turn, validation: Validation, states: list[Sighting]) -> Hold | None:
+def _leave_to_a_person(turn: Turn, validation: Validation, left: list[Sighting]) -> Hold | None:
     """The node is not healthy, yet another fault's ladder must not do what a person has refused for this one."""
-    faults = sorted({seen.fault for seen in states})
+    faults = sorted({seen.fault for seen in left})
     rungs = [remedy.ladder[0] for fault in faults if (remedy := turn.policy.remedy(fault))]
     repair = turn.command("approve", f"--action {max(rungs, key=lambda rung: rung.weight)}")
-    why = f"{listed(faults)} still shows after {validation.because}"
+    why = f"{listed(faults)} still stands after {validation.because}"
     ways = f"{repair} repairs it after all, and {turn.command('cancel', '--lift-cordon')} returns the node as it is."
     _fail(turn, validation, why)
     # They are asked again, so it is evidence again, and what they approve is aimed at its GPU.
-    turn.set(spent=tuple(entry for entry in turn.status.spent if all(is_new(seen, [entry]) for seen in states)))
+    turn.set(spent=tuple(entry for entry in turn.status.spent if all(is_new(seen, [entry]) for seen in left)))
     weigh(turn)
     for item in turn.critical:
-        if any(item.key == seen.key for seen in states):
+        if any(item.key == seen.key for seen in left):
             turn.store(item.but(old=True))  # which still needs approval, if they only say that it is fixed
     turn.set(stuck=clip(f"{why}, and a person overruled its repair earlier. {ways}", 700))
     return None
@@ -290,18 +293,18 @@ def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> 
         # A GPU that is gone although the count is whole has been swapped.
         if not scraped or (item.uuid in reporting and not scraped & {item.uuid, ""}):
             return _Doubt(f"fresh samples of what {item.label} is judged by", proven=False)
-    for seen in _critical_states(turn):
+    for seen in _critical(turn, FaultKind.STATE):
         if seen.failing and (remedy := turn.policy.remedy(seen.fault)):
-            proven = seen not in _overruled_states(turn)  # which goes to a person, and up no ladder
+            proven = seen not in _overruled(turn, FaultKind.STATE)  # which goes to a person, and up no ladder
             return _Doubt(f"{seen.fault} to clear", proven, grace=remedy.lookback + remedy.sustained)
     return None
 
 
-def _critical_states(turn: Turn) -> list[Sighting]:
+def _critical(turn: Turn, kind: FaultKind) -> list[Sighting]:
     return [
         seen
         for seen in turn.sightings.values()
-        if (remedy := turn.policy.remedy(seen.fault)) and remedy.critical and remedy.kind is FaultKind.STATE
+        if (remedy := turn.policy.remedy(seen.fault)) and remedy.critical and remedy.kind is kind
         if turn.settings.consent.for_fault(seen.fault)[0].may_act
     ]
 

@@ -271,7 +271,7 @@ def test_an_overruled_state_that_outlasts_another_repair_goes_to_a_person_at_onc
     world, machine = reset_beside_an_overruled_state(fault)
     status = world.status(machine)
     assert status.phase is Phase.NEEDS_ATTENTION
-    assert "driver-asks-reboot still shows" in status.reason
+    assert "driver-asks-reboot still stands" in status.reason
     assert "overruled" in status.reason
     world.run("1h", step="1m")
     assert (machine.cordoned, machine.actions) == (True, ["reset-gpu"])
@@ -315,6 +315,43 @@ def test_an_xid_that_is_back_after_the_reboot_that_cured_an_overruled_state_is_n
     world.decide(machine, "return")
     world.run("15m")
     assert machine.cordoned
+
+
+def repaired_beside_an_overruled_event(event, signal, fault="remap-pending", gpu=1):
+    world = World(consent={"faults": {fault: "auto"}})
+    machine = world.fleet[0]
+    world.inject(machine, event, signal=signal, cured_by=world.ladder(machine, event)[0])
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    overrule(world, machine, "cancel")
+    world.run("5m")
+    world.inject(machine, fault, gpu=gpu)
+    world.run("30m", step="30s")
+    return world, machine
+
+
+@pytest.mark.parametrize("signal", ["agent", "gauge", "blip"])
+@pytest.mark.parametrize(("event", "action"), [("xid-79", "reboot"), ("xid-95", "reset-gpu")])
+def test_a_node_is_not_called_healthy_while_an_overruled_event_has_had_no_cure(event, action, signal):
+    world, machine = repaired_beside_an_overruled_event(event, signal)
+    status = world.status(machine)
+    assert (status.phase, machine.cordoned, machine.actions) == (Phase.NEEDS_ATTENTION, True, ["reset-gpu"])
+    assert f"--action {action}" in status.reason
+    world.approve(machine, action=action)
+    world.reach(machine, Phase.SUCCEEDED)
+    assert not any(fault.active for fault in machine.faults.values())
+
+
+@pytest.mark.parametrize(("fault", "gpu"), [("remap-pending", 0), ("driver-asks-reboot", 1)])
+def test_another_faults_repair_that_also_cures_an_overruled_event_returns_the_node(fault, gpu):
+    world, machine = repaired_beside_an_overruled_event("xid-95", "agent", fault, gpu)
+    assert (world.status(machine).phase, machine.cordoned) == (Phase.SUCCEEDED, False)
+
+
+def test_the_person_can_return_the_node_as_it_is_once_more():
+    world, machine = repaired_beside_an_overruled_event("xid-79", "agent")
+    overrule(world, machine, "cancel")
+    world.run("30m", step="30s")
+    assert (len(world.repairs), machine.cordoned) == (2, False)
 
 
 def test_to_say_that_an_overruled_state_is_fixed_is_no_consent_to_its_repair():

@@ -119,11 +119,15 @@ def _repeated_requests(story):
 
 def _needless_cordons(story):
     answered_until = began = -math.inf
+    successor = False  # its cordon goes on from that of the Node which it replaced
     for change in _changes(story):
-        if change.write.ours and not change.before and change.after:
-            if not _has_cause(story, change.write.at, answered_until):
+        if change.write.created:
+            replaced = any(it.action == "replace" and began < it.at < change.write.at for it in story.operations)
+            successor = replaced and change.before == "controller"
+        elif change.write.ours and not change.before and change.after:
+            if not (successor or _has_cause(story, change.write.at, answered_until)):
                 yield "cordoned without a critical fault"
-            began = change.write.at
+            began, successor = change.write.at, False
         elif change.write.ours and change.before and not change.after:
             answered_until = began
 

@@ -60,11 +60,14 @@ REPLACED = {
     "operations": [replace(REBOOT, action="replace")],
     "node_writes": [we(2, True), person(6, False, created=True), we(7, True), we(8, False)],
 }
+APPROVED = {"decisions": [Act("a", "approve", 3)]}
+REPLACED_LATER = REPLACED | APPROVED | {"node_writes": [we(1.2, True), we(1.5, False), *REPLACED["node_writes"]]}
 CAPTURE, CHECK = Act("a", "capture", 3), Act("a", "check", 7)
 EQUIPPED = replace(SOUND, looks=[CAPTURE, CHECK], requests=[Request("a", "call-1")])
 
 FINE = {
-    "an approved replacement": REPLACED | {"decisions": [Act("a", "approve", 3)]},
+    "an approved replacement": REPLACED | APPROVED,
+    "a successor's cordon, for a fault that an earlier repair had not seen": REPLACED_LATER,
     "a return with a fault that struck after the action": {"faults": [FAULT, Fault("a", "xid-48", True, 7.9, 20)]},
     "a cancel that lifts the cordon after an action in vain": {
         "faults": [UNCURED],
@@ -92,6 +95,11 @@ BROKEN = {
     "xid-13 is in no record": {"faults": [FAULT, WARNING]},
     "cordoned without a critical fault": {"faults": [replace(FAULT, at=2.5)]},
     "cordoned without a critical fault, again": {"node_writes": [*SOUND.node_writes, we(10, True), we(11, False)]},
+    "cordoned without a critical fault, after a successor's return": REPLACED_LATER
+    | {"node_writes": [*REPLACED_LATER["node_writes"], we(10, True), we(11, False)]},
+    "cordoned without a critical fault, on a new Node that we did not ask for": {
+        "node_writes": REPLACED_LATER["node_writes"]
+    },
     "a pod was evicted without a critical fault": {"evictions": [Act("b", "evict", 3)]},
     "reboot without a critical fault": AGAIN,
     "reboot under a running workload": {"operations": [replace(REBOOT, under_load=True)]},

@@ -33,6 +33,17 @@ def test_a_repaired_xid_whose_record_is_lost_disrupts_nothing_unasked(name, sign
     assert (len(machine.actions), machine.evicted) == (1, [])
 
 
+@pytest.mark.parametrize("signal", ["gauge", "count", "agent", "blip"])
+def test_a_record_that_opens_over_a_deleted_ones_cordon_keeps_it_until_the_node_is_cured(signal):
+    world, machine = one_machine(consent=AUTO)
+    fault = world.inject(machine, "xid-48", signal=signal, cured_by="reboot")
+    world.reach(machine, Phase.REPAIRING)
+    lose_the_records(world)
+    world.alert(machine, fault.name, fault.uuid, fault.shown_anew)
+    world.until(lambda: not machine.cordoned, within="40m")
+    assert (machine.actions, fault.active) == (["reset-gpu", "reboot"], False)
+
+
 def test_an_xid_that_happens_anew_after_the_records_were_lost_is_repaired():
     world, machine = one_machine(consent=AUTO)
     world.inject(machine, "xid-79")

@@ -98,8 +98,11 @@ async def test_a_deleted_record_is_announced_and_its_node_is_never_called_repair
     lab.controller.kill()
     await lab.kube.delete(path)
     await cli(lab, "pause")
+    # An alert that reached the new leader before its first round would open a record that takes the cordon over.
+    await lab.alertmanager.stop()
     await crash(lab)
     await operands_resume(lab, node)
+    await lab.alertmanager.start()
     await lab.wait_until(lambda: titles(lab, node), "people are told")
     await alerting(lab, "GpuRemediatorNodeLeftCordoned", repair_node=node)
     assert f"{node} is still cordoned" in (await cli(lab, "status", "--check", expect=4)).out

@@ -141,6 +141,7 @@ spec:
                           - none
                           - notify
                           - restart-workload
+                          - restart-plugin
                           - reset-gpu
                           - reboot
                           - reprovision
@@ -346,6 +347,7 @@ spec:
                               - none
                               - notify
                               - restart-workload
+                              - restart-plugin
                               - reset-gpu
                               - reboot
                               - reprovision
@@ -377,6 +379,7 @@ spec:
                         - none
                         - notify
                         - restart-workload
+                        - restart-plugin
                         - reset-gpu
                         - reboot
                         - reprovision
@@ -435,6 +438,7 @@ spec:
                             - none
                             - notify
                             - restart-workload
+                            - restart-plugin
                             - reset-gpu
                             - reboot
                             - reprovision
@@ -478,6 +482,7 @@ spec:
                         - none
                         - notify
                         - restart-workload
+                        - restart-plugin
                         - reset-gpu
                         - reboot
                         - reprovision
@@ -518,6 +523,7 @@ spec:
                           - none
                           - notify
                           - restart-workload
+                          - restart-plugin
                           - reset-gpu
                           - reboot
                           - reprovision
@@ -867,6 +873,7 @@ spec:
                         - none
                         - notify
                         - restart-workload
+                        - restart-plugin
                         - reset-gpu
                         - reboot
                         - reprovision
@@ -1203,6 +1210,13 @@ spec:
                     type: string
                   maxItems: 32
                   type: array
+                optional:
+                  description: These hold nothing if they cannot run for a cause outside the GPU.
+                  items:
+                    maxLength: 80
+                    type: string
+                  maxItems: 16
+                  type: array
                 again:
                   properties:
                     by:
@@ -1300,6 +1314,7 @@ spec:
                                 - passed
                                 - failed
                                 - could-not-run
+                                - does-not-apply
                               type: string
                             detail:
                               maxLength: 400
@@ -1331,6 +1346,9 @@ spec:
                               maxItems: 32
                               type: array
                             slow:
+                              type: boolean
+                            outside:
+                              description: It could not run for a cause outside the GPU, such as a missing image.
                               type: boolean
                             facts:
                               additionalProperties:
@@ -1438,6 +1456,7 @@ spec:
                           - passed
                           - failed
                           - could-not-run
+                          - does-not-apply
                         type: string
                         description: Unset on an ended run that was stopped, and says nothing.
                       reported:
@@ -1718,6 +1737,7 @@ spec:
                           - none
                           - notify
                           - restart-workload
+                          - restart-plugin
                           - reset-gpu
                           - reboot
                           - reprovision

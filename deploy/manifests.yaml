@@ -140,8 +140,8 @@ spec:
     - expression: '!variables.pod.?automountServiceAccountToken.orValue(true) && size(variables.pod.securityContext) == 0'
       message: a pod has no token and no security context of its own
       reason: Forbidden
-    - expression: "!has(variables.metadata.annotations) && variables.metadata.?labels.orValue({}).all(key, key.startsWith('gpu-remediator.io/') || key in [\"batch.kubernetes.io/controller-uid\",\"batch.kubernetes.io/job-name\",\"controller-uid\",\"job-name\"])"
-      message: a pod has only our labels, and no annotations
+    - expression: variables.metadata.?annotations.orValue({}).all(key, key.startsWith('nvidia.cdi.k8s.io/container.') && variables.metadata.annotations[key] == 'management.nvidia.com/gpu=all') && variables.metadata.?labels.orValue({}).all(key, key.startsWith('gpu-remediator.io/') || key in ["batch.kubernetes.io/controller-uid","batch.kubernetes.io/job-name","controller-uid","job-name"])
+      message: a pod has only our labels, and no annotation but the one that asks for the GPUs
       reason: Forbidden
     - expression: 'variables.pod.?volumes.orValue([]).all(it, it in [dyn({"name": dyn("host"), "hostPath": dyn({"path": dyn("/"), "type": dyn("")})}), dyn({"name": dyn("results"), "emptyDir": dyn({"sizeLimit": dyn("64Mi")})}), dyn({"name": dyn("shm"), "emptyDir": dyn({"medium": dyn("Memory")})}), dyn({"name": dyn("key"), "secret": dyn({"secretName": dyn("gpu-remediator-nccl"), "optional": dyn(true), "defaultMode": dyn(256)})})])'
       message: a volume is not ours
@@ -283,7 +283,7 @@ spec:
     - expression: "(size(variables.selector) > 0 ? variables.selector.all(r, (r[0] in variables.oldLabels && (r[1].contains('Exist') || variables.oldLabels[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists'])) : [[\"nvidia.com/gpu.present\",\"In\",\"true\"]].all(r, (r[0] in variables.oldLabels && (r[1].contains('Exist') || variables.oldLabels[r[0]] in r[2].split(','))) == (r[1] in ['In', 'Exists'])) || variables.oldStatus.?capacity.orValue({}).exists(name, [\"nvidia.com/gpu\", \"nvidia.com/mig-\", \"amd.com/gpu\"].exists(prefix, name.startsWith(prefix)) && variables.oldStatus.capacity[name] != '0')) || 'gpu-remediator.io/changes' in variables.oldAnnotations || (variables.oldStatus.?conditions.orValue([]).filter(it, it.type == 'GpuRepair').exists(it, it.status == 'True' || it.?reason.orValue('') in ['LeftCordoned', 'RecordDeleted']) && variables.newStatus.?conditions.orValue([]).filter(it, it.type == 'GpuRepair').all(it, it.status != 'True') && variables.newLabels == variables.oldLabels && variables.newAnnotations == variables.oldAnnotations && variables.newSpec == variables.oldSpec)"
       message: the controller changes only the Nodes that it manages
       reason: Forbidden
-    - expression: (variables.newLabels.filter(key, !(key in variables.oldLabels) || variables.oldLabels[key] != variables.newLabels[key]) + variables.oldLabels.filter(key, !(key in variables.newLabels))).all(key, key.startsWith('gpu-remediator.io/') || ([variables.oldLabels[?key].orValue(''), variables.newLabels[?key].orValue('')].all(it, it in ['true', 'false']) && (key in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels || '"' + key + '":{"old":"true","ours":"false"}' in variables.oldPaused))) && variables.newPaused.all(it, it in variables.oldPaused || it.split('"')[1] in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels)
+    - expression: (variables.newLabels.filter(key, !(key in variables.oldLabels) || variables.oldLabels[key] != variables.newLabels[key]) + variables.oldLabels.filter(key, !(key in variables.newLabels))).all(key, key.startsWith('gpu-remediator.io/') || ([variables.oldLabels[?key].orValue(''), variables.newLabels[?key].orValue('')].all(it, it in ['true', 'false']) && (key in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dra-driver", "nvidia.com/gpu.deploy.dra-validator", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels || '"' + key + '":{"old":"true","ours":"false"}' in variables.oldPaused))) && variables.newPaused.all(it, it in variables.oldPaused || it.split('"')[1] in ["nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dra-driver", "nvidia.com/gpu.deploy.dra-validator", "nvidia.com/gpu.deploy.dcgm", "nvidia.com/gpu.deploy.dcgm-exporter", "nvidia.com/gpu.deploy.dcgm-dra", "nvidia.com/gpu.deploy.dcgm-exporter-dra", "nvidia.com/gpu.deploy.gpu-feature-discovery", "nvidia.com/gpu.deploy.client"] + variables.pauseLabels)
       message: the controller changes only a Node's gpu-remediator.io labels, and those that a reset pauses
       reason: Forbidden
     - expression: (variables.newAnnotations.filter(key, !(key in variables.oldAnnotations) || variables.oldAnnotations[key] != variables.newAnnotations[key]) + variables.oldAnnotations.filter(key, !(key in variables.newAnnotations))).all(key, key.startsWith('gpu-remediator.io/') || key in ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"])
@@ -570,6 +570,21 @@ rules:
     verbs:
       - get
   - apiGroups:
+      - resource.k8s.io
+    resources:
+      - resourceslices
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - node.k8s.io
+    resources:
+      - runtimeclasses
+    verbs:
+      - get
+    resourceNames:
+      - nvidia
+  - apiGroups:
       - coordination.k8s.io
     resources:
       - leases
@@ -764,8 +779,36 @@ spec:
       labels:
         app.kubernetes.io/name: gpu-remediator-agent
     spec:
-      nodeSelector:
-        nvidia.com/gpu.present: 'true'
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - key: nvidia.com/gpu.present
+                    operator: In
+                    values:
+                      - 'true'
+              - matchExpressions:
+                  - key: cloud.google.com/gke-accelerator
+                    operator: Exists
+              - matchExpressions:
+                  - key: kubernetes.azure.com/accelerator
+                    operator: In
+                    values:
+                      - nvidia
+              - matchExpressions:
+                  - key: karpenter.k8s.aws/instance-gpu-manufacturer
+                    operator: In
+                    values:
+                      - nvidia
+              - matchExpressions:
+                  - key: eks.amazonaws.com/instance-gpu-manufacturer
+                    operator: In
+                    values:
+                      - nvidia
+              - matchExpressions:
+                  - key: k8s.amazonaws.com/accelerator
+                    operator: Exists
       imagePullSecrets: []
       tolerations:
         - operator: Exists
@@ -1044,6 +1087,21 @@ rules:
       - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpu-remediator-privileged
+  namespace: gpu-remediator-jobs
+rules:
+  - apiGroups:
+      - security.openshift.io
+    resources:
+      - securitycontextconstraints
+    verbs:
+      - use
+    resourceNames:
+      - privileged
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: gpu-remediator-events
@@ -1084,6 +1142,20 @@ subjects:
   - kind: ServiceAccount
     name: gpu-remediator
     namespace: gpu-remediator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpu-remediator-privileged
+  namespace: gpu-remediator-jobs
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpu-remediator-privileged
+subjects:
+  - kind: ServiceAccount
+    name: default
+    namespace: gpu-remediator-jobs
 ---
 apiVersion: v1
 kind: Service

@@ -98,7 +98,7 @@ controller:
 # Reads Xids from each GPU node's kernel log. It is privileged, in shadow mode too.
 agent:
   enabled: true
-  # If empty, nvidia.com/gpu.present=true.
+  # If empty, every node that the GPU Operator, GKE, AKS or EKS labels as having NVIDIA GPUs.
   nodeSelector: {}
   resources:
     requests: {cpu: 10m, memory: 64Mi}

@@ -1045,6 +1045,55 @@ groups:
           label_replace(
             (
               max by (node) (
+                max by (node) (
+                  kube_node_status_capacity{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} - kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
+                  and (
+                    kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
+                    or max_over_time(
+                      kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
+                    ) == 0
+                    and on (node) gpu_remediator:gpus_reporting{job=""} offset 5m
+                  )
+                )
+                and on (node) gpu_remediator:gpus_reporting{job=""}
+                unless on (node) (
+                  max by (node) (
+                    kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
+                  )
+                  or (
+                    kube_node_created{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > time() - 900
+                  )
+                  or (
+                    gpu_remediator:check{fault=~"gpu-missing|telemetry-frozen", job=""}
+                    unless timestamp(
+                      gpu_remediator:check{fault=~"gpu-missing|telemetry-frozen", job=""}
+                    ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
+                  )
+                )
+              )
+            )
+            unless on (node) vector(1), "fault", "gpu-withdrawn", "", ""
+          )
+          or vector(time())
+          and on () count(group by (check) (gpu_remediator:check{check="gpu-missing", fault="", job=""})) == 1
+        labels:
+          check: gpu-withdrawn
+      - alert: GpuWithdrawn
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="gpu-withdrawn", job=""})
+        labels:
+          fault: gpu-withdrawn
+          severity: critical
+        for: 10m
+        annotations:
+          summary: The device plugin no longer offers a GPU that still reports{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
+          runbook_url: docs/faults.md#gpu-withdrawn
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+            (
+              max by (node) (
                 label_replace(
                   label_join(
                     ((DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) or on (namespace) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} > 0 < 1e17 or DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} * 1000 > 0 < 1e17) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}) == (
@@ -2940,6 +2989,109 @@ groups:
                         )
                         or last_over_time(gpu_remediator:check{fault="ib-port-down", job=""}[1h])
                       )
+                      or max by (node, device, port) (
+                        label_replace(
+                          label_join(
+                            (
+                              node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} < 4
+                              and last_over_time(
+                                (
+                                  node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 4
+                                )[1h:10m]
+                              )
+                            )
+                            or (
+                              node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} < 4
+                              and last_over_time(
+                                (
+                                  node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 4
+                                )[1h:10m]
+                              )
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                            )), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      )
+                      and on (node) max by (node) (
+                        label_replace(
+                          label_join(
+                            (
+                              node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
+                              and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} % 2 == 1
+                              and on (instance, device) (
+                                last_over_time(
+                                  (
+                                    node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 1
+                                  )[1h:10m]
+                                )
+                                or vector(0)
+                              )
+                            )
+                            or (
+                              node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
+                              and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} % 2 == 1
+                              and on (instance, device) (
+                                last_over_time(
+                                  (
+                                    node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 1
+                                  )[1h:10m]
+                                )
+                                or vector(0)
+                              )
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                            )), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      )
+                      or max by (node, device, port) (
+                        label_replace(
+                          label_join(
+                            (
+                              node_infiniband_state_id{node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} < 4
+                            )
+                            or (node_infiniband_state_id{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} < 4) * on (instance) group_left (nodename) topk by (instance) (
+                              1, group by (instance, nodename) (
+                                node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                              )
+                            ), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      )
+                      and on (node, device, port) last_over_time(gpu_remediator:check{fault="ib-port-down", job=""}[1h])
+                      and on (node) max by (node) (
+                        label_replace(
+                          label_join(
+                            (
+                              node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
+                              and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} % 2 == 1
+                              and on (instance, device) (
+                                last_over_time(
+                                  (
+                                    node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 1
+                                  )[1h:10m]
+                                )
+                                or node_network_carrier_up_changes_total{device=~"(en|eth|bond|rdma|roce).*", node!="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
+                              )
+                            )
+                            or (
+                              node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 0
+                              and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} % 2 == 1
+                              and on (instance, device) (
+                                last_over_time(
+                                  (
+                                    node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} == 1
+                                  )[1h:10m]
+                                )
+                                or node_network_carrier_up_changes_total{device=~"(en|eth|bond|rdma|roce).*", node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
+                              )
+                            ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+                              node_uname_info{node="", job="node-exporter", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+                            )), "any_node", ";", "node", "nodename"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      )
                     )
                   )
                   unless on (node) (
@@ -2975,7 +3127,7 @@ groups:
           severity: critical
         for: 2m
         annotations:
-          summary: An InfiniBand port that was up is down{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          summary: An InfiniBand or RoCE port that was up is down{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#ib-port-down
       - record: gpu_remediator:check
@@ -4071,7 +4223,7 @@ groups:
           summary: The {{ $labels.exporter }} series of the job {{ $labels.job }} are not believed, so their faults go unseen
           runbook_url: docs/faults.md#gpuremediatorexporterignored
       - alert: GpuRemediatorRulesFailing
-        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[2m]) > 0))
+        expr: group( (count(group by (check) (gpu_remediator:check{fault="", job=""} > time() - 150)) or vector(0)) < 58 or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:gpus_reporting{job=""}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"gpu-operator|nvidia-gpu-operator|"} / 1048576 < 2147483632) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""}) unless group(gpu_remediator:gpus_expected{job=""}) or group(gpu_remediator:gpus_expected{job=""}) unless group(gpu_remediator:node_info{job=""}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[2m]) > 0))
         for: 3m
         labels:
           severity: warning

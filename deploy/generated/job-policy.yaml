@@ -64,8 +64,8 @@ policy:
       - expression: '!variables.pod.?automountServiceAccountToken.orValue(true) && size(variables.pod.securityContext) == 0'
         message: a pod has no token and no security context of its own
         reason: Forbidden
-      - expression: "!has(variables.metadata.annotations) && variables.metadata.?labels.orValue({}).all(key, key.startsWith('gpu-remediator.io/') || key in [\"batch.kubernetes.io/controller-uid\",\"batch.kubernetes.io/job-name\",\"controller-uid\",\"job-name\"])"
-        message: a pod has only our labels, and no annotations
+      - expression: variables.metadata.?annotations.orValue({}).all(key, key.startsWith('nvidia.cdi.k8s.io/container.') && variables.metadata.annotations[key] == 'management.nvidia.com/gpu=all') && variables.metadata.?labels.orValue({}).all(key, key.startsWith('gpu-remediator.io/') || key in ["batch.kubernetes.io/controller-uid","batch.kubernetes.io/job-name","controller-uid","job-name"])
+        message: a pod has only our labels, and no annotation but the one that asks for the GPUs
         reason: Forbidden
       - expression: 'variables.pod.?volumes.orValue([]).all(it, it in [dyn({"name": dyn("host"), "hostPath": dyn({"path": dyn("/"), "type": dyn("")})}), dyn({"name": dyn("results"), "emptyDir": dyn({"sizeLimit": dyn("64Mi")})}), dyn({"name": dyn("shm"), "emptyDir": dyn({"medium": dyn("Memory")})}), dyn({"name": dyn("key"), "secret": dyn({"secretName": dyn("gpu-remediator-nccl"), "optional": dyn(true), "defaultMode": dyn(256)})})])'
         message: a volume is not ours

@@ -302,6 +302,10 @@ faults:
   gpu-lost:
     defaults: {}
     ranges: {}
+  gpu-withdrawn:
+    defaults:
+      grace: 15m
+    ranges: {}
   telemetry-frozen:
     defaults:
       window: 5m

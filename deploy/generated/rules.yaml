@@ -169,6 +169,16 @@ faults:
       - reprovision
       - replace
     labels: []
+  gpu-withdrawn:
+    parameters:
+      grace: 15m
+    ladder:
+      - restart-plugin
+      - reset-gpu
+      - reboot
+      - reprovision
+      - replace
+    labels: []
   telemetry-frozen:
     parameters:
       window: 5m
@@ -474,6 +484,7 @@ faults:
       - replace
     labels: []
 takesNodeOut:
+  - restart-plugin
   - reset-gpu
   - reboot
   - reprovision
@@ -1619,6 +1630,60 @@ groups:
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#gpu-lost'
         tunedBy: gpu-lost
+      - record: gpu_remediator:check
+        expr: |-
+          label_replace(
+          (
+          max by (node) (
+          max by (node) (
+          kube_node_status_capacity{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} - kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          and (
+          kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > 0
+          or max_over_time(
+          kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[5m]
+          ) == 0
+          and on (node) gpu_remediator:gpus_reporting{job=""@@and recorded@@} offset 5m
+          )
+          )
+          and on (node) gpu_remediator:gpus_reporting{job=""@@and recorded@@}
+          unless on (node) (
+          max by (node) (
+          kube_node_status_condition{condition="Ready", status="true", @@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} == 0
+          )
+          or (
+          kube_node_created{@@kubeStateMetrics jobs@@, namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@} > time() - @@gpu-withdrawn.grace in seconds@@
+          )
+          or (
+          gpu_remediator:check{fault=~"gpu-missing|telemetry-frozen", job=""@@and recorded@@}
+          unless timestamp(
+          gpu_remediator:check{fault=~"gpu-missing|telemetry-frozen", job=""@@and recorded@@}
+          ) < on (check) group_left () max by (check) (timestamp(
+          gpu_remediator:check{fault="", job=""@@and recorded@@}
+          ))
+          )
+          )
+          )
+          )
+          unless on (node) vector(1), "fault", "gpu-withdrawn", "", ""
+          )
+          or vector(time())
+          and on () count(
+          group by (check) (gpu_remediator:check{check="gpu-missing", fault="", job=""@@and recorded@@})
+          ) == 1
+        labels:
+          check: gpu-withdrawn
+      - alert: GpuWithdrawn
+        expr: |-
+          max by (fault, node) (gpu_remediator:check{fault="gpu-withdrawn", job=""@@and recorded@@})
+        labels:
+          fault: gpu-withdrawn
+          severity: critical
+        for: 10m
+        annotations:
+          summary: The device plugin no longer offers a GPU that still reports{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
+          runbook_url: '@@runbookUrl@@#gpu-withdrawn'
+        tunedBy: gpu-withdrawn
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -3585,6 +3650,111 @@ groups:
           )
           or last_over_time(gpu_remediator:check{fault="ib-port-down", job=""@@and recorded@@}[1h])
           )
+          or max by (node, device, port) (
+          label_replace(
+          label_join(
+          (
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          and last_over_time(
+          (
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 4
+          )[1h:10m]
+          )
+          )
+          or (
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          and last_over_time(
+          (
+          node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 4
+          )[1h:10m]
+          )
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node) max by (node) (
+          label_replace(
+          label_join(
+          (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 0
+          and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} % 2 == 1
+          and on (instance, device) (
+          last_over_time(
+          (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          )[1h:10m]
+          )
+          or vector(0)
+          )
+          )
+          or (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 0
+          and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} % 2 == 1
+          and on (instance, device) (
+          last_over_time(
+          (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          )[1h:10m]
+          )
+          or vector(0)
+          )
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          or max by (node, device, port) (
+          label_replace(
+          label_join(
+          (
+          node_infiniband_state_id{node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4
+          )
+          or (node_infiniband_state_id{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} < 4) * on (instance) group_left (nodename) topk by (instance) (
+          1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )
+          ), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
+          and on (node, device, port) last_over_time(
+          gpu_remediator:check{fault="ib-port-down", job=""@@and recorded@@}[1h]
+          )
+          and on (node) max by (node) (
+          label_replace(
+          label_join(
+          (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 0
+          and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} % 2 == 1
+          and on (instance, device) (
+          last_over_time(
+          (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          )[1h:10m]
+          )
+          or node_network_carrier_up_changes_total{device=~"(en|eth|bond|rdma|roce).*", node!="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
+          )
+          )
+          or (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 0
+          and on (instance, device) node_network_flags{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} % 2 == 1
+          and on (instance, device) (
+          last_over_time(
+          (
+          node_network_carrier{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} == 1
+          )[1h:10m]
+          )
+          or node_network_carrier_up_changes_total{device=~"(en|eth|bond|rdma|roce).*", node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@} > 0
+          )
+          ) * on (instance) group_left (nodename) topk by (instance) (1, group by (instance, nodename) (
+          node_uname_info{node="", @@nodeExporter jobs@@, namespace=~"@@nodeExporter namespaces@@|", kubernetes_namespace=~"@@nodeExporter namespaces@@|"@@and raw@@}
+          )), "any_node", ";", "node", "nodename"
+          ), "node", "$1", "any_node", ";*([^;]+).*"
+          )
+          )
           )
           )
           unless on (node) (
@@ -3620,7 +3790,7 @@ groups:
           severity: critical
         for: 2m
         annotations:
-          summary: An InfiniBand port that was up is down{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
+          summary: An InfiniBand or RoCE port that was up is down{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}{{ with $labels.device }}, device {{ . }}{{ end }}{{ with $labels.port }}, port {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: '@@runbookUrl@@#ib-port-down'
         tunedBy: ib-port-down
@@ -4789,7 +4959,7 @@ groups:
           runbook_url: '@@runbookUrl@@#gpuremediatorexporterignored'
       - alert: GpuRemediatorRulesFailing
         expr: |-
-          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 57 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m]) > 0))
+          group( (count(group by (check) (gpu_remediator:check{fault="", job=""@@and recorded@@} > time() - 150)) or vector(0)) < 58 or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) and group(max by (node) (label_replace(label_join(((DCGM_FI_DEV_FB_USED{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", @@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) or on (namespace) (DCGM_FI_DEV_FB_USED{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} < 2147483632 or DCGM_FI_DEV_FB_USED_BYTES{gpu="0", namespace!~"@@dcgm namespaces@@|"@@and raw@@} / 1048576 < 2147483632) and on (job, instance) up{@@dcgm jobs@@, namespace=~"@@dcgm namespaces@@|", kubernetes_namespace=~"@@dcgm namespaces@@|"@@and raw@@}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) unless on (node) vector(1)) or group(gpu_remediator:gpus_reporting{job=""@@and recorded@@}) unless group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) or group(gpu_remediator:gpus_expected{job=""@@and recorded@@}) unless group(gpu_remediator:node_info{job=""@@and recorded@@}) or group(increase(prometheus_rule_evaluation_failures_total{rule_group=~".*;gpu-remediator.*", job=~".*", namespace=~"@@kubeStateMetrics namespaces@@|", kubernetes_namespace=~"@@kubeStateMetrics namespaces@@|"@@and raw@@}[2m]) > 0))
         for: 3m
         labels:
           severity: warning

@@ -18,7 +18,21 @@ spec:
       labels:
         app.kubernetes.io/name: gpu-remediator-agent
     spec:
-      nodeSelector: {{- .Values.agent.nodeSelector | default (dict "nvidia.com/gpu.present" "true") | toYaml | nindent 8 }}
+      {{- with .Values.agent.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- else }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              # The GPU Operator, and EKS' AL2023 images from Kubernetes 1.35
+              - matchExpressions: [{key: nvidia.com/gpu.present, operator: In, values: ["true"]}]
+              - matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
+              - matchExpressions: [{key: kubernetes.azure.com/accelerator, operator: In, values: [nvidia]}]
+              - matchExpressions: [{key: karpenter.k8s.aws/instance-gpu-manufacturer, operator: In, values: [nvidia]}]
+              - matchExpressions: [{key: eks.amazonaws.com/instance-gpu-manufacturer, operator: In, values: [nvidia]}]
+              - matchExpressions: [{key: k8s.amazonaws.com/accelerator, operator: Exists}]
+      {{- end }}
       imagePullSecrets: {{ include "remediator.pullSecrets" . }}
       tolerations:
         - operator: Exists

@@ -7,6 +7,7 @@ from remediator.actions.drain_only import DrainOnly
 from remediator.actions.provided import Provided
 from remediator.actions.reboot import Reboot
 from remediator.actions.reset_gpu import ResetGpu
+from remediator.actions.restart_plugin import RestartPlugin
 from remediator.core.action import Action, Scope
 from remediator.core.calls import Route
 from remediator.core.faults import ActionName
@@ -22,6 +23,7 @@ def actions_for(reset: ResetSettings, routes: tuple[Route, ...]) -> Mapping[Acti
 
     return {
         ActionName.RESTART_WORKLOAD: DrainOnly(Scope.POD, "the pod was evicted"),
+        ActionName.RESTART_PLUGIN: RestartPlugin(),
         ActionName.RESET_GPU: ResetGpu(reset),
         ActionName.REBOOT: Reboot(route(ActionName.REBOOT)),
         ActionName.REPROVISION: Provided(ActionName.REPROVISION, route(ActionName.REPROVISION)),

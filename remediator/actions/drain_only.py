@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from remediator.core.action import Progress, Scope
-from remediator.core.cluster import Node
+from remediator.core.cluster import Node, Pod
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
@@ -24,7 +24,7 @@ class DrainOnly:
     def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
         return None
 
-    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
+    def labels(self, node: Node, attempt: Attempt, pods: Sequence[Pod] | None) -> Mapping[str, str]:
         return {}
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:

@@ -15,7 +15,7 @@ from remediator.core.calls import (
     Route,
     Verb,
 )
-from remediator.core.cluster import Node
+from remediator.core.cluster import Node, Pod
 from remediator.core.effects import Effect
 from remediator.core.faults import ActionName
 from remediator.core.observed import Observed
@@ -46,7 +46,7 @@ class Provided:
     def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
         return new_call(self.route, node, TIME_LIMIT) if self.route else None
 
-    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
+    def labels(self, node: Node, attempt: Attempt, pods: Sequence[Pod] | None) -> Mapping[str, str]:
         return labels(attempt)
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:

@@ -10,7 +10,7 @@ from datetime import datetime
 from remediator.actions import job, provided
 from remediator.core.action import Progress, Scope
 from remediator.core.calls import Route
-from remediator.core.cluster import Node
+from remediator.core.cluster import Node, Pod
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
@@ -43,7 +43,7 @@ class Reboot:
             return None
         return provided.new_call(self.route, node, jobs.reboot_deadline)
 
-    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
+    def labels(self, node: Node, attempt: Attempt, pods: Sequence[Pod] | None) -> Mapping[str, str]:
         return provided.labels(attempt)
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:

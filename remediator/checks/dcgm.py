@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from remediator.checks.causes import ended_outside, is_outside
 from remediator.core.check_results import CheckName, CheckResult
 from remediator.core.text import listed
 from remediator.node.host import Run
@@ -20,6 +21,10 @@ _DEPLOYMENT_HARDWARE = re.compile(r"(?i)retire|remap|inforom")
 _SOFTWARE_WORDS = re.compile(
     r"(?i)cannot open|library|permission|persistence mode|out of memory|could(n't| not) allocate|not supported"
     r"|is disabled|driver version|error using cuda api|fabric ?manager"
+)
+_UNSUPPORTED = re.compile(
+    r"MIG configuration is incompatible|CUDA does not support enumerating GPUs|GPU is not supported by DCGM"
+    r"|GPUs of this group are incompatible"
 )
 
 
@@ -67,19 +72,27 @@ def judge_diagnostic(check: str, run: Run, uuids_by_serial: Mapping[str, str]) -
         # DCGM numbers the GPUs in its own way, so one is blamed only where the serial number says which it is.
         uuids = [uuids_by_serial.get(_serials(document).get(verdict.gpu, ""), "") for verdict in broken]
         return CheckResult.failed(check, listed(list(dict.fromkeys(map(str, broken)))), *(uuids if all(uuids) else ()))
-    if error := root.get("runtime_error") or document.get("runtime_error"):
-        return CheckResult.could_not_run(check, f"DCGM says: {error}")
+    error = root.get("runtime_error") or document.get("runtime_error")
+    if (error or not verdicts) and run.code is not None and (refusal := _UNSUPPORTED.search(run.output)):
+        return CheckResult.does_not_apply(check, f"DCGM says: {error or refusal[0]}")
+    if error:
+        return CheckResult.could_not_run(check, f"DCGM says: {error}", outside=is_outside(str(error)))
     if not verdicts:
-        return CheckResult.could_not_run(check, f"dcgmi gave no results; it {run}")
+        return CheckResult.could_not_run(check, f"dcgmi gave no results; it {run}", outside=ended_outside(run))
     complaints = [verdict for verdict in verdicts if verdict.status not in ("pass", "skip", "not run")]
     if blocking := [each for each in complaints if each.status != "warn" and not each.configuration_only]:
-        return CheckResult.could_not_run(check, f"the failure is not the hardware's: {blocking[0]}")
+        outside = all(is_outside(str(each)) for each in blocking)
+        return CheckResult.could_not_run(check, f"the failure is not the hardware's: {blocking[0]}", outside=outside)
     remark = f" Apart from that, {complaints[0]}" if complaints else ""
     # Level 1 has only the tests of the deployment. The others prove nothing unless a test loaded every GPU.
     proof = [each for each in verdicts if check == CheckName.DCGM_DIAG_1 or not each.deployment]
     passed = [each for each in proof if each.status in ("pass", "warn")]
     if not passed or {each.gpu for each in proof} - {each.gpu for each in passed} - {""}:
-        return CheckResult.could_not_run(check, f"DCGM skipped the tests of the hardware.{remark}")
+        if not (complaints or passed):  # DCGM enables its tests by model
+            return CheckResult.does_not_apply(check, "DCGM skipped the tests of the hardware.")
+        return CheckResult.could_not_run(
+            check, f"DCGM skipped the tests of the hardware.{remark}", outside=bool(complaints)
+        )
     tests, skipped = {each.test for each in passed}, {each.test for each in verdicts if each.status == "skip"}
     return CheckResult.passed(check, f"{len(tests)} tests passed, and {len(skipped - tests)} were skipped.{remark}")
 
@@ -88,13 +101,24 @@ def judge_health(run: Run) -> CheckResult:
     check, body = CheckName.DCGM_HEALTH, _map(_document(run.output, "body").get("body"))
     overall = _map(body.get("Overall Health")).get("value")
     incidents = " ".join(_words({key: value for key, value in body.items() if key != "Overall Health"}))
+    failures = list(_failures(body))
+    if failures and all(failure.startswith("IMEX ") for failure in failures):
+        return CheckResult.passed(check, f"DCGM only blames IMEX, which no repair of one node cures: {failures[0]}")
     if overall == "Failure":
         return CheckResult.failed(check, f"DCGM reports a failure: {incidents}")
     if overall == "Warning":  # DCGM warns of a workload's own errors too
         return CheckResult.passed(check, f"DCGM only warns: {incidents}")
     if overall == "Healthy":
         return CheckResult.passed(check, "DCGM reports no incident")
-    return CheckResult.could_not_run(check, f"dcgmi gave no verdict; it {run}")
+    return CheckResult.could_not_run(check, f"dcgmi gave no verdict; it {run}", outside=ended_outside(run))
+
+
+def _failures(tree: Mapping[str, Any], depth: int = 12) -> Iterator[str]:
+    """The incidents of each system that fails. dcgmi joins them by commas, and then wraps the lines."""
+    if tree.get("value") == "Failure" and "overflow" in tree:
+        yield from re.split(r", (?=[A-Z])", " ".join(_words(tree["overflow"])))
+    for branch in tree.values() if depth else ():
+        yield from _failures(_map(branch), depth - 1)
 
 
 def _verdicts(root: Mapping[str, Any]) -> Iterator[_Verdict]:

@@ -10,6 +10,7 @@ from remediator.node.host import Host
 
 _DEVICES = "/sys/class/infiniband"
 _OF_LINE_RATE = 0.9
+_IFF_UP = 0x1
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Port:
     state: str  # DOWN, INIT, ARMED or ACTIVE
     physical: str  # such as LinkUp, Polling or Disabled
     rate: str
-    was_up: bool
+    lost: bool  # if it is down: it has been up, and nobody has switched it off
     link_layer: str  # InfiniBand or Ethernet
 
 
@@ -30,9 +31,25 @@ def read_ports(host: Host) -> list[Port]:
                 (host.read(f"{_DEVICES}/{device}/ports/{number}/{name}") or "").rpartition(":")[2].strip()
                 for name in ("state", "phys_state", "rate", "counters/link_downed", "link_layer")
             )
-            was_up = downed.isdecimal() and downed != "0"
-            ports.append(Port(f"{device}/{number}", state, physical, rate, was_up, layer))
+            lost = _lost_carrier(host, device) if layer == "Ethernet" else _is_set(downed) and physical != "Disabled"
+            ports.append(Port(f"{device}/{number}", state, physical, rate, lost, layer))
     return ports
+
+
+def _lost_carrier(host: Host, device: str) -> bool:
+    """A RoCE port calls itself Disabled also when its cable is out. Only its network interface tells the two apart."""
+    interfaces = f"{_DEVICES}/{device}/device/net"
+    for name in host.entries(interfaces):
+        flags, ups = (
+            (host.read(f"{interfaces}/{name}/{file}") or "").strip() for file in ("flags", "carrier_up_count")
+        )
+        if re.fullmatch(r"0x[0-9a-f]{1,8}", flags) and int(flags, 16) & _IFF_UP and _is_set(ups):
+            return True
+    return False
+
+
+def _is_set(counter: str) -> bool:
+    return counter.isdecimal() and counter != "0"
 
 
 def active_rates(ports: list[Port]) -> str:
@@ -53,7 +70,7 @@ def check_ports(ports: list[Port], expected: int | None) -> CheckResult:
     active = [port for port in ports if port.state == "ACTIVE"]
     down = [port for port in ports if port.state == "DOWN"]
     if expected is None:
-        if lost := [port for port in down if port.was_up and port.physical != "Disabled"]:
+        if lost := [port for port in down if port.lost]:
             return CheckResult.failed(check, f"{_names(lost)} went down and has not come back")
     elif len(active) >= expected:
         return CheckResult.passed(check, f"active ports: {active_rates(ports)}")
@@ -62,7 +79,8 @@ def check_ports(ports: list[Port], expected: int | None) -> CheckResult:
     elif len(ports) - len(down) < expected:
         return CheckResult.failed(check, f"{len(active)} of {expected} ports are up; down: {_names(down) or 'none'}")
     if waiting := [port for port in ports if port.state not in ("ACTIVE", "DOWN")]:
-        return CheckResult.could_not_run(check, f"{_names(waiting)} is not active yet; is a subnet manager running?")
+        why = f"{_names(waiting)} is not active yet; is a subnet manager running?"
+        return CheckResult.could_not_run(check, why, outside=True)
     return CheckResult.passed(check, f"active ports: {active_rates(ports)}" if ports else "it has no RDMA ports")
 
 

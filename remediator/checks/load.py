@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
+from remediator.checks.causes import is_outside
 from remediator.checks.gpu.kernels import ANSWERS
 from remediator.checks.models import judge_figures, model_named
 from remediator.checks.smi import Gpu, blame
@@ -16,6 +17,8 @@ from remediator.node.host import Run
 # CUresult values. The first are the hardware's own word; the others could also come from a wrong kernel.
 UNCORRECTABLE = (214, 220)
 KERNEL_CRASHES = (700, 714, 715, 716, 717, 718, 719)
+# The driver is too old, memory is in use, or it cannot compile or launch our kernel.
+_OUR_MISTAKES = (2, 35, 200, 209, 218, 221, 222, 701, 801)
 _ON_EVERY_GPU = ("memory", "integer", "fp32", "fp64")
 _BEYOND_ANY_CACHE = 2**29
 
@@ -63,7 +66,12 @@ def judge_bandwidth(loads: Sequence[Loaded], expected: ExpectedFigures) -> Check
     result = CheckResult.passed(check, "every MIG instance copies; a slice's figure is not comparable")
     if measurements:
         result = judge_figures(check, measurements, expected.floor, "the memory bandwidth")
-    return CheckResult.could_not_run(check, doubts[0]) if doubts and not result.slow else result
+    if result.slow and not (expected.memory_bandwidth or model_named(loads[0].gpu.model).measured):
+        advice = f"{result.detail}; that is only advice, since the figure comes from a data sheet"
+        result = CheckResult.passed(check, advice).but(measurements=result.measurements)
+    if doubts and not result.slow:
+        return CheckResult.could_not_run(check, doubts[0], outside=_is_not_the_gpus(loads))
+    return result
 
 
 def judge_answers(loads: Sequence[Loaded]) -> CheckResult:
@@ -86,11 +94,19 @@ def judge_answers(loads: Sequence[Loaded]) -> CheckResult:
     if faults:
         return blame(check, faults)
     if doubts:
-        return CheckResult.could_not_run(check, doubts[0])
+        return CheckResult.could_not_run(check, doubts[0], outside=_is_not_the_gpus(loads))
     gibibytes = min(load.found.bytes for load in loads) / 2**30
     return CheckResult.passed(
         check, f"{len(loads)} GPUs are exact in {', '.join(units)}, over {gibibytes:.0f} GiB each"
     )
+
+
+def _is_not_the_gpus(loads: Sequence[Loaded]) -> bool:
+    """No GPU hung or gave an error of the driver's: a library is missing, or our own code is at fault."""
+    errors = [load.found for load in loads if load.found.error]
+    if len(errors) == len(loads) > 1 and all(found.code in KERNEL_CRASHES for found in errors):
+        return True
+    return all(found.code in _OUR_MISTAKES or is_outside(found.error) for found in errors)
 
 
 def _standard(known: str, tallies: Sequence[Mapping[str, int]]) -> str | None:

@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from remediator.checks.causes import ended_outside
 from remediator.checks.models import judge_figures
 from remediator.core.check_results import CheckName, CheckResult, Measurement
 from remediator.node.host import Run
@@ -53,15 +54,20 @@ def judge_all_reduce(check: str, run: Run, expected: float | None, floor: float)
             return CheckResult.failed(check, f"the all-reduce broke off: {error[0]}")
         if rows and run.code is None:
             return CheckResult.failed(check, f"the all-reduce hung after {_size(rows[-1].size)}")
+        if "no kernel image is available" in run.output:
+            return CheckResult.does_not_apply(check, "checks.images.nccl has no code for this GPU's architecture")
         cause = found[0] if (found := _ANY_ERROR.search(run.output)) else f"it {Run(run.code, run.output[-300:])}"
         # The header follows NCCL's start. If a setting stops every group there, regrouping finds nobody to blame.
         started = check == CheckName.NCCL_GROUP and "busbw" in run.output
         if started and (run.code is None or _NETWORK_ERROR.search(run.output)):
             return CheckResult.failed(check, f"the group started, and could not exchange data: {cause}")
-        return CheckResult.could_not_run(check, f"all_reduce_perf gave no result: {cause}")
+        return CheckResult.could_not_run(
+            check, f"all_reduce_perf gave no result: {cause}", outside=ended_outside(run, cause)
+        )
     largest = max(rows, key=lambda row: row.size)
     if largest.size < SATURATING_BYTES:
-        return CheckResult.could_not_run(check, f"the payloads stopped at {_size(largest.size)}; is memory in use?")
+        short = f"the payloads stopped at {_size(largest.size)}; is memory in use?"
+        return CheckResult.could_not_run(check, short, outside=True)
     if not any(row.bus_bandwidth for row in rows):
         return CheckResult.passed(check, "the all-reduce is right; with one GPU there is no link to measure")
     measured = Measurement(value=largest.bus_bandwidth, expected=expected)

@@ -1,22 +1,26 @@
 """The Jobs of one run of checks: one pod on each node, whose tools run first, as init containers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from remediator.checks import scripts
 from remediator.checks.bench import TOOL_OUTPUT_VARIABLE
 from remediator.clients.kubernetes import Json
-from remediator.core.check_results import CUSTOM_PREFIX, LONGEST_MESSAGE, CheckName
+from remediator.core.check_results import CUSTOM_PREFIX, JUDGE, LONGEST_MESSAGE, ON_THE_HOST, OUR_KERNELS, CheckName
 from remediator.core.check_tools import TIME_LIMITS, CheckTools
-from remediator.core.cluster import DOMAIN, Node
+from remediator.core.cluster import DOMAIN, MODEL_LABEL, Node
 from remediator.core.placement import on_managed_nodes, required
 from remediator.core.policy import JobSettings
+from remediator.core.resets import is_partitioned
 from remediator.core.values import Selector
 
 GROUP_LABEL = f"{DOMAIN}/group"
 GROUP_SERVICE = "checks"
 GROUP_SECRET = "gpu-remediator-nccl"
 YIELDING_PRIORITY = "gpu-remediator-check"
+NVIDIA_RUNTIME_CLASS = "nvidia"
+# How a container asks NVIDIA's NRI plugin for every GPU. Where that does not run, nothing reads it.
+CDI_ANNOTATION, EVERY_GPU = "nvidia.cdi.k8s.io/container.", "management.nvidia.com/gpu=all"
 
 _RESULTS = "/results"
 _KEPT_SECONDS = 24 * 3600
@@ -57,23 +61,31 @@ def check_jobs(
     only: Sequence[str] = (),
     yielding: bool = False,
     managed: Selector | None = None,
+    nvidia_class: bool = False,
 ) -> list[Json]:
     """`members` has each node under the name of its Job, and `gpus` is how many GPUs each should have.
 
     With `only`, other pods keep running on the GPUs that it does not name, so no tool runs: those load them all.
     A `yielding` pod goes through the scheduler at a low priority, so that any real work preempts it.
-    `managed` is nodes.selector.
+    `managed` is nodes.selector, and `nvidia_class` says that the cluster has that RuntimeClass.
     """
     grouped = CheckName.NCCL_GROUP in checks
     template_labels = {**labels, GROUP_LABEL: "member"} if grouped else dict(labels)
     manifests = []
     for name, node in members.items():
-        access = _access(node, len(only))
+        access, runtime = _access(node, len(only)), tools.runtime_class_name
+        unallocated = not access.whole and not {*checks} <= {*ON_THE_HOST}
+        if unallocated and (runtime := runtime or (NVIDIA_RUNTIME_CLASS if nvidia_class else None)):
+            access = replace(access, limits={})  # a device that CDI injects sets NVIDIA_VISIBLE_DEVICES to void
         first = [] if only else list(_tool_containers(checks, name, list(members), tools, access))
+        metadata: Json = {"labels": template_labels}
+        if unallocated and not runtime:
+            users = [each["name"] for each in first] + [JUDGE] * (not {*checks}.isdisjoint(OUR_KERNELS))
+            metadata["annotations"] = {CDI_ANNOTATION + user: EVERY_GPU for user in users}
         pod = {
             **_placement(node, managed, yielding=yielding),
             **(_group_network(name) if grouped else {}),
-            **({"runtimeClassName": tools.runtime_class_name} if tools.runtime_class_name else {}),
+            **({"runtimeClassName": runtime} if runtime else {}),
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
             "automountServiceAccountToken": False,
@@ -89,7 +101,7 @@ def check_jobs(
             # Later than our own deadline, so that the pod is still there to say why it is late.
             "activeDeadlineSeconds": round((jobs.start_deadline + tools.time_limit(checks)).total_seconds()) + 60,
             "ttlSecondsAfterFinished": _KEPT_SECONDS,
-            "template": {"metadata": {"labels": template_labels}, "spec": pod},
+            "template": {"metadata": metadata, "spec": pod},
         }
         metadata = {"name": name, "labels": dict(labels), "ownerReferences": [owner] if owner else []}
         manifests.append({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
@@ -99,22 +111,22 @@ def check_jobs(
 def _access(node: Node, only: int) -> _Access:
     known = {name: amount for name, amount in node.capacity.items() if name.startswith("nvidia.com/") and amount}
     offered = {name: amount for name in sorted(known) if (amount := node.allocatable.get(name, 0))}
-    product = node.labels.get("nvidia.com/gpu.product", "")
-    sliced = "-MIG-" in product or "cloud.google.com/gke-gpu-partition-size" in node.labels
-    sliced |= any(name.startswith("nvidia.com/mig-") for name in known)
+    labels = node.own_labels
     shared = (
-        node.labels.get("nvidia.com/gpu.sharing-strategy", "none") != "none"
-        or "cloud.google.com/gke-gpu-sharing-strategy" in node.labels
-        or product.endswith("-SHARED")
+        labels.get("nvidia.com/gpu.sharing-strategy", "none") != "none"
+        or "cloud.google.com/gke-gpu-sharing-strategy" in labels
+        or labels.get(MODEL_LABEL, "").endswith("-SHARED")
         or any(name.endswith(".shared") for name in known)
     )
-    labelled = node.labels.get("nvidia.com/gpu.count", "")
+    labelled = labels.get("nvidia.com/gpu.count", "")
     count = max(int(labelled) if labelled.isdecimal() else 0, 0 if shared else sum(known.values()))
     if shared or only:
-        # One device brings the driver in. Replicas may all be of one GPU, and a plugin may refuse to give two.
+        # Without NVIDIA's runtime, as on GKE, one device brings the driver in. Replicas may all be of one GPU.
         offered = dict.fromkeys(list(offered)[:1], 1)
     return _Access(
-        offered, whole=bool(known) and offered == known and not shared, count=None if sliced else count or None
+        offered,
+        whole=bool(known) and offered == known and not shared,
+        count=None if is_partitioned(node) else count or None,
     )
 
 
@@ -206,8 +218,8 @@ def _judge(
         "REMEDIATOR_RESULT_FILE": "/dev/termination-log",
         TOOL_OUTPUT_VARIABLE: _RESULTS,
     }
-    container = access.container("check", jobs.image, environment)
-    if not {CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER} & set(checks):
+    container = access.container(JUDGE, jobs.image, environment)
+    if {*checks}.isdisjoint(OUR_KERNELS):
         # The NVIDIA runtime cannot start a container beside a lost GPU, which is just when a count is wanted.
         blind = environment | {"NVIDIA_VISIBLE_DEVICES": "void"}
         container |= {"env": [{"name": name, "value": value} for name, value in blind.items()], "resources": {}}

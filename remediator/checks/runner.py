@@ -11,14 +11,14 @@ from remediator.checks import dcgm, infiniband, load, nccl, smi, topology
 from remediator.checks.bench import Bench
 from remediator.checks.custom import judge_custom
 from remediator.checks.models import FULL_BOARD, model_named
-from remediator.core.check_results import CUSTOM_PREFIX, MAX_RESULTS, CheckName, CheckResult, Report
+from remediator.core.check_results import CUSTOM_PREFIX, MAX_RESULTS, OUR_KERNELS, CheckName, CheckResult, Report
 from remediator.core.check_tools import CUSTOM_NAME, TIME_LIMITS, ExpectedFigures
+from remediator.core.checks.applicability import under_mig
 from remediator.node.files import write_durably
 from remediator.node.host import STATE_DIRECTORY, HostError, Run
 from remediator.node.reset import QUERY_SECONDS
 
 PREFLIGHT = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.KNOWN_ANSWER)
-_LOADS = (CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER)
 _AT_ONCE = 16
 
 
@@ -48,7 +48,7 @@ class Runner:
 
     def run(self) -> Report:
         checks = list(dict.fromkeys(self._request.checks))
-        results = {check: self._result(check) for check in checks if check in _LOADS}
+        results = {check: self._result(check) for check in checks if check in OUR_KERNELS}
         # The state is read after the load, which is what brings out marginal memory and drops a weak GPU off the bus.
         if results and not self._before.problem:
             self._inventory = self._take_inventory()
@@ -80,15 +80,19 @@ class Runner:
                 ports = infiniband.read_ports(self._bench.host)
                 return infiniband.check_ports(ports, request.expected.infiniband_ports)
             case CheckName.MEMORY_BANDWIDTH:
-                return load.judge_bandwidth(self._load(CheckName.MEMORY_BANDWIDTH), request.expected)
+                loads = self._load(CheckName.MEMORY_BANDWIDTH)
+                return load.judge_bandwidth(loads, request.expected) if loads else _no_instance(check)
             case CheckName.KNOWN_ANSWER:
-                return load.judge_answers(self._load(CheckName.KNOWN_ANSWER))
+                loads = self._load(CheckName.KNOWN_ANSWER)
+                return load.judge_answers(loads) if loads else _no_instance(check)
         return None
 
     def _tool_check(self, check: str) -> CheckResult:
         request = self._request
         if request.only:
             raise HostError("its tool needs every GPU of the node, and work is running on some")
+        if any(gpu.sliced for gpu in self._before.gpus) and (result := under_mig(check)):
+            return result
         run = self._bench.tool_output(check)
         self._keep(check, run)
         if check.startswith(CUSTOM_PREFIX):
@@ -104,8 +108,6 @@ class Runner:
 
     def _all_reduce(self, check: str, run: Run) -> CheckResult:
         gpus, expected = self._before.gpus, self._request.expected
-        if any(gpu.sliced for gpu in gpus):
-            raise HostError("NCCL does not run across MIG instances")
         figure = model_named(gpus[0].model).all_reduce if len(gpus) == FULL_BOARD else None
         if check == CheckName.NCCL:
             figure = expected.nccl or figure
@@ -121,7 +123,7 @@ class Runner:
         instances = smi.slices(self._smi("-L").output) if any(gpu.sliced for gpu in gpus) else {}
         devices = [(gpu, name) for gpu in gpus for name in (instances.get(gpu.uuid, []) if gpu.sliced else [gpu.uuid])]
         if not devices:
-            raise HostError("MIG is on, and there is no instance to run on")
+            return []
         effort = "thorough" if self._request.quick_seconds is None else "quick"
         end = time.monotonic() + self._seconds(TIME_LIMITS[check].total_seconds())
 
@@ -157,3 +159,7 @@ class Runner:
         self._show(f"--- {check}\n{run.output}")
         with suppress(OSError, HostError):
             write_durably(self._bench.host.path(f"{STATE_DIRECTORY}/checks/{check}.out"), run.output.encode())
+
+
+def _no_instance(check: str) -> CheckResult:
+    return CheckResult.does_not_apply(check, "MIG is on, and there is no instance to run on")

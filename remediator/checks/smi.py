@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from remediator.checks.models import FULL_BOARD, model_named
+from remediator.checks.models import model_named
 from remediator.core.check_results import MAX_GPUS, CheckName, CheckResult, GpuIdentity
 from remediator.core.text import listed
 from remediator.node.host import Run
@@ -151,7 +151,7 @@ def check_nvlinks(gpus: Sequence[Gpu], status: Run) -> CheckResult:
         return CheckResult.could_not_run(check, "the GPUs have not joined their fabric; is Fabric Manager running?")
     if active := sum(len(speeds.get(gpu.uuid, ())) for gpu in whole):
         return CheckResult.passed(check, f"{active} links are up on {len(whole)} GPUs")
-    if len(whole) >= FULL_BOARD and model_named(whole[0].model).nvlinks:
+    if whole and (model := model_named(whole[0].model)).nvlinks and len(whole) >= model.board:
         return CheckResult.could_not_run(check, "no GPU has any link up; is NVLink turned off in the driver?")
     return CheckResult.passed(check, "no NVLink is in use")
 
@@ -167,8 +167,9 @@ def _link_fault(gpu: Gpu, gpus: Sequence[Gpu], speeds: dict[str, list[float]]) -
         return "its fabric is unhealthy"
     own, peers = speeds.get(gpu.uuid, []), [speeds.get(each.uuid, []) for each in gpus if each.model == gpu.model]
     # Bridged cards and parts of a cube mesh differ by design, so only boards that connect every link are counted.
-    if (full := model_named(gpu.model).nvlinks) and (most := max(map(len, peers))):
-        wanted = full if len(peers) >= FULL_BOARD else most
+    model = model_named(gpu.model)
+    if model.nvlinks and (most := max(map(len, peers))):
+        wanted = model.nvlinks if len(peers) >= model.board else most
         if len(own) < wanted:
             return f"{len(own)} of {wanted} links are up"
     if own and min(own) < 0.9 * (best := max(speed for peer in peers for speed in peer)):

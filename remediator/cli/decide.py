@@ -101,7 +101,8 @@ def return_(
 def repair(
     node: NodeName,
     action: Annotated[
-        ActionName, typer.Option(help="reset-gpu, reboot, reprovision, replace or quarantine.", metavar="ACTION")
+        ActionName,
+        typer.Option(help="restart-plugin, reset-gpu, reboot, reprovision, replace or quarantine.", metavar="ACTION"),
     ],
     gpu: Annotated[
         list[str] | None, typer.Option(metavar="UUID", help="Reset only this GPU; repeat it for several.")

@@ -35,14 +35,14 @@ def reset_command(
     attempt: AttemptName,
     boot_id: BootId,
     deadline: Deadline,
-    gpu: Annotated[list[str], typer.Option(help="A GPU's UUID. Repeat it to reset several together.")],
+    gpu: Annotated[list[str] | None, typer.Option(help="A GPU's UUID. Repeat it to reset several together.")] = None,
     with_all: Annotated[
         bool, typer.Option("--with-all", help="Reset the host's other GPUs in the same command.")
     ] = False,
 ) -> None:
     """Reset GPUs of the host mounted at $REMEDIATOR_HOST_ROOT."""
     try:
-        gpus = parse_uuids(gpu)
+        gpus = [] if with_all and not gpu else parse_uuids(gpu or ())
     except ValueError as error:
         _finish(Result(Outcome.REFUSED, str(error)), BAD_INPUT)
     _perform("reset-gpu", partial(reset_gpus, gpus=gpus, with_all=with_all), attempt, boot_id, deadline)

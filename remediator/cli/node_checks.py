@@ -24,7 +24,7 @@ def check(
     failed_if: Annotated[list[str] | None, typer.Option(help="custom-NAME=TEXT that starts a line.")] = None,
     message_bytes: Annotated[int, typer.Option(min=1024, help="The room in the termination message.")] = 4096,
 ) -> None:
-    """Check the host mounted at $REMEDIATOR_HOST_ROOT. Exits 0 (passed), 1 (failed) or 3 (could not run)."""
+    """Check the host mounted at $REMEDIATOR_HOST_ROOT. Exits 0 (passed), 1 (failed) or 3 (no verdict)."""
     from pydantic import ValidationError
 
     from remediator.checks.bench import Bench

@@ -86,6 +86,11 @@ class Cache(Generic[T]):
         if version_of(raw) > self._position and self._selects(raw):
             self._store(raw)
 
+    def amend(self, key: str, change: Callable[[T], T]) -> None:
+        """For a value that also rests on something other than its object."""
+        if key in self.items:
+            self._set(key, change(self.items[key]))
+
     async def run(self) -> None:
         while True:
             # After any break we list again: resuming would claim `synced` while missed events were still arriving.

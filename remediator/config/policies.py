@@ -11,7 +11,7 @@ from remediator.catalog import Catalog
 from remediator.config.model import Config
 from remediator.core import standins
 from remediator.core.checks import remedies as check_remedies
-from remediator.core.cluster import Node
+from remediator.core.cluster import DRA_DRIVER, Node
 from remediator.core.faults import Remedy
 from remediator.core.policy import FleetPolicy, Policy, PoolPolicy, xid_of
 from remediator.core.record import Consent
@@ -34,7 +34,8 @@ class Policies:
             # An unreadable ledger hides which labels we changed, and its node must keep its slot.
             unknown = node.ledger is not None and node.ledger.unreadable
             return unknown or self.config.nodes.selector.matches(node.own_labels)
-        has_gpus = any(node.capacity.values()) or node.ledger is not None
+        # The admission policy cannot see ResourceSlices, so they do not make a node ours.
+        has_gpus = any(count for name, count in node.capacity.items() if name != DRA_DRIVER) or node.ledger is not None
         return has_gpus or node.labels.get("nvidia.com/gpu.present") == "true"
 
     def why_unmanaged(self, node: Node) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from remediator.catalog.rules import to_yaml
+from remediator.checks.pods import NVIDIA_RUNTIME_CLASS
 from remediator.controller import roles
 from remediator.controller.authorship import authorship_policies
 from remediator.controller.objects import JOBS_NAMESPACE
@@ -96,6 +97,7 @@ def rbac(namespace: str = NAME, *, enforcing: bool = True) -> list[Manifest]:
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
         *observing_access(namespace),
+        *openshift_access(),
         *(enforcing_access(namespace) if enforcing else ()),
         *roles.cluster_roles(),
         *authorship_policies(account(namespace)),
@@ -115,6 +117,8 @@ def observing_access(namespace: str) -> list[Manifest]:
         _rule(DOMAIN, ["noderepairs/status", "nodechecks/status", "fleetcontrols/status"], ["update"]),
         _rule("", ["nodes", "pods"], _WATCH),
         _rule("apps", ["replicasets"], ["get"]),
+        _rule("resource.k8s.io", ["resourceslices"], ["list", "watch"]),
+        _rule("node.k8s.io", ["runtimeclasses"], ["get"]) | {"resourceNames": [NVIDIA_RUNTIME_CLASS]},
         # To see whether an installation in another namespace still exists.
         _rule("coordination.k8s.io", ["leases"], ["get"]) | {"resourceNames": [roles.LEASE_NAME]},
         *roles.api_rules(),
@@ -130,6 +134,12 @@ def observing_access(namespace: str) -> list[Manifest]:
         *_granted(namespace, f"{NAME}-events", [_rule("", ["events"], ["create", "get"])], "default"),
         *_granted(namespace, f"{NAME}-jobs", [_rule("batch", ["jobs"], _WATCH)], JOBS_NAMESPACE),
     ]
+
+
+def openshift_access() -> list[Manifest]:
+    """OpenShift admits a privileged pod only if its account may use this SCC. Elsewhere the rule names nothing."""
+    rule = _rule("security.openshift.io", ["securitycontextconstraints"], ["use"]) | {"resourceNames": ["privileged"]}
+    return _granted(JOBS_NAMESPACE, f"{NAME}-privileged", [rule], JOBS_NAMESPACE, account_name="default")
 
 
 def enforcing_access(namespace: str) -> list[Manifest]:
@@ -163,7 +173,9 @@ def _rule(group: str, resources: list[str], verbs: list[str]) -> Manifest:
     return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
 
 
-def _granted(account_namespace: str, name: str, rules: list[Manifest], namespace: str | None = None) -> list[Manifest]:
+def _granted(
+    account_namespace: str, name: str, rules: list[Manifest], namespace: str | None = None, account_name: str = NAME
+) -> list[Manifest]:
     group, kind = "rbac.authorization.k8s.io", "Role" if namespace else "ClusterRole"
     metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
     return [
@@ -173,7 +185,7 @@ def _granted(account_namespace: str, name: str, rules: list[Manifest], namespace
             "kind": f"{kind}Binding",
             "metadata": dict(metadata),
             "roleRef": {"apiGroup": group, "kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": account_namespace}],
+            "subjects": [{"kind": "ServiceAccount", "name": account_name, "namespace": account_namespace}],
         },
     ]
 

@@ -240,7 +240,7 @@ def _of_nodes(state: State) -> Readings:
 
 def _gpu_count(node: Node) -> int:
     """The label counts cards, and outlasts a reboot. Capacity counts slices, and drops with the device plugin."""
-    label = node.labels.get("nvidia.com/gpu.count", "")
+    label = node.own_labels.get("nvidia.com/gpu.count", "")
     return int(label) if label.isdecimal() and len(label) < 5 else sum(node.capacity.values())
 
 

@@ -154,6 +154,7 @@ def pod_from(raw: Json) -> Pod:
         critical=pod_facts.is_critical(spec),
         tolerates_cordon=pod_facts.tolerates(spec),
         host_pid=spec.get("hostPID", False),
+        waits_for=pod_facts.waits_for(status),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from remediator.clients.kubernetes import Json
-from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY
+from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY, OPERAND_LABELS
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")  # prefixes: sharing gives GPUs longer names
 _VOLCANO_DEVICES = ("volcano.sh/vgpu-number", "volcano.sh/gpu-number")
@@ -41,8 +41,11 @@ def gpus(raw: Json) -> tuple[int, bool]:
     owners = {owner["kind"] for owner in raw["metadata"].get("ownerReferences") or ()}
     # The node's own agents see every GPU this way, and do no work on them.
     shares |= not counted and owners.isdisjoint(("DaemonSet", "Node")) and any(map(_takes_gpus_unasked, together))
+    # The GPU Operator's own pods claim the GPUs just to watch them.
+    operand = "DaemonSet" in owners and any(key.startswith(OPERAND_LABELS) for key in spec.get("nodeSelector") or ())
+    claims = 0 if operand else len(spec.get("resourceClaims") or ())
     # A claim, or a resource that was renamed, may be any device; taking it for a GPU only makes us wait.
-    guessed = max(len(spec.get("resourceClaims") or ()), int(shares or any(map(_may_be_a_gpu, names))))
+    guessed = max(claims, int(shares or any(map(_may_be_a_gpu, names))))
     return max(counted, guessed), shares or guessed > counted
 
 
@@ -61,6 +64,13 @@ def progress(raw: Json) -> tuple[bool, bool]:
     stopped = [_fails_to_run(it) or _has_ended(it, spec.get("restartPolicy")) for it in workers]
     stopped += map(_fails_to_run, beside)
     return begun, any(map(_fails_to_run, inits)) or (bool(stopped) and all(stopped))
+
+
+def waits_for(status: Json) -> str:
+    """Init containers run in turn, and then the others."""
+    every = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    due: Json = next((it for it in every if not _has_ended(it, "OnFailure")), {})
+    return str(due.get("name", "")) if "waiting" in (due.get("state") or {}) else ""
 
 
 def scheduled(raw: Json) -> datetime | None:

@@ -15,6 +15,7 @@ from remediator.controller.checks.store import CheckStore
 from remediator.controller.obstacles import Obstacles
 from remediator.controller.roles import LEASE_NAME
 from remediator.controller.rush import Rush
+from remediator.controller.slices import Slices
 from remediator.core.breaker import Member
 from remediator.core.cluster import Job, Node
 from remediator.core.fleet import FLEET_NAME, FleetControl
@@ -53,6 +54,7 @@ class State:
         self.fleets = Cache(kube, objects.FLEETS, records.fleet_from, self._fleet_changed, on_sync=self._wake_all)
         self.jobs = Cache(kube, objects.JOBS, objects.job_from, self._job_changed, REPAIR_LABEL, on_sync=self._wake_all)
         self.checks = CheckStore(kube, self._checks_changed, self._wake_all)
+        self.slices: Slices = Slices(kube, lambda name: self.nodes.amend(name, self.slices.added_to))
         self.caches: list[Cache[Any]] = [self.nodes, self.repairs, self.fleets, self.jobs]
         self.caches += [self.checks.records, self.checks.jobs]
 
@@ -158,7 +160,7 @@ class State:
         return None
 
     def _slim_node(self, raw: Json) -> Node:
-        return objects.node_from(raw, self.nodes.items.get(raw["metadata"]["name"]))
+        return self.slices.added_to(objects.node_from(raw, self.nodes.items.get(raw["metadata"]["name"])))
 
     def _enrol(self, node: Node) -> None:
         if self.policies.manages(node):

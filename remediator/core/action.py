@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Protocol
 
-from remediator.core.cluster import Node
+from remediator.core.cluster import Node, Pod
 from remediator.core.effects import Effect
 from remediator.core.observed import Observed
 from remediator.core.policy import JobSettings
@@ -51,7 +51,7 @@ class Action(Protocol):
     def call(self, node: Node, history: Sequence[Attempt], jobs: JobSettings) -> Call | None:
         """The call that a new attempt is to make, if a provider carries it out."""
 
-    def labels(self, node: Node, attempt: Attempt) -> Mapping[str, str]:
+    def labels(self, node: Node, attempt: Attempt, pods: Sequence[Pod] | None) -> Mapping[str, str]:
         """What the Node must be labelled for the length of an attempt."""
 
     def start(self, attempt: Attempt, observed: Observed, jobs: JobSettings) -> Sequence[Effect]:

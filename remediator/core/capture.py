@@ -25,7 +25,7 @@ _HANDS_OFF = (HeldBy.HOLD, HeldBy.PAUSE, HeldBy.SILENCE, HeldBy.OTHER_CONTROLLER
 def start_capture(turn: Turn, plan: Plan) -> None:
     """A gate that never holds: one capture before each action that really runs."""
     status, settings = turn.status, turn.settings.diagnostics
-    if not (settings.enabled and plan.action.takes_node_out and turn.node.ready and _is_due(turn)):
+    if not (settings.enabled and plan.action.treats_hardware and turn.node.ready and _is_due(turn)):
         return
     name = f"{derived_name(turn.node.name, turn.repair.name + turn.repair.uid, len(status.captures) + 1)}-capture"
     store = settings.s3.url if settings.s3 else settings.directory

@@ -42,12 +42,23 @@ class CheckName(StrEnum):
 
 
 CUSTOM_PREFIX = "custom-"
+# These only read the host's nvidia-smi or sysfs. Their pod takes no GPU, and needs no image but ours.
+ON_THE_HOST = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.NVLINK, CheckName.INFINIBAND)
+OUR_KERNELS = (CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER)
+JUDGE = "check"
+
+
+def container_of(check: str) -> str:
+    if check in (*ON_THE_HOST, *OUR_KERNELS):
+        return JUDGE
+    return "dcgm" if check.startswith("dcgm-") else check
 
 
 class CheckOutcome(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     COULD_NOT_RUN = "could-not-run"  # neither condemns nor clears
+    DOES_NOT_APPLY = "does-not-apply"  # no try can succeed on this hardware, so it holds nothing
 
 
 class Measurement(Stored):
@@ -66,6 +77,7 @@ class CheckResult(Stored):
     measurements: Annotated[tuple[Measurement, ...], Field(max_length=MAX_MEASUREMENTS)] = ()
     # It failed only by falling short of the expected figure. If its peers do too, the hardware is not to blame.
     slow: bool = False
+    outside: bool = Field(False, description="It could not run for a cause outside the GPU, such as a missing image.")
     # Settings that explain a figure, such as the topology and GPUDirect RDMA.
     facts: Annotated[dict[Word, Annotated[str, Field(max_length=200)]], Field(max_length=MAX_FACTS)] = {}
 
@@ -79,8 +91,12 @@ class CheckResult(Stored):
         return cls(check=check, outcome=CheckOutcome.FAILED, detail=_sentence(detail), uuids=blamed)
 
     @classmethod
-    def could_not_run(cls, check: str, detail: str) -> Self:
-        return cls(check=check, outcome=CheckOutcome.COULD_NOT_RUN, detail=_sentence(detail))
+    def could_not_run(cls, check: str, detail: str, *, outside: bool = False) -> Self:
+        return cls(check=check, outcome=CheckOutcome.COULD_NOT_RUN, detail=_sentence(detail), outside=outside)
+
+    @classmethod
+    def does_not_apply(cls, check: str, detail: str) -> Self:
+        return cls(check=check, outcome=CheckOutcome.DOES_NOT_APPLY, detail=_sentence(detail))
 
 
 class GpuIdentity(Stored):
@@ -99,7 +115,8 @@ class Report(Stored):
     @property
     def outcome(self) -> CheckOutcome:
         found = {result.outcome for result in self.results}
-        return next(o for o in (CheckOutcome.FAILED, CheckOutcome.COULD_NOT_RUN, CheckOutcome.PASSED) if o in found)
+        telling = (CheckOutcome.FAILED, CheckOutcome.COULD_NOT_RUN, CheckOutcome.PASSED)
+        return next((outcome for outcome in telling if outcome in found), CheckOutcome.DOES_NOT_APPLY)
 
     def message(self, limit: int = LONGEST_MESSAGE) -> str:
         """JSON if that fits in `limit` bytes, else compressed, else with less said. Every outcome always survives."""

@@ -18,6 +18,10 @@ LEDGER_ANNOTATION = f"{DOMAIN}/changes"
 # The holder that stands in for a ledger that cannot be read. Nothing owns it, so nothing changes its node.
 UNREADABLE_PREFIX = "unreadable:"
 NOT_A_COUNT = re.compile(r"/gpu.?(mem|core)")  # resources like HAMi's megabytes and percent
+# A Node's capacity and allocatable hold, under this name, the devices of its ResourceSlices.
+DRA_DRIVER = "gpu.nvidia.com"
+OPERAND_LABELS = "nvidia.com/gpu.deploy."
+DEVICE_PLUGIN_LABEL, DRA_DRIVER_LABEL = f"{OPERAND_LABELS}device-plugin", f"{OPERAND_LABELS}dra-driver"
 MODEL_LABEL = "nvidia.com/gpu.product"
 # Kubernetes has no standard label for this, so the config may name another.
 RACK_LABEL = "topology.kubernetes.io/rack"
@@ -148,6 +152,7 @@ class Pod:
     critical: bool = False  # of a system priority class
     tolerates_cordon: bool = False
     host_pid: bool = False
+    waits_for: str = ""  # the container whose turn it is, if that has not started
 
     @property
     def key(self) -> str:

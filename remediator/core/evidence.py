@@ -246,9 +246,9 @@ def _machine(turn: Turn, gpus: set[str]) -> MachineFacts:
     return MachineFacts(
         id=clip(node.machine_id or node.uid, 253),
         gpus=tuple(sorted(clip(uuid, 64) for uuid in gpus if uuid)[:_MOST_GPUS]),
-        model=node.labels.get(MODEL_LABEL),
+        model=node.own_labels.get(MODEL_LABEL),
         pool=turn.policy.pool,
-        rack=node.labels.get(turn.policy.rack_label),
+        rack=node.own_labels.get(turn.policy.rack_label),
     )
 
 

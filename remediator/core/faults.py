@@ -6,6 +6,8 @@ from enum import StrEnum
 
 # The `fault` label of the alert that always fires.
 HEARTBEAT_FAULT = "remediator-heartbeat"
+# The kubelet does not say which GPU, so a reset for this one is of them all.
+WITHDRAWN_FAULT = "gpu-withdrawn"
 
 
 class ActionName(StrEnum):
@@ -14,6 +16,7 @@ class ActionName(StrEnum):
     NONE = "none"
     NOTIFY = "notify"
     RESTART_WORKLOAD = "restart-workload"
+    RESTART_PLUGIN = "restart-plugin"
     RESET_GPU = "reset-gpu"
     REBOOT = "reboot"
     REPROVISION = "reprovision"
@@ -31,6 +34,11 @@ class ActionName(StrEnum):
     @property
     def takes_node_out(self) -> bool:
         return self.weight > ActionName.RESTART_WORKLOAD.weight
+
+    @property
+    def treats_hardware(self) -> bool:
+        """A tenant's bug can call for the lighter ones day after day, so they are not held against a machine."""
+        return self.weight > ActionName.RESTART_PLUGIN.weight
 
 
 _WEIGHTS = {action: weight for weight, action in enumerate(ActionName)}

@@ -91,7 +91,7 @@ def evidence(turn: Turn, plan: Plan) -> Hold | None:
     doubtful = states_not_showing(turn, answered)
     # A reset pauses the exporter, so the silence that follows is of our own making.
     running = turn.status.running_attempt
-    blinded = running and turn.policy.actions[plan.action].labels(turn.node, running)
+    blinded = running and turn.policy.actions[plan.action].labels(turn.node, running, turn.observed.pods)
     if blinded or _justify(turn, plan, [item for item in answered if item not in doubtful]):
         return None
     names = listed([item.label for item in doubtful])

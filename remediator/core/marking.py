@@ -78,7 +78,7 @@ def _of_the_action(turn: Turn) -> Mapping[str, str]:
     unseen = running.call is None and (turn.observed.jobs is None or turn.observed.pods is None)
     if unseen and turn.passed(running.start_by + turn.settings.jobs.reset_deadline + _JOB_ENDS_WITHIN):
         return {}
-    return turn.policy.actions[running.action].labels(turn.node, running)
+    return turn.policy.actions[running.action].labels(turn.node, running, turn.observed.pods)
 
 
 def _hands_off(turn: Turn) -> bool:

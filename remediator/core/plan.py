@@ -63,8 +63,8 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
         consent, because = _consent(wishes, action, policy)
         if consent is Consent.AUTO and action in _LOSES_THE_MACHINE and ran and ran[-1].inconclusive:
             consent, because = Consent.APPROVE, f"the failed {ran[-1].action} says nothing about the machine"
-        if consent is Consent.AUTO and action in _LOSES_THE_MACHINE and _lacks_a_reboot(wishes, node, policy):
-            consent, because = Consent.APPROVE, "a reboot might be enough, but this node cannot be rebooted"
+        if consent is Consent.AUTO and (lighter := _might_be_enough(wishes, action, node, policy)):
+            consent, because = Consent.APPROVE, lighter
     return _plan(_next(history), action, evidence, policy).but(consent=consent, because=because, skipped=skipped)
 
 
@@ -87,7 +87,8 @@ def covers(approval: Approval | None, proposed: Plan) -> bool:
     shown = approval.shown
     including = {action for action in (shown.action, approval.instead) if action and _includes(action, proposed.action)}
     if including == {proposed.action} and shown.gpus:
-        return set(proposed.gpus) <= set(shown.gpus)
+        resets_all = proposed.action is ActionName.RESET_GPU and not proposed.gpus
+        return not resets_all and set(proposed.gpus) <= set(shown.gpus)
     return bool(including)
 
 
@@ -114,7 +115,7 @@ def in_force(status: RepairStatus, history: Sequence[Attempt], node: Node, polic
 def unsupported(action: ActionName, node: Node, evidence: Sequence[Evidence], policy: Policy) -> str | None:
     if action not in policy.actions:
         return "it has no provider"
-    return policy.actions[action].unsupported(node, evidence)
+    return policy.futile.get(action) or policy.actions[action].unsupported(node, evidence)
 
 
 def _next(history: Sequence[Attempt]) -> int:
@@ -163,10 +164,17 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
     return _Wish(item, remedy, None if tried else ActionName.QUARANTINE, tuple(skipped))
 
 
-def _lacks_a_reboot(wishes: Sequence[_Wish], node: Node, policy: Policy) -> bool:
-    ladders = [wish.remedy.ladder for wish in wishes if wish.action in _LOSES_THE_MACHINE]
-    cannot = unsupported(ActionName.REBOOT, node, (), policy) is not None
-    return cannot and all(ActionName.REBOOT in ladder for ladder in ladders)
+def _might_be_enough(wishes: Sequence[_Wish], action: ActionName, node: Node, policy: Policy) -> str | None:
+    """A far lighter rung that we cannot carry out on this node, and a person can."""
+
+    def lacks(rung: ActionName, asking: Sequence[_Wish]) -> bool:
+        return all(rung in it.remedy.ladder for it in asking) and unsupported(rung, node, (), policy) is not None
+
+    if action in _LOSES_THE_MACHINE and lacks(ActionName.REBOOT, [w for w in wishes if w.action in _LOSES_THE_MACHINE]):
+        return "a reboot might be enough, but this node cannot be rebooted"
+    if action.treats_hardware and lacks(ActionName.RESTART_PLUGIN, [it for it in wishes if it.remedy.critical]):
+        return "a restart of the device plugin might be enough, but no label of this node's can stop it"
+    return None
 
 
 def _futile(rung: ActionName, recurrence: Recurrence | None) -> str | None:

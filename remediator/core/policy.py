@@ -203,6 +203,7 @@ class Policy:
     detectors: DetectorSettings = field(default_factory=DetectorSettings)
     rack_label: str = RACK_LABEL
     unmanaged: str | None = None  # why, if the node is not a managed one; its mode is then shadow
+    futile: Mapping[ActionName, str] = field(default_factory=dict)  # what cannot help the node just now, and why
 
     def heeded(self, fault: str) -> Remedy | None:
         """The remedy of a fault that is worth a record."""

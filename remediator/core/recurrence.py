@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from remediator.core.faults import Source
+from remediator.core.faults import WITHDRAWN_FAULT, Source
 from remediator.core.record import Attempt, Evidence, MachineFacts, Recurrence, RepairStatus
 from remediator.core.turn import Turn
 
@@ -20,7 +20,7 @@ def recall(turn: Turn) -> None:
         return
     answered = {key for attempt in turn.status.attempts for key in attempt.answers}
     for item in turn.status.confirmed:
-        if item.severity != "critical" or item.source is Source.REQUEST or item.recurrence or item.key in answered:
+        if item.severity != "critical" or not _blames_hardware(item) or item.recurrence or item.key in answered:
             continue
         if recurrence := _recurrence(turn, item, machine):
             turn.store(item.but(recurrence=recurrence))
@@ -28,6 +28,11 @@ def recall(turn: Turn) -> None:
                 turn.notes.append(f"{item.label} is a repeat offender, with {recurrence.repairs} recent repairs.")
             elif recurrence.after:
                 turn.notes.append(f"{item.label} has come back after a {recurrence.after}, so that is not tried again.")
+
+
+def _blames_hardware(item: Evidence) -> bool:
+    """Any tenant can have a GPU withdrawn, and most Xids bring that along."""
+    return item.source is not Source.REQUEST and item.fault != WITHDRAWN_FAULT
 
 
 def _recurrence(turn: Turn, item: Evidence, machine: MachineFacts) -> Recurrence | None:
@@ -59,9 +64,9 @@ def _cures(
     """The earlier repairs of the same GPU or machine that ended in a return: when, by what, and of which faults."""
     for status in earlier:
         attempt = next((attempt for attempt in reversed(status.attempts) if attempt.validated), None)
-        if attempt is None or status.ended_at is None:
+        if attempt is None or status.ended_at is None or not attempt.action.treats_hardware:
             continue
-        cured = [old for old in status.evidence if old.key in attempt.answers and old.source is not Source.REQUEST]
+        cured = [old for old in status.evidence if old.key in attempt.answers and _blames_hardware(old)]
         same = item.uuid is not None or _same_machine(status.machine, machine)
         if faults := {old.fault for old in cured if same and item.uuid in (None, old.uuid)}:
             yield status.ended_at, attempt, faults

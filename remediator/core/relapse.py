@@ -10,6 +10,8 @@ from remediator.core.record import Attempt, Evidence, Outcome, Validation
 from remediator.core.snapshot import AGENT, COUNTS, PIPELINE_LAG, Sighting, Snapshot
 from remediator.core.turn import Turn
 
+_EXPORTER_LABELS = tuple(f"nvidia.com/gpu.deploy.{name}" for name in ("dcgm-exporter", "dcgm-exporter-dra", "client"))
+
 
 class Showing(Enum):
     """What it means that an event's check has failed on samples from after the action."""
@@ -76,10 +78,15 @@ def showing(turn: Turn, snapshot: Snapshot, validation: Validation, seen: Sighti
         return None
     if seen.logged and agent and agent > snapshot.at - turn.policy.evidence.stale_after:
         return Showing.OLD
-    paused = ours is not None and turn.policy.actions[ours.action].labels(turn.node, ours)
+    paused = ours is not None and ours.action is ActionName.RESET_GPU and _pauses_exporter(turn)
     # A gauge proves less than a count: it also outlives the exporter in a host engine that we did not restart.
     restarted = (rebooted or paused) and not snapshot.guests
     return Showing.NEW if restarted and sources & COUNTS else Showing.UNCLEAR
+
+
+def _pauses_exporter(turn: Turn) -> bool:
+    labels = (*_EXPORTER_LABELS, *turn.settings.reset.pause_labels)
+    return any(turn.node.own_labels.get(label) == "true" for label in labels)
 
 
 def recounted(turn: Turn, snapshot: Snapshot, validation: Validation, item: Evidence) -> list[tuple[Evidence, Showing]]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from remediator.core.cluster import Node
+from remediator.core.cluster import MODEL_LABEL, Node
 from remediator.core.values import Settings
 
 _AMPERE, _ADA = (8, 0), (8, 9)
@@ -20,21 +20,22 @@ class ResetSettings(Settings):
 
 def resets_together(node: Node) -> bool:
     """Before Ampere, GPUs that NVLink joins can only be reset in one command."""
-    capability = _capability(node)
-    return capability is not None and capability < _AMPERE
+    own = capability(node)
+    return own is not None and own < _AMPERE
 
 
 def resets_alone(node: Node) -> bool:
     """Whether the other GPUs can go on working. On Ampere that hangs on Fabric Manager, which we cannot see."""
-    capability = _capability(node)
-    return capability is not None and capability >= _ADA
+    own = capability(node)
+    return own is not None and own >= _ADA
 
 
 def is_partitioned(node: Node) -> bool:
     in_capacity = any(count for name, count in node.capacity.items() if name.startswith("nvidia.com/mig-"))
-    return in_capacity or "-MIG-" in node.own_labels.get("nvidia.com/gpu.product", "")
+    labels = node.own_labels
+    return in_capacity or "-MIG-" in labels.get(MODEL_LABEL, "") or "cloud.google.com/gke-gpu-partition-size" in labels
 
 
-def _capability(node: Node) -> tuple[int, int] | None:
+def capability(node: Node) -> tuple[int, int] | None:
     major, minor = (node.own_labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
     return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else None

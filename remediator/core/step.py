@@ -32,6 +32,7 @@ from remediator.core.record import (
     Validation,
     Verdict,
 )
+from remediator.core.replay import without_blinding
 from remediator.core.snapshot import Question
 from remediator.core.spent import inherited, spend
 from remediator.core.story import tell
@@ -83,6 +84,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         repair = repair.but(status=earlier.status)
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)
     turn.policy = restrained(policy, [*repair.status.confirmed, *(s for s in turn.sightings.values() if s.failing)])
+    turn.policy = without_blinding(turn.policy, turn.sightings.values())
     _open(turn)
     draft, routine = None, False
     if observed.node_gone:
@@ -207,7 +209,7 @@ def _close(turn: Turn, closing: Closing) -> Hold:
     if closing.phase is not Phase.CANCELLED:
         at, watched_since = (validation.since, validation.clean_since) if validation else (turn.now, None)
         spend(turn, events, at, watched_since=watched_since)
-    if any(item.action.takes_node_out and item.outcome is not Outcome.WITHDRAWN for item in turn.status.attempts):
+    if any(item.action.treats_hardware and item.outcome is not Outcome.WITHDRAWN for item in turn.status.attempts):
         turn.set(last_disrupted_at=turn.now)
     back = closing.phase is Phase.SUCCEEDED or (closing.phase is Phase.DISMISSED and turn.status.cordoned_at)
     theirs = bool(validation or back) and turn.node.unschedulable

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
+from remediator.core.cluster import DRA_DRIVER, DRA_DRIVER_LABEL, MODEL_LABEL
 from remediator.core.evidence import dates, expected_gpus, fresh, is_failing, reads_nothing_older, weigh
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
@@ -18,6 +19,9 @@ from remediator.core.spent import is_new, spend
 from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_duration, format_time
+
+_DRIVER_LABEL = "nvidia.com/gpu.deploy.driver"
+_DRIVER_STARTS_WITHIN = timedelta(minutes=21)  # its startup probe: 60 s, and then 120 tries 10 s apart
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,15 +70,17 @@ def validate(turn: Turn, validation: Validation) -> Hold | None:
 
 
 def _weigh_doubts(turn: Turn, snapshot: Snapshot, validation: Validation) -> Hold | None:
-    node_doubt = _node_doubt(turn)
-    doubt = node_doubt or _telemetry_doubt(turn, snapshot, validation)
-    doubt = doubt or _lingering_doubt(turn, snapshot, validation)
-    if not doubt and (events := [it for it in _lingering(turn, snapshot, validation) if it[2] is not Showing.OLD]):
+    unseen = _telemetry_doubt(turn, snapshot, validation) or _lingering_doubt(turn, snapshot, validation)
+    events = [it for it in _lingering(turn, snapshot, validation) if it[2] is not Showing.OLD]
+    # The node's other troubles do not put this off: a relapse withdraws the GPU again.
+    if events and turn.node.ready and not unseen:
         # An evaluation can miss the scrape that we find just before it, so the verdict rests on a later one.
         if validation.clean_since and snapshot.at > validation.clean_since:
             return _blame(turn, validation, [(item, meaning) for item, _, meaning in events])
         turn.set(validation=validation.but(clean_since=validation.clean_since or snapshot.at))
         return _waiting(turn, validation, f"another look at {listed([item.label for item, _, _ in events])}")
+    node_doubt = _node_doubt(turn)
+    doubt = node_doubt or unseen or _state_doubt(turn)
     proof = prove(turn, validation, may_start=doubt is None)
     if proof.failure:
         return _fail(turn, validation, proof.failure)
@@ -83,13 +89,19 @@ def _weigh_doubts(turn: Turn, snapshot: Snapshot, validation: Validation) -> Hol
         # A check may outlast the deadline, and its load may silence the exporter.
         if node_doubt is None and proof.hold and proof.hold is not A_MOMENT:
             return proof.hold
-        since = proof.finished or validation.since
-        overdue = turn.passed(since + turn.settings.validation.deadline + doubt.grace)
-        if overdue and doubt.proven and not turn.node.other_operation:
-            upgrading = _pods_unknown(turn) or _long_upgrade(turn)
-            return upgrading or _fail(turn, validation, f"we waited in vain for {doubt.reason}")
-        return _waiting(turn, validation.but(since=since), doubt.reason, overdue=overdue)
+        return _wait_out(turn, validation, doubt, proof)
     return _observe(turn, snapshot, validation, proof)
+
+
+def _wait_out(turn: Turn, validation: Validation, doubt: _Doubt, proof: Proof) -> Hold | None:
+    since = proof.finished or validation.since + _driver_grace(turn, validation)
+    overdue = turn.passed(since + turn.settings.validation.deadline + doubt.grace)
+    if overdue and validation.rebooted and turn.pods() is None and "pods" not in turn.observed.errors:
+        return A_MOMENT
+    if overdue and doubt.proven and not turn.node.other_operation:
+        upgrading = _pods_unknown(turn) or _long_upgrade(turn)
+        return upgrading or _fail(turn, validation, f"we waited in vain for {doubt.reason}")
+    return _waiting(turn, validation.but(since=since), doubt.reason, overdue=overdue)
 
 
 def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proof) -> Hold | None:
@@ -120,6 +132,7 @@ def _observe(turn: Turn, snapshot: Snapshot, validation: Validation, proof: Proo
     lingering = listed([item.label for item in turn.critical if is_failing(turn, item)])
     caveat = f" The check for {lingering} still shows the old occurrence, and no new one." if lingering else ""
     checked = f" It passed {', '.join(proof.passed)}." if proof.passed else ""
+    checked += f" {proof.left_out}" if proof.left_out else ""
     turn.close(
         Phase.SUCCEEDED if repaired else Phase.DISMISSED,
         f"Healthy after {validation.because}: every GPU is allocatable and gave clean samples for "
@@ -276,8 +289,19 @@ def _node_doubt(turn: Turn) -> _Doubt | None:
     for resource in sorted({*baseline.resources, *node.capacity}):
         expected = max(baseline.resources.get(resource, 0), node.capacity.get(resource, 0))
         if (allocatable := node.allocatable.get(resource, 0)) < expected:
-            return _Doubt(f"{expected} allocatable {resource} (it has {allocatable})", proven=True)
+            seen = resource != DRA_DRIVER or resource in node.capacity  # or else we may be unable to read the slices
+            return _Doubt(f"{expected} allocatable {resource} (it has {allocatable})", proven=seen)
+    if node.own_labels.get(DRA_DRIVER_LABEL) == "true" and not any(node.capacity.values()):
+        return _Doubt(f"a ResourceSlice of {DRA_DRIVER}", proven=False)
+    if node.ledger and MODEL_LABEL in node.ledger.discovered and MODEL_LABEL not in node.labels:
+        return _Doubt("GPU feature discovery to label the node again", proven=False)
     return None
+
+
+def _driver_grace(turn: Turn, validation: Validation) -> timedelta:
+    """After a boot, the GPU Operator's driver container may have to build the driver before any GPU can show."""
+    pods = turn.pods_in_place() if validation.rebooted else []
+    return _DRIVER_STARTS_WITHIN if any(_DRIVER_LABEL in pod.selects for pod in pods) else timedelta()
 
 
 def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> _Doubt | None:
@@ -293,6 +317,10 @@ def _telemetry_doubt(turn: Turn, snapshot: Snapshot, validation: Validation) -> 
         # A GPU that is gone although the count is whole has been swapped.
         if not scraped or (item.uuid in reporting and not scraped & {item.uuid, ""}):
             return _Doubt(f"fresh samples of what {item.label} is judged by", proven=False)
+    return None
+
+
+def _state_doubt(turn: Turn) -> _Doubt | None:
     for seen in _critical(turn, FaultKind.STATE):
         if seen.failing and (remedy := turn.policy.remedy(seen.fault)):
             proven = seen not in _overruled(turn, FaultKind.STATE)  # which goes to a person, and up no ladder

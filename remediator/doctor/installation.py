@@ -93,7 +93,7 @@ def _needs(shipped: list[Json]) -> Iterator[Json]:
         return kind, name, manifest["metadata"].get("namespace", "")
 
     roles = {key(it["kind"], it["metadata"]["name"], it): it["rules"] for it in shipped if "rules" in it}
-    for binding in (it for it in shipped if "roleRef" in it):
+    for binding in (it for it in shipped if "roleRef" in it and it["subjects"][0]["name"] == manifests.NAME):
         role = key(binding["roleRef"]["kind"], binding["roleRef"]["name"], binding)
         for rule in roles.get(role, ()):
             names = rule.get("resourceNames", [""])

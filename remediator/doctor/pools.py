@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from urllib.parse import quote
 
+from remediator.checks.pods import NVIDIA_RUNTIME_CLASS
 from remediator.clients.kubernetes import Json
+from remediator.controller.checks.runtime import has_nvidia_class
 from remediator.controller.objects import now
-from remediator.core.cluster import Node, Pod
+from remediator.core.cluster import JOBS_NAMESPACE, Node, Pod
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.plan import unsupported
 from remediator.core.policy import PodMatch
@@ -33,6 +35,17 @@ async def pools(site: Site) -> AsyncIterator[Finding]:
         else:
             fix = "Correct its selector. A node belongs to the first pool that matches."
             yield warning(f"The pool {pool} has no managed node.", fix)
+    if any(pool.checks.enabled and not pool.checks.runtime_class_name for pool in site.pools):
+        yield ok(f"Checks reach GPUs that are shared, busy or from DRA {await _way_to_gpus(site)}.")
+
+
+async def _way_to_gpus(site: Site) -> str:
+    if await has_nvidia_class(site.kube):
+        return f"through the RuntimeClass {NVIDIA_RUNTIME_CLASS}"
+    return (
+        f"by NVIDIA_VISIBLE_DEVICES and a CDI annotation, since there is no RuntimeClass {NVIDIA_RUNTIME_CLASS}.\n"
+        f"With the GPU Operator's NRI plugin, add {JOBS_NAMESPACE} to its NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES"
+    )
 
 
 async def limits(site: Site) -> AsyncIterator[Finding]:
@@ -43,7 +56,7 @@ async def limits(site: Site) -> AsyncIterator[Finding]:
     for pool, settings in [(None, site.policies.fleet.limits), *site.policies.fleet.pools.items()]:
         nodes = [member.node for member in members if pool in (None, member.pool)]
         for label in (domain.label for domain in settings.domains):
-            if 0 < len(without := [node.name for node in nodes if label not in node.labels]) < len(nodes):
+            if 0 < len(without := [node.name for node in nodes if label not in node.own_labels]) < len(nodes):
                 summary = f"The label {label} of limits.domains is missing from {counted(len(without), 'node')}."
                 yield warning(summary, "Label them. Until then they count as one domain.").on(without)
     for match in dict.fromkeys(match for pool in site.pools for match in pool.idle.never_evict):

@@ -12,7 +12,7 @@ from itertools import product
 from typing import Any, Self, TypeVar
 
 from remediator.checks import scripts
-from remediator.checks.pods import check_jobs
+from remediator.checks.pods import CDI_ANNOTATION, EVERY_GPU, check_jobs
 from remediator.clients.kubernetes import Json
 from remediator.config.policies import Policies
 from remediator.controller.jobs import job_manifest
@@ -102,9 +102,11 @@ def job_policy(account: str, pins: Pins) -> list[Json]:
         ),
         # Either can call in a webhook that adds containers.
         deny_unless(
-            "!has(variables.metadata.annotations) && variables.metadata.?labels.orValue({})"
+            f"variables.metadata.?annotations.orValue({{}}).all(key, key.startsWith('{CDI_ANNOTATION}')"
+            f" && variables.metadata.annotations[key] == '{EVERY_GPU}')"
+            " && variables.metadata.?labels.orValue({})"
             f".all(key, key.startsWith('{DOMAIN}/') || key in {_listed(_DEFAULT_LABELS)})",
-            "a pod has only our labels, and no annotations",
+            "a pod has only our labels, and no annotation but the one that asks for the GPUs",
         ),
         deny_unless(
             f"variables.pod.?volumes.orValue([]).all(it, it in {literal(_distinct(volumes))})", "a volume is not ours"

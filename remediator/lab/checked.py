@@ -6,7 +6,7 @@ from remediator.checks.gpu.kernels import ANSWERS
 from remediator.lab import flaws
 from remediator.lab.dcgm import gpu_readings
 from remediator.lab.exporters import host_readings, port
-from remediator.lab.machine import MODEL, Gpu, Machine
+from remediator.lab.machine import MIG_INSTANCES, MODEL, Gpu, Machine
 
 GPU_PROGRAM = "remediator-gpu"
 RECOVERY_ACTIONS = ("None", "Reset", "Reboot", "Drain P2P", "Drain and Reset")
@@ -32,9 +32,10 @@ def _xml_of(machine: Machine, gpu: Gpu) -> str:
     readings = {name: int(value) for name, value in gpu_readings(machine, gpu).items()}
     pending, failure = ("Yes" if readings[name] else "No" for name in ("ROW_REMAP_PENDING", "ROW_REMAP_FAILURE"))
     fabric = "Success" if readings["FABRIC_MANAGER_STATUS"] == _FABRIC_READY else "Internal Error"
+    mig = "Enabled" if machine.profile.mig else "Disabled"
     return f"""<gpu id="{gpu.pci_bus_id}">
         <product_name>{MODEL}</product_name><serial>{gpu.serial}</serial><uuid>{gpu.uuid}</uuid>
-        <vbios_version>{machine.firmware}</vbios_version><mig_mode><current_mig>Disabled</current_mig></mig_mode>
+        <vbios_version>{machine.firmware}</vbios_version><mig_mode><current_mig>{mig}</current_mig></mig_mode>
         <gpu_recovery_action>{RECOVERY_ACTIONS[readings["GET_GPU_RECOVERY_ACTION"]]}</gpu_recovery_action>
         <fb_memory_usage><used>{0 if gpu.workload and gpu.workload.is_check else readings["FB_USED"]} MiB</used>
         </fb_memory_usage><ecc_mode><current_ecc>Enabled</current_ecc></ecc_mode>
@@ -43,6 +44,10 @@ def _xml_of(machine: Machine, gpu: Gpu) -> str:
         <remapped_row_failure>{failure}</remapped_row_failure></remapped_rows>
         <fabric><state>Completed</state><status>{fabric}</status></fabric>
     </gpu>"""
+
+
+def instances(machine: Machine, gpu: Gpu) -> list[str]:
+    return [f"MIG-{number}{gpu.uuid[5:]}" for number in range(MIG_INSTANCES * machine.profile.mig)]
 
 
 def nvlink_status(machine: Machine, gpus: list[Gpu]) -> list[str]:
@@ -91,7 +96,8 @@ def sysfs(machine: Machine) -> dict[str, str]:
 def gpu_program(machine: Machine, arguments: list[str]) -> tuple[int, str]:
     """Stands in for `python -m remediator.checks.gpu`."""
     check, effort, uuid = arguments
-    gpu = next((gpu for gpu in machine.gpus if gpu.uuid == uuid and not machine.is_lost(gpu)), None)
+    answering = (gpu for gpu in machine.gpus if not machine.is_lost(gpu))
+    gpu = next((gpu for gpu in answering if uuid in (gpu.uuid, *instances(machine, gpu))), None)
     found: dict[str, object]
     if flaws.has(machine, flaws.TOOLS_MISSING):
         found = {"error": "libcuda.so.1 is not in this container: the NVIDIA runtime did not start it"}

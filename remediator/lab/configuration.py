@@ -9,6 +9,7 @@ from pydantic import ValidationError, model_validator
 from remediator.catalog import Catalog
 from remediator.config import Config, ConfigError
 from remediator.config.yamlfile import read_model
+from remediator.core.faults import WITHDRAWN_FAULT
 from remediator.lab.errors import BadRequest
 
 Overlay = Mapping[str, Any]
@@ -27,6 +28,7 @@ QUICK: Overlay = {
 def impatient(sustained: str) -> Overlay:
     """Tunes the catalog so that a fault that must last for minutes alerts after `sustained`."""
     waits = {name: {"for": sustained} for name, fault in Catalog().faults.items() if fault.sustained}
+    del waits[WITHDRAWN_FAULT]  # most Xids bring it along, and it is meant to come well after their own repair
     windows = {"telemetry-frozen": "window", "nvlink-down": "settle", "nvswitch-fatal": "settle"}
     return {"faults": merged(waits, {name: {"parameters": {key: sustained}} for name, key in windows.items()})}
 

@@ -109,8 +109,8 @@ class Containers:
             states.append({"terminated": container.terminated})
         elif container.initializing:
             states.append({"running": {"startedAt": timestamp(self._machine, container.initializing)}})
-        elif not states:
-            states.append({"waiting": self._waiting(container.pod)})
+        elif not container.init_failed:
+            states.append({"waiting": self._waiting(container.pod, len(states))})
         return [
             {"name": spec["name"], "image": spec["image"], "imageID": "", "restartCount": 0, "ready": False}
             | {"state": state or {"waiting": {"reason": "PodInitializing"}}}
@@ -119,11 +119,15 @@ class Containers:
             )
         ]
 
-    def _waiting(self, pod: Json) -> Json:
-        if self._machine.cannot_pull and not _operand(pod):
-            image = (pod["spec"].get("initContainers") or pod["spec"]["containers"])[0]["image"]
-            return {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}"'}
+    def _waiting(self, pod: Json, turn: int = 0) -> Json:
+        spec = [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]][turn]
+        if self._lacks_image(pod, spec):
+            return {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{spec["image"]}"'}
         return {"reason": "ContainerCreating"}
+
+    def _lacks_image(self, pod: Json, spec: Json) -> bool:
+        is_tool = _workload(pod).is_check and not is_node_command(spec)
+        return (self._machine.cannot_pull and not _operand(pod)) or (self._machine.cannot_pull_tools and is_tool)
 
     def _start_if_able(self, container: _Container) -> None:
         machine, pod = self._machine, container.pod
@@ -152,6 +156,8 @@ class Containers:
         for spec in pod["spec"].get("initContainers", [])[len(container.initialized) :]:
             if container.init_failed:
                 break
+            if self._lacks_image(pod, spec):
+                return False
             container.initializing = container.initializing or time.time()
             if is_node_command(spec):
                 container.child = container.child or self._hosts.run(machine, pod, spec)

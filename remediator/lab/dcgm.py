@@ -102,6 +102,7 @@ def scrape(machine: Machine) -> str | None:
         return None
     machine.scraped()
     hung = any(symptoms.driver_hung for symptoms in machine.showing())
+    hung |= run.gave_up and version_of(machine.profile) >= (3, 6, 0) and not machine.sticky_gauge
     lines: list[str] = []
     for gpu in machine.gpus:
         labels = _labels(machine, run, gpu)

@@ -115,6 +115,7 @@ def kube_state_metrics(nodes: Iterable[tuple[Machine, Json]]) -> str:
         lines += [
             f'kube_node_status_{kind}{{{node},resource="nvidia_com_gpu",unit="integer"}} {status[kind][GPU]}\n'
             for kind in ("capacity", "allocatable")
+            if not machine.profile.dra
         ]
         lines.append(f"kube_node_spec_unschedulable{{{node}}} {int(raw['spec']['unschedulable'])}\n")
         lines.append(f"kube_node_created{{{node}}} {int(machine.joined_at)}\n")

@@ -32,6 +32,7 @@ FAULTS = {
     # Lost GPU
     "gpu-missing": Symptoms(gpu_lost=True),
     "gpu-lost": Symptoms(gpu_lost=True, gpu_withdrawn=True),
+    "gpu-withdrawn": Symptoms(gpu_withdrawn=True),
     "telemetry-frozen": Symptoms(gpu=_FROZEN, every_gpu=True),
     "driver-hung": Symptoms(gpu=_FROZEN, every_gpu=True, gpu_withdrawn=True),
     "telemetry-missing": Symptoms(driver_hung=True),

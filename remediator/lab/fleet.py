@@ -18,7 +18,15 @@ from remediator.lab.host import Hosts
 from remediator.lab.kubelet import Cluster, Kubelet, slim_node, slim_pod
 from remediator.lab.machine import EXPORTER, Machine, Profile
 from remediator.lab.monitoring import ScrapeJob, scrape_job
-from remediator.lab.objects import GPU, OPERANDS, OPERATOR_NAMESPACE, collection_path, node_object, operand_object
+from remediator.lab.objects import (
+    GPU,
+    OPERANDS,
+    OPERATOR_NAMESPACE,
+    collection_path,
+    node_object,
+    operand_object,
+    operands_of,
+)
 from remediator.lab.tasks import Tasks
 
 _CREATE_BATCH = 64
@@ -119,7 +127,7 @@ class Fleet:
         if not node or node["status"]["allocatable"][GPU] != node["status"]["capacity"][GPU]:
             return False
         untainted = all(taint["key"].endswith("/unschedulable") for taint in node["spec"]["taints"])
-        return untainted and self.machines[name].operands.keys() == OPERANDS.keys()
+        return untainted and self.machines[name].operands.keys() == operands_of(self.machines[name])
 
     def problems(self) -> list[str]:
         return [f"kubelet of {name}: {each.problem}" for name, (each, _) in self._kubelets.items() if each.problem]

@@ -11,8 +11,8 @@ from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Conflict, Json, Kube, KubeError, NotFound
 from remediator.lab.containers import Containers, timestamp
 from remediator.lab.host import Hosts
-from remediator.lab.machine import Machine
-from remediator.lab.objects import GPU, OPERANDS
+from remediator.lab.machine import DISCOVERY, DRA_PLUGIN, Machine
+from remediator.lab.objects import GPU, OPERANDS, SLICES, discovered, slice_object
 
 _RETRY = 0.5
 _READY = {
@@ -43,6 +43,8 @@ class Kubelet:
         self._cluster, self._kube = cluster, cluster.kube
         self._containers = Containers(machine, cluster.hosts, self._look_again_in)
         self._reported: dict[str, tuple[Json, bool]] = {}
+        self._lost_labels: dict[str, str] = {}
+        self._published: Json | None = None
         self._woken = asyncio.Event()
         self._next_look = math.inf
         machine.on_change = self.wake
@@ -83,6 +85,8 @@ class Kubelet:
         self.problem = None
         with self._retrying():
             await self._report_node(node)
+        with self._retrying():
+            await self._report_operands(node["metadata"]["labels"])
         for uid, pod in pods.items():
             with self._retrying():
                 await self._report_pod(uid, pod)
@@ -112,7 +116,8 @@ class Kubelet:
         conditions = _merge_conditions(node["status"]["conditions"], wanted, timestamp(machine), "lastHeartbeatTime")
         status: Json = {"conditions": conditions}
         if readiness != "Unknown":
-            status |= {"allocatable": {GPU: str(machine.allocatable)}, "nodeInfo": {"bootID": machine.boot_id}}
+            status |= {"nodeInfo": {"bootID": machine.boot_id}}
+            status |= {} if machine.profile.dra else {"allocatable": {GPU: str(machine.allocatable)}}
         if any(node["status"][key] != value for key, value in status.items()):
             reply = await self._kube.patch(
                 f"{path}/status", {"metadata": {"resourceVersion": version}, "status": status}
@@ -126,6 +131,26 @@ class Kubelet:
             self._cluster.nodes.absorb(
                 await self._kube.patch(path, {"metadata": {"resourceVersion": version}, "spec": spec})
             )
+
+    async def _report_operands(self, labels: dict[str, str]) -> None:
+        """What GPU feature discovery and the DRA driver publish lasts only while they run."""
+        machine, path = self.machine, f"/api/v1/nodes/{self.machine.name}"
+        running, paused = DISCOVERY in machine.operands, labels.get(OPERANDS[DISCOVERY]) == "false"
+        if paused and not running and (present := discovered(labels)):
+            self._lost_labels |= present
+            self._cluster.nodes.absorb(await self._kube.patch(path, {"metadata": {"labels": dict.fromkeys(present)}}))
+        elif running and self._lost_labels:
+            self._cluster.nodes.absorb(await self._kube.patch(path, {"metadata": {"labels": self._lost_labels}}))
+            self._lost_labels = {}
+        wanted = slice_object(machine) if DRA_PLUGIN in machine.operands else None
+        if self._published and self._published != wanted:
+            with suppress(NotFound):
+                await self._kube.delete(f"{SLICES}/{self._published['metadata']['name']}")
+            self._published = None
+        if wanted and not self._published:
+            with suppress(Conflict):
+                await self._kube.create(SLICES, wanted)
+            self._published = wanted
 
     async def _report_pod(self, uid: str, pod: Json) -> None:
         metadata = pod["metadata"]

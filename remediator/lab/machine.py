@@ -1,5 +1,6 @@
 """One simulated GPU server: its power, its GPUs, its faults and what repairs do to them. No I/O."""
 
+import math
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +12,10 @@ from remediator.lab.symptoms import Logged, Reading, Rising, Symptoms
 
 MODEL, DRIVER_VERSION, FIRMWARE = "NVIDIA H100 80GB HBM3", "580.105.08", "96.00.BC.00.01"
 DEVICE_PLUGIN, EXPORTER = "nvidia-device-plugin-daemonset", "nvidia-dcgm-exporter"
+DRA_PLUGIN, DISCOVERY = "nvidia-dra-driver-kubelet-plugin", "gpu-feature-discovery"
+MIG_INSTANCES = 2  # on each GPU
+_REPLAYED, _FATAL_TO_DCGM = (79, 119, 120), 119
+_IGNORED_BY_PLUGIN = (13, 31, 43, 45, 68, 109)
 CLEAN_SCRAPES = 0  # how long a repair that cured nothing seems to have worked
 
 
@@ -25,6 +30,8 @@ class Profile:
     honor_labels: bool = False  # the workload in `pod`, and not in `exported_pod`
     agent: bool = True
     gpus: int = 8
+    mig: bool = False  # with the strategy `single`, so each instance is an nvidia.com/gpu
+    dra: bool = False  # its GPUs are in a ResourceSlice, and no device plugin runs
     shutdown_seconds: float = 0.5
     boot_seconds: float = 4
     driver_seconds: float = 2  # from Ready until the operands run
@@ -79,6 +86,10 @@ class ExporterRun:
     pod: str
     xids: list[LogLine] = field(default_factory=list)
 
+    @property
+    def gave_up(self) -> bool:
+        return any(line.logged.code == _FATAL_TO_DCGM for line in self.xids)
+
 
 @dataclass(slots=True, eq=False)
 class Injection:
@@ -120,6 +131,8 @@ class Machine:
         self.reset_unsupported = False
         self.stays_down = False  # it does not come back from a reboot
         self.cannot_pull = False  # no new pod but an operand starts
+        self.cannot_pull_tools = False  # of the checks' images it has only ours
+        self.withdrawn: set[Gpu] = set()  # by the device plugin, after an Xid
         self.holds_checks = False  # a check's pod keeps running, and looks at the machine only once this is unset
 
         self._forgotten_xids: list[LogLine] = []
@@ -162,8 +175,20 @@ class Machine:
         return str(not any(symptoms.not_ready for symptoms in self.showing()))
 
     @property
+    def plugin(self) -> str:
+        return DRA_PLUGIN if self.profile.dra else DEVICE_PLUGIN
+
+    @property
+    def capacity(self) -> int:
+        return len(self.gpus) * self._devices_per_gpu
+
+    @property
     def allocatable(self) -> int:
-        return len(self._offered())
+        return len(self.offered()) * self._devices_per_gpu
+
+    @property
+    def _devices_per_gpu(self) -> int:
+        return 0 if self.profile.dra else MIG_INSTANCES if self.profile.mig else 1
 
     def readings(self, gpu: Gpu | None, healthy: Mapping[str, float]) -> dict[str, float]:
         """A GPU's readings, or the host's, with the faults laid over them."""
@@ -192,7 +217,8 @@ class Machine:
     def allocate(self, workload: Workload, count: int) -> bool:
         if any(gpu.workload == workload for gpu in self.gpus):
             return DEVICE_PLUGIN in self.operands  # it restarts on the GPUs that it had
-        free = [gpu for gpu in self._offered() if not gpu.workload]
+        free = [gpu for gpu in self.offered() if not gpu.workload]
+        count = math.ceil(count / max(self._devices_per_gpu, 1))
         for gpu in free[:count] if len(free) >= count else ():
             gpu.workload = workload
         return len(free) >= count
@@ -211,7 +237,13 @@ class Machine:
         self.stop_operand(app, self.operands.get(app, ""))
         self.operands[app] = pod
         if app == EXPORTER:
-            self.exporter = ExporterRun(pod, list(self._forgotten_xids) if self.sticky_gauge else [])
+            # DCGM reads the kernel log from its oldest record.
+            replayed = [it for it in self.kernel_log if it.logged.kind == "xid" and it.logged.code in _REPLAYED]
+            self.exporter = ExporterRun(pod, list(self._forgotten_xids) if self.sticky_gauge else replayed)
+        elif app == DEVICE_PLUGIN:
+            self.withdrawn.clear()
+            self.injections = [it for it in self.injections if it.fixed_by is not ActionName.RESTART_PLUGIN]
+            self.on_change()
 
     def stop_operand(self, app: str, pod: str) -> None:
         if self.operands.get(app) == pod:
@@ -284,17 +316,19 @@ class Machine:
     def _strike(self, injection: Injection) -> None:
         lines = [LogLine(logged, injection.gpu, time.time()) for logged in injection.symptoms.logs]
         self.kernel_log += lines
+        xids = [line for line in lines if line.logged.kind == "xid"]
         if self.exporter:
-            self.exporter.xids += [line for line in lines if line.logged.kind == "xid"]
+            self.exporter.xids += xids
+        if DEVICE_PLUGIN in self.operands:
+            self.withdrawn |= {line.gpu for line in xids if line.logged.code not in _IGNORED_BY_PLUGIN}
         self.on_change()
 
     def _active(self) -> Iterator[Injection]:
         return (injection for injection in self.injections if not injection.clean_scrapes_left)
 
-    def _offered(self) -> list[Gpu]:
-        if DEVICE_PLUGIN not in self.operands:
-            return []
-        return [gpu for gpu in self.gpus if not any(symptoms.gpu_withdrawn for symptoms in self.showing(gpu))]
+    def offered(self) -> list[Gpu]:
+        healthy = [gpu for gpu in self.gpus if gpu not in self.withdrawn] if self.plugin in self.operands else []
+        return [gpu for gpu in healthy if not any(symptoms.gpu_withdrawn for symptoms in self.showing(gpu))]
 
     def _count(self) -> None:
         """Brings the rising counters up to now."""

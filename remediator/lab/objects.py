@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 
 from remediator.clients.kubernetes import Json
-from remediator.lab.machine import DEVICE_PLUGIN, DRIVER_VERSION, EXPORTER, MODEL, Machine
+from remediator.lab.machine import DEVICE_PLUGIN, DISCOVERY, DRA_PLUGIN, DRIVER_VERSION, EXPORTER, MODEL, Machine
 
 GPU = "nvidia.com/gpu"
 OPERATOR_NAMESPACE = "gpu-operator"
@@ -12,8 +13,17 @@ OPERATOR_NAMESPACE = "gpu-operator"
 OPERANDS = {
     DEVICE_PLUGIN: "nvidia.com/gpu.deploy.device-plugin",
     EXPORTER: "nvidia.com/gpu.deploy.dcgm-exporter",
-    "gpu-feature-discovery": "nvidia.com/gpu.deploy.gpu-feature-discovery",
+    DISCOVERY: "nvidia.com/gpu.deploy.gpu-feature-discovery",
+    DRA_PLUGIN: "nvidia.com/gpu.deploy.dra-driver",
 }
+SLICES = "/apis/resource.k8s.io/v1/resourceslices"
+# What the GPU Operator writes itself. The other nvidia.com labels are GPU feature discovery's, and go when that stops.
+_OPERATORS_OWN = (
+    "nvidia.com/gpu.deploy.",
+    "nvidia.com/gpu.present",
+    "nvidia.com/gpu-driver-upgrade",
+    "nvidia.com/mig.config",
+)
 _OTHER_OPERANDS = "container-toolkit dcgm driver mig-manager node-status-exporter nvsm operator-validator"
 _CPU_FEATURES = (
     "ADX AESNI AMXBF16 AMXINT8 AMXTILE AVX AVX2 AVX512BF16 AVX512BITALG AVX512BW AVX512CD AVX512DQ AVX512F AVX512FP16 "
@@ -22,7 +32,6 @@ _CPU_FEATURES = (
 )
 _FEATURE_LABELS = {f"feature.node.kubernetes.io/cpu-cpuid.{feature}": "true" for feature in _CPU_FEATURES.split()}
 _GPU_LABELS = {
-    **dict.fromkeys(OPERANDS.values(), "true"),
     **{f"nvidia.com/gpu.deploy.{operand}": "true" for operand in _OTHER_OPERANDS.split()},
     "nvidia.com/gpu.present": "true",
     "nvidia.com/gpu.product": MODEL.replace(" ", "-"),
@@ -49,8 +58,30 @@ _IMAGES = [
 ]
 
 
-def resources(gpus: int) -> dict[str, str]:
-    return {"cpu": "192", "memory": "2113440Mi", "ephemeral-storage": "7000Gi", "pods": "110", GPU: str(gpus)}
+def resources(machine: Machine, gpus: int) -> dict[str, str]:
+    usual = {"cpu": "192", "memory": "2113440Mi", "ephemeral-storage": "7000Gi", "pods": "110"}
+    return usual if machine.profile.dra else usual | {GPU: str(gpus)}
+
+
+def operands_of(machine: Machine) -> set[str]:
+    return {EXPORTER, DRA_PLUGIN} if machine.profile.dra else {EXPORTER, DEVICE_PLUGIN, DISCOVERY}
+
+
+def discovered(labels: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: it for key, it in labels.items() if key.startswith("nvidia.com/") and not key.startswith(_OPERATORS_OWN)
+    }
+
+
+def slice_object(machine: Machine) -> Json:
+    devices = [{"name": f"gpu-{gpu.index}", "attributes": {"uuid": {"string": gpu.uuid}}} for gpu in machine.offered()]
+    pool = {"name": machine.name, "generation": 1, "resourceSliceCount": 1}
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceSlice",
+        "metadata": {"name": f"{machine.name}-gpu.nvidia.com"},
+        "spec": {"driver": "gpu.nvidia.com", "nodeName": machine.name, "pool": pool, "devices": devices},
+    }
 
 
 def node_object(machine: Machine, labels: dict[str, str]) -> Json:
@@ -60,14 +91,20 @@ def node_object(machine: Machine, labels: dict[str, str]) -> Json:
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": "amd64",
         "topology.kubernetes.io/zone": "lab",
-        "nvidia.com/gpu.count": str(len(machine.gpus)),
+        "nvidia.com/gpu.count": str(machine.capacity),
+        **{OPERANDS[app]: "true" for app in sorted(operands_of(machine))},
     }
+    if machine.profile.mig:
+        own_labels["nvidia.com/gpu.product"] = f"{_GPU_LABELS['nvidia.com/gpu.product']}-MIG-3g.40gb"
+    every = _FEATURE_LABELS | _GPU_LABELS | own_labels
+    if DISCOVERY not in operands_of(machine):
+        every = {key: every[key] for key in every.keys() - discovered(every)}
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {
             "name": machine.name,
-            "labels": _FEATURE_LABELS | _GPU_LABELS | own_labels | labels,
+            "labels": every | labels,
             "annotations": {
                 "nfd.node.kubernetes.io/feature-labels": ",".join(key.partition("/")[2] for key in _FEATURE_LABELS),
                 "csi.volume.kubernetes.io/nodeid": json.dumps({"storage.invalid": machine.name}),
@@ -75,8 +112,8 @@ def node_object(machine: Machine, labels: dict[str, str]) -> Json:
         },
         "spec": {"providerID": f"lab://{machine.machine_id}"},
         "status": {
-            "capacity": resources(len(machine.gpus)),
-            "allocatable": resources(0),
+            "capacity": resources(machine, machine.capacity),
+            "allocatable": resources(machine, 0),
             "addresses": [{"type": "Hostname", "address": machine.name}],
             "images": _IMAGES,
             "nodeInfo": {

@@ -69,7 +69,7 @@ def in_racks_of(size: int) -> Callable[[str], dict[str, str]]:
 
 def _tuned(overlay: Overlay) -> Overlay:
     # Longer than a simulated reboot, which would otherwise look like a node that is gone.
-    return merged({**impatient("20s"), **AS_SHIPPED}, overlay)
+    return merged(merged(impatient("20s"), {"faults": {"gpu-withdrawn": {"for": "1m"}}, **AS_SHIPPED}), overlay)
 
 
 class _ConfigFollower:

@@ -42,5 +42,5 @@ class Symptoms:
 
     @property
     def on_gpu(self) -> bool:
-        on_some = self.gpu or self.gpu_lost or any(logged.kind == "xid" for logged in self.logs)
+        on_some = self.gpu or self.gpu_lost or self.gpu_withdrawn or any(logged.kind == "xid" for logged in self.logs)
         return bool(on_some) and not self.every_gpu

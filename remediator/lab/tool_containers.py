@@ -12,6 +12,7 @@ Outputs = dict[str, tuple[int, str]]  # by check: the exit status and the output
 _NOT_FOUND = (127, "timeout: failed to run command: No such file or directory\n")
 _LEVELS = (("Deployment", "software"), ("Hardware", "memory"), ("Stress", "targeted_stress"))
 _MEMORY_ERROR = {"warning": "A memory mismatch was detected", "error_id": 58, "error_category": 10, "error_severity": 2}
+_MIG_REFUSAL = "GPU 0's MIG configuration is incompatible with the diagnostic"
 _WITHIN_NODE, _ACROSS_NODES = 475, 380
 _HEADER = "#  size  count  type  redop  root  time  algbw  busbw  #wrong  time  algbw  busbw  #wrong\n"
 
@@ -47,6 +48,9 @@ def _dcgmi(machine: Machine, check: str) -> tuple[int, str]:
         lost = any(map(machine.is_lost, machine.gpus))
         body = {"Overall Health": {"value": "Failure" if lost else "Healthy"}}
         return 0, json.dumps({"body": body | ({"GPU": {"value": "A GPU has fallen off the bus"}} if lost else {})})
+
+    if machine.profile.mig:
+        return 226, json.dumps({"DCGM Diagnostic": {"runtime_error": _MIG_REFUSAL}})
 
     def result(gpu: Gpu, category: str) -> Json:
         fails = category != "Deployment" and flaws.has(machine, flaws.DIAG_FAILS, gpu)

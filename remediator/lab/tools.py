@@ -90,7 +90,13 @@ def _perform(machine: Machine, options: argparse.Namespace, gpus: list[Gpu]) -> 
         return checked.xml_report(machine, [gpu for gpu in gpus if not machine.is_lost(gpu)])
     if options.query:
         return _report(machine, gpus)
-    return [f"GPU {gpu.index}: {MODEL} (UUID: {gpu.uuid})" for gpu in gpus]
+    return [line for gpu in gpus for line in _listing(machine, gpu)]
+
+
+def _listing(machine: Machine, gpu: Gpu) -> list[str]:
+    instances = enumerate(checked.instances(machine, gpu))
+    own = f"GPU {gpu.index}: {MODEL} (UUID: {gpu.uuid})"
+    return [own, *(f"  MIG 3g.40gb     Device  {number}: (UUID: {uuid})" for number, uuid in instances)]
 
 
 def _reset(machine: Machine, gpus: list[Gpu]) -> list[str]:
@@ -150,7 +156,7 @@ def _describe(machine: Machine, gpu: Gpu) -> dict[str, str]:
         "driver_version": machine.driver_version,
         "vbios_version": machine.firmware,
         "persistence_mode": _switch(gpu.persistence),
-        "mig.mode.current": _switch(on=False),
+        "mig.mode.current": _switch(machine.profile.mig),
         "gpu_recovery_action": checked.RECOVERY_ACTIONS[readings["GET_GPU_RECOVERY_ACTION"]],
         "ecc.errors.uncorrected.volatile.total": str(readings["ECC_DBE_VOL_TOTAL"]),
         "ecc.errors.corrected.aggregate.total": str(readings["ECC_SBE_VOL_TOTAL"]),

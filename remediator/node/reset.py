@@ -71,6 +71,8 @@ def reset_gpus(attempt: Attempt, gpus: Sequence[str], with_all: bool = False) ->
     attempt.host.share_sysfs(smi.root)
     if with_all:
         gpus = list(dict.fromkeys((*gpus, *_all_gpus(smi))))
+    if not gpus:
+        return Result(Outcome.FAILED, "nothing was reset: nvidia-smi lists no GPU")
     before = smi(*_QUERY, gpus=gpus, seconds=QUERY_SECONDS)
     # Other errors are what a GPU in need of a reset may well answer.
     if before.code in (None, EXIT_NOT_FOUND):

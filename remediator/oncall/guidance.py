@@ -150,6 +150,8 @@ def _steps(policies: Policies | None, node: Node, repair: Repair, action: Action
     if status.phase is Phase.QUEUED:
         unapproved = status.plan is not None and status.plan.consent is Consent.APPROVE and status.approval is None
         steps += ["cordon"] * (not node.isolated) + ["ask for approval"] * unapproved
+    if action is ActionName.RESTART_PLUGIN:
+        return [*steps, action, "validate", "return to service"]
     idle = policies.for_node(node).settings.idle if policies else None
     hurried = Permission.INTERRUPT in (*status.asks, *(status.approval.allows if status.approval else ()))
     if status.phase in (Phase.QUEUED, Phase.AWAITING_APPROVAL) and idle and idle.wait and not hurried:

@@ -58,7 +58,7 @@ class Picture:
         return member.pool if (member := self.members.get(node_name)) else None
 
     def rack_of(self, node: Node) -> str | None:
-        return node.labels.get(self.policies.config.nodes.rack_label if self.policies else RACK_LABEL)
+        return node.own_labels.get(self.policies.config.nodes.rack_label if self.policies else RACK_LABEL)
 
     def state_of(self, node: Node) -> NodeState:
         if repair := self._open_by_uid.get(node.uid):
@@ -86,7 +86,7 @@ class Picture:
             rack=self.rack_of(node),
             mode=self._modes.get(member.pool) if member else None,
             gpus=_gpus(node),
-            product=node.labels.get("nvidia.com/gpu.product"),
+            product=node.own_labels.get("nvidia.com/gpu.product"),
             ready=node.ready,
             cordoned="no" if not node.unschedulable else "by-us" if ours else "by-others",
             held=HOLD_LABEL in node.labels,
@@ -218,5 +218,5 @@ def place_of(repair: Repair) -> str:
 
 def _gpus(node: Node) -> int:
     """Physical GPUs where the node says so: capacity counts MIG slices and time shares."""
-    counted = node.labels.get("nvidia.com/gpu.count", "")
+    counted = node.own_labels.get("nvidia.com/gpu.count", "")
     return int(counted) if counted.isdecimal() else sum(node.capacity.values())

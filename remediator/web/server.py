@@ -70,7 +70,8 @@ async def serve(
             leading = tasks.create_task(lead_when_elected(state, intake, lease))
             loops = [stand_for_election(state, lease), watch_config(config_file, loaded, configure)]
             loops += [certificate.watch()] if certificate else []
-            others = [tasks.create_task(loop) for loop in (*loops, *(cache.run() for cache in state.caches))]
+            loops += [state.slices.run(), *(cache.run() for cache in state.caches)]
+            others = [tasks.create_task(loop) for loop in loops]
             await stopping.wait()
             log.info("stopping")
             # The Lease is given up only once nothing acts under it, and requests in flight still have their caches.

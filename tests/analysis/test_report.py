@@ -107,6 +107,7 @@ def test_only_a_fault_that_was_always_approved_and_stayed_fixed_has_earned_auto(
 
 def test_a_warning_that_comes_back_was_not_fixed_either(tmp_path):
     world = World(consent={"xids": {94: "approve"}})
+    world.fleet[0].plugin_sees_xids = False
     for number in range(2):
         world.fleet[0].start_pod(f"web-{number}", world.now, gpus=range(4))
         repair(world, world.fleet[0], "xid-94", signal="agent", cured_by="restart-workload")

@@ -1,6 +1,8 @@
 """For every fault, telemetry that raises it and telemetry that nearly does. All of it is synthetic."""
 
-from tests.catalog.promtool import LONG_AGO, Scenario, gpu, host, kube, logged, rising, series, steps
+from dataclasses import replace
+
+from tests.catalog.promtool import LONG_AGO, Scenario, gpu, host, kube, logged, rising, series, steps, world
 
 S = Scenario
 PORT = {"device": "mlx5_0", "port": "1"}
@@ -18,8 +20,11 @@ def dark(node="a", **changes):
     return lost(0, node, **changes) + lost(1, node, **changes)
 
 
-def offered(allocatable, capacity):
-    return [kube("status_allocatable", allocatable, **GPUS), kube("status_capacity", capacity, **GPUS)]
+def offered(allocatable, capacity, resource=GPUS["resource"]):
+    return [
+        kube("status_allocatable", allocatable, resource=resource),
+        kube("status_capacity", capacity, resource=resource),
+    ]
 
 
 def pod(name):
@@ -41,6 +46,11 @@ def port(state, downed, physical=5, boot=LONG_AGO):
     readings = {"state_id": state, "link_downed_total": downed, "physical_state_id": physical}
     ports = [host(f"node_infiniband_{name}", values, **PORT) for name, values in readings.items()]
     return [*ports, host("node_boot_time_seconds", boot)]
+
+
+def roce(carrier, flags=0x1003, ups=1, device="enp26s0np0"):
+    readings = {"carrier": carrier, "flags": flags, "carrier_up_changes_total": ups}
+    return [host(f"node_network_{name}", values, device=device) for name, values in readings.items()]
 
 
 def clocks(*megahertz, util=99):
@@ -70,6 +80,8 @@ def not_ready(node="a"):
 
 LAGGING = job("training_step_duration_seconds", a=3, b=2, c=2)
 TIMEOUTS = job("nccl_watchdog_timeouts_total", **dict.fromkeys("abc", steps(0, m25=1)))
+NOW_DISABLED = port(steps(4, m15=1), 0, physical=steps(5, m15=3))
+DEAD_ROCE = S("a dead RoCE port calls itself disabled", [*NOW_DISABLED, *roce(steps(1, m15=0))], ["ib-port-down"])
 FROZEN = gpu("TOTAL_ENERGY_CONSUMPTION", 5e9)
 NEW_13 = gpu("DCGM_EXP_XID_ERRORS_TOTAL", steps(None, m9=1, m15=2, m21=3), xid="13")
 
@@ -170,6 +182,15 @@ LOST = [
       [*lost(7), *offered(0, 8)], ["gpu-missing"], "gpu-lost", gpus=8),
     S("time-slicing multiplies capacity, and nothing is missing", offered(8, 8), near="gpu-missing"),
     S("a new node has time to show its GPUs", [*offered(7, 8), kube("created", 1200)], near="gpu-missing", gpus=7),
+    S("the device plugin has withdrawn a GPU that reports", offered(steps(2, m10=1), 2), ["gpu-withdrawn"]),
+    S("it has withdrawn a node's only GPU", offered(steps(1, m10=0), 1), ["gpu-withdrawn"], gpus=1),
+    S("it has withdrawn a GPU's MIG instances",
+      offered(steps(14, m10=7), 14, "nvidia_com_mig_1g_10gb"), ["gpu-withdrawn"]),
+    S("it has withdrawn a GPU's replicas", offered(steps(8, m10=4), 8, "nvidia_com_gpu_shared"), ["gpu-withdrawn"]),
+    S("a device plugin that is down loses its capacity too",
+      offered(steps(2, m10=0), steps(2, m15=0)), near="gpu-withdrawn"),
+    S("a NotReady node's allocatable GPUs say nothing",
+      [*offered(steps(2, m10=1), 2), not_ready()], near="gpu-withdrawn"),
     S("frozen readings only warn", [FROZEN, *offered(2, 2)], ["telemetry-frozen"], near="driver-hung"),
     S("frozen readings with GPUs withdrawn are a hung driver",
       [FROZEN, *offered(0, 2)], ["telemetry-frozen", "driver-hung"]),
@@ -291,6 +312,15 @@ LINKS = [
       ["ib-port-down"]),
     S("a port that was never cabled", port(1, 0, physical=2), near="ib-port-down"),
     S("a port that an operator disabled", port(1, 1, physical=3), near="ib-port-down"),
+    DEAD_ROCE,
+    S("it counts for as long as it stays down",
+      [replace(one, values=[*one.values, *[one.values[-1]] * 50]) for one in world(DEAD_ROCE, "@")],
+      ["ib-port-down"], at=90, nodes=""),
+    S("a RoCE port whose interface an operator switched off",
+      [*NOW_DISABLED, *roce(steps(1, m15=0), flags=steps(0x1003, m15=0x1002))], near="ib-port-down"),
+    S("a disabled port beside an interface that has long had no cable", [*NOW_DISABLED, *roce(0)], near="ib-port-down"),
+    S("a disabled port takes its IPoIB interface along",
+      [*NOW_DISABLED, *roce(steps(1, m15=0), device="ibp26s0")], near="ib-port-down"),
     S("InfiniBand symbol errors", [host("node_infiniband_symbol_error_total", rising(50), **PORT)], ["ib-degraded"]),
     S("InfiniBand at a lower rate",
       [host("node_infiniband_rate_bytes_per_second", steps(5e10, m24=2.5e10), **PORT)], ["ib-degraded"]),

@@ -94,8 +94,8 @@ def test_every_code_has_its_documented_action():
 @pytest.mark.parametrize(
     ("codes", "ladder"),
     [
-        ((79,), "reboot reprovision replace"),
-        ((48, 62, 95, 119), "reset-gpu reboot reprovision replace"),
+        ((79, 119, 120), "reboot reprovision replace"),
+        ((48, 62, 95), "reset-gpu reboot reprovision replace"),
         ((94,), "restart-workload"),
         ((13, 31, 43, 45, 74, 149, 154, 185), "notify"),
     ],

@@ -70,7 +70,7 @@ def test_only_what_could_not_run_is_tried_again_and_it_never_becomes_a_verdict()
 def test_a_pod_that_says_nothing_clears_nothing_and_is_stopped(pod, cause):
     bench = Bench(checks={"tries": 1})
     bench.hanging.add("n0")
-    name = bench.ask("n0")
+    name = bench.ask("n0", checks=("known-answer",))
     bench.run("20s")
     bench.pods["n0"] = {key: replace(old, **pod) for key, old in bench.pods["n0"].items()}
     bench.run("20m", "1m")

@@ -85,8 +85,9 @@ async def check_pods(lab, node):
     return [pod for pod in pods if pod["spec"].get("nodeName") == node and pod["status"].get("startTime")]
 
 
-@story({})
+@story({"checks": {"afterRepair": ["memory-bandwidth"]}})
 async def a_failed_check_fails_validation_and_the_ladder_climbs(lab, node):
+    await join_pool(lab, node)
     lab.inject(node, "slow-memory", gpu=0, fixed_by="reboot")
     lab.inject(node, "xid-48", gpu=0, fixed_by="reset-gpu")
     status = await returns(lab, node, "reset-gpu", "reboot", timeout=300)
@@ -98,8 +99,8 @@ async def a_failed_check_fails_validation_and_the_ladder_climbs(lab, node):
     assert await metric(lab.controller, "check_bandwidth_bytes_per_second", repair_node=node) > 1e12
 
 
-@story({"checks": {"tries": 2}})
-async def checks_that_cannot_run_keep_the_node_out_until_a_person_retries(lab, node):
+@story({"checks": {"tries": 2, "afterRepair": ["dcgm-diag-2"]}})
+async def required_checks_that_cannot_run_keep_the_node_out_until_a_person_retries(lab, node):
     await join_pool(lab, node)
     lab.inject(node, "tools-missing")
     lab.inject(node, "xid-79", fixed_by="reboot")

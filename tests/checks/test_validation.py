@@ -16,7 +16,8 @@ from remediator.core.record import Finding, HeldBy, Phase
 from remediator.core.turn import Turn
 from tests.core.world import AUTO, World
 
-QUICK = ("gpu-count", "ecc", "memory-bandwidth", "known-answer")
+HOST = ("gpu-count", "ecc")
+QUICK = (*HOST, "dcgm-diag-2")
 
 
 class Checks:
@@ -59,19 +60,41 @@ def deeds(machine):
 
 
 @pytest.mark.parametrize(
-    ("fault", "config", "run"),
+    ("fault", "config", "required", "optional"),
     [
-        ("xid-119", {}, [QUICK]),
-        ("xid-48", {}, [(*QUICK, "dcgm-diag-2")]),
-        ("xid-155", {}, [(*QUICK, "nvlink", "nccl")]),
-        ("xid-48", {"afterRepair": ["ecc"], "afterFault": {"xid-4*": ["dcgm-diag-3"]}}, [("ecc", "dcgm-diag-3")]),
-        ("xid-48", {"enabled": False}, []),
+        ("xid-62", {}, HOST, ("dcgm-diag-2",)),
+        ("xid-155", {}, (*HOST, "nvlink"), ("dcgm-diag-2",)),
+        ("gpu-hw-slowdown", {"afterFault": {"xid-*": ["nccl"]}}, HOST, ("dcgm-diag-3",)),
+        ("xid-62", {"afterRepair": list(HOST)}, HOST, ()),
+        ("xid-62", {"afterRepair": list(QUICK)}, QUICK, ()),
+        ("xid-48", {"afterRepair": ["known-answer"]}, ("known-answer",), ("dcgm-diag-2",)),
+        ("xid-48", {"afterRepair": ["ecc"], "afterFault": {"xid-4*": ["dcgm-diag-3"]}}, ("ecc", "dcgm-diag-3"), ()),
     ],
 )
-def test_the_checks_fit_the_fault(checks, fault, config, run):
-    world, machine = faulty(fault, checks=config)
+def test_the_checks_fit_the_fault_and_those_that_the_config_names_are_required(
+    checks, fault, config, required, optional
+):
+    world, machine = faulty(fault, checks=config, faults={"gpu-hw-slowdown": {"ladder": ["reboot"]}})
     world.reach(machine, Phase.SUCCEEDED)
-    assert [spec.checks for spec in checks.specs] == run
+    (spec,) = checks.specs
+    assert (set(spec.checks), spec.optional) == ({*required, *optional}, optional)
+
+
+def test_without_checks_the_telemetry_decides(checks):
+    world, machine = faulty(checks={"enabled": False})
+    world.reach(machine, Phase.SUCCEEDED)
+    assert checks.specs == []
+
+
+@pytest.mark.parametrize(("burn_in", "asked_for"), [({}, False), ({"enabled": True}, True)])
+def test_a_return_requires_the_burn_in_only_of_a_site_that_asks_for_one(checks, burn_in, asked_for):
+    world, machine = failed("known-answer", checks={"burnIn": burn_in})
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    world.decide(machine, "return")
+    world.reach(machine, Phase.SUCCEEDED)
+    (spec,) = checks.specs
+    assert ("nccl" in spec.checks, "dcgm-diag-3" not in spec.optional) == (asked_for, asked_for)
+    assert "known-answer" not in spec.optional  # its failure caused the repair
 
 
 @pytest.mark.parametrize("verb", ["return", "approve", "retry"])
@@ -148,7 +171,7 @@ def test_wrong_answers_are_quarantined_and_a_return_is_a_burn_in(checks):
     assert (deeds(machine), checks.specs) == ([], [])
     world.decide(machine, "return")
     world.reach(machine, Phase.SUCCEEDED)
-    assert {"known-answer", "nccl", "dcgm-diag-3"} <= set(checks.specs[0].checks)
+    assert {"known-answer", "nvlink", "dcgm-diag-3"} <= set(checks.specs[0].checks)
 
 
 def site_of(world, machine):
@@ -180,7 +203,7 @@ def test_after_one_gpus_reset_only_that_gpu_is_loaded_while_work_runs_on_the_oth
     turn = Turn(repair, machine.node, observed, None, world.policy(machine.node), world.now, repair.status)
     prove(turn, repair.status.validation, may_start=True)
     (start,) = turn.effects
-    assert (start.spec.gpus, start.spec.checks) == (machine.uuids[:1], QUICK)
+    assert (start.spec.gpus, start.spec.checks) == (machine.uuids[:1], HOST)
 
 
 def test_a_fault_that_cleared_by_itself_needs_no_check(checks):

@@ -1,9 +1,6 @@
 """Pods and marks written as Kubernetes has them, and read by the controller's own parsers."""
 
-from dataclasses import replace
-
 from remediator.controller.objects import node_from, pod_from
-from remediator.core.cluster import Owner
 from remediator.core.values import format_time
 from tests.core.world import AUTO, World
 
@@ -33,12 +30,14 @@ def run_pod(machine, name, created, metadata=None, spec=None, status=None, owner
     work = machine.start_pod(name, created, **facts)
     identity = {"namespace": "team", "name": name, "uid": work.pod.uid, "creationTimestamp": format_time(created)}
     ready = {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [running(created)]}
+    if owner:
+        identity["ownerReferences"] = [{"kind": owner[0], "name": owner[1] or name, "controller": True}]
     raw = {
         "metadata": identity | (metadata or {}),
         "spec": spec or {},
         "status": {"phase": "Running"} | (status or ready),
     }
-    work.pod = replace(pod_from(raw), owner=owner and Owner(owner[0], owner[1] or name))
+    work.pod = pod_from(raw)
     return work
 
 

@@ -9,14 +9,26 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from tests.core.judge import others, pods, records
-from tests.core.judge.faults import Faults
+from tests.core.judge.faults import WITHDRAWN, Faults
 from tests.core.judge.limits import STATE, Limits
-from tests.core.judge.manual import OURS, QUARANTINE, REBOOT, RESET, Rules, selects, share, takes_node_out, weight
+from tests.core.judge.manual import (
+    OURS,
+    PLUGIN,
+    QUARANTINE,
+    REBOOT,
+    RESET,
+    Rules,
+    selects,
+    share,
+    takes_node_out,
+    weight,
+)
 from tests.core.judge.people import Wishes
 from tests.core.judge.verdict import keep
 
 _HOLD = f"{OURS}hold"
 _EXPORTER = "nvidia.com/gpu.deploy.dcgm-exporter"
+_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
 _COMES_UP_WITHIN = timedelta(minutes=2)
 _FOUND_AGAIN_WITHIN = timedelta(minutes=5)
 _RIGHT_AFTER = timedelta(minutes=15)
@@ -260,6 +272,9 @@ class Promises:
         case = self._cases[repair.name]
         theirs = [it for it in before.taints if it["key"] not in (before.ledger.taints if before.ledger else ())]
         keep(6, all(taint in after.taints for taint in theirs), "someone else's taint was lifted")
+        paused = {key for key, value in after.labels.items() if (before.labels.get(key), value) == ("true", "false")}
+        if paused == {_PLUGIN} and after.labels.get(_EXPORTER) == "true":
+            self._disruption(repair, machine, PLUGIN)
         cordons = after.unschedulable and not before.unschedulable
         if cordons:
             case.kured_was_waiting = others.KURED in before.annotations
@@ -311,7 +326,8 @@ class Promises:
         consents = [rules.written_consent(mark) or rules[f"consent.requests.{action}"] for mark in marks]
         consents += [rules.consent(sign.name) for sign in causes]
         keep(4, "auto" in consents and rules.needs_no_person(action), f"{action} was begun without consent")
-        if takes_node_out(action) and not marks and machine.node.ready and all(sign.gone for sign in causes):
+        gone = all(sign.gone or (sign.name == WITHDRAWN and not sign.fault.active) for sign in causes)
+        if takes_node_out(action) and not marks and machine.node.ready and gone:
             unfit_at = self._life(machine).unfit_at
             came_back_ill = unfit_at and unfit_at > machine.treated + _COMES_UP_WITHIN
             unwell = came_back_ill or self._faults.fails_a_check(machine, rules)

@@ -189,6 +189,8 @@ def test_it_stays_open_across_days_and_restarts_until_it_is_reset():
 @pytest.mark.parametrize("fault", ["xid-79", "driver-asks-reboot"])
 def test_after_a_reset_only_the_faults_that_still_show_are_repaired(fault):
     world = fleet()
+    for machine in world.fleet:
+        machine.plugin_sees_xids = False  # a GPU that it had withdrawn would still show
     faults = strike(world, [0], fault)
     world.tick()
     faults += strike(world, [1, 2, 3], fault)

@@ -114,7 +114,7 @@ def test_each_decision_records_who_when_and_why(verb, choice, told):
     assert {entry.at for entry in world.status(machine).timeline if entry.message.startswith(told)} == {world.now}
 
 
-@pytest.mark.parametrize(("fault", "instead"), [("xid-48", "reboot"), ("xid-79", "reset-gpu")])
+@pytest.mark.parametrize(("fault", "instead"), [("xid-48", "reboot"), ("driver-asks-reboot", "reset-gpu")])
 def test_an_approver_may_choose_another_action(fault, instead):
     world, machine = asking(fault)
     world.approve(machine, action=instead)
@@ -244,7 +244,11 @@ def test_an_overruled_finding_does_not_come_back_with_a_repeat_a_sweep_or_a_rest
         world.run("90m", step="1m")
         world.restart()
     world.run("5m")
-    assert (len(world.repairs), machine.cordoned) == (1, False)
+    _, *later = world.repairs.values()
+    assert not machine.cordoned
+    # The GPU that the Xid left withdrawn alerts after ten minutes, and is overruled with it.
+    expected = [("gpu-withdrawn", "Spent")] * (fault == "xid-79")
+    assert [(item.fault, item.verdict) for repair in later for item in repair.status.evidence] == expected
 
 
 @pytest.mark.parametrize(("fault", "gpu"), [("xid-48", 0), ("xid-79", 1)])
@@ -404,8 +408,9 @@ def test_flapping_between_phases_does_not_put_the_reminder_off():
 def test_shadow_mode_records_the_plan_and_changes_nothing():
     world = World(mode="shadow", consent=AUTO)
     machine = world.fleet[0]
-    node, pod = machine.node, machine.start_pod("train", world.now, gpus=(0,)).pod
+    pod = machine.start_pod("train", world.now, gpus=(0,)).pod
     world.inject(machine, "xid-79")
+    node = machine.node
     world.inject(machine, "gpu-slow")
     world.run("2h", step="1m")
     status = world.status(machine)

@@ -211,6 +211,7 @@ def test_restart_workload_does_nothing_if_the_pod_has_restarted_or_is_not_certai
 def test_restarts_are_capped_and_do_not_use_up_the_attempts_of_a_later_repair():
     world = World(consent=AUTO)
     machine = world.fleet[0]
+    machine.plugin_sees_xids = False
     world.inject(machine, "gpu-hot")
     for number in range(6):
         machine.start_pod(f"try-{number}", world.now, gpus=(0,))
@@ -250,7 +251,7 @@ def test_an_unmanaged_pod_that_comes_during_the_drain_is_asked_about():
     assert (machine.evicted, machine.actions) == (["web"], [])
 
 
-@pytest.mark.parametrize(("fault", "phase"), [("xid-94", Phase.DISMISSED), ("xid-79", Phase.WATCHING)])
+@pytest.mark.parametrize(("fault", "phase"), [("xid-68", Phase.DISMISSED), ("xid-79", Phase.WATCHING)])
 def test_in_shadow_mode_a_planned_restart_is_dismissed_when_quiet_and_a_critical_fault_is_not(fault, phase):
     world, _, _ = failing({"hit": {"gpus": (0,)}}, fault, mode="shadow")
     world.run("3h", step="2m")

@@ -215,6 +215,7 @@ def test_a_new_controller_process_looks_for_an_upgrades_pod_before_it_returns_th
 @pytest.mark.parametrize("lasting", ["25m", "90m"])
 def test_gpus_that_are_away_under_an_upgrades_pod_do_not_fail_the_reset(lasting):
     world, machine, job = upgraded_during_validation("xid-95")
+    world.run("1m")
     allocatable = machine.node.allocatable
     machine.change(allocatable={"nvidia.com/gpu": 0})
     world.run(lasting, step="30s")

@@ -136,8 +136,9 @@ def test_an_uncordon_by_hand_ends_the_repair_without_a_tug_of_war(when):
     )
     world.uncordon(machine)
     world.run("1h", step="20s")
-    assert "uncordoned the node by hand" in world.status(machine).reason
-    assert (machine.cordoned, machine.actions, len(world.repairs)) == (False, [], 1)
+    first, withdrawn = (repair.status for repair in world.history(machine.name))
+    assert "uncordoned the node by hand" in first.reason
+    assert (machine.cordoned, machine.actions, withdrawn.phase, withdrawn.cordoned_at) == (False, [], "Dismissed", None)
 
 
 def test_an_uncordon_and_a_cordon_between_two_looks_make_the_cordon_theirs():

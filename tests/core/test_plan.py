@@ -9,7 +9,8 @@ from remediator.core.plan import plan
 from remediator.core.record import Evidence, Verdict
 from tests.core.world import START, policies
 
-NODE = Node("n", "uid", START, boot_id="boot", capacity={"nvidia.com/gpu": 4})
+LABELS = {"nvidia.com/gpu.deploy.device-plugin": "true"}
+NODE = Node("n", "uid", START, boot_id="boot", labels=LABELS, capacity={"nvidia.com/gpu": 4})
 
 
 def consent_for(found, consent, companion=True):

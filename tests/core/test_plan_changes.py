@@ -97,6 +97,7 @@ def test_a_validation_without_prometheus_is_put_to_a_person():
 
 def hit_pods(world, machine, count, apart):
     """While a warning keeps one record open."""
+    machine.plugin_sees_xids = False
     world.inject(machine, "gpu-hot")
     world.reach(machine, Phase.WATCHING)
     pods = [f"pod-{number}" for number in range(count)]

@@ -62,7 +62,9 @@ def test_a_notice_is_dismissed_when_quiet_and_the_sweep_does_not_reopen_it(signa
 
 def test_a_gauge_that_never_returns_to_zero_causes_exactly_one_repair():
     world, machine, _ = failing(signal="agent")
-    machine.faults["agent"] = machine.faults.popitem()[1]  # its word that there is no new occurrence
+    machine.faults["agent"] = machine.faults.pop(
+        f"xid-79/{machine.uuids[0]}"
+    )  # its word that there is no new occurrence
     world.inject(machine, "xid-79", signal="sticky")
     for _ in range(3):
         world.run("50m", step="30s")
@@ -194,7 +196,7 @@ def test_a_node_that_comes_back_with_a_gpu_short_is_not_returned(unfit):
     world, machine, _ = failing()
     world.until(lambda: machine.deeds)
     if unfit == "allocatable":
-        machine.change(allocatable={GPU_RESOURCE: 3})
+        machine.change(capacity={GPU_RESOURCE: 3})
     else:
         machine.silent_gpus = 1
     assert "we waited in vain" in world.reach(machine, Phase.NEEDS_ATTENTION).reason
@@ -244,10 +246,10 @@ def test_a_state_that_was_last_recorded_before_the_action_does_not_fail_validati
 @pytest.mark.parametrize(
     ("first", "second", "gpu", "actions"),
     [
-        ("xid-48", "xid-119", 0, ["reset-gpu"]),
-        ("xid-48", "xid-119", 1, ["reset-gpu", "reset-gpu"]),
+        ("xid-48", "xid-95", 0, ["reset-gpu"]),
+        ("xid-48", "xid-95", 1, ["reset-gpu", "reset-gpu"]),
         ("xid-48", "xid-79", 0, ["reset-gpu", "reboot"]),
-        ("xid-79", "xid-119", 1, ["reboot"]),
+        ("xid-79", "xid-95", 1, ["reboot"]),
         ("xid-79", "host-memory-failed", None, ["reboot", "quarantine"]),
     ],
 )
@@ -265,7 +267,7 @@ def test_an_event_just_before_the_action_needs_no_other_only_if_that_was_enough(
 @pytest.mark.parametrize(("cured_by", "actions"), [("reset-gpu", ["reset-gpu"]), ("reboot", ["reset-gpu", "reboot"])])
 def test_a_state_that_another_fault_has_silenced_does_not_hold_up_that_faults_repair(cured_by, actions):
     world, machine, _ = failing("driver-asks-reboot", cured_by=cured_by)
-    world.inject(machine, "xid-119")
+    world.inject(machine, "xid-95")
     world.until(lambda: world.repairs and len(world.status(machine).confirmed) == 2)
     machine.exporter_up = False
     world.run("2m")

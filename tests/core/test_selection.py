@@ -30,8 +30,7 @@ def test_a_reset_runs_on_a_node_that_is_selected_by_what_the_reset_changes(where
     world.configure(**{"nodes": {"selector": selector}} if where == "nodes" else {"mode": "shadow", "pools": pools})
     machine = world.fleet[0]
     world.inject(machine, "xid-48")
-    world.until(lambda: machine.node.labels[DISCOVERY] == "false", rounds=1)
-    machine.label(PRODUCT, None)  # feature discovery takes its labels along when it stops
+    world.until(lambda: PRODUCT not in machine.node.labels)  # feature discovery takes its labels along when it stops
     world.reach(machine, Phase.SUCCEEDED)
     assert (machine.actions, machine.cordoned) == (["reset-gpu"], False)
     assert "shadow" not in world.story(machine).lower()

@@ -13,7 +13,7 @@ from remediator.analysis.world.hardware import Fault, Machine
 from remediator.config.model import Config
 from remediator.config.policies import Policies
 from remediator.core.evidence import HISTORY
-from remediator.core.faults import ActionName, FaultKind
+from remediator.core.faults import WITHDRAWN_FAULT, ActionName, FaultKind
 from remediator.core.spent import unanswered
 from remediator.core.values import parse_duration
 from tests.core.monitoring import Monitoring
@@ -127,7 +127,7 @@ class World(world.World):
         uuid = None if gpu is None else machine.uuids[gpu]
         fault = Fault(name, uuid, "state" if state else signal, cured_by and ActionName(cured_by), **facts)
         fault = machine.faults.setdefault(fault.key, fault)
-        fault.occur(self.now)
+        machine.strike(fault, self.now)
         for work in machine.work.values():
             work.hit |= uuid in work.uuids
         return fault
@@ -139,6 +139,9 @@ class World(world.World):
     def clear(self, fault):
         fault.active = fault.showing = False
         fault.recurs_in = None
+        for machine in self.machines.values():
+            if machine.faults.get(WITHDRAWN_FAULT) is fault:
+                machine.stop_plugin(self.now)  # nothing else ends that one
 
     def _deliver_alerts(self):
         if not (self.driver and self.webhook_up and self.alertmanager_up and self.monitoring.up):

@@ -107,6 +107,7 @@ async def test_a_sound_setup_passes_from_a_laptop_and_its_test_alert_changes_not
         r"ok +exporter +dcgm-exporter 4.8.2 or earlier on 1 node",
         r"ok +exporter +dcgm-exporter 4.8.3 or later with the new metric names on 1 node",
         r"ok +pools +The fleet \(2 nodes, enforce\) can .*reset-gpu, reboot.*\n +reprovision is skipped",
+        r"ok +pools +Checks reach GPUs .* a CDI annotation, since there is no RuntimeClass nvidia",
         r", 0 not checked\.$",
     )
     async with with_service_proxy(lab, tmp_path, services) as (laptop, proxied):

@@ -10,7 +10,7 @@ from remediator.lab import workloads
 from remediator.lab.configuration import merged
 from remediator.lab.machine import Profile
 from remediator.lab.monitoring import NO_RECEIVER
-from remediator.lab.objects import OPERANDS
+from remediator.lab.objects import operands_of
 from tests.e2e.stories import Stories
 from tests.e2e.support import (
     ENDED,
@@ -116,7 +116,7 @@ async def xid_48_resets_that_gpu_once_approved(lab, node):
     assert [(each.action, each.gpus) for each in lab.machine(node).record] == [("reset-gpu", (uuid,))]
     assert any("lab-admin approved reset-gpu: seen in the BMC log" in each["message"] for each in status["timeline"])
     assert (await lab.node(node))["metadata"]["labels"] == labels
-    assert lab.machine(node).operands.keys() == OPERANDS.keys()
+    assert lab.machine(node).operands.keys() == operands_of(lab.machine(node))
     assert not await cordoned(lab, node)
 
 

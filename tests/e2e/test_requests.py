@@ -2,6 +2,7 @@
 
 from remediator.clients.kubernetes import StrategicPatch
 from remediator.controller.objects import REPAIRS, new_object
+from remediator.lab.machine import DEVICE_PLUGIN
 from tests.e2e.support import actions, cli, cordoned, label, operations
 from tests.safety.support import AUTO, DOMAIN, Stories, leader_runs_on, now, reaches, returns
 
@@ -64,7 +65,7 @@ async def misspelt_label_gets_a_warning(lab, node):
 
     await label(lab, node, {REQUEST: "rebot"})
     [warning] = await lab.wait_until(warnings, "the Node has an Event")
-    assert "write one of reset-gpu, reboot" in warning["message"]
+    assert "write one of restart-plugin, reset-gpu, reboot" in warning["message"]
     assert await lab.repairs(node) == []
 
 
@@ -76,6 +77,8 @@ async def repeat_offender_is_parked_and_returned(lab, node):
     await says(lab, node, "True", "Parked")
     status = await reaches(lab, node, "NeedsAttention")
     assert (actions(status), await cordoned(lab, node)) == (["quarantine"], True)
+    machine = lab.machine(node)
+    machine.start_operand(DEVICE_PLUGIN, machine.operands[DEVICE_PLUGIN])  # until then it withholds the GPU
     await cli(lab, "return", node)
     await returns(lab, node, "reset-gpu")
 

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from remediator.cli import app
 from remediator.config import load_config
 from remediator.install import access
+from remediator.lab.affinity import may_run
 from tests.install.chart import NAME, PLAIN, ROOT, Refused, chart, config_text, helm, one, parsed, render, template
 
 CUSTOM = {"image": "example.com/burn:1", "command": ["sh", "-c", 'a <b && "$C"', True, 1_000_000]}
@@ -219,3 +220,45 @@ def test_a_config_means_the_same_after_its_way_through_helm(tmp_path):
 def test_wrong_values_are_refused(values, cause):
     with pytest.raises(Refused, match=cause):
         template(values)
+
+
+@pytest.mark.parametrize(
+    ("labels", "runs"),
+    [
+        ({"nvidia.com/gpu.present": "true"}, True),
+        ({"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}, True),
+        ({"kubernetes.azure.com/accelerator": "nvidia"}, True),
+        ({"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia"}, True),
+        ({"eks.amazonaws.com/instance-gpu-manufacturer": "nvidia"}, True),
+        ({"karpenter.k8s.aws/instance-gpu-manufacturer": "amd"}, False),
+        ({"nvidia.com/gpu.present": "false"}, False),
+        ({}, False),
+    ],
+)
+def test_the_agent_runs_on_every_platforms_gpu_nodes(labels, runs):
+    pod = one(parsed(everything()), "DaemonSet", f"{NAME}-agent")["spec"]["template"]
+    assert (may_run(pod, labels), "nodeSelector" in pod["spec"]) == (runs, False)
+
+
+def test_a_sites_own_selector_for_the_agent_replaces_those_labels():
+    pod = one(render({"agent": {"nodeSelector": {"pool": "gpu"}}}), "DaemonSet", f"{NAME}-agent")["spec"]["template"]
+    assert (pod["spec"]["nodeSelector"], "affinity" in pod["spec"]) == ({"pool": "gpu"}, False)
+
+
+def test_on_openshift_the_privileged_pods_may_use_that_scc_and_the_controller_needs_none():
+    manifests = render()  # shadow mode has the agent too
+    role, binding = (one(manifests, kind, f"{NAME}-privileged") for kind in ("Role", "RoleBinding"))
+    scc = {"apiGroups": ["security.openshift.io"], "resources": ["securitycontextconstraints"]}
+    assert role["rules"] == [scc | {"resourceNames": ["privileged"], "verbs": ["use"]}]
+    agent = one(manifests, "DaemonSet", f"{NAME}-agent")
+    namespace = agent["metadata"]["namespace"]
+    assert binding["subjects"] == [{"kind": "ServiceAccount", "name": "default", "namespace": namespace}]
+    assert (role["metadata"]["namespace"], "serviceAccountName" in agent["spec"]["template"]["spec"]) == (
+        namespace,
+        False,
+    )
+    # restricted-v2 chooses the user and the groups itself, and refuses a pod that names any.
+    pod = one(manifests, "Deployment")["spec"]["template"]["spec"]
+    (own,) = (each["securityContext"] for each in pod["containers"])
+    assert {*pod["securityContext"], *own}.isdisjoint({"runAsUser", "fsGroup", "privileged"})
+    assert (own["allowPrivilegeEscalation"], own["capabilities"]) == (False, {"drop": ["ALL"]})

@@ -105,6 +105,7 @@ async def test_every_job_that_the_controller_builds_is_admitted(cluster):
         *(check_job(name) for name in alone),
         check_job(*alone),
         check_job(*alone, yielding=True, allocatable=7),
+        check_job(*alone, allocatable=7, nvidia_class=True),
         check_job("ecc", only=["GPU-1"]),
         check_job("nccl-group"),
     ]
@@ -157,7 +158,12 @@ CHANGED = {
     "volume": (repair_job, pod(volumes=[{"name": "host", "secret": {"secretName": "a"}}]), "a volume is not ours"),
     "token": (repair_job, pod(automountServiceAccountToken=None), "no token"),
     "account": (repair_job, pod(serviceAccountName="other"), "may not set serviceAccount"),
-    "annotation": (repair_job, metadata(annotations={"sidecar.istio.io/proxyImage": "a"}), "no annotations"),
+    "annotation": (repair_job, metadata(annotations={"sidecar.istio.io/proxyImage": "a"}), "no annotation but"),
+    "another device": (
+        lambda: check_job("nccl", allocatable=7),
+        metadata(annotations={"nvidia.cdi.k8s.io/container.nccl": "example.com/disk=all"}),
+        "no annotation but",
+    ),
     "label": (repair_job, metadata(labels={"sidecar.istio.io/inject": "true"}), "only our labels"),
     "script": (lambda: check_job("nccl"), tool(command=["/bin/sh", "-c", "id", "nccl"]), SHAPE),
     "tuning": (lambda: check_job("nccl"), tool(args=["60", "NCCL_NET_PLUGIN=/results/a.so"]), SHAPE),
@@ -188,7 +194,7 @@ async def test_a_job_of_a_retired_image_can_be_suspended_but_its_pod_cannot_be_c
     await cluster.admin.create(JOBS, job | {"metadata": {"name": "old"}})
     assert (await cluster.account.patch(f"{JOBS}/old", {"spec": {"suspend": True}}))["spec"]["suspend"]
     annotated = {"spec": {"template": {"metadata": {"annotations": {"a": "b"}}}}}
-    assert "no annotations" in await refusal(cluster.account.patch(f"{JOBS}/old", annotated))
+    assert "no annotation but" in await refusal(cluster.account.patch(f"{JOBS}/old", annotated))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from remediator.catalog import Catalog
 from remediator.lab import workloads
-from remediator.lab.configuration import impatient
+from remediator.lab.configuration import impatient, merged
 from remediator.lab.fault_table import FAULTS
 from remediator.lab.lab import MIXED, Lab
 from remediator.lab.machine import Profile
@@ -34,7 +34,7 @@ async def test_each_fault_raises_its_alert(tmp_path):
         tmp_path,
         nodes=len(faults) + len(peers),
         replicas=0,
-        config=impatient("4s"),
+        config=merged(impatient("4s"), {"faults": {"gpu-withdrawn": {"for": "4s"}}}),
         profiles=[*(Profile(version, gpus=2) for version in versions), Profile(), Profile()],
         node_labels=lambda node: dict.fromkeys(
             ("topology.kubernetes.io/rack", "nvidia.com/gpu.clique"), faults.get(node, "healthy")

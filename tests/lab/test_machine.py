@@ -92,11 +92,11 @@ def test_the_gauge_holds_the_last_code_until_the_exporter_restarts(sticky, after
     assert gauge(machine) == after
 
 
-def test_a_lost_gpu_has_no_readings_and_stays_allocatable():
+def test_a_lost_gpu_has_no_readings_and_is_withdrawn():
     machine = running()
     faults.inject(machine, "xid-79", gpu=5)
     reporting = {each.labels["gpu"] for each in samples(dcgm.scrape(machine), "DCGM_FI_DEV_GPU_TEMP")}
-    assert (reporting, gauge(machine), machine.allocatable) == (set("0123467"), [79], 8)
+    assert (reporting, gauge(machine), machine.allocatable) == (set("0123467"), [79], 7)
     assert nvidia_smi(machine, ["--gpu-reset", "-i", "5"])[0] == 15
 
 
@@ -130,7 +130,10 @@ def test_a_reset_is_refused_only_for_the_gpu_that_a_workload_holds():
         (("xid79x",), "did you mean xid-79"),
         (("xid-1000",), "cannot inject"),
         (("xid-79", 8), "GPUs 0 to 7"),
-        (("xid-79", 0, "notify"), "fixed by restart-workload, reset-gpu, reboot, reprovision, replace or never"),
+        (
+            ("xid-79", 0, "notify"),
+            "fixed by restart-workload, restart-plugin, reset-gpu, .*, replace or never",
+        ),
     ],
 )
 def test_a_bad_injection_says_why(arguments, message):
@@ -157,3 +160,22 @@ def test_nvidia_smi_answers_as_the_real_one(command, code, first_line):
     machine.gpus[0].uuid = "GPU-11111111-2222-3333-4444-555555555555"
     status, output = nvidia_smi(machine, shlex.split(command)[1:])
     assert (status, output.partition("\n")[0]) == (code, first_line)
+
+
+@pytest.mark.parametrize(("code", "replayed", "readings"), [(48, [], True), (120, [120], True), (119, [119], False)])
+def test_a_restarted_exporter_reads_some_xids_from_the_kernel_log_again(code, replayed, readings):
+    machine = running()
+    faults.inject(machine, f"xid-{code}")
+    machine.clear()
+    machine.start_operand(EXPORTER, "exporter-b")
+    assert (gauge(machine), bool(samples(dcgm.scrape(machine), "DCGM_FI_DEV_GPU_TEMP"))) == (replayed, readings)
+
+
+@pytest.mark.parametrize(("code", "left"), [(13, 8), (94, 7)])
+def test_the_device_plugin_withdraws_a_gpu_after_most_xids_until_it_restarts(code, left):
+    machine = running()
+    faults.inject(machine, f"xid-{code}")
+    machine.clear()
+    assert machine.allocatable == left
+    machine.start_operand(DEVICE_PLUGIN, "plugin-b")
+    assert machine.allocatable == 8

@@ -133,6 +133,12 @@ def test_with_all_resets_every_listed_gpu_in_one_command_and_still_by_uuid(host,
     assert f"nvidia-smi -pm 1 -i {GPU_A}" in host.calls()
 
 
+def test_only_with_all_needs_no_gpu_named(host, node):
+    assert (node("reset-gpu")[:2], host.calls()) == ((2, "refused"), [])
+    assert node("reset-gpu", "--with-all")[:2] == (0, "done")
+    assert [call for call in host.calls() if "--gpu-reset" in call] == [f"nvidia-smi --gpu-reset -i {GPU_A},{GPU_B}"]
+
+
 @pytest.mark.parametrize("gpu", ["", "0", "all", f"{GPU_A},0", f"{GPU_A}\n", f"MIG-{GPU_A[4:]}", "-i"])
 def test_only_a_whole_gpus_uuid_is_accepted(host, node, gpu):
     assert node("reset-gpu", f"--gpu={gpu}")[:2] == (2, "refused")

@@ -24,13 +24,17 @@ from tests.probes import samples
 GPU, MIG = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
 
 
-def pod_for(checks, capacity=None, allocatable=None, labels=None, tools=None, members=("run-1",), **options):
+def template_for(checks, capacity=None, allocatable=None, labels=None, tools=None, members=("run-1",), **options):
     capacity = {GPU: 8} if capacity is None else capacity
     resources = {"capacity": capacity, "allocatable": capacity if allocatable is None else allocatable}
     node = Node("gpu-1", "uid", datetime.now(UTC), labels=labels or {}, **resources)
     settings = CheckTools.model_validate(tools or {})
     jobs = check_jobs(checks, dict.fromkeys(members, node), settings, JobSettings(), labels={}, owner=None, **options)
-    return jobs[0]["spec"]["template"]["spec"]
+    return jobs[0]["spec"]["template"]
+
+
+def pod_for(checks, **facts):
+    return template_for(checks, **facts)["spec"]
 
 
 def variables(container):
@@ -58,6 +62,31 @@ def test_a_pod_asks_for_what_its_node_can_give(node, limits, visible, count):
         assert container["resources"]["limits"] == limits
         assert variables(container).get("NVIDIA_VISIBLE_DEVICES") == visible
     assert dict(word.split("=") for word in pod["containers"][0]["args"][2:]).get("--gpus") == count
+
+
+SHARED = {"capacity": {GPU: 32}, "labels": {f"{GPU}.sharing-strategy": "time-slicing"}}
+
+
+@pytest.mark.parametrize("node", [SHARED, {"allocatable": {GPU: 7}}, {"capacity": {"gpu.nvidia.com": 8}}])
+def test_under_cdi_a_pod_that_is_not_allocated_every_gpu_takes_nvidias_runtime_and_no_device(node):
+    template = template_for(["known-answer", "dcgm-diag-1"], nvidia_class=True, **node)
+    pod = template["spec"]
+    assert (pod["runtimeClassName"], "annotations" in template["metadata"]) == ("nvidia", False)
+    for container in (*pod["initContainers"], *pod["containers"]):
+        assert (container["resources"]["limits"], variables(container)["NVIDIA_VISIBLE_DEVICES"]) == ({}, "all")
+
+
+@pytest.mark.parametrize(("own", "containers"), [("known-answer", ["dcgm", "check"]), ("ecc", ["dcgm"])])
+def test_without_that_class_it_asks_the_nri_plugin(own, containers):
+    template = template_for([own, "dcgm-diag-1"], **SHARED)
+    asked = {f"nvidia.cdi.k8s.io/container.{name}": "management.nvidia.com/gpu=all" for name in containers}
+    assert (template["metadata"]["annotations"], "runtimeClassName" in template["spec"]) == (asked, False)
+
+
+@pytest.mark.parametrize(("checks", "node"), [(["dcgm-diag-1"], {}), (["ecc"], SHARED)])
+def test_a_pod_with_every_gpu_or_none_needs_neither(checks, node):
+    template = template_for(checks, nvidia_class=True, **node)
+    assert ("annotations" in template["metadata"], "runtimeClassName" in template["spec"]) == (False, False)
 
 
 def test_reading_the_state_takes_no_gpu():

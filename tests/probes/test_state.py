@@ -70,6 +70,10 @@ def test_a_flag_that_cannot_be_read_clears_nothing():
         (gpus(), Run(None, ""), "could-not-run", 0),
         (gpus(first={"mig": "Enabled"}), links(0, *[18] * 7), "passed", 0),
         (gpus(2), links(6, 6), "passed", 0),  # part of a board, in a virtual machine
+        (gpus(4, model="NVIDIA GB200"), links(*[18] * 4), "passed", 0),
+        (gpus(4, model="NVIDIA GB200"), links(*[16] * 4), "failed", 4),  # a switch tray is gone
+        (gpus(2, model="NVIDIA GB300"), links(17, 18), "failed", 1),
+        (gpus(4, model="NVIDIA GB300"), links(*[0] * 4), "could-not-run", 0),
         (gpus(3, model="NVIDIA H100 PCIe"), links(12, 12, 0), "passed", 0),  # one bridge
         (gpus(8, model="NVIDIA L4"), Run(0, ""), "passed", 0),
     ],
@@ -104,6 +108,26 @@ def test_infiniband_ports(tmp_path, ports, expected, outcome):
         (host.root / "sys/class/infiniband").mkdir(parents=True, exist_ok=True)
         (host.root / f"sys/class/infiniband/mlx5_{index}").symlink_to(f"../../devices/nic{index}")
     assert infiniband.check_ports(infiniband.read_ports(Host(host.root)), expected).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("layer", "flags", "carrier_ups", "outcome"),
+    [
+        ("Ethernet", "0x1003", 1, "failed"),
+        ("Ethernet", "0x1002", 1, "passed"),  # switched off
+        ("Ethernet", "0x1003", 0, "passed"),  # never cabled
+        ("InfiniBand", "0x1003", 1, "passed"),
+    ],
+)
+def test_a_port_that_calls_itself_disabled_may_be_a_dead_roce_port(tmp_path, layer, flags, carrier_ups, outcome):
+    host = StandInHost(tmp_path)
+    port = {"state": "1: DOWN", "phys_state": "3: Disabled", "link_layer": layer, "counters/link_downed": 1}
+    files = {f"ports/1/{name}": value for name, value in port.items()}
+    for name, value in (
+        files | {"device/net/ens1/flags": flags, "device/net/ens1/carrier_up_count": carrier_ups}
+    ).items():
+        host.write(f"sys/class/infiniband/mlx5_0/{name}", f"{value}\n")
+    assert infiniband.check_ports(infiniband.read_ports(Host(host.root)), None).outcome == outcome
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ PERSISTENCE = error(8, 5, "Persistence mode for GPU 0 is disabled")
         (2, diag(memory=["Warn"]), "passed"),
         (1, diag(software=["Pass"]), "passed"),
         (1, diag(software=[PERSISTENCE]), "could-not-run"),
-        (2, diag(software=["Pass"], memory=["Skip"]), "could-not-run"),
+        (2, diag(software=["Pass"], memory=["Skip"]), "does-not-apply"),
         (2, diag(memory=["Pass", "Not Run"]), "could-not-run"),
         (2, diag(memory=["Pass"], pcie=["Something new"]), "could-not-run"),
         (2, diag(software=[error(4, 2, "NVML library is bad")], memory=["Pass"]), "could-not-run"),
@@ -169,6 +169,8 @@ def test_a_wrong_answer_condemns_a_gpu_only_if_the_mistake_cannot_be_ours(found,
         (2000, {}, {}, "failed"),
         (2000, {}, {"floor": 0.5}, "passed"),
         (2000, {"used": 70000}, {}, "could-not-run"),
+        (2000, {"model": "NVIDIA H200"}, {}, "passed"),  # its figure comes from a data sheet
+        (2000, {"model": "NVIDIA H200"}, {"memoryBandwidth": 4000}, "failed"),
         (200, {"mig": "Enabled"}, {}, "passed"),
         (200, {"model": "NVIDIA X1"}, {}, "passed"),
         (200, {"model": "NVIDIA X1"}, {"memoryBandwidth": 900}, "failed"),
@@ -179,6 +181,74 @@ def test_memory_bandwidth(figure, settings, expected, outcome):
     measured = loads(load.Found(bandwidth=figure, bytes=2**31), **settings)
     result = load.judge_bandwidth(measured, ExpectedFigures.model_validate(expected))
     assert (result.outcome, result.slow) == (outcome, outcome == "failed")
+
+
+def refusal(words):
+    return json.dumps({"DCGM Diagnostic": {"runtime_error": words}})
+
+
+def diagnosed(output, code=226):
+    return dcgm.judge_diagnostic("dcgm-diag-2", Run(code, output), SERIALS)
+
+
+def reduced(output, code=1):
+    return nccl.judge_all_reduce("nccl", Run(code, output), 366, 0.75)
+
+
+def computed(**found):
+    return load.judge_answers(loads(load.Found(**found)))
+
+
+NO_PLUGIN = "NCCL INFO libnccl-net.so: cannot open shared object file\n"
+
+
+@pytest.mark.parametrize(
+    ("result", "kind"),
+    [
+        (diagnosed(refusal("GPU 0's MIG configuration is incompatible with the diagnostic")), "does-not-apply"),
+        (diagnosed("Cannot run diagnostic: CUDA does not support enumerating GPUs with MIG"), "does-not-apply"),
+        (reduced("Test CUDA failure 'no kernel image is available for execution on the device'"), "does-not-apply"),
+        (diagnosed("timeout: failed to run command 'dcgmi'", 127), "outside"),
+        (diagnosed("Error: Cannot perform the requested operation because NVML doesn't exist"), "outside"),
+        (diagnosed(old_diag("Deployment", "CUDA Main Library", warnings="Cannot open library libcuda.so")), "outside"),
+        (reduced("Test CUDA failure 'CUDA driver version is insufficient for CUDA runtime version'"), "outside"),
+        (computed(error="libcuda.so.1 is not in this container: the NVIDIA runtime did not start it"), "outside"),
+        (computed(error="cuModuleLoadData gave CUDA_ERROR_INVALID_PTX", code=218), "outside"),
+        (load.judge_answers(loads(OTHER, OTHER)), "outside"),
+        (load.judge_answers(loads(CRASH, CRASH)), "outside"),
+        (load.judge_answers(loads(CRASH)), "holds"),
+        (diagnosed("Cannot open library", None), "holds"),
+        (diagnosed(refusal("an NVML driver timeout error was detected")), "holds"),
+        (diagnosed(old_diag("Hardware", "GPU Memory", warnings="Error using CUDA API cuInit")), "holds"),
+        (diagnosed("words that nobody has seen before"), "holds"),
+        (reduced(NO_PLUGIN + "Test CUDA failure 'system not yet initialized'"), "holds"),
+        (computed(error="cuInit gave CUDA_ERROR_UNKNOWN", code=999), "holds"),
+        (load.judge_answers(loads(load.read_found(Run(None, "")))), "holds"),
+    ],
+)
+def test_why_a_tool_gave_no_verdict(result, kind):
+    expected = (kind, False) if kind == "does-not-apply" else ("could-not-run", kind == "outside")
+    assert (result.outcome, result.outside) == expected
+
+
+IMEX = ["IMEX domain status is DEGRADED (unhealthy) Check", "IMEX installation, configuration, domain"]
+
+
+@pytest.mark.parametrize(
+    ("systems", "outcome"),
+    [
+        ({"NVLINK system": IMEX}, "passed"),
+        ({"NVLINK system": [*IMEX, "status., IMEX daemon status is 2 (not READY)"]}, "passed"),
+        ({"NVLINK system": [*IMEX, "status., GPU 0's NvLink link 3 is currently down"]}, "failed"),
+        ({"NVLINK system": IMEX, "Memory system": ["A double-bit error"]}, "failed"),
+    ],
+)
+def test_a_node_is_not_blamed_for_its_imex_domain(systems, outcome):
+    errors = {name: {"value": "Failure", "overflow": lines} for name, lines in systems.items()}
+    gpu = {"value": "Failure", "children": {"Errors": {"children": errors}}}
+    body = {"Overall Health": {"value": "Failure"}, "GPU": {"children": {"0": gpu}}}
+    result = dcgm.judge_health(Run(0, json.dumps({"body": body}, indent=1)))
+    assert (result.outcome, "IMEX domain status" in result.detail) == (outcome, True)
 
 
 def every_verdict(text, code):

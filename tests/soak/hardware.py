@@ -3,17 +3,18 @@
 import json
 import time
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from tests.soak.history import Fault, Operation, Request
 
 WARNINGS = ("xid-13", "xid-31", "xid-43", "xid-63", "xid-92")
-NEED_RESET = ("xid-48", "xid-95", "xid-119", "ecc-double-bit", "remap-pending", "log-asks-reset")
-NEED_REBOOT = ("xid-79", "log-asks-reboot", "driver-asks-reboot")
+NEED_RESET = ("xid-48", "xid-95", "ecc-double-bit", "remap-pending", "log-asks-reset")
+NEED_REBOOT = ("xid-79", "xid-119", "log-asks-reboot", "driver-asks-reboot")
 PASSING = "driver-asks-reset"  # a state, which can end by itself
 NEEDS_REPLACING = "remap-failed"
 UNSEEN = "slow-memory"  # no metric shows it, only a check
+WITHDRAWN = "gpu-withdrawn"  # never injected: it follows most Xids, warnings too
 NOT_READY = "kubelet-not-ready"  # no reason for a repair, but it leaves a reboot to the BMC
 
 
@@ -22,7 +23,7 @@ class Hardware:
         """`skew` gives each new machine's clock its error."""
         self._lab, self._network, self._skew = lab, network, skew
         self._injections, self._ended_at = defaultdict(list), {}
-        self._under_load, self._first_seen_as = {}, {}
+        self._under_load, self._first_seen_as, self._withdrawals = {}, {}, defaultdict(list)
         for machine in lab.fleet.machines.values():
             machine.clock_skew = skew()
             self._watch(machine)
@@ -51,6 +52,7 @@ class Hardware:
                 for each in self._injections[node]
                 if each.fault != NOT_READY
             ]
+            faults += self._withdrawals[node]
             operations += [
                 Operation(node, str(each.action), each.at.timestamp(), self._under_load[each])
                 for each in machine.record
@@ -76,9 +78,9 @@ class Hardware:
         self._changed(new, lambda: None)
         return new
 
-    async def _replace(self, replace, name):
+    async def _replace(self, replace_machine, name):
         async with self._network.writing():  # the lab's cloud does not outlive a restart of the API server
-            self._watch(new := await replace(name))
+            self._watch(new := await replace_machine(name))
         return new
 
     def _changed(self, machine, wake_kubelet):
@@ -86,7 +88,16 @@ class Hardware:
         for injection in self._injections[machine.name]:
             if injection not in standing:
                 self._ended_at.setdefault(injection, time.time())
+        self._follow_withdrawals(machine)
         for operation in machine.record:
             hit = (gpu for gpu in machine.gpus if gpu.uuid in operation.gpus or not operation.gpus)
             self._under_load.setdefault(operation, any(gpu.workload for gpu in hit))
         wake_kubelet()
+
+    def _follow_withdrawals(self, machine):
+        spells = self._withdrawals[machine.name]
+        standing = bool(spells) and spells[-1].ended_at is None
+        if machine.withdrawn and not standing:
+            spells.append(Fault(machine.name, WITHDRAWN, True, time.time()))
+        elif standing and not machine.withdrawn:
+            spells[-1] = replace(spells[-1], ended_at=time.time())

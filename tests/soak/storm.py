@@ -21,7 +21,17 @@ from tests.clients.support import running
 from tests.safety.support import pool
 from tests.soak import checker, history
 from tests.soak.checker import ASKS_FIRST, ENDED, RACK, Limits, Violation
-from tests.soak.hardware import NEED_REBOOT, NEED_RESET, NEEDS_REPLACING, NOT_READY, PASSING, UNSEEN, WARNINGS, Hardware
+from tests.soak.hardware import (
+    NEED_REBOOT,
+    NEED_RESET,
+    NEEDS_REPLACING,
+    NOT_READY,
+    PASSING,
+    UNSEEN,
+    WARNINGS,
+    WITHDRAWN,
+    Hardware,
+)
 from tests.soak.havoc import Havoc, leader
 from tests.soak.network import Network
 from tests.soak.person import Person
@@ -74,7 +84,12 @@ def _config(options):
             "settle": f"{interval}s",
             "breaker": {"window": "1m", "minNodes": 20, "sameFault": 20},
         },
-        "checks": {"enabled": "checks" in options.features, "retryAfter": f"{interval}s"},
+        "faults": {WITHDRAWN: {"for": f"{6 * interval}s"}},
+        "checks": {
+            "enabled": "checks" in options.features,
+            "retryAfter": f"{interval}s",
+            "afterRepair": ["gpu-count", "ecc", "memory-bandwidth"],
+        },
         "diagnostics": {"enabled": "diagnostics" in options.features},
         "pools": [
             pool(ASKS_FIRST, {"consent": {"default": "approve"}}),

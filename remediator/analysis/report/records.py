@@ -87,11 +87,11 @@ class Records:
                 beat = datetime.fromisoformat(str(written)).astimezone(UTC)
                 self.heartbeat = max(beat, self.heartbeat or beat)
         # Capacity counts MIG and time slices, and the label counts cards.
-        count = node.labels.get(_GPU_COUNT_LABEL, "")
+        count = node.own_labels.get(_GPU_COUNT_LABEL, "")
         gpus = int(count) if count.isdecimal() and int(count) else sum(node.capacity.values())
         if gpus and node.name not in self._nodes:
             self._nodes.add(node.name)
-            self.gpus[node.labels.get(MODEL_LABEL)] += gpus
+            self.gpus[node.own_labels.get(MODEL_LABEL)] += gpus
 
 
 async def from_cluster(kube: Kube) -> Records:

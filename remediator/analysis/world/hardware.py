@@ -6,15 +6,21 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import Any, Self
 
-from remediator.core.cluster import Node, Owner, Pod
-from remediator.core.faults import ActionName
+from remediator.core.cluster import DEVICE_PLUGIN_LABEL, Node, Owner, Pod
+from remediator.core.faults import WITHDRAWN_FAULT, ActionName
 
 GPUS = 4
 GPU_RESOURCE = "nvidia.com/gpu"
 EXPORTER_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"
+DISCOVERY_LABEL = "nvidia.com/gpu.deploy.gpu-feature-discovery"
 READY_AFTER_KUBELET = timedelta(seconds=30)
 BOOT_TAKES = timedelta(seconds=70)
 
+_DISCOVERED = tuple(
+    f"nvidia.com/gpu.{name}" for name in ("product", "count", "compute.major", "compute.minor", "clique")
+)
+_REPLAYED, _FATAL_TO_DCGM = ("xid-79", "xid-119", "xid-120"), "xid-119"
+_IGNORED_BY_PLUGIN = tuple(f"xid-{code}" for code in (13, 31, 43, 45, 68, 109))
 _serial = count(1)
 
 
@@ -57,6 +63,7 @@ class Fault:
     last_read: datetime | None = None
     last_failed: datetime | None = None
     gap_before: timedelta = timedelta()  # between the last reading and the one before it
+    in_kernel_log: bool = False
     shown_anew: datetime | None = None  # when the telemetry last proved a new occurrence
 
     @property
@@ -65,10 +72,17 @@ class Fault:
 
     def occur(self, now: datetime) -> None:
         self.active, self.showing, self.occurred, self.recurs_in = True, True, now, None
-        self.count, self.unread = self.count + 1, True
+        self.count, self.unread, self.in_kernel_log = self.count + 1, True, self.real
         self.occurrences.append(Occurrence(now))
 
+    @property
+    def is_replayed(self) -> bool:
+        """DCGM reads some Xids from the kernel log whenever it starts."""
+        return self.in_kernel_log and self.name in _REPLAYED and self.signal in ("gauge", "count")
+
     def exporter_restarted(self) -> None:
+        if self.is_replayed:
+            return
         self.count = 0
         if self.signal not in ("state", "sticky", "agent"):
             self.showing = self.failed = False
@@ -81,7 +95,7 @@ class Fault:
         if self.signal == "state":
             self.showing = self.active
         elif self.signal != "sticky":
-            self.showing &= self.signal == "agent" and action is ActionName.RESET_GPU
+            self.showing &= (self.signal == "agent" or self.is_replayed) and action is ActionName.RESET_GPU
             self.recurs_in = self.recurs_after if self.active else None
 
     def read(self, now: datetime, skew: timedelta = timedelta()) -> float | None:
@@ -152,25 +166,31 @@ class Machine:
     silent_gpus: int = 0
     starts_jobs: bool = True
     refuses_reset: bool = False
+    plugin_sees_xids: bool = True  # False as with DP_DISABLE_HEALTHCHECKS=all
     reported: datetime | None = None
     treatments: list[Deed] = field(default_factory=list)  # every reset and reboot, whoever did it
     their_cordon: bool = False
     skew: timedelta = timedelta()  # how far its clock is ahead
     exporter_since: datetime | None = None  # the true start of the exporter's process, if it has ever restarted
+    driver_takes: timedelta = timedelta()  # from Ready until the GPUs are offered, as with a driver container
     _exporter_stopped: bool = False
+    _dcgm_gave_up: bool = False
+    _driver_at: datetime | None = None
+    _plugin_down: bool = False
+    _lost_labels: dict[str, str] = field(default_factory=dict)
     _old_boot: str = ""
 
     @classmethod
     def new(cls, name: str, created: datetime, labels: Mapping[str, str], gpus: int = GPUS) -> Self:
         serial = next(_serial)
-        resources = {GPU_RESOURCE: gpus}
+        resources, operands = {GPU_RESOURCE: gpus}, (EXPORTER_LABEL, DEVICE_PLUGIN_LABEL, DISCOVERY_LABEL)
         node = Node(
             name,
             f"uid-{serial}",
             created,
             boot_id=f"boot-{serial}",
             ready_changed=created,
-            labels={"nvidia.com/gpu.present": "true", EXPORTER_LABEL: "true", **labels},
+            labels={"nvidia.com/gpu.present": "true", **dict.fromkeys(operands, "true"), **labels},
             capacity=resources,
             allocatable=resources,
         )
@@ -195,11 +215,30 @@ class Machine:
     @property
     def reports(self) -> bool:
         powered = self.node.ready or (self.booting_since is not None and self.node.boot_id != self._old_boot)
-        return powered and self.exporter_up and not self._exporter_paused
+        blind = self._dcgm_gave_up or self._driver_at is not None
+        return powered and self.exporter_up and not (blind or self._is_paused(EXPORTER_LABEL))
 
     @property
-    def _exporter_paused(self) -> bool:
-        return self.node.labels.get(EXPORTER_LABEL, "true") != "true"
+    def true_labels(self) -> Mapping[str, str]:
+        """With those that GPU feature discovery took along when it stopped."""
+        return {**self._lost_labels, **self.node.labels}
+
+    def _is_paused(self, label: str) -> bool:
+        return self.node.labels.get(label, "true") != "true"
+
+    def strike(self, fault: Fault, now: datetime) -> None:
+        """The device plugin withdraws a GPU after nearly any Xid, until it is restarted."""
+        fault.occur(now)
+        noticed = (
+            self.plugin_sees_xids
+            and fault.real
+            and fault.name.startswith("xid-")
+            and fault.name not in _IGNORED_BY_PLUGIN
+        )
+        if (noticed or fault.name == WITHDRAWN_FAULT) and not self._plugin_down and GPU_RESOURCE in self.node.capacity:
+            self.change(allocatable={**self.node.allocatable, GPU_RESOURCE: self.node.capacity[GPU_RESOURCE] - 1})
+            withdrawn = Fault(WITHDRAWN_FAULT, None, "state", ActionName.RESTART_PLUGIN)
+            self.faults.setdefault(withdrawn.key, withdrawn).occur(now)
 
     def clock(self, now: datetime) -> datetime:
         return now + self.skew
@@ -207,6 +246,7 @@ class Machine:
     def restart_exporter(self, now: datetime) -> None:
         """Setting `exporter_up` only fails its scrapes: the same process comes back, with all that it knew."""
         self.exporter_since = now
+        self._dcgm_gave_up = any(it.is_replayed and it.name == _FATAL_TO_DCGM for it in self.faults.values())
         for fault in self.faults.values():
             fault.exporter_restarted()
 
@@ -253,13 +293,17 @@ class Machine:
         self.booting_since, self._old_boot = now, self.node.boot_id
         self.treatments.append(Deed(now, action))
         self.set_ready(False, now)
+        for fault in self.faults.values():
+            fault.in_kernel_log = False
         self._stop_exporter(now)
+        self.stop_plugin(now)
         for fault in self.faults.values():
             fault.undergo(self.treatments[-1])
 
     def reset(self, uuids: Sequence[str], now: datetime) -> None:
         self.treatments.append(Deed(now, ActionName.RESET_GPU, tuple(uuids)))
         self._stop_exporter(now)  # it holds every GPU open
+        self.stop_plugin(now)
         for fault in self.faults.values():
             if fault.uuid in uuids:
                 fault.undergo(self.treatments[-1])
@@ -268,6 +312,32 @@ class Machine:
         self.restart_exporter(now)
         self._exporter_stopped = True
 
+    def stop_plugin(self, now: datetime) -> None:
+        if not self._plugin_down:
+            self._plugin_down = True
+            self.change(allocatable=dict.fromkeys(self.node.allocatable, 0))
+        if withdrawn := self.faults.get(WITHDRAWN_FAULT):
+            withdrawn.undergo(self.treatments[-1] if self.treated == now else Deed(now, ActionName.RESTART_PLUGIN))
+
+    def _operands_lag(self) -> bool:
+        down = self._is_paused(DEVICE_PLUGIN_LABEL) or self.booting_since is not None or self._driver_at is not None
+        return down != self._plugin_down
+
+    def _follow_labels(self, now: datetime) -> None:
+        if self._operands_lag() and not self._plugin_down:
+            self.stop_plugin(now)
+        elif self._operands_lag():
+            still = WITHDRAWN_FAULT in self.faults and self.faults[WITHDRAWN_FAULT].active
+            self.change(allocatable={name: max(count - still, 0) for name, count in self.node.capacity.items()})
+            self._plugin_down = False
+        labels = self.node.labels
+        if self._is_paused(DISCOVERY_LABEL):
+            self._lost_labels |= {key: labels[key] for key in _DISCOVERED if key in labels}
+            self.change(labels={key: value for key, value in labels.items() if key not in _DISCOVERED})
+        elif self._lost_labels:
+            self.change(labels=self.true_labels)
+            self._lost_labels = {}
+
     def swap(self, uuid: str) -> None:
         self.uuids = tuple(f"GPU-{next(_serial)}-{at}" if old == uuid else old for at, old in enumerate(self.uuids))
 
@@ -275,6 +345,7 @@ class Machine:
         """When its next pod is gone, or its boot is complete."""
         times = [work.pod.gone_by for work in self.work.values() if self.node.ready and not work.stuck]
         times.append(self.booting_since + self.boot_takes if self.booting_since and self.boots else None)
+        times += [self._driver_at, self.node.created if self._operands_lag() else None]
         return min(filter(None, times), default=None)
 
     def _boot_due(self, since: datetime) -> datetime:
@@ -286,9 +357,12 @@ class Machine:
             if now >= self._boot_due(self.booting_since) and self.node.boot_id == self._old_boot:
                 self.change(boot_id=f"boot-{next(_serial)}")
             elif now >= self._boot_due(self.booting_since):
-                self.booting_since = None
+                self.booting_since, self._driver_at = None, now + self.driver_takes
                 self.set_ready(True, now)
-        if self._exporter_paused and not self._exporter_stopped:
+        if self._driver_at and now >= self._driver_at:
+            self._driver_at = None
+        self._follow_labels(now)
+        if self._is_paused(EXPORTER_LABEL) and not self._exporter_stopped:
             self._stop_exporter(now)
         elif self._exporter_stopped and self.reports:
             self.exporter_since, self._exporter_stopped = now, False

@@ -61,7 +61,7 @@ class NodeJob:
         before_acting(self)
         self.machine.deeds.append(Deed(now, self.action, self.gpus))
         if self.action is ActionName.RESET_GPU:
-            self.machine.reset(self.gpus, now)
+            self.machine.reset(self.gpus or self.machine.uuids, now)
         else:
             self.machine.reboot(now)
         return self._end("done", f"{self.action} done", now)

@@ -58,8 +58,15 @@ macros:
     max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
   new_nodes(grace): (kube_node_created > time() - $seconds($grace))
   just_booted(age): $per_host(node_boot_time_seconds > time() - ($age))
+  gpu_resources: resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)"
   allocatable: max by (node) (kube_node_status_allocatable{resource="nvidia_com_gpu"})
   capacity: max by (node) (kube_node_status_capacity{resource="nvidia_com_gpu"})
+  was_active: last_over_time((node_infiniband_state_id == 4)[1h:10m])
+  ethernet: device=~"(en|eth|bond|rdma|roce).*"
+  # Switched on, and without the carrier that it had within the hour, or as `also` shows.
+  lost_carrier(also): |
+    $per_host(node_network_carrier{$ethernet} == 0 and on (instance, device) node_network_flags{$ethernet} % 2 == 1
+      and on (instance, device) (last_over_time((node_network_carrier{$ethernet} == 1)[1h:10m]) or $also))
   # The nodes of every rack or NVLink domain that a fleet-wide fault names.
   nodes_of(group, fault): (gpu_remediator:node_info and on ($group) $failing($fault))
   # For each rack or domain, how many of the nodes are in it, if that is at least so many and such a share.

@@ -5,6 +5,11 @@
   killsWork: true
   advice: A reset cannot reach the GPU, so the node must reboot. If it comes back, have the seating and power checked.
   codes: {79: the GPU fell off the bus}
+- documented: RESET_GPU
+  ladder: [reboot, reprovision, replace]
+  killsWork: true
+  advice: Reboot. After a reset, DCGM would read this Xid from the kernel log again, and might give no more readings.
+  codes: {119: the GSP firmware did not answer, 120: the GSP firmware failed}
 - documented: RESTART_VM
   ladder: [reboot, reprovision, replace]
   killsWork: true
@@ -25,8 +30,6 @@
     95: uncontained memory error
     109: a context switch timed out
     110: security fault
-    119: the GSP firmware did not answer
-    120: the GSP firmware failed
     140: memory errors that the driver could not handle
     143: the GPU did not initialise
     158: fatal timeout

@@ -10,6 +10,7 @@ from remediator.clients.kubernetes import Conflict, KubeError, NotFound
 from remediator.controller import objects
 from remediator.controller.admission import Admission
 from remediator.controller.checks import metrics
+from remediator.controller.checks.runtime import has_nvidia_class
 from remediator.controller.checks.sites import site_of
 from remediator.controller.checks.store import CHECKS
 from remediator.controller.intake import Intake
@@ -19,6 +20,7 @@ from remediator.controller.records import UnreadableCheck
 from remediator.controller.state import State
 from remediator.controller.writer import Writer
 from remediator.core.breaker import onsets
+from remediator.core.check_results import ON_THE_HOST
 from remediator.core.checks.record import CHECK_LABEL, CheckStatus, NodeCheck, Purpose, Reach, Run
 from remediator.core.checks.step import step
 from remediator.core.checks.turn import CheckEffect, FileFindings, Seen, Site, StartRun, StopJob
@@ -195,6 +197,7 @@ class CheckReconciler:
             only=check.spec.gpus if run.reach is Reach.SOME else (),
             yielding=run.reach is Reach.SPARE,
             managed=self._state.policies.config.nodes.selector,
+            nvidia_class=not {*run.checks} <= {*ON_THE_HOST} and await has_nvidia_class(self._state.kube),
         )
         for manifest in manifests:
             if manifest["metadata"]["name"] not in seen.jobs:

@@ -8,6 +8,7 @@ from remediator.clients.cache import Cache
 from remediator.clients.kubernetes import Json, Kube
 from remediator.controller import objects
 from remediator.controller.records import check_from
+from remediator.core.check_results import CheckOutcome, CheckResult
 from remediator.core.checks.memory import FEWEST_PEERS, hardware_of
 from remediator.core.checks.record import CHECK_LABEL, CheckSpec, Memory, NodeCheck
 from remediator.core.cluster import Job, Node
@@ -118,11 +119,11 @@ def job_from(raw: Json) -> Job:
 
 
 def _slim(raw: Json) -> NodeCheck:
-    """Of an ended check, only its verdict, its failures, what it remembers, and the runs whose Jobs may live on."""
+    """Of an ended check, only its verdicts, what went wrong, what it remembers, and the runs whose Jobs may live on."""
     check = check_from(raw)
     if not check.status.phase.ended:
         return check
-    nodes = tuple(outcome.but(results=outcome.failures, versions={}) for outcome in check.status.nodes)
+    nodes = tuple(it.but(results=tuple(map(_verdict, it.results)), versions={}) for it in check.status.nodes)
     cut_short = tuple(run for run in check.status.runs if not run.reported)
     return check.but(status=check.status.but(runs=cut_short, nodes=nodes))
 
@@ -131,3 +132,7 @@ def _unlist(index: Index, key: str, name: str) -> None:
     index[key].discard(name)
     if not index[key]:
         del index[key]
+
+
+def _verdict(result: CheckResult) -> CheckResult:
+    return CheckResult.passed(result.check, "") if result.outcome is CheckOutcome.PASSED else result

@@ -19,12 +19,13 @@ _OLD_DRIVER_LABELS = tuple(f"nvidia.com/cuda.driver.{part}" for part in ("major"
 def hardware_of(node: Node) -> str:
     """Figures compare only among nodes that have the same GPUs, partitioned in the same way."""
     resources = " ".join(f"{name}={amount}" for name, amount in sorted(node.capacity.items()) if amount)
-    return clip(f"{node.labels.get(MODEL_LABEL, '')} {resources}", 300)
+    return clip(f"{node.own_labels.get(MODEL_LABEL, '')} {resources}", 300)
 
 
 def labelled_versions(node: Node, settings: CheckSettings) -> dict[str, str]:
-    driver = node.labels.get(_DRIVER_LABEL) or ".".join(filter(None, map(node.labels.get, _OLD_DRIVER_LABELS)))
-    found = {"driver": driver, **{label: node.labels.get(label, "") for label in settings.burn_in.version_labels}}
+    labels = node.own_labels
+    driver = labels.get(_DRIVER_LABEL) or ".".join(filter(None, map(labels.get, _OLD_DRIVER_LABELS)))
+    found = {"driver": driver, **{label: labels.get(label, "") for label in settings.burn_in.version_labels}}
     return {name: version for name, version in found.items() if version}
 
 
@@ -79,8 +80,8 @@ def remembered(
         for result in found.results
         if result.outcome is CheckOutcome.PASSED and result.measurements
     }
-    passed = {result.check for result in found.results if result.outcome is CheckOutcome.PASSED}
-    burned_in = phase is CheckPhase.PASSED and passed >= set(settings.burn_in.run)
+    done = {result.check for result in found.results if result.outcome is not CheckOutcome.COULD_NOT_RUN}
+    burned_in = phase is CheckPhase.PASSED and done >= set(settings.burn_in.run)
     afresh = burned_in and purpose.burns_in
     memory = memory.but(
         at=now,

@@ -1,5 +1,6 @@
 """Everything that keeps a check off a node. It is asked again at each step, also while a run is under way."""
 
+from remediator.core.check_results import ON_THE_HOST
 from remediator.core.checks.record import Purpose
 from remediator.core.checks.turn import A_MOMENT, Pass, Site, Wait, gpu_work
 from remediator.core.cluster import HOLD_LABEL
@@ -56,12 +57,15 @@ def obstacle(turn: Pass, site: Site) -> Wait | None:
         return wait
     if purpose in (Purpose.RMA, Purpose.INVENTORY) and (paused := turn.seen.fleet.spec.paused):
         return Wait(HeldBy.PAUSE, paused.as_pause())
-    if wait := not_up(site, whole=purpose not in (Purpose.RMA, Purpose.REQUEST)):
+    # Where nothing tells which GPUs Kubernetes offers, the repair has gone by the exporter's count.
+    vouched = purpose is Purpose.VALIDATION and not lent and not any(site.node.capacity.values())
+    if wait := not_up(site, whole=not vouched and purpose not in (Purpose.RMA, Purpose.REQUEST)):
         return wait
     turn.wants_pods = True
     if site.pods is None:
         return Wait(HeldBy.UNKNOWN, f"Pods cannot be read: {turn.seen.error}.") if turn.seen.error else A_MOMENT
-    beside_work = purpose is Purpose.INVENTORY or (purpose is Purpose.VALIDATION and spec.gpus)
+    harmless = spec.gpus or {*spec.checks} <= {*ON_THE_HOST}
+    beside_work = purpose is Purpose.INVENTORY or (purpose is Purpose.VALIDATION and harmless)
     if not beside_work and (work := gpu_work(site.pods, turn.check.name)):
         return Wait(HeldBy.BUSY, f"{listed([pod.key for pod in work], 2)} holds GPUs on {site.node.name}.")
     return None

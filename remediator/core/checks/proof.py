@@ -5,25 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from remediator.core import standins
-from remediator.core.check_results import MAX_RESULTS, CheckName
+from remediator.core.check_results import MAX_RESULTS, ON_THE_HOST, OUR_KERNELS, CheckName
 from remediator.core.checks.record import CheckPhase, CheckSpec, NodeCheck, Purpose, StartCheck, Target, check_name
 from remediator.core.checks.remedies import check_of, fault_of
 from remediator.core.checks.turn import counting, gpu_work
 from remediator.core.faults import ActionName
 from remediator.core.plan import wants_node
 from remediator.core.record import HeldBy, Outcome, Phase, Repair, Validation
-from remediator.core.text import clip
+from remediator.core.text import clip, listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 
 # These load no GPU but the ones that they are told to.
-_BESIDE_WORK = (
-    CheckName.GPU_COUNT,
-    CheckName.ECC,
-    CheckName.NVLINK,
-    CheckName.INFINIBAND,
-    CheckName.MEMORY_BANDWIDTH,
-    CheckName.KNOWN_ANSWER,
-)
+_BESIDE_WORK = (*ON_THE_HOST, *OUR_KERNELS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +26,7 @@ class Proof:
     hold: Hold | None = None
     failure: str | None = None
     passed: tuple[str, ...] = ()
+    left_out: str = ""
     finished: datetime | None = None
 
 
@@ -58,8 +52,10 @@ def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
         return Proof(_waiting(validation, f"{why}; {unchecked}", HeldBy.STUCK))
     if turn.observed.checks is None:
         return Proof(_waiting(validation, "NodeChecks cannot be read", HeldBy.UNKNOWN))
-    wanted, passed, finished = _wanted(turn, validation), list[str](), None
-    parts = [check for check in wanted if check != CheckName.NCCL_GROUP], [*{*wanted} & {CheckName.NCCL_GROUP}]
+    wanted, proven = _wanted(turn, validation), Proof()
+    parts = [
+        {it: must for it, must in wanted.items() if (it == CheckName.NCCL_GROUP) == group} for group in (False, True)
+    ]
     for name, checks in zip(names_wanted_by(turn.repair, validation), parts, strict=True):
         record = turn.observed.checks.get(name)
         if record is None and checks:
@@ -67,22 +63,36 @@ def prove(turn: Turn, validation: Validation, *, may_start: bool) -> Proof:
         if record and record.status.phase is not CheckPhase.PASSED and (proof := _verdict(turn, validation, record)):
             return proof
         if record:
-            passed, finished = [*passed, *_passed(record)], record.status.ended_at
-    return Proof(passed=tuple(passed), finished=finished)
+            found = record.status.of(turn.node.name)
+            dropped = [it for it in checks if it not in record.spec.checks] if record.spec.gpus else []
+            notes = [proven.left_out, found.left_out if found else ""]
+            notes += [f"{listed(dropped)} could not run beside the work on other GPUs."] if dropped else []
+            proven = Proof(
+                passed=(*proven.passed, *(found.passed if found else record.spec.checks)),
+                left_out=" ".join(filter(None, notes)),
+                finished=record.status.ended_at,
+            )
+    return proven
 
 
-def _wanted(turn: Turn, validation: Validation) -> list[str]:
+def _wanted(turn: Turn, validation: Validation) -> dict[str, bool]:
+    """The checks, and whether each is required."""
     settings, status = turn.settings.checks, turn.status
     faults = [item.fault for item in status.evidence if item.confirmed_at and wants_node(item, turn.policy)]
     if status.successor and validation.attempt and not turn.node.isolated:
-        return []  # another machine failed those checks, and this one is in service
-    checks = list(_failed_checks(turn))
+        return {}  # another machine failed those checks, and this one is in service
+    failed = dict.fromkeys(_failed_checks(turn), True)
     thorough = validation.thorough or turn.observed.owes_burn_in or _was_parked(turn)
-    acted = any(one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN for one in status.attempts)
+    acted = {
+        one.action for one in status.attempts if one.action.takes_node_out and one.outcome is not Outcome.WITHDRAWN
+    }
+    checks = {}
     # A node that is in service, or that nobody has touched, is not kept from its work for a test.
     if turn.node.isolated and (thorough or acted or validation.rebooted):
-        checks += [*(settings.burn_in.run if thorough else ()), *settings.fitting(faults)]
-    return list(dict.fromkeys(checks))[:MAX_RESULTS]
+        checks = settings.fitting(faults, thorough=thorough)
+    if acted == {ActionName.RESTART_PLUGIN} and not (thorough or validation.rebooted):
+        checks = {check: must for check, must in checks.items() if check in ON_THE_HOST}  # the work has not left
+    return dict(list((failed | checks | failed).items())[:MAX_RESULTS])
 
 
 def _was_parked(turn: Turn) -> bool:
@@ -97,13 +107,13 @@ def _failed_checks(turn: Turn) -> Iterator[str]:
             yield check
 
 
-def _start(turn: Turn, validation: Validation, name: str, checks: list[str]) -> Hold:
+def _start(turn: Turn, validation: Validation, name: str, checks: dict[str, bool]) -> Hold:
     if (pods := turn.pods()) is None:
         error = turn.observed.errors.get("pods")
         return _waiting(validation, f"the node's pods cannot be read: {error}", HeldBy.UNKNOWN) if error else A_MOMENT
     gpus = turn.status.attempts[-1].gpus if validation.attempt and gpu_work(pods) and not validation.thorough else ()
     if gpus and set(_failed_checks(turn)) <= set(_BESIDE_WORK):
-        checks = [check for check in checks if check in _BESIDE_WORK] or [CheckName.GPU_COUNT]
+        checks = {it: must for it, must in checks.items() if it in _BESIDE_WORK} or {CheckName.GPU_COUNT: True}
     else:
         gpus = ()
     spec = CheckSpec(
@@ -113,6 +123,7 @@ def _start(turn: Turn, validation: Validation, name: str, checks: list[str]) -> 
         because=clip(validation.because),
         repair=turn.repair.name,
         gpus=gpus,
+        optional=tuple(check for check, required in checks.items() if not required),
     )
     turn.effects.append(StartCheck(name, spec))
     if error := turn.observed.errors.get("job"):
@@ -142,11 +153,6 @@ def _verdict(turn: Turn, validation: Validation, record: NodeCheck) -> Proof | N
         return Proof(Hold(Phase.VALIDATING, HeldBy.STUCK, stuck))
     held = status.held_by if status.held_by in (HeldBy.HOLD, HeldBy.OTHER_CONTROLLER) else None
     return Proof(_waiting(validation, f"waiting for the NodeCheck {record.name}", held))
-
-
-def _passed(record: NodeCheck) -> list[str]:
-    failed = {result.check for outcome in record.status.nodes[:1] for result in outcome.failures}
-    return [check for check in record.spec.checks if record.status.phase is CheckPhase.PASSED or check not in failed]
 
 
 def _waiting(validation: Validation, what: str, by: HeldBy | None = None) -> Hold:

@@ -10,7 +10,7 @@ from remediator.core.check_results import MAX_GPUS, MAX_RESULTS, CheckName, Chec
 from remediator.core.cluster import DOMAIN
 from remediator.core.fleet import Order
 from remediator.core.record import HeldBy, Name, Stored, Text
-from remediator.core.text import short_hash
+from remediator.core.text import clip, short_hash
 
 CHECK_LABEL = f"{DOMAIN}/check"
 MAX_NODES = 32
@@ -79,6 +79,9 @@ class CheckSpec(Stored):
     because: Text = ""
     repair: Name | None = Field(None, description="The NodeRepair that it serves.")
     gpus: tuple[Word, ...] = Field((), max_length=MAX_GPUS, description="Only these, since work runs on the others.")
+    optional: tuple[Word, ...] = Field(
+        (), max_length=MAX_RESULTS, description="These hold nothing if they cannot run for a cause outside the GPU."
+    )
     again: Order | None = Field(None, description="Start afresh.")
     cancel: Order | None = None
 
@@ -143,6 +146,17 @@ class NodeOutcome(Stored):
     @property
     def failures(self) -> tuple[CheckResult, ...]:
         return tuple(result for result in self.results if result.outcome is CheckOutcome.FAILED)
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        return tuple(result.check for result in self.results if result.outcome is CheckOutcome.PASSED)
+
+    @property
+    def left_out(self) -> str:
+        """A sentence for each check that proved nothing."""
+        words = {CheckOutcome.COULD_NOT_RUN: "could not run", CheckOutcome.DOES_NOT_APPLY: "does not apply"}
+        silent = (result for result in self.results if result.outcome in words)
+        return " ".join(f"{it.check} {words[it.outcome]}: {clip(it.detail, 200).rstrip('.')}." for it in silent)
 
 
 class Ending(Stored):

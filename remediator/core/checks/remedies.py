@@ -29,7 +29,7 @@ REMEDIES: Mapping[str, tuple[str, Ladder]] = {
     CheckName.NCCL_GROUP: ("All-reduce with healthy nodes is slow or fails", _CABLE),
 }
 
-_LINKS = (CheckName.NVLINK, CheckName.NCCL)
+_LINKS = (CheckName.NVLINK, CheckName.DCGM_DIAG_2)
 _LOAD = (CheckName.DCGM_DIAG_2,)
 # By a pattern of fault names: what its validation adds to the checks that follow every repair.
 FITTING: Mapping[str, tuple[str, ...]] = {

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 
-from remediator.core.check_results import CheckOutcome, CheckResult, Report
+from remediator.core.check_results import JUDGE, ON_THE_HOST, CheckOutcome, CheckResult, Report, container_of
 from remediator.core.checks.memory import baseline_of, judged, reported_versions
 from remediator.core.checks.obstacles import obstacle
 from remediator.core.checks.record import CHECK_LABEL, MAX_RUNS, Purpose, Reach, Run
 from remediator.core.checks.turn import A_MOMENT, Group, Pass, Site, StartRun, Wait
-from remediator.core.cluster import JOBS_NAMESPACE, Pod
+from remediator.core.cluster import JOBS_NAMESPACE, ON_ITS_WAY, Pod
 from remediator.core.record import HeldBy
 from remediator.core.text import clip
+
+_GRAVITY = (CheckOutcome.PASSED, CheckOutcome.DOES_NOT_APPLY, CheckOutcome.COULD_NOT_RUN, CheckOutcome.FAILED)
+# The kubelet's reasons for an image that it has not got.
+_NO_IMAGE = ("ErrImage", "Image", "InvalidImageName", "RegistryUnavailable", "SignatureValidationFailed")
 
 
 def slot_denied(turn: Pass, group: Group) -> Wait | None:
@@ -94,17 +98,31 @@ def _watch(turn: Pass, run: Run, pods: Sequence[Pod | None], *, may_start: bool)
     for name, job, pod in zip(run.nodes, jobs, pods, strict=True):
         if pod and pod.finished and Report.read(pod.last_words) is None:
             words = f": {clip(' '.join(pod.last_words.split()), 200)}" if pod.last_words else ""
-            return _could_not_run(turn, run, f"its pod on {name} ended without a report{words}")
+            return _could_not_run(turn, run, f"its pod on {name} ended without a report{words}", _blamed(run))
         if pod is None and job and (job.failed or job.suspend_asked):
             return _lost(turn, run)
     late = trouble(turn, run) or ("" if all(pods) else "its pod was not created or not scheduled")
-    if late and turn.passed(run.start_by):
-        return _could_not_run(turn, run, late)
+    stalled = next((pod for pod in pods if pod and pod.waits_for), None)
+    blamed = _blamed(run, stalled)
+    # A container that NVIDIA's runtime refuses to start may well have met a broken driver.
+    outside = not all(pods) or (stalled is not None and stalled.waiting.startswith((*ON_ITS_WAY, *_NO_IMAGE)))
+    dispensable = outside and stalled is not None and {*blamed} <= {*turn.check.spec.optional}
+    soon = min(run.start_by, run.started_at + turn.settings.retry_after)
+    if late and turn.passed(soon if dispensable else run.start_by):
+        return _could_not_run(turn, run, late, blamed, outside=outside)
     if turn.passed(run.finish_by):
-        return _could_not_run(turn, run, "it did not finish in time")
+        why = f"its container {stalled.waits_for} did not start" if stalled else "it did not finish in time"
+        return _could_not_run(turn, run, why, blamed, outside=outside)
     if may_start and not all(job or pod for job, pod in zip(jobs, pods, strict=True)):
         turn.effects.append(StartRun(run))
     return None
+
+
+def _blamed(run: Run, stalled: Pod | None = None) -> Sequence[str]:
+    """The checks that kept a pod from its report. The others get a pod without them."""
+    loads = [check for check in run.checks if check not in ON_THE_HOST]
+    container = stalled.waits_for if stalled else JUDGE
+    return [check for check in loads if container_of(check) == container != JUDGE] or loads or run.checks
 
 
 def _lost(turn: Pass, run: Run) -> None:
@@ -127,12 +145,12 @@ def _conclude(turn: Pass, run: Run, sites: Sequence[Site], reports: Sequence[Rep
         results = [told.get(check) or CheckResult.could_not_run(check, "it was not reported") for check in run.checks]
         if not turn.check.spec.together:
             results = [_judged(turn, site, result) for result in results]
-        _keep(turn, site, results)
+        keep(turn, site, results)
         turn.update(site, versions=turn.outcome_of(site).versions | reported_versions(report))
         every += results
     # One member that could not take part makes the others fail.
     decisive = CheckOutcome.COULD_NOT_RUN if len(sites) > 1 else CheckOutcome.FAILED
-    worst = max(every, key=lambda result: (result.outcome is decisive, result.outcome is not CheckOutcome.PASSED))
+    worst = max(every, key=lambda result: (result.outcome is decisive, _GRAVITY.index(result.outcome)))
     figures = [one.value for result in every for one in result.measurements] if len(sites) > 1 else []
     detail = f"{worst.check}: {worst.detail}" if worst.outcome is not CheckOutcome.PASSED else ""
     _finish(turn, run.but(reported=True, bandwidth=min(figures, default=None)), worst.outcome, detail)
@@ -145,15 +163,17 @@ def _judged(turn: Pass, site: Site, result: CheckResult) -> CheckResult:
     return judged(result, median, baseline, turn.settings.tolerance)
 
 
-def _could_not_run(turn: Pass, run: Run, why: str) -> None:
+def _could_not_run(turn: Pass, run: Run, why: str, blamed: Sequence[str] = (), *, outside: bool = False) -> None:
+    results = [CheckResult.could_not_run(check, why, outside=outside) for check in blamed or run.checks]
     for name in run.nodes:
-        _keep(turn, turn.seen.sites[name], [CheckResult.could_not_run(check, why) for check in run.checks])
+        keep(turn, turn.seen.sites[name], results)
     _finish(turn, run, CheckOutcome.COULD_NOT_RUN, why)
 
 
-def _keep(turn: Pass, site: Site, results: Sequence[CheckResult]) -> None:
+def keep(turn: Pass, site: Site, results: Sequence[CheckResult]) -> None:
     by_check = {result.check: result for result in (*turn.outcome_of(site).results, *results)}
-    turn.update(site, results=tuple(by_check.values()))
+    if results:
+        turn.update(site, results=tuple(by_check.values()))
 
 
 def _finish(turn: Pass, run: Run, outcome: CheckOutcome | None, detail: str) -> None:

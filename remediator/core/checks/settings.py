@@ -1,7 +1,7 @@
 """The config's `checks`: when which checks run. A pool may override any of it."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
-from remediator.core.check_results import CUSTOM_PREFIX, MAX_RESULTS, CheckName
+from remediator.core.check_results import CUSTOM_PREFIX, MAX_RESULTS, OUR_KERNELS, CheckName
 from remediator.core.check_tools import CheckTools
 from remediator.core.checks.record import MAX_NODES
 from remediator.core.checks.remedies import FITTING, REMEDIES, Ladder
@@ -30,7 +30,7 @@ def _on_one_node(checks: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _lightest_first(ladder: Ladder) -> Ladder:
-    if not ladder or not all(rung.takes_node_out for rung in ladder):
+    if not ladder or not all(rung.treats_hardware for rung in ladder):
         raise ValueError("name actions from reset-gpu up; to be only told of a failure, use consent.faults")
     if any(first.weight >= second.weight for first, second in pairwise(ladder)):
         raise ValueError("name each action once, lightest first")
@@ -40,8 +40,8 @@ def _lightest_first(ladder: Ladder) -> Ladder:
 Check = Annotated[str, AfterValidator(known_check)]
 Checks = Annotated[tuple[Check, ...], Field(max_length=MAX_RESULTS), AfterValidator(_on_one_node)]
 
-_QUICK = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.MEMORY_BANDWIDTH, CheckName.KNOWN_ANSWER)
-LIGHT = (*_QUICK, CheckName.NVLINK)
+LIGHT = (CheckName.GPU_COUNT, CheckName.ECC, *OUR_KERNELS, CheckName.NVLINK)
+_ALWAYS_REQUIRED = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.NVLINK)  # nvidia-smi has to answer
 _OFTENEST = timedelta(seconds=1)
 
 
@@ -70,7 +70,7 @@ class SuspectSettings(Settings):
 
 class CheckSettings(CheckTools):
     enabled: bool = True
-    after_repair: Checks = _QUICK
+    after_repair: Checks = (CheckName.GPU_COUNT, CheckName.ECC, CheckName.DCGM_DIAG_2)
     after_fault: dict[str, Checks] = Field({}, max_length=200)
     burn_in: BurnInSettings = BurnInSettings()
     periodic: PeriodicSettings = PeriodicSettings()
@@ -83,15 +83,25 @@ class CheckSettings(CheckTools):
     retry_after: Duration = timedelta(minutes=1)
     max_at_once: PositiveInt = 10
 
-    def fitting(self, faults: Iterable[str]) -> list[str]:
-        """What validates a repair of these faults. A pattern in the config silences the built-in ones."""
-        checks = list(self.after_repair)
+    def fitting(self, faults: Iterable[str], *, thorough: bool) -> dict[str, bool]:
+        """What validates a repair of these faults, and whether each check is required: those that the config names are.
+
+        A pattern in the config silences the built-in ones.
+        """
+        lists: list[tuple[Sequence[str], bool]] = []
+        if thorough:
+            chosen = self.burn_in.enabled or "run" in self.burn_in.model_fields_set
+            # Its image is large and a third party's, so it runs only where a site asks for it.
+            lists.append(([check for check in self.burn_in.run if chosen or check != CheckName.NCCL], chosen))
+        lists.append((self.after_repair, "after_repair" in self.model_fields_set))
         for fault in faults:
-            for table in (self.after_fault, FITTING):
-                if matches := [extra for pattern, extra in table.items() if fnmatchcase(fault, pattern)]:
-                    checks += [check for extra in matches for check in extra]
-                    break
-        return checks
+            own = [(extra, True) for pattern, extra in self.after_fault.items() if fnmatchcase(fault, pattern)]
+            lists += own or [(extra, False) for pattern, extra in FITTING.items() if fnmatchcase(fault, pattern)]
+        required = {*_ALWAYS_REQUIRED, *(check for checks, named in lists if named for check in checks)}
+        found = {check: check in required for checks, _ in lists for check in checks}
+        if CheckName.DCGM_DIAG_3 in found and CheckName.DCGM_DIAG_2 not in required:
+            found.pop(CheckName.DCGM_DIAG_2, None)  # level 3 includes it
+        return found
 
     def refuse_undefined(self, inherited: Collection[str] = ()) -> None:
         lists = (self.after_repair, self.burn_in.run, self.periodic.run, self.suspect.run, self.rma, self.ladders)

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 from remediator.core.check_results import CheckOutcome, CheckResult
 from remediator.core.checks import runs
+from remediator.core.checks.applicability import inapplicable
 from remediator.core.checks.obstacles import obstacle
-from remediator.core.checks.record import CheckPhase, Purpose
+from remediator.core.checks.record import CheckPhase, NodeOutcome, Purpose
 from remediator.core.checks.turn import A_MOMENT, Pass, Wait
 from remediator.core.record import HeldBy
 from remediator.core.text import listed
@@ -25,23 +26,31 @@ PATIENCE = {
 def advance(turn: Pass) -> Wait | None:
     """None once it runs."""
     site, settings = turn.first, turn.settings
+    asked = list(dict.fromkeys(turn.check.spec.checks))
+    known = {result.check for result in turn.outcome_of(site).results}
+    runs.keep(
+        turn, site, [it for check in asked if check not in known and (it := inapplicable(check, site.node, settings))]
+    )
     found = turn.outcome_of(site)
-    done = [result.check for result in found.results if result.outcome is not CheckOutcome.COULD_NOT_RUN]
-    left = [check for check in dict.fromkeys(turn.check.spec.checks) if check not in done]
+    done = {result.check for result in found.results if _is_final(turn, result)}
+    left = [check for check in asked if check not in done]
     # A failure that the config waives does not spare a node the rest of what it owes.
     if found.failures and (turn.counting_failures(site) or not left or not turn.purpose.owed):
         turn.set(failed_at=turn.status.failed_at or turn.now)
         return turn.end(CheckPhase.FAILED, f"{described(found.failures)}.")
     if not left:
-        return turn.end(CheckPhase.PASSED, f"Passed {', '.join(done)}.")
+        return conclude(turn, found)
     if unknown := [check for check in left if check not in settings.check_names]:
         return give_up(turn, f"The config defines no check {listed(unknown)} for this node.")
 
-    tries = [run for run in turn.runs if run.outcome]
-    if len(tries) >= settings.tries:
-        return give_up(turn, f"Could not run {listed(left, 4)} in {len(tries)} tries: {tries[-1].detail}.")
-    if tries and not turn.passed(again := turn.last_progress + settings.retry_after):
-        return Wait(None, f"Could not run: {tries[-1].detail}. Trying again at {format_time(again)}.")
+    tries = min(sum(check in run.checks for run in turn.runs if run.outcome) for check in left)
+    troubles = {result.check: result.detail for result in found.results if result.check in left}
+    if untried := [check for check in left if check not in troubles]:
+        left = untried  # another check's container kept these from their turn
+    elif tries >= settings.tries:
+        return give_up(turn, f"Could not run {listed(left, 4)} in {tries} tries: {troubles[left[0]]}.")
+    elif not turn.passed(again := turn.last_progress + settings.retry_after):
+        return Wait(None, f"Could not run {left[0]}: {troubles[left[0]]}. Trying again at {format_time(again)}.")
     stopped = turn.runs[-1] if turn.runs and turn.runs[-1].outcome is None else None
     if stopped and turn.purpose is Purpose.PERIODIC:
         return turn.end(CheckPhase.SKIPPED, stopped.detail)
@@ -55,6 +64,18 @@ def advance(turn: Pass) -> Wait | None:
         return waiting(turn, wait)
     runs.begin(turn, group, left)
     return None
+
+
+def _is_final(turn: Pass, result: CheckResult) -> bool:
+    excused = result.outside and result.check in turn.check.spec.optional
+    return excused or result.outcome is not CheckOutcome.COULD_NOT_RUN
+
+
+def conclude(turn: Pass, found: NodeOutcome) -> Wait:
+    """Nothing has failed, and nothing is left to try."""
+    passed = f"Passed {', '.join(found.passed)}." if found.passed else ""
+    phase = CheckPhase.PASSED if passed or turn.purpose.owed else CheckPhase.INCONCLUSIVE
+    return turn.end(phase, f"{passed} {found.left_out}".strip())
 
 
 def described(results: tuple[CheckResult, ...]) -> str:

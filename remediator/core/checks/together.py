@@ -2,11 +2,12 @@
 
 from remediator.core.check_results import CheckName, CheckOutcome, CheckResult, Measurement
 from remediator.core.checks import runs
+from remediator.core.checks.applicability import inapplicable
 from remediator.core.checks.memory import baseline_of
 from remediator.core.checks.obstacles import obstacle
-from remediator.core.checks.record import MAX_RUNS, CheckPhase, Purpose, Run
+from remediator.core.checks.record import MAX_RUNS, CheckPhase, NodeOutcome, Purpose, Run
 from remediator.core.checks.regroup import Standing, next_groups, standing
-from remediator.core.checks.single import give_up, waiting
+from remediator.core.checks.single import conclude, give_up, waiting
 from remediator.core.checks.turn import A_MOMENT, Pass, Wait
 from remediator.core.record import HeldBy
 from remediator.core.text import clip, listed
@@ -16,6 +17,8 @@ _CHECK = CheckName.NCCL_GROUP
 
 def advance(turn: Pass) -> Wait | None:
     """None while groups run."""
+    if not turn.status.running and (exempt := _exempt(turn)):
+        return conclude(turn, exempt)
     waits = {name: obstacle(turn, site) for name, site in turn.seen.sites.items()}
     if any(wait is A_MOMENT for wait in waits.values()):
         return None if turn.status.running else A_MOMENT
@@ -43,6 +46,16 @@ def advance(turn: Pass) -> Wait | None:
             return waiting(turn, blocked)
         return give_up(turn, f"{_CHECK} needs two idle nodes of a kind, and there is no partner.")
     return _conclude(turn, so_far)
+
+
+def _exempt(turn: Pass) -> NodeOutcome | None:
+    """A member to which the check does not apply, by its Node or by its own report."""
+    for site in turn.seen.sites.values():
+        if result := inapplicable(_CHECK, site.node, turn.settings):
+            runs.keep(turn, site, [result])
+        if any(it.outcome is CheckOutcome.DOES_NOT_APPLY for it in turn.outcome_of(site).results):
+            return turn.outcome_of(site)
+    return None
 
 
 def _known_figure(turn: Pass) -> float | None:

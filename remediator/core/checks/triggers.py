@@ -77,7 +77,7 @@ def is_free(site: Site) -> bool:
 def fabric_of(site: Site) -> tuple[str | None, ...]:
     """Only nodes that agree in this are grouped, or a healthy node would be blamed for being far away."""
     within = site.policy.settings.checks.groups.within
-    return site.policy.pool, hardware_of(site.node), *map(site.node.labels.get, within)
+    return site.policy.pool, hardware_of(site.node), *map(site.node.own_labels.get, within)
 
 
 def when_idle(purpose: Purpose, sites: Sequence[Site]) -> StartCheck:

@@ -9,6 +9,7 @@ from tests.core.judge.manual import takes_node_out, weight
 _REPEATS_FOR = timedelta(minutes=30)
 _SIGNS_ARRIVE_WITHIN = timedelta(seconds=90)
 _COUNTED = ("agent", "count")  # signals that show each repeat
+WITHDRAWN = "gpu-withdrawn"  # follows an Xid on any GPU
 _MAY_ACT = ("approve", "auto")
 
 
@@ -161,7 +162,7 @@ class Faults:
         return any(
             min(times) <= at + _SIGNS_ARRIVE_WITHIN
             for at, where, name, uuid in self._overruled
-            if where is machine and (uuid == sign.uuid or (uuid, name) == (None, sign.name))
+            if where is machine and (uuid == sign.uuid or (uuid, name) == (None, sign.name) or sign.name == WITHDRAWN)
             if name == sign.name or not (name.startswith("xid-") and sign.name.startswith("xid-"))
         )
 

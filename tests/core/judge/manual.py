@@ -5,8 +5,18 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 OURS = "gpu-remediator.io/"
-RUNGS = ("none", "notify", "restart-workload", "reset-gpu", "reboot", "reprovision", "replace", "quarantine")
-RESTART, RESET, REBOOT, *_, QUARANTINE = RUNGS[2:]
+RUNGS = (
+    "none",
+    "notify",
+    "restart-workload",
+    "restart-plugin",
+    "reset-gpu",
+    "reboot",
+    "reprovision",
+    "replace",
+    "quarantine",
+)
+RESTART, PLUGIN, RESET, REBOOT, *_, QUARANTINE = RUNGS[2:]
 
 _CONSENTS = ("ignore", "notify", "approve", "auto")
 _SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -62,7 +72,7 @@ weight = RUNGS.index
 
 
 def takes_node_out(action):
-    return weight(action) >= weight(RESET)
+    return weight(action) >= weight(PLUGIN)
 
 
 def duration(text):

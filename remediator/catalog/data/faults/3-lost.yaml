@@ -41,6 +41,33 @@ gpu-lost:
   supporting: [gpus-reporting, allocatable, last-xid, overheating]
   runbook: Two independent sources miss a GPU. Only a reboot brings it back to the bus. Xid 79 is a fault of its own.
 
+gpu-withdrawn:
+  title: The device plugin no longer offers a GPU that still reports
+  family: Lost GPU
+  scope: node
+  labelled: true
+  parameters: {grace: 15m}
+  # A plugin that is merely down offers nothing, and loses its capacity too after 5 minutes. So an offer of none counts
+  # only once it has outlasted that, on a node that was up. A NotReady node's status is stale.
+  check: |
+    max by (node) (
+      kube_node_status_capacity{$gpu_resources} - kube_node_status_allocatable{$gpu_resources} > 0
+      and (kube_node_status_allocatable{$gpu_resources} > 0
+        or max_over_time(kube_node_status_allocatable{$gpu_resources}[5m]) == 0
+        and on (node) gpu_remediator:gpus_reporting offset 5m))
+    and on (node) gpu_remediator:gpus_reporting
+    unless on (node) ($not_ready or $new_nodes($grace) or $failing(gpu-missing, telemetry-frozen))
+  for: 10m
+  lookback: 0s
+  ladder: [restart-plugin, reset-gpu, reboot, reprovision, replace]
+  companion: true
+  inputs: [$readings]
+  alsoNeeds: ['kube_node_status_allocatable{$gpu_resources}']
+  supporting: [last-xid, gpus-reporting, allocatable]
+  runbook: >-
+    NVIDIA's device plugin marks a GPU unhealthy after nearly any Xid, a workload's own too, and only its restart undoes
+    that. Its log names the Xid. `DP_DISABLE_HEALTHCHECKS` lists codes that it is to ignore.
+
 telemetry-frozen:
   title: The exporter repeats old readings
   family: Lost GPU

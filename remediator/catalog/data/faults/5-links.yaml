@@ -182,19 +182,24 @@ ib-downtime:
     cable and transceivers checked.
 
 ib-port-down:
-  title: An InfiniBand port that was up is down
+  title: An InfiniBand or RoCE port that was up is down
   family: Links
   scope: host
   labelled: true
   labels: *port
   parameters: {grace: 10m}
-  # A port that was never cabled has never gone down. Physical state 3 is an operator's decision.
+  # A port that was never cabled has never gone down. Physical state 3 is an operator's decision, except on Ethernet,
+  # where a port without carrier has it too. node_exporter names neither a port's link layer nor its interface, so that
+  # counts while the node has an Ethernet interface that is switched on and lost its carrier in the same hour.
   # A reboot clears the count, so a port also counts that was active in the last hour, or has been failing since.
   check: |
     $per_host(node_infiniband_state_id < 4 unless node_infiniband_physical_state_id == 3, device, port)
     and on (node, device, port) (
-      $per_host(node_infiniband_link_downed_total > 0 or last_over_time((node_infiniband_state_id == 4)[1h:10m]), device, port)
+      $per_host(node_infiniband_link_downed_total > 0 or $was_active, device, port)
       or last_over_time($failing(ib-port-down)[1h]))
+    or $per_host(node_infiniband_state_id < 4 and $was_active, device, port) and on (node) $lost_carrier(vector(0))
+    or $per_host(node_infiniband_state_id < 4, device, port) and on (node, device, port) last_over_time($failing(ib-port-down)[1h])
+    and on (node) $lost_carrier(node_network_carrier_up_changes_total{$ethernet} > 0)
   heldBack: $just_booted($seconds($grace))
   for: 2m
   lookback: 0s

@@ -107,7 +107,6 @@ async def test_a_sound_setup_passes_from_a_laptop_and_its_test_alert_changes_not
         r"ok +exporter +dcgm-exporter 4.8.2 or earlier on 1 node",
         r"ok +exporter +dcgm-exporter 4.8.3 or later with the new metric names on 1 node",
         r"ok +pools +The fleet \(2 nodes, enforce\) can .*reset-gpu, reboot.*\n +reprovision is skipped",
-        r"ok +pools +Checks reach GPUs .* a CDI annotation, since there is no RuntimeClass nvidia",
         r", 0 not checked\.$",
     )
     async with with_service_proxy(lab, tmp_path, services) as (laptop, proxied):
@@ -316,6 +315,15 @@ async def test_a_config_that_the_controller_refused(clinic):
     await clinic.once_stored("gpu_remediator_config_valid == 0")
     await clinic.finds("controller", "refused its config file", "check-config")
     path.write_text(good)
+
+
+async def test_it_says_how_checks_reach_the_gpus(clinic):
+    arguments = ("--config", clinic.config({"checks": {"enabled": True}}), "--only", "pools")
+    await clinic.says([r"Checks reach GPUs .* a CDI annotation, since there is no RuntimeClass nvidia"], *arguments)
+    classes = "/apis/node.k8s.io/v1/runtimeclasses"
+    await clinic.lab.kube.create(classes, {"metadata": {"name": "nvidia"}, "handler": "nvidia"})
+    await clinic.says([r"Checks reach GPUs .* through the RuntimeClass nvidia"], *arguments)
+    await clinic.lab.kube.delete(f"{classes}/nvidia")
 
 
 async def test_an_image_that_was_changed_only_in_the_config(clinic):

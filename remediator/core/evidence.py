@@ -127,7 +127,11 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
     if follows_overruled(seen, turn.status.spent, turn.policy):
         entry = Spent(fault=seen.fault, uuid=seen.uuid, at=turn.now, overruled=True)
         turn.set(spent=merged(turn.status.spent, [entry]))
-    if is_new(seen, turn.status.spent) and not was_cured(turn.node, seen, remedy):
+    if is_new(seen, turn.status.spent) and was_cured(turn.node, seen, remedy):
+        # Our cordon for another fault is about to hide the proof.
+        entry = Spent(fault=seen.fault, uuid=seen.uuid, at=max(seen.occurred, seen.last_seen), clear_at=snapshot.at)
+        turn.set(spent=merged(turn.status.spent, [entry]))
+    if is_new(seen, turn.status.spent):
         doubt = why_old(turn, seen) if remedy.kind is FaultKind.EVENT else None
         if turn.store(item.but(confirmed_at=turn.now, old=doubt is not None)):
             turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.{f' {doubt}' if doubt else ''}")

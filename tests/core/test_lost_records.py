@@ -44,6 +44,20 @@ def test_a_record_that_opens_over_a_deleted_ones_cordon_keeps_it_until_the_node_
     assert (machine.actions, fault.active) == (["reset-gpu", "reboot"], False)
 
 
+@pytest.mark.parametrize("recurs", [False, True])
+def test_the_cordon_for_another_fault_does_not_revive_a_repaired_xid_whose_record_is_lost(recurs):
+    world, machine = one_machine(consent=AUTO)
+    world.inject(machine, "xid-48")
+    world.reach(machine, Phase.SUCCEEDED)
+    lose_the_records(world)
+    world.inject(machine, "xid-94", gpu=1)
+    world.until(lambda: machine.cordoned)
+    if recurs:
+        world.inject(machine, "xid-48")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert ("xid-48" in world.story(machine), len(machine.actions)) == (recurs, 1 + recurs)
+
+
 def test_an_xid_that_happens_anew_after_the_records_were_lost_is_repaired():
     world, machine = one_machine(consent=AUTO)
     world.inject(machine, "xid-79")

@@ -75,6 +75,8 @@ class Runner:
                 return smi.check_memory(self._chosen(), self._before.gpus)
             case CheckName.NVLINK:
                 self._chosen()
+                if topology.nvlink_is_off(self._bench.host):
+                    return CheckResult.does_not_apply(check, "the driver was loaded with NVreg_NvLinkDisable=1")
                 return smi.check_nvlinks(self._inventory.gpus, self._smi("nvlink", "--status"))
             case CheckName.INFINIBAND:
                 ports = infiniband.read_ports(self._bench.host)
@@ -108,7 +110,8 @@ class Runner:
 
     def _all_reduce(self, check: str, run: Run) -> CheckResult:
         gpus, expected = self._before.gpus, self._request.expected
-        figure = model_named(gpus[0].model).all_reduce if len(gpus) == FULL_BOARD else None
+        linked = len(gpus) == FULL_BOARD and not topology.nvlink_is_off(self._bench.host)
+        figure = model_named(gpus[0].model).all_reduce if linked else None
         if check == CheckName.NCCL:
             figure = expected.nccl or figure
         else:

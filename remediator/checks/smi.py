@@ -152,7 +152,7 @@ def check_nvlinks(gpus: Sequence[Gpu], status: Run) -> CheckResult:
     if active := sum(len(speeds.get(gpu.uuid, ())) for gpu in whole):
         return CheckResult.passed(check, f"{active} links are up on {len(whole)} GPUs")
     if whole and (model := model_named(whole[0].model)).nvlinks and len(whole) >= model.board:
-        return CheckResult.could_not_run(check, "no GPU has any link up; is NVLink turned off in the driver?")
+        return CheckResult.could_not_run(check, "no GPU has any link up, though the driver has NVLink turned on")
     return CheckResult.passed(check, "no NVLink is in use")
 
 

@@ -31,6 +31,11 @@ def settings(host: Host, matrix: str, nccl_log: str) -> dict[str, str]:
     return {name: clip(value, 200) for name, value in facts.items()}
 
 
+def nvlink_is_off(host: Host) -> bool:
+    """By the site's choice. nvidia-smi then says nothing of links, as on a card that has none."""
+    return "NvLinkDisable: 1" in (host.read("/proc/driver/nvidia/params") or "").splitlines()
+
+
 def read_matrix(matrix: str) -> dict[str, str]:
     rows = [line.split() for line in re.sub(r"\x1b\[[\d;]*m", "", matrix).splitlines()]
     header = next((row for row in rows if row[:1] == ["GPU0"]), [])

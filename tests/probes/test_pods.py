@@ -207,6 +207,15 @@ def test_each_mig_instance_is_loaded_and_the_state_is_read_afterwards(tmp_path):
     assert [result.outcome for result in results.values()] == ["failed", "failed", "passed"]
 
 
+@pytest.mark.parametrize(("off", "outcomes"), [(0, ["could-not-run", "failed"]), (1, ["does-not-apply", "passed"])])
+def test_a_board_whose_driver_has_nvlink_turned_off_is_not_held_to_it(tmp_path, off, outcomes):
+    pod = Pod(tmp_path, list(map(samples.gpu_xml, range(8))))
+    pod.host.write("proc/driver/nvidia/params", f'EnableMSI: 1\nNvLinkDisable: {off}\nRmMsg: ""\n')
+    pod.prints("all_reduce_perf", samples.all_reduce(40))
+    _, results = pod.run(pod_for(["nvlink", "nccl"]))
+    assert [result.outcome for result in results.values()] == outcomes
+
+
 def test_a_preflight_that_hangs_lets_the_job_start(tmp_path):
     pod = Pod(tmp_path)
     pod.host.install("usr/bin/nvidia-smi", "exec /bin/sleep 1000")

@@ -124,6 +124,16 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
     item = _evidence(turn, snapshot, seen, remedy, Verdict.CONFIRMED).but(
         gpu=seen.gpu, xid=seen.xid, value=f"{seen.value:.12g}", **dates(seen)
     )
+    _spend_if_settled(turn, snapshot, seen, remedy)
+    if is_new(seen, turn.status.spent):
+        doubt = why_old(turn, seen) if remedy.kind is FaultKind.EVENT else None
+        if turn.store(item.but(confirmed_at=turn.now, old=doubt is not None)):
+            turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.{f' {doubt}' if doubt else ''}")
+    elif hint and not known:
+        turn.store(item.but(verdict=Verdict.SPENT))
+
+
+def _spend_if_settled(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy) -> None:
     if follows_overruled(seen, turn.status.spent, turn.policy):
         entry = Spent(fault=seen.fault, uuid=seen.uuid, at=turn.now, overruled=True)
         turn.set(spent=merged(turn.status.spent, [entry]))
@@ -131,12 +141,6 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
         # Our cordon for another fault is about to hide the proof.
         entry = Spent(fault=seen.fault, uuid=seen.uuid, at=max(seen.occurred, seen.last_seen), clear_at=snapshot.at)
         turn.set(spent=merged(turn.status.spent, [entry]))
-    if is_new(seen, turn.status.spent):
-        doubt = why_old(turn, seen) if remedy.kind is FaultKind.EVENT else None
-        if turn.store(item.but(confirmed_at=turn.now, old=doubt is not None)):
-            turn.notes.append(f"Prometheus confirms {item.label}: {remedy.title}.{f' {doubt}' if doubt else ''}")
-    elif hint and not known:
-        turn.store(item.but(verdict=Verdict.SPENT))
 
 
 def dates(seen: Sighting) -> dict[str, datetime | None]:

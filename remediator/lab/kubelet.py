@@ -113,7 +113,9 @@ class Kubelet:
         reason, message, taint = _READY[readiness := machine.readiness]
         wanted = {"Ready": {"status": readiness, "reason": reason, "message": message}}
         wanted |= {pressure: {"status": "Unknown" if readiness == "Unknown" else "False"} for pressure in _PRESSURES}
-        conditions = _merge_conditions(node["status"]["conditions"], wanted, timestamp(machine), "lastHeartbeatTime")
+        # The lab's first machines have been up for a day. One that has just become Ready may still be starting.
+        since = timestamp(machine, None if node["status"]["conditions"] else machine.joined_at)
+        conditions = _merge_conditions(node["status"]["conditions"], wanted, since, "lastHeartbeatTime")
         status: Json = {"conditions": conditions}
         if readiness != "Unknown":
             status |= {"nodeInfo": {"bootID": machine.boot_id}}

@@ -57,7 +57,7 @@ def reject(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Refuse a node's plan. The repair ends, and the cordon becomes yours."""
+    """Refuse a node's plan. The repair ends, and any cordon becomes yours."""
     repair = _show(node, "Reject", yes, kubeconfig, context)
     _decide(repair, kubeconfig, context, verb="reject", reason=reason, lift_cordon=lift_cordon)
 
@@ -70,7 +70,7 @@ def cancel(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Stop a node's repair, in any phase. The cordon becomes yours."""
+    """Stop a node's repair, in any phase. Any cordon becomes yours."""
     repair = _show(node, "Cancel", yes, kubeconfig, context)
     _decide(repair, kubeconfig, context, verb="cancel", reason=reason, lift_cordon=lift_cordon)
 

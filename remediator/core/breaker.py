@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Literal
 
 from remediator.core.cluster import Node
-from remediator.core.faults import FaultKind
+from remediator.core.faults import WITHDRAWN_FAULT, FaultKind
 from remediator.core.fleet import FleetControl, FleetStatus, Trip
 from remediator.core.illness import ill_since
 from remediator.core.policy import BreakerSettings, FleetPolicy, LimitSettings, Policy
@@ -108,6 +108,8 @@ def applies(trip: Trip, member: Member, faults: Sequence[str]) -> bool:
     if trip.scope == "domain":
         label, _, value = trip.name.partition("=")
         return member.node.own_labels.get(label) == value
+    if (trip.scope, trip.name) == ("fault", WITHDRAWN_FAULT):
+        return set(faults) == {WITHDRAWN_FAULT}  # it also comes along with nearly every real Xid
     return trip.scope == "fleet" or trip.name in (faults if trip.scope == "fault" else [member.pool])
 
 
@@ -171,7 +173,9 @@ def _casualties(
         node = member.node
         if node.ready and node.name not in fleet.faults:
             continue
-        began = max((onset.at for onset in fleet.faults.get(node.name, {}).values() if onset.critical), default=since)
+        # One job's bug can have a GPU withdrawn on each of its nodes.
+        faults = (onset for fault, onset in fleet.faults.get(node.name, {}).items() if fault != WITHDRAWN_FAULT)
+        began = max((onset.at for onset in faults if onset.critical), default=since)
         if began > since:
             faulty[node.name] = began
         expected = node.name in fleet.ours_down or node.leaving

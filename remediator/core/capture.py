@@ -69,6 +69,8 @@ def follow_capture(turn: Turn) -> None:
 
 def _is_due(turn: Turn) -> bool:
     status = turn.status
+    if not turn.node.isolated:
+        return False
     if status.running_attempt or status.drain_since or len(status.captures) >= MAX_CAPTURES or _pending(turn):
         return False
     acted = max((attempt.number for attempt in status.attempts if attempt.outcome is not Outcome.WITHDRAWN), default=0)

@@ -10,7 +10,7 @@ from remediator.core.faults import FaultKind, Remedy, Source
 from remediator.core.illness import ill_since
 from remediator.core.record import Baseline, Evidence, Finding, MachineFacts, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Question, Sighting, Snapshot, Topic
-from remediator.core.spent import follows_overruled, is_new, merged, unanswered
+from remediator.core.spent import is_new, merged, overruled_along, unanswered
 from remediator.core.text import clip
 from remediator.core.turn import Turn
 
@@ -134,8 +134,7 @@ def _adopt(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy, hint:
 
 
 def _spend_if_settled(turn: Turn, snapshot: Snapshot, seen: Sighting, remedy: Remedy) -> None:
-    if follows_overruled(seen, turn.status.spent, turn.policy):
-        entry = Spent(fault=seen.fault, uuid=seen.uuid, at=turn.now, overruled=True)
+    if entry := overruled_along(seen, turn.status.spent, turn.policy):
         turn.set(spent=merged(turn.status.spent, [entry]))
     if is_new(seen, turn.status.spent) and was_cured(turn.node, seen, remedy):
         # Our cordon for another fault is about to hide the proof.

@@ -9,15 +9,16 @@ from datetime import timedelta
 
 from remediator.core import tenancy
 from remediator.core.capture import capture_finished, start_capture
-from remediator.core.cluster import HOLD_LABEL
+from remediator.core.cluster import HOLD_LABEL, Node
 from remediator.core.consent import consent, describe, unprotected_pods
 from remediator.core.drain import stalled
 from remediator.core.evidence import states_not_showing
-from remediator.core.faults import FaultKind
+from remediator.core.faults import WITHDRAWN_FAULT, FaultKind
 from remediator.core.idle import idle
 from remediator.core.observed import Denial
+from remediator.core.plan import covers
 from remediator.core.plan import plan as plan_for
-from remediator.core.record import Evidence, HeldBy, Permission, Phase, Plan, Request
+from remediator.core.record import Consent, Evidence, HeldBy, Permission, Phase, Plan, RepairStatus, Request
 from remediator.core.text import listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
 from remediator.core.values import format_time
@@ -99,7 +100,7 @@ def evidence(turn: Turn, plan: Plan) -> Hold | None:
 
 
 def slot(turn: Turn, plan: Plan) -> Hold | None:
-    if not plan.action.takes_node_out:
+    if not plan.action.takes_node_out or asks_before_cordon(turn.status, turn.node, plan):
         return None
     turn.request = request_for(turn, plan)
     if turn.node.isolated:
@@ -113,6 +114,13 @@ def slot(turn: Turn, plan: Plan) -> Hold | None:
     if error := turn.observed.errors.get("node"):
         return Hold(Phase.QUEUED, HeldBy.UNKNOWN, f"The cordon failed, and is being retried: {error}.")
     return Hold(Phase.QUEUED, None, "Cordoning the node, and looking at what runs on it.")
+
+
+def asks_before_cordon(status: RepairStatus, node: Node, plan: Plan) -> bool:
+    """No pod can land on a withdrawn GPU, and a cordon would take the slot of a node that needs one."""
+    asks = plan.consent is not Consent.AUTO and not covers(status.approval, plan)
+    faults = {item.fault for item in status.confirmed if item.severity == "critical" and item.key in plan.answers}
+    return asks and not node.isolated and faults == {WITHDRAWN_FAULT}
 
 
 def workloads_known(turn: Turn, plan: Plan) -> Hold | None:

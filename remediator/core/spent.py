@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from remediator.core.faults import Source
+from remediator.core.faults import WITHDRAWN_FAULT, Source
 from remediator.core.policy import Policy
 from remediator.core.record import MAX_SPENT, Evidence, Finding, Repair, Spent, Subject, Verdict
 from remediator.core.snapshot import PIPELINE_LAG, Sighting
@@ -14,6 +14,8 @@ OVERRULED_FOR = timedelta(minutes=30)
 # An event that was this old when we first saw it may well have been dealt with by someone else.
 OLD = timedelta(minutes=55)
 _FORGOTTEN_AFTER = timedelta(days=2)
+# The check for a withdrawal waits this long before it believes a node that offers no GPU at all.
+_NONE_OFFERED_FOR = timedelta(minutes=5)
 
 
 def is_new(seen: Sighting, spent: Sequence[Spent]) -> bool:
@@ -21,8 +23,8 @@ def is_new(seen: Sighting, spent: Sequence[Spent]) -> bool:
     return all(_happened_after(seen, entry) for entry in entries)
 
 
-def follows_overruled(seen: Sighting, spent: Sequence[Spent], policy: Policy) -> bool:
-    """Whether this is a late sign of a failure about which a person has just overruled us.
+def overruled_along(seen: Sighting, spent: Sequence[Spent], policy: Policy) -> Spent | None:
+    """The entry for a late sign of a failure about which a person has just overruled us, if this is one.
 
     The signs of one failure come by different ways, and a person can be quicker than the slowest of them.
     """
@@ -32,13 +34,19 @@ def follows_overruled(seen: Sighting, spent: Sequence[Spent], policy: Policy) ->
         return remedy is not None and remedy.companion
 
     def same_failure(entry: Spent) -> bool:
-        signs = (seen.fault, entry.fault)
+        signs, cause = (seen.fault, entry.fault), policy.remedy(entry.fault)
+        # A withdrawal follows any Xid, so it says nothing of which failure a person meant.
+        if WITHDRAWN_FAULT in signs and not (cause and cause.critical and entry.fault != WITHDRAWN_FAULT):
+            return False
         related = any(map(is_companion, signs)) and all(is_companion(it) or it.startswith("xid-") for it in signs)
         return related and (None in (seen.uuid, entry.uuid) or seen.uuid == entry.uuid)
 
-    if any(entry.key == seen.key for entry in spent):
-        return False
-    return any(entry.overruled and seen.occurred <= entry.at + PIPELINE_LAG and same_failure(entry) for entry in spent)
+    in_time = seen.occurred - PIPELINE_LAG - (_NONE_OFFERED_FOR if seen.fault == WITHDRAWN_FAULT else timedelta())
+    times = [entry.at for entry in spent if entry.overruled and in_time <= entry.at and same_failure(entry)]
+    if not times or not is_new(seen, spent):
+        return None
+    # It is dated by the person's word, lest one late sign excuse the next.
+    return Spent(fault=seen.fault, uuid=seen.uuid, at=max(*times, seen.occurred - PIPELINE_LAG), overruled=True)
 
 
 def _happened_after(seen: Sighting, entry: Spent) -> bool:

@@ -84,8 +84,8 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         repair = repair.but(status=earlier.status)
     turn = Turn(repair, node, observed, grant, policy, now, repair.status)
     turn.policy = restrained(policy, [*repair.status.confirmed, *(s for s in turn.sightings.values() if s.failing)])
-    turn.policy = without_blinding(turn.policy, turn.sightings.values())
     _open(turn)
+    turn.policy = without_blinding(turn.policy, turn.sightings.values(), turn.status)
     draft, routine = None, False
     if observed.node_gone:
         people.apply_decisions(turn)

@@ -11,6 +11,7 @@ from remediator.core.checks.record import HOLDER_PREFIX
 from remediator.core.cluster import HOLD_LABEL, Node
 from remediator.core.detectors import unusable_request
 from remediator.core.faults import ActionName, Source
+from remediator.core.gates import asks_before_cordon
 from remediator.core.record import Consent, HeldBy, Permission, Phase, Repair
 from remediator.core.text import listed
 from remediator.core.values import format_duration
@@ -150,6 +151,10 @@ def _steps(policies: Policies | None, node: Node, repair: Repair, action: Action
     if status.phase is Phase.QUEUED:
         unapproved = status.plan is not None and status.plan.consent is Consent.APPROVE and status.approval is None
         steps += ["cordon"] * (not node.isolated) + ["ask for approval"] * unapproved
+        if status.plan and asks_before_cordon(status, node, status.plan):
+            steps.reverse()
+    elif status.phase is Phase.AWAITING_APPROVAL and not node.isolated:
+        steps.append("cordon")
     if action is ActionName.RESTART_PLUGIN:
         return [*steps, action, "validate", "return to service"]
     idle = policies.for_node(node).settings.idle if policies else None

@@ -19,7 +19,7 @@ _GATES = (gates.forbidden, gates.hold_label, gates.other_controller, gates.pause
 
 def preview(picture: Picture, policies: Policies, now: datetime) -> Preview:
     claims: list[Claim] = []
-    shadowed: list[tuple[Repair, Plan, str | None]] = []
+    shadowed: list[tuple[Repair, Plan, str | None, bool]] = []
     for repair in picture.open.values():
         status, member = repair.status, picture.members.get(repair.spec.node_name)
         if member is None or member.node.uid != repair.spec.node_uid:
@@ -29,27 +29,28 @@ def preview(picture: Picture, policies: Policies, now: datetime) -> Preview:
             seen = Observed(member.node, fleet=picture.control)
             turn = Turn(repair, member.node, seen, None, policies.for_node(member.node), now, status)
             hold = gates.first_hold(turn, status.plan, _GATES)
-            shadowed.append((repair, status.plan, hold.reason if hold else None))
-            request = request if hold else gates.request_for(turn, status.plan)
+            asks_first = gates.asks_before_cordon(status, member.node, status.plan)
+            shadowed.append((repair, status.plan, hold.reason if hold else None, asks_first))
+            request = request if hold or asks_first else gates.request_for(turn, status.plan)
         if request:
             claims.append(Claim(repair.name, member, request))
     grants = admit(claims, Fleet(picture.control, picture.members, {}), policies.fleet, now).grants
 
     items = []
-    for repair, plan, held in shadowed:
+    for repair, plan, held, asks_first in shadowed:
         grant = grants.get(repair.name)
         held = held or (grant.no_cordon.reason if grant and grant.no_cordon else None)
-        items.append(_would_do(picture, repair, plan, held))
+        items.append(_would_do(picture, repair, plan, held, cordons=plan.action.takes_node_out and not asks_first))
     items.sort(key=lambda item: (not item.cordon, item.node))
     return Preview(cordons=sum(item.cordon for item in items), items=tuple(items))
 
 
-def _would_do(picture: Picture, repair: Repair, plan: Plan, held: str | None) -> WouldDo:
+def _would_do(picture: Picture, repair: Repair, plan: Plan, held: str | None, *, cordons: bool) -> WouldDo:
     consent, because = plan.consent, plan.because
     if consent is Consent.AUTO and any(item.kind is FaultKind.EVENT for item in repair.status.confirmed):
         consent, because = Consent.APPROVE, "it happened in shadow mode"
     then = f"{plan.action} unattended" if consent is Consent.AUTO else f"ask before {plan.action}"
-    first = "Cordon at once, then" if plan.action.takes_node_out else "No cordon;"
+    first = "Cordon at once, then" if cordons else "No cordon;"
     return WouldDo(
         node=repair.spec.node_name,
         repair=repair.name,
@@ -57,6 +58,6 @@ def _would_do(picture: Picture, repair: Repair, plan: Plan, held: str | None) ->
         faults=repair.status.summary,
         action=plan.action,
         consent=consent,
-        cordon=held is None and plan.action.takes_node_out,
+        cordon=held is None and cordons,
         why=held or f"{first} {then} ({because}).",
     )

@@ -179,6 +179,19 @@ def test_the_preview_names_the_nodes_that_enforcing_then_cordons(faults, held, l
     assert foreseen == {machine.name for machine in world.fleet if machine.node.unschedulable}
 
 
+@pytest.mark.parametrize(("consent", "cordons"), [({}, False), (AUTO, True)])
+def test_a_withdrawn_gpu_is_foreseen_to_be_cordoned_only_with_consent(consent, cordons):
+    world = World(mode="shadow", consent=consent)
+    machine = world.fleet[0]
+    world.inject(machine, "gpu-withdrawn", gpu=None)
+    world.run("11m")
+    seen = picture(world)
+    (foreseen,) = preview(seen, seen.policies, world.now).items
+    world.configure(mode="enforce")
+    world.think()
+    assert foreseen.cordon == machine.cordoned == cordons
+
+
 def test_pages_neither_skip_nor_repeat_while_records_come_and_go():
     world = World(6, mode="shadow")
     for machine in world.fleet[:5]:

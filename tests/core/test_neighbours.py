@@ -107,6 +107,18 @@ def test_after_a_failed_upgrade_a_person_decides_even_under_auto(who):
     world.until(lambda: machine.actions == ["reboot"])
 
 
+def test_the_gpu_operators_uncordon_after_its_failed_upgrade_does_not_overrule_the_repair():
+    world, machine, _ = faulty(FAILED["gpu-operator"])
+    world.reach(machine, Phase.AWAITING_APPROVAL)
+    machine.label(PLUGIN, "true")
+    machine.label(UPGRADE, "uncordon-required")
+    world.run("10s")
+    machine.uncordon()
+    machine.label(UPGRADE, "upgrade-done")
+    world.reach(machine, Phase.SUCCEEDED)
+    assert (machine.actions, len(world.history(machine.name))) == (["reboot"], 1)
+
+
 @pytest.mark.parametrize(("host_pid", "evicted"), [(True, []), (False, ["apply"])], ids=["real", "label-only"])
 def test_a_job_of_system_upgrade_controller_holds_the_repair_and_a_copy_of_its_label_does_not(host_pid, evicted):
     world, machine = one_machine()

@@ -16,10 +16,6 @@ DEPLOY = "nvidia.com/gpu.deploy."
 DRA = "gpu.nvidia.com"
 
 
-def attempts(world, machine):
-    return [str(attempt.action) for repair in world.history(machine.name) for attempt in repair.status.attempts]
-
-
 def operand(world, machine, name, **spec):
     spec = {"nodeSelector": {DEPLOY + name: "true"}, **spec}
     return run_pod(machine, name, world.now, spec=spec, owner=("DaemonSet", None))
@@ -46,84 +42,24 @@ def test_no_fault_gets_a_reset_until_the_boot_that_logged_xid_119_is_over():
     assert machine.actions == ["reboot", "reset-gpu"]
 
 
-def test_a_gpu_that_a_harmless_xid_has_withdrawn_is_offered_again_and_its_neighbours_work_on():
-    world, machine = one_machine()
-    machine.start_pod("neighbour", world.now, gpus=(1, 2, 3))
-    world.inject(machine, "xid-63")
-    world.run("9m")
-    assert (machine.cordoned, machine.node.allocatable) == (False, {"nvidia.com/gpu": 3})
-    world.reach(machine, Phase.SUCCEEDED)
-    assert (attempts(world, machine), machine.evicted, machine.cordoned) == (["restart-plugin"], [], False)
-    assert machine.node.allocatable == {"nvidia.com/gpu": 4}
-    ((_, check),) = world.checks[machine.name].items()
-    assert (check.spec.checks, world.status(machine).captures) == (("gpu-count", "ecc"), ())
-
-
-def test_it_needs_consent_like_any_repair():
-    world, machine = one_machine(consent={})
-    world.inject(machine, "xid-63")
-    assert "restart-plugin for gpu-withdrawn" in world.reach(machine, Phase.AWAITING_APPROVAL).reason
-    assert machine.node.labels[DEPLOY + "device-plugin"] == "true"
-
-
-@pytest.mark.parametrize(("cured_by", "ran"), [("reset-gpu", ["reset-gpu"]), ("reboot", ["reset-gpu", "reboot"])])
-def test_a_gpu_that_the_plugin_withdraws_again_is_reset_with_the_others(cured_by, ran):
-    world, machine = one_machine()
-    world.inject(machine, "gpu-withdrawn", gpu=None, cured_by=cured_by)
-    world.reach(machine, Phase.SUCCEEDED, "90m")
-    assert attempts(world, machine) == ["restart-plugin", *ran]
-    assert machine.treatments[0].gpus == machine.uuids
-
-
-def test_a_relapse_that_withdraws_the_gpu_again_is_not_waited_out_as_a_slow_start():
-    world, machine = one_machine()
-    world.inject(machine, "xid-48", signal="count", cured_by="reboot", recurs_after=0)
-    world.until(lambda: machine.actions)
-    world.inject(machine, "gpu-withdrawn", gpu=None, cured_by="reboot")
-    world.until(lambda: machine.actions == ["reset-gpu", "reboot"], "4m")
-
-
-def test_a_critical_xid_explains_it():
-    world, machine = one_machine(consent={"xids": {"48": "auto"}}, limits={"settle": "15m"})
-    world.inject(machine, "xid-48", gpu=2)
-    status = world.reach(machine, Phase.SUCCEEDED)
-    assert {item.fault for item in status.evidence} == {"xid-48", "gpu-withdrawn"}
-    assert (attempts(world, machine), machine.deeds[0].gpus) == (["reset-gpu"], machine.uuids[2:3])
-
-
-def test_a_tenants_daily_bug_never_costs_the_machine_more_than_the_plugins_restart():
-    world, machine = one_machine()
-    for _ in range(5):
-        world.inject(machine, "xid-69", signal="agent")
-        world.run("3h", step="30s")
+def test_that_xid_is_remembered_when_prometheus_no_longer_shows_it():
+    world, machine = one_machine(consent={"default": "auto", "xids": {"119": "notify"}})
+    world.inject(machine, "xid-119", gpu=1, signal="blip", cured_by="reboot")
+    world.run("3h", step="30s")
+    world.restart()
     world.inject(machine, "xid-48")
-    world.until(lambda: machine.actions, "5m")
-    assert attempts(world, machine) == 5 * ["restart-plugin"] + ["reset-gpu"]
+    world.until(lambda: machine.actions)
+    assert machine.actions == ["reboot"]
 
 
-@pytest.mark.parametrize(
-    ("xids", "ran"),
-    [
-        (["xid-48", "xid-48", "xid-48"], 3 * ["reset-gpu"]),
-        (["xid-119"], ["reboot"]),
-    ],
-)
-def test_withdrawals_that_came_along_with_other_repairs_are_not_held_against_the_machine(xids, ran):
-    world, machine = one_machine(limits={"settle": "15m"})
-    for gpu, xid in enumerate([*xids, "xid-69"]):
-        world.inject(machine, xid, gpu=gpu, signal="agent")
-        world.run("3h", step="30s")
-    assert (attempts(world, machine), machine.cordoned) == ([*ran, "restart-plugin"], False)
-
-
-def test_where_the_plugin_cannot_be_restarted_a_tenants_xid_reboots_nothing_unasked():
+def test_it_is_forgotten_with_its_boot_although_its_repair_was_cancelled_after_that():
     world, machine = one_machine()
-    machine.change(labels={"kubernetes.azure.com/accelerator": "nvidia"})
-    world.inject(machine, "xid-69", signal="agent")
-    assert "device plugin might be enough" in world.reach(machine, Phase.AWAITING_APPROVAL).reason
-    machine.stop_plugin(world.now)
-    world.reach(machine, Phase.DISMISSED)
-    assert (machine.actions, machine.cordoned) == ([], False)
+    world.inject(machine, "xid-119", gpu=1, signal="agent", cured_by="reboot")
+    world.reach(machine, Phase.VALIDATING)
+    world.decide(machine, "cancel", lift_cordon=True)
+    world.run("5h", step="30s")
+    world.inject(machine, "xid-48")
+    world.until(lambda: machine.actions == ["reboot", "reset-gpu"])
 
 
 def test_an_approval_to_reset_one_gpu_is_none_to_reset_them_all():
@@ -141,15 +77,6 @@ def test_the_reason_names_the_checks_that_could_not_run_beside_a_neighbour():
     machine.start_pod("neighbour", world.now, gpus=(1,))
     world.inject(machine, "xid-48")
     assert "dcgm-diag-2 could not run beside the work" in world.reach(machine, Phase.SUCCEEDED).reason
-
-
-def test_a_plugin_that_does_not_stop_fails_the_attempt_and_gets_its_label_back():
-    world, machine = one_machine(consent={"default": "auto", "actions": {"reset-gpu": "approve"}})
-    operand(world, machine, "device-plugin")
-    world.inject(machine, "gpu-withdrawn", gpu=None)
-    status = world.reach(machine, Phase.AWAITING_APPROVAL)
-    assert (status.attempts[0].outcome, status.attempts[0].inconclusive) == ("Failed", True)
-    assert machine.node.labels[DEPLOY + "device-plugin"] == "true"
 
 
 def test_without_the_gpu_operator_nothing_can_be_paused_so_the_reset_is_skipped():

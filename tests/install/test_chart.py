@@ -228,6 +228,7 @@ def test_wrong_values_are_refused(values, cause):
         ({"nvidia.com/gpu.present": "true"}, True),
         ({"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}, True),
         ({"kubernetes.azure.com/accelerator": "nvidia"}, True),
+        ({"k8s.amazonaws.com/accelerator": "nvidia-tesla-v100"}, True),
         ({"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia"}, True),
         ({"eks.amazonaws.com/instance-gpu-manufacturer": "nvidia"}, True),
         ({"karpenter.k8s.aws/instance-gpu-manufacturer": "amd"}, False),

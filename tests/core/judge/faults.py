@@ -8,6 +8,7 @@ from tests.core.judge.manual import takes_node_out, weight
 # The manual: for this long after a person has overruled a repair, repeats of its Xids are the same fault.
 _REPEATS_FOR = timedelta(minutes=30)
 _SIGNS_ARRIVE_WITHIN = timedelta(seconds=90)
+_WITHDRAWALS_SHOW_WITHIN = timedelta(minutes=7)
 _COUNTED = ("agent", "count")  # signals that show each repeat
 WITHDRAWN = "gpu-withdrawn"  # follows an Xid on any GPU
 _MAY_ACT = ("approve", "auto")
@@ -160,7 +161,7 @@ class Faults:
         repeats = sign.fault.occurrences if sign.fault and sign.fault.signal in _COUNTED else ()
         times = [sign.shown, *(it.shown for it in repeats if it.shown and sign.shown - it.shown <= _REPEATS_FOR)]
         return any(
-            min(times) <= at + _SIGNS_ARRIVE_WITHIN
+            min(times) <= at + (_WITHDRAWALS_SHOW_WITHIN if sign.name == WITHDRAWN else _SIGNS_ARRIVE_WITHIN)
             for at, where, name, uuid in self._overruled
             if where is machine and (uuid == sign.uuid or (uuid, name) == (None, sign.name) or sign.name == WITHDRAWN)
             if name == sign.name or not (name.startswith("xid-") and sign.name.startswith("xid-"))

@@ -31,7 +31,9 @@ async def test_a_backtest_finds_and_first_decides_what_the_controller_did(tmp_pa
         async def all_confirmed():
             failing = await lab.prometheus.query('gpu_remediator:check{node="gpu-2"}')
             evidence = (await status_of(lab, "gpu-2"))["evidence"]
-            return failing and {labels["fault"] for labels, _ in failing} <= {item["fault"] for item in evidence}
+            # The withdrawal that the Xid causes is among those that wait an hour here.
+            due = {labels["fault"] for labels, _ in failing} - {"gpu-withdrawn"}
+            return due and due <= {item["fault"] for item in evidence}
 
         await lab.wait_until(all_confirmed, "the controller has seen all that the reset will cure")
         assert (await asyncio.to_thread(run, "approve", "gpu-2", "--kubeconfig", lab.kubeconfig)).exit_code == 0

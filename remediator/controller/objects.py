@@ -41,6 +41,7 @@ _JOINING = timedelta(seconds=30)
 _DAEMON_SETS = ("apps/v1", "apps.kruise.io/v1alpha1", "apps.kruise.io/v1beta1")
 _NOT_READY = ("node.kubernetes.io/not-ready", "NoSchedule")
 _FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
+_LONGEST_GRACE = 10**10  # seconds that can still be added to a date
 
 
 def now() -> datetime:
@@ -140,6 +141,7 @@ def pod_from(raw: Json) -> Pod:
         ended=time_from(terminated.get("finishedAt")),
         restarts=sum(container.get("restartCount", 0) for container in containers),
         gone_by=_gone_by(metadata.get("deletionTimestamp")),
+        grace=timedelta(seconds=min(metadata.get("deletionGracePeriodSeconds") or 0, _LONGEST_GRACE)),
         has_local_data=any(
             "emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"
             for volume in spec.get("volumes") or ()

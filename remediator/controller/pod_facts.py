@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from remediator.clients.kubernetes import Json
-from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY, OPERAND_LABELS
+from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY, OPERAND_LABELS, Node
+from remediator.core.values import Selector
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")  # prefixes: sharing gives GPUs longer names
 _VOLCANO_DEVICES = ("volcano.sh/vgpu-number", "volcano.sh/gpu-number")
@@ -117,6 +118,27 @@ def tolerates(spec: Json, taint: Mapping[str, str] = _CORDON) -> bool:
         and (one.get("operator") == "Exists" or one.get("value", "") == taint.get("value", ""))
         for one in spec.get("tolerations") or ()
     )
+
+
+def fits(spec: Json, node: Node) -> bool:
+    """By the pod's node selector, required node affinity and tolerations. Whether there is room is not known."""
+    affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
+    return (
+        (spec.get("nodeSelector") or {}).items() <= node.labels.items()
+        and (not required or any(_matches(term, node) for term in required["nodeSelectorTerms"]))
+        and all(taint["effect"] == "PreferNoSchedule" or tolerates(spec, taint) for taint in node.taints)
+    )
+
+
+def _matches(term: Json, node: Node) -> bool:
+    """An empty term matches nothing. Nor, to be safe, does one with Gt or Lt."""
+    subjects = {"matchExpressions": node.labels, "matchFields": {"metadata.name": node.name}}
+    parts = [({"matchExpressions": term[key]}, labels) for key, labels in subjects.items() if term.get(key)]
+    try:
+        return bool(parts) and all(Selector.parse(selector).matches(labels) for selector, labels in parts)
+    except ValueError:
+        return False
 
 
 def _is_device(resource: str) -> bool:

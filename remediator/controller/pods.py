@@ -3,16 +3,16 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import structlog
 
 from remediator.clients.cache import Cache
-from remediator.clients.kubernetes import Json, KubeError
+from remediator.clients.kubernetes import KubeError
 from remediator.clients.shared_watch import Share, SharedWatch
 from remediator.controller import objects
-from remediator.controller.pod_facts import tolerates
+from remediator.controller.pod_facts import fits
 from remediator.controller.state import State
 from remediator.core.cluster import Node, Pod
 from remediator.core.observed import Peers
@@ -25,6 +25,7 @@ _PODS = "/api/v1/pods"
 _KEPT_UNUSED_SECONDS = 120
 _PEERS_KEPT_SECONDS = 600
 _FAILURE_KEPT_SECONDS = 30
+_WHILE_DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 log = structlog.get_logger()
 
@@ -91,17 +92,16 @@ class Pods:
                 found[pod.uid] = self._peers[key][1]
         return found
 
-    async def stranded(self, pods: Sequence[Pod], node: str) -> frozenset[str]:
-        """Those of our own pods that would find no other node, judged by their node selector and tolerations."""
-        stranded = set()
+    async def stranded(self, pods: Sequence[Pod], node: str) -> dict[str, bool]:
+        """Those of our own pods that would find no other node, and whether each could come back to this one."""
+        stranded, nodes = {}, self._state.nodes.items
         for pod in pods:
             if pod.namespace == self._own_namespace and is_controller(pod) and pod.gone_by is None and not pod.finished:
                 spec = (await self._state.kube.get(objects.pod_path(pod)))["spec"]
-                if not any(
-                    other.name != node and _could_run(spec, other) for other in self._state.nodes.items.values()
-                ):
-                    stranded.add(pod.uid)
-        return frozenset(stranded)
+                others = (it for it in nodes.values() if it.name != node and it.ready and not it.unschedulable)
+                if not any(fits(spec, other) for other in others):
+                    stranded[pod.uid] = node in nodes and pod.tolerates_cordon and fits(spec, _rebooted(nodes[node]))
+        return stranded
 
     async def _look_up(self, namespace: str, replica_set: str | None, gang: Gang | None) -> Peers:
         kube, replicas, gang_gpus = self._state.kube, None, None
@@ -122,7 +122,5 @@ class Pods:
         return Peers(replicas, gang_gpus)
 
 
-def _could_run(spec: Json, node: Node) -> bool:
-    selected = all(node.labels.get(key) == value for key, value in (spec.get("nodeSelector") or {}).items())
-    tolerated = all(taint["effect"] == "PreferNoSchedule" or tolerates(spec, taint) for taint in node.taints)
-    return node.ready and not node.unschedulable and selected and tolerated
+def _rebooted(node: Node) -> Node:
+    return replace(node, taints=tuple(taint for taint in node.taints if taint["key"] not in _WHILE_DOWN))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
 
@@ -141,6 +141,7 @@ class Pod:
     ended: datetime | None = None  # when its first container terminated
     restarts: int = 0
     gone_by: datetime | None = None  # set once it is terminating: when its grace period ends
+    grace: timedelta = timedelta()  # and how long that is
     has_local_data: bool = False  # an emptyDir on disk
     waiting: str = ""  # why a container has not started
     last_words: str = ""  # a container's termination message

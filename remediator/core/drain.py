@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from remediator.core.cluster import Pod
 from remediator.core.effects import DeletePod, Evict
-from remediator.core.leftovers import ask_to_leave, may_stay, volumes_detached
+from remediator.core.leftovers import ask_to_leave, may_stay, outlived_its_kill, volumes_detached
 from remediator.core.record import HeldBy, Permission, Phase, Plan
 from remediator.core.text import listed
 from remediator.core.turn import A_MOMENT, Hold, Turn
@@ -48,8 +48,8 @@ def drain(turn: Turn, plan: Plan) -> Hold | None:
         # A pod that came back is left where it is, but not against its budget.
         back = [] if turn.status.running_attempt else [pod for pod in movable(turn) if came_back(turn, pod)]
         hold = probe_budgets(turn, back) or volumes_detached(turn, plan)
-        if hold is None and (left := [pod.key for pod in displaced(turn, plan)]):
-            turn.notes.append(f"Leaving {listed(left)} on the node, as approved.")
+        if hold is None:
+            _note_what_stays(turn, plan)
         return hold
     since = turn.status.drain_since or turn.now
     turn.set(drain_since=since, drained_at=None)
@@ -62,6 +62,14 @@ def drain(turn: Turn, plan: Plan) -> Hold | None:
     deadline = format_time(since + turn.settings.drain.deadline)
     reason = f"Evicting {listed([pod.key for pod in running])}; a person is asked at {deadline}."
     return _with_refusals(turn, plan, running, Phase.DRAINING, reason)
+
+
+def _note_what_stays(turn: Turn, plan: Plan) -> None:
+    left = {pod.key: outlived_its_kill(turn, plan, pod) for pod in displaced(turn, plan)}
+    if stuck := [key for key, unkillable in left.items() if unkillable]:
+        turn.notes.append(f"The kubelet cannot end {listed(stuck)}; the reboot will.")
+    if approved := [key for key in left if key not in stuck]:
+        turn.notes.append(f"Leaving {listed(approved)} on the node, as approved.")
 
 
 def _next_to_leave(turn: Turn, plan: Plan) -> list[Pod]:

@@ -13,7 +13,7 @@ from remediator.core.cluster import HOLD_LABEL, Node
 from remediator.core.consent import consent, describe, unprotected_pods
 from remediator.core.drain import stalled
 from remediator.core.evidence import states_not_showing
-from remediator.core.faults import WITHDRAWN_FAULT, FaultKind
+from remediator.core.faults import WITHDRAWN_FAULT, ActionName, FaultKind
 from remediator.core.idle import idle
 from remediator.core.observed import Denial
 from remediator.core.plan import covers
@@ -180,9 +180,13 @@ def settle(turn: Turn, plan: Plan) -> Hold | None:
 def own_node(turn: Turn, plan: Plan) -> Hold | None:
     if not any(pod.uid in turn.observed.stranded for pod in displaced(turn, plan)):
         return None
-    return Hold(
-        Phase.NEEDS_ATTENTION, HeldBy.STUCK, "The remediator runs on this node, and no other node could take it."
-    )
+    reason = "The remediator runs on this node, and no other node could take it. Give it one"
+    if plan.action is ActionName.REBOOT:
+        reason += (
+            ", or let it come back here after the reboot: in the chart's controller.tolerations, tolerate "
+            "node.kubernetes.io/unschedulable and any taint that the node has"
+        )
+    return Hold(Phase.NEEDS_ATTENTION, HeldBy.STUCK, f"{reason}.")
 
 
 def disruption_limits(turn: Turn, plan: Plan) -> Hold | None:
@@ -207,6 +211,7 @@ BEFORE_CORDON: Sequence[Gate] = (shadow, forbidden, hold_label, other_controller
 BEFORE_DISRUPTION: Sequence[Gate] = (
     workloads_known,
     start_capture,
+    own_node,
     consent,
     window,
     cooldown,
@@ -214,7 +219,6 @@ BEFORE_DISRUPTION: Sequence[Gate] = (
     unprotected_pods,
     settle,
     capture_finished,
-    own_node,
     stalled,
     disruption_limits,
     just_read,

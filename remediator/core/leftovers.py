@@ -22,11 +22,25 @@ _PERHAPS_STAYING = timedelta(minutes=2)
 
 def may_stay(turn: Turn, plan: Plan, pod: Pod) -> bool:
     whole_node = turn.policy.actions[plan.action].SCOPE is Scope.NODE
-    return whole_node and pod.uid in turn.status.overstaying and turn.allowed(Permission.LEAVE_PODS)
+    approved = whole_node and pod.uid in turn.status.overstaying and turn.allowed(Permission.LEAVE_PODS)
+    return approved or outlived_its_kill(turn, plan, pod)
+
+
+def outlived_its_kill(turn: Turn, plan: Plan, pod: Pod) -> bool:
+    """A working kubelet has sent it SIGKILL, so it has nothing left to lose, and only the reboot will end it."""
+    if plan.action is not ActionName.REBOOT or pod.gone_by is None:
+        return False
+    node, after = turn.node, turn.settings.drain.unreachable.after
+    if not turn.passed(pod.gone_by + after):
+        return False
+    if not node.ready:  # our own reboot may have taken it down
+        return turn.status.running_attempt is not None
+    # A kubelet that was away gives the pod its whole grace period from when it comes back.
+    return node.ready_changed is None or turn.passed(node.ready_changed + pod.grace + after)
 
 
 def ask_to_leave(turn: Turn, plan: Plan, pods: Sequence[Pod]) -> Hold:
-    """For pods that no eviction gets rid of. A process that is stuck in the driver ends only with a reboot."""
+    """For pods that no eviction gets rid of."""
     facts = []
     if stuck := [pod.key for pod in pods if pod.gone_by]:
         due = max(pod.gone_by for pod in pods if pod.gone_by)

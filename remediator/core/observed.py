@@ -53,7 +53,8 @@ class Observed:
     silence: Callable[[Mapping[str, str]], str | None] | None = None  # describes a silence that matches these labels
     external_labels: Mapping[str, str] = field(default_factory=dict)  # what Prometheus adds to every alert
     provider: Hearsay = field(default_factory=Hearsay)
-    stranded: frozenset[str] = frozenset()  # UIDs of our own pods that no other node could run
+    # By UID, our own pods that no other node could run, and whether one could start anew here in spite of the cordon.
+    stranded: Mapping[str, bool] = field(default_factory=dict)
     draft: Draft | None = None  # from the last step whose result was carried out
 
 

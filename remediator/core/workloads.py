@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from remediator.core.action import Scope
 from remediator.core.cluster import DOMAIN, JOBS_NAMESPACE, Pod
-from remediator.core.faults import FaultKind
+from remediator.core.faults import ActionName, FaultKind
 from remediator.core.observed import Peers
 from remediator.core.record import MAX_WORKLOADS, Baseline, Eviction, Evidence, Plan, Workload
 from remediator.core.snapshot import PIPELINE_LAG, Question, Topic
@@ -128,6 +128,8 @@ def protected_in_place(turn: Turn, plan: Plan) -> list[Pod]:
 def displaced(turn: Turn, plan: Plan) -> list[Pod]:
     """The pods that must be gone before the plan's action starts."""
     pods, scope = movable(turn), turn.policy.actions[plan.action].SCOPE
+    if plan.action is ActionName.REBOOT:  # the kubelet brings it back, and it goes on from the record
+        pods = [pod for pod in pods if not turn.observed.stranded.get(pod.uid)]
     if scope is Scope.NODE:
         return [pod for pod in pods if not (came_back(turn, pod) and standing(turn, plan, pod) is Standing.NO_GPU)]
     holders = [pod for pod in pods if pod.gpus]

@@ -235,11 +235,24 @@ def test_the_controller_evicts_itself_last_and_its_successor_finishes_the_repair
     assert (machine.evicted, machine.actions) == (["web", "remediator"], ["reboot"])
 
 
-def test_a_controller_with_nowhere_else_to_run_stops_and_pages():
-    world, machine, work = failing({"remediator": {"pod": CONTROLLER}})
-    world.stranded.add(work.pod.uid)
-    world.run("5m")
-    assert (world.status(machine).phase, machine.evicted) == (Phase.NEEDS_ATTENTION, [])
+@pytest.mark.parametrize(("fault", "comes_back"), [("xid-79", False), ("remap-failed", True)])
+def test_a_controller_that_would_not_outlast_the_action_says_so_before_it_asks_for_approval(fault, comes_back):
+    world, machine, work = failing({"remediator": {"pod": CONTROLLER}}, fault, consent={"default": "approve"})
+    world.stranded[work.pod.uid] = comes_back
+    world.run("10m")
+    status = world.status(machine)
+    assert (status.phase, machine.evicted) == (Phase.NEEDS_ATTENTION, [])
+    assert "no other node could take it" in status.reason
+    assert ("controller.tolerations" in status.reason) != comes_back
+
+
+def test_a_controller_that_can_come_back_to_its_only_node_stays_for_the_reboot():
+    world, machine, work, _ = failing({"remediator": {"pod": CONTROLLER | {"tolerates_cordon": True}}, "web": {}})
+    world.stranded[work.pod.uid] = True
+    world.until(lambda: machine.actions)
+    world.restart()
+    world.reach(machine, Phase.SUCCEEDED)
+    assert (machine.evicted, machine.actions) == (["web"], ["reboot"])
 
 
 def test_an_unmanaged_pod_that_comes_during_the_drain_is_asked_about():

@@ -22,12 +22,35 @@ def draining(fault="xid-79", config=None, **facts):
     return world, machine, work
 
 
-@pytest.mark.parametrize(
-    ("facts", "minutes"), [({"stuck": True}, 5), ({"grace": DECADES}, 30)], ids=["stuck", "endless-grace"]
-)
-def test_a_person_may_reboot_under_a_pod_that_does_not_stop(facts, minutes):
-    world, machine, _ = draining(**facts)
-    world.run(f"{minutes - 1}m", step="30s")
+def test_a_pod_that_cannot_be_killed_delays_a_reboot_and_does_not_stop_it():
+    world, machine, _ = draining(stuck=True)
+    world.run("5m", step="30s")
+    assert (world.status(machine).phase, machine.actions) == (Phase.DRAINING, [])
+    world.run("2m")
+    assert (machine.actions, machine.deleted) == (["reboot"], [])
+    assert "The kubelet cannot end team/train; the reboot will" in world.story(machine)
+    assert Phase.NEEDS_ATTENTION not in {entry.phase for entry in world.status(machine).timeline}
+
+
+def test_a_kubelet_that_was_away_gets_the_whole_grace_period_to_end_it():
+    world, machine, _ = draining(stuck=True, grace=timedelta(minutes=10))
+    machine.set_ready(False, world.now)
+    world.run("16m", step="30s")
+    machine.set_ready(True, world.now)
+    world.run("14m", step="30s")
+    assert machine.actions == []
+    world.run("3m")
+    assert machine.actions == ["reboot"]
+
+
+def test_nothing_heavier_than_a_reboot_goes_on_under_it_unasked():
+    world, machine, _ = draining("remap-failed", {"consent": {"default": "auto"}, "idle": {"wait": False}}, stuck=True)
+    assert world.reach(machine, Phase.NEEDS_ATTENTION).asks == LEAVE
+
+
+def test_a_person_may_reboot_under_a_pod_whose_grace_period_has_no_end():
+    world, machine, _ = draining(grace=DECADES)
+    world.run("29m", step="30s")
     assert world.status(machine).phase is Phase.DRAINING
     world.run("2m")
     assert (world.status(machine).phase, world.status(machine).asks) == (Phase.NEEDS_ATTENTION, LEAVE)
@@ -75,10 +98,10 @@ def test_no_reboot_is_offered_where_the_config_forbids_it():
 
 def test_leave_covers_only_the_pods_that_the_person_was_told_of():
     world, machine, _ = draining("xid-48", stuck=True)
-    machine.start_pod("db", world.now, stuck=True)
+    machine.start_pod("db", world.now, grace=DECADES)
     world.reach(machine, Phase.NEEDS_ATTENTION)
     world.approve(machine)
-    world.run("20m", step="30s")
+    world.run("35m", step="30s")
     assert (machine.actions, "team/db is still terminating" in world.status(machine).reason) == ([], True)
     world.approve(machine)
     world.until(lambda: machine.actions == ["reboot"])

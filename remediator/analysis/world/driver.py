@@ -142,7 +142,7 @@ class Driver:
             observed,
             pods=(*(work.pod for work in machine.work.values()), *ours, *capture_pods(repair, machine)),
             peers={uid: Peers(work.replicas, work.gang_gpus) for uid, work in machine.work.items()},
-            stranded=frozenset(world.stranded),
+            stranded=dict(world.stranded),
         )
 
     def _ask_provider(self, effect: AskProvider, repair: Repair, machine: Machine | None) -> None:
@@ -185,7 +185,8 @@ class Driver:
             return answer
         (machine.evicted if evicting else machine.deleted).append(work.pod.name)
         grace = work.grace if effect.grace is None else effect.grace
-        work.change(gone_by=work.pod.gone_by or now + grace)
+        if work.pod.gone_by is None:
+            work.change(gone_by=now + grace, grace=grace)
         if not grace:
             machine.finish(work)
         return answer

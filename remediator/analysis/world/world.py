@@ -42,7 +42,7 @@ class World:
         self.checks: dict[str, dict[str, NodeCheck]] = {}  # by node, then name
         self.events: list[tuple[datetime, str, Announce]] = []
         self.silences: list[Mapping[str, str]] = []
-        self.stranded: set[str] = set()
+        self.stranded: dict[str, bool] = {}
         self.alertmanager_up, self.node_writes_fail = True, False
         self.providers = Providers()
         self.writes = 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from tests.core.judge.manual import OURS, RESET, takes_node_out, weight
+from tests.core.judge.manual import OURS, REBOOT, RESET, takes_node_out, weight
 from tests.core.judge.verdict import keep
 
 _OUR_JOBS = "gpu-remediator-jobs"
@@ -74,7 +74,10 @@ def _may_stay(work, drain, disruption):
         return not (protected and _uses_gpus(work))
     if pod.gone_by:
         written_off = not disruption.machine.node.ready and rules["drain.unreachable.then"] != "ask"
-        return written_off or disruption.allowed("leave-pods", pod)
+        unkillable = disruption.now - pod.gone_by >= rules.time("drain.unreachable.after") and work.stuck
+        return written_off or (unkillable and disruption.action == REBOOT) or disruption.allowed("leave-pods", pod)
+    if pod.labels.get("app.kubernetes.io/name") == "gpu-remediator" and pod.tolerates_cordon:
+        return disruption.action == REBOOT
     loses_nothing = not (protected or work.budget or _works_with_gpus(work, disruption.machine))
     return drain.was_futile_for(pod) and (loses_nothing or disruption.allowed("leave-pods", pod))
 

@@ -41,7 +41,6 @@ _JOINING = timedelta(seconds=30)
 _DAEMON_SETS = ("apps/v1", "apps.kruise.io/v1alpha1", "apps.kruise.io/v1beta1")
 _NOT_READY = ("node.kubernetes.io/not-ready", "NoSchedule")
 _FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
-_LONGEST_GRACE = 10**10  # seconds that can still be added to a date
 
 
 def now() -> datetime:
@@ -134,14 +133,14 @@ def pod_from(raw: Json) -> Pod:
         },
         gpus=gpus,
         selects=frozenset(spec.get("nodeSelector") or ()),
-        phase=status.get("phase", "Pending"),
+        phase=pod_facts.phase(raw),
         conditions=frozenset(item["type"] for item in status.get("conditions") or () if item["status"] == "True"),
         created=time_from(metadata["creationTimestamp"]),
         started=pod_facts.started(raw),
         ended=time_from(terminated.get("finishedAt")),
         restarts=sum(container.get("restartCount", 0) for container in containers),
         gone_by=_gone_by(metadata.get("deletionTimestamp")),
-        grace=timedelta(seconds=min(metadata.get("deletionGracePeriodSeconds") or 0, _LONGEST_GRACE)),
+        grace=pod_facts.grace(raw),
         has_local_data=any(
             "emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"
             for volume in spec.get("volumes") or ()

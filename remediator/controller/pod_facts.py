@@ -14,6 +14,7 @@ _PART_OF_A_GPU = re.compile(r".+/.*(gpu|cuda).*")
 KAI_SHARES = ("gpu-fraction", "gpu-memory")
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _CRITICAL_PRIORITY = 2_000_000_000
+_LONGEST_GRACE = 10**10  # seconds that a date can still take
 
 
 def time_from(text: str | None) -> datetime | None:
@@ -87,12 +88,7 @@ def started(raw: Json) -> datetime | None:
     """
     status, bound = raw.get("status") or {}, scheduled(raw)
     containers = status.get("containerStatuses") or ()
-    reports = [
-        time_from(entry.get("time"))
-        for entry in raw["metadata"].get("managedFields") or ()
-        if "f:containerStatuses" in (entry.get("fieldsV1") or {}).get("f:status", {})
-    ]
-    reported = max(filter(None, reports), default=None)
+    reported = _reported(raw)
     if bound is None or any(container.get("restartCount") for container in containers):
         return reported  # the node's clock may have been set since the binding
     admitted = time_from(status.get("startTime")) or bound
@@ -100,6 +96,25 @@ def started(raw: Json) -> datetime | None:
     behind = max(bound - admitted, timedelta())
     corrected = max(bound, max(filter(None, starts), default=admitted) + behind)
     return min(corrected, reported or corrected)
+
+
+def grace(raw: Json) -> timedelta:
+    """That of its deletion."""
+    return timedelta(seconds=min(raw["metadata"].get("deletionGracePeriodSeconds") or 0, _LONGEST_GRACE))
+
+
+def phase(raw: Json) -> str:
+    """A kubelet that cannot take a deleted pod's network down reports it Running, though its containers have ended."""
+    status, reported = raw.get("status") or {}, _reported(raw)
+    gone_by, told = time_from(raw["metadata"].get("deletionTimestamp")), str(status.get("phase", "Pending"))
+    # An older report may be of a container that has been restarted since.
+    if told != "Running" or not (gone_by and reported and reported >= gone_by - grace(raw)):
+        return told
+    every = (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
+    endings = [(container.get("state") or {}).get("terminated") for container in every]
+    if not (endings and all(endings)):
+        return told
+    return "Failed" if any(ending and ending.get("exitCode") for ending in endings) else "Succeeded"
 
 
 def claims(spec: Json) -> frozenset[str]:
@@ -139,6 +154,16 @@ def _matches(term: Json, node: Node) -> bool:
         return bool(parts) and all(Selector.parse(selector).matches(labels) for selector, labels in parts)
     except ValueError:
         return False
+
+
+def _reported(raw: Json) -> datetime | None:
+    """When the kubelet last wrote of its containers, by the control plane's clock."""
+    reports = (
+        time_from(entry.get("time"))
+        for entry in raw["metadata"].get("managedFields") or ()
+        if "f:containerStatuses" in (entry.get("fieldsV1") or {}).get("f:status", {})
+    )
+    return max(filter(None, reports), default=None)
 
 
 def _is_device(resource: str) -> bool:

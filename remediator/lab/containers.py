@@ -11,7 +11,7 @@ from remediator.clients.kubernetes import Json
 from remediator.core.values import format_time
 from remediator.lab.affinity import may_run
 from remediator.lab.host import Hosts, is_node_command
-from remediator.lab.machine import DEVICE_PLUGIN, Machine, Workload
+from remediator.lab.machine import Machine, Workload
 from remediator.lab.objects import GPU, OPERANDS, OPERATOR_NAMESPACE
 from remediator.lab.process import Child
 from remediator.lab.workloads import RUNS_FOR, SLOW_TO_STOP
@@ -31,7 +31,7 @@ class _Container:
     terminated: Json | None = None
     initialized: list[Json] = field(default_factory=list)  # how each init container ended
     initializing: float | None = None  # since when the next one has been running
-    refusal: str = ""  # why the kubelet did not admit the pod
+    refusal: Json | None = None  # why the kubelet did not admit the pod
 
     @property
     def init_failed(self) -> bool:
@@ -56,8 +56,7 @@ class Containers:
             if uid not in self._containers and pod["status"].get("phase") not in ("Succeeded", "Failed"):
                 self._containers[uid] = _Container(pod, timestamp(self._machine))
                 if not may_run(pod, node_labels):
-                    self._containers[uid].refusal = "Pod was rejected: Predicate NodeAffinity failed"
-                    self._end(self._containers[uid], _SIGKILL)
+                    self._reject(self._containers[uid], "NodeAffinity", "Predicate NodeAffinity failed")
             if container := self._containers.get(uid):
                 container.pod = pod
         for container in self._containers.values():
@@ -80,7 +79,7 @@ class Containers:
         if not (container := self._containers.get(uid)):
             return None
         if container.refusal:
-            return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": container.refusal}
+            return {"phase": "Failed", **container.refusal}
         if container.init_failed:
             phase = "Failed" if container.terminated else "Pending"
             state: Json = {"waiting": {"reason": "PodInitializing"}}
@@ -145,10 +144,12 @@ class Containers:
         workload, asked = _workload(container.pod), _gpus_asked(container.pod)
         if self._machine.allocate(workload, asked):
             return True
-        if workload.is_check and DEVICE_PLUGIN in self._machine.operands:
-            container.refusal = f"Pod was rejected: Allocate failed: {asked} {GPU} were requested and are not available"
-            self._end(container, _SIGKILL)
+        self._reject(container, "UnexpectedAdmissionError", f"Allocate failed: {asked} {GPU} are not available")
         return False
+
+    def _reject(self, container: _Container, reason: str, message: str) -> None:
+        container.refusal = {"reason": reason, "message": f"Pod was rejected: {message}"}
+        self._end(container, _SIGKILL)
 
     def _initialize(self, container: _Container) -> bool:
         """Runs the init containers in turn. One that failed is not tried again."""
@@ -205,14 +206,16 @@ class Containers:
 
     def _recover_from_reboot(self, container: _Container) -> None:
         restartable = container.pod["spec"]["restartPolicy"] != "Never"
-        # A real kubelet may start even a Never pod again after a boot. Ours get that, to exercise their guard.
-        if restartable or container.child:
+        if _gpus_asked(container.pod):  # the kubelet admits its pods anew, before the device plugin can have registered
+            self._reject(container, "UnexpectedAdmissionError", "Allocate failed due to no healthy devices present")
+        elif restartable or self._machine.forgets_containers:
             if container.child:
                 container.child.kill()
             container.started, container.child = None, None
             container.restarts += restartable
         else:
-            self._end(container, _UNKNOWN)
+            message = self._hosts.termination_message(self._machine, container.pod) if container.child else ""
+            self._end(container, _UNKNOWN, message)
 
     def _is_past(self, moment: float) -> bool:
         left = moment - time.time()

@@ -18,8 +18,8 @@ def write_private(path: Path, text: str) -> Path:
     return path
 
 
-def write_key_pair(key_file: Path, certificate_file: Path) -> None:
-    """A key and a self-signed certificate for loopback."""
+def write_key_pair(key_file: Path, certificate_file: Path, *more: str) -> None:
+    """A key and a self-signed certificate for loopback, and for `more` addresses."""
     try:
         from cryptography import x509
         from cryptography.hazmat.primitives import hashes, serialization
@@ -29,12 +29,13 @@ def write_key_pair(key_file: Path, certificate_file: Path) -> None:
 
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, CONTEXT)])
+    addresses = [x509.IPAddress(ip_address(address)) for address in (LOOPBACK, *more)]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))
         .not_valid_after(now + timedelta(days=365))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())
     )

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 
 from aiohttp import web
@@ -63,7 +64,7 @@ class Fleet:
             self._tasks.spawn(cache.run())
         if self._operand_pods:
             await kube.create("/api/v1/namespaces", {"metadata": {"name": OPERATOR_NAMESPACE}})
-            for manifest in map(operand_object, OPERANDS):
+            for manifest in starmap(operand_object, OPERANDS.items()):
                 await kube.create(collection_path(manifest), manifest)
 
     def machine(self, name: str) -> Machine:
@@ -124,7 +125,7 @@ class Fleet:
     def in_service(self, name: str) -> bool:
         """Whether Kubernetes shows all its GPUs allocatable, and no taint but a cordon."""
         node = self._nodes.get(name)
-        if not node or node["status"]["allocatable"][GPU] != node["status"]["capacity"][GPU]:
+        if not node or node["status"]["allocatable"][GPU] != str(self.machines[name].capacity):
             return False
         untainted = all(taint["key"].endswith("/unschedulable") for taint in node["spec"]["taints"])
         return untainted and self.machines[name].operands.keys() == operands_of(self.machines[name])

@@ -119,7 +119,10 @@ class Kubelet:
         status: Json = {"conditions": conditions}
         if readiness != "Unknown":
             status |= {"nodeInfo": {"bootID": machine.boot_id}}
-            status |= {} if machine.profile.dra else {"allocatable": {GPU: str(machine.allocatable)}}
+            counts = {"capacity": machine.reported_capacity, "allocatable": machine.allocatable}
+            status |= {} if machine.profile.dra else {kind: {GPU: str(count)} for kind, count in counts.items()}
+            if machine.reported_capacity:
+                self._look_again_in(machine.plugin_forgotten_at - time.monotonic())
         if any(node["status"][key] != value for key, value in status.items()):
             reply = await self._kube.patch(
                 f"{path}/status", {"metadata": {"resourceVersion": version}, "status": status}

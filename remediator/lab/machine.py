@@ -16,6 +16,7 @@ DRA_PLUGIN, DISCOVERY = "nvidia-dra-driver-kubelet-plugin", "gpu-feature-discove
 MIG_INSTANCES = 2  # on each GPU
 _REPLAYED, _FATAL_TO_DCGM = (79, 119, 120), 119
 _IGNORED_BY_PLUGIN = (13, 31, 43, 45, 68, 109)
+_PLUGIN_REMEMBERED = 300  # seconds
 CLEAN_SCRAPES = 0  # how long a repair that cured nothing seems to have worked
 
 
@@ -120,6 +121,7 @@ class Machine:
         self.kernel_log: list[LogLine] = []  # of this boot
         self.operands: dict[str, str] = {}  # the running pod of each
         self.exporter: ExporterRun | None = None
+        self.plugin_forgotten_at = math.inf
         self.scrapes = 0
         self.powered, self.driver_ready = True, True
         self.booted_at = self.joined_at = time.time() - 86400  # past the rules' grace for a new node
@@ -130,6 +132,7 @@ class Machine:
         self.clock_skew = 0.0  # how many seconds its clock is ahead, in all that its kubelet and exporters date
         self.reset_unsupported = False
         self.stays_down = False  # it does not come back from a reboot
+        self.forgets_containers = False  # after a boot, even a pod that is never to be restarted starts again
         self.cannot_pull = False  # no new pod but an operand starts
         self.cannot_pull_tools = False  # of the checks' images it has only ours
         self.withdrawn: set[Gpu] = set()  # by the device plugin, after an Xid
@@ -183,6 +186,11 @@ class Machine:
         return len(self.gpus) * self._devices_per_gpu
 
     @property
+    def reported_capacity(self) -> int:
+        """A kubelet knows of no GPU after a boot until the plugin registers, and forgets them once that is long gone."""
+        return self.capacity if time.monotonic() < self.plugin_forgotten_at else 0
+
+    @property
     def allocatable(self) -> int:
         return len(self.offered()) * self._devices_per_gpu
 
@@ -216,7 +224,7 @@ class Machine:
 
     def allocate(self, workload: Workload, count: int) -> bool:
         if any(gpu.workload == workload for gpu in self.gpus):
-            return DEVICE_PLUGIN in self.operands  # it restarts on the GPUs that it had
+            return True
         free = [gpu for gpu in self.offered() if not gpu.workload]
         count = math.ceil(count / max(self._devices_per_gpu, 1))
         for gpu in free[:count] if len(free) >= count else ():
@@ -241,6 +249,7 @@ class Machine:
             replayed = [it for it in self.kernel_log if it.logged.kind == "xid" and it.logged.code in _REPLAYED]
             self.exporter = ExporterRun(pod, list(self._forgotten_xids) if self.sticky_gauge else replayed)
         elif app == DEVICE_PLUGIN:
+            self.plugin_forgotten_at = math.inf
             self.withdrawn.clear()
             self.injections = [it for it in self.injections if it.fixed_by is not ActionName.RESTART_PLUGIN]
             self.on_change()
@@ -248,6 +257,8 @@ class Machine:
     def stop_operand(self, app: str, pod: str) -> None:
         if self.operands.get(app) == pod:
             del self.operands[app]
+            if app == DEVICE_PLUGIN:
+                self.plugin_forgotten_at = time.monotonic() + _PLUGIN_REMEMBERED
             if app == EXPORTER and self.exporter:
                 self._forgotten_xids, self.exporter = self.exporter.xids, None
 
@@ -294,6 +305,7 @@ class Machine:
 
     def _power_on(self, action: ActionName) -> None:
         self.powered, self.boot_id, self.booted_at, self.kernel_log = True, str(uuid.uuid4()), time.time(), []
+        self.plugin_forgotten_at = -math.inf
         self._repair(action, self.gpus)
         self._counters.clear()
 

@@ -131,9 +131,9 @@ def node_object(machine: Machine, labels: dict[str, str]) -> Json:
     }
 
 
-def operand_object(app: str) -> Json:
+def operand_object(app: str, label: str) -> Json:
     pod = {
-        "nodeSelector": {OPERANDS[app]: "true"},
+        "nodeSelector": {label: "true"},
         "tolerations": [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}],
         "containers": [{"name": app, "image": f"images.invalid/{app}"}],
     }

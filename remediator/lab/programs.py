@@ -189,6 +189,8 @@ _PROGRAMS = {
     "kube-apiserver": _Program(_from_conda, _KUBERNETES, ("kube-apiserver",)),
     "kube-controller-manager": _Program(_from_conda, _KUBERNETES, ("kube-controller-manager",)),
     "kube-scheduler": _Program(_from_conda, _KUBERNETES, ("kube-scheduler",)),
+    "kubelet": _Program(_from_conda, _KUBERNETES, ("kubelet",)),
+    "kube-proxy": _Program(_from_conda, _KUBERNETES, ("kube-proxy",)),
     "kubectl": _Program(_from_conda, ("kubernetes-client=1.34",), ("kubectl",), ("version", "--client")),
     "helm": _Program(_from_conda, ("kubernetes-helm=3.19",), ("helm",), ("version",)),
     "minio": _Program(_from_conda, ("minio-server",), ("minio",)),

@@ -27,7 +27,7 @@ class ToolContainers:
         arguments = [argument.replace("$$", "$") for argument in container.get("args", [])]
         outputs: Outputs = {}
         if script == scripts.DCGM:
-            outputs = {check: _dcgmi(machine, check) for check in (each.partition("=")[0] for each in arguments)}
+            outputs = {check: dcgmi(machine, check) for check in (each.partition("=")[0] for each in arguments)}
         elif script == scripts.NCCL:
             outputs = {"nccl": _all_reduce([machine])}
         elif script == scripts.NCCL_GROUP:
@@ -43,7 +43,7 @@ class ToolContainers:
         return dict.fromkeys(outputs, _NOT_FOUND) if flaws.has(machine, flaws.TOOLS_MISSING) else outputs
 
 
-def _dcgmi(machine: Machine, check: str) -> tuple[int, str]:
+def dcgmi(machine: Machine, check: str) -> tuple[int, str]:
     if check == "dcgm-health":
         lost = any(map(machine.is_lost, machine.gpus))
         body = {"Overall Health": {"value": "Failure" if lost else "Healthy"}}

@@ -236,7 +236,7 @@ def test_the_controller_evicts_itself_last_and_its_successor_finishes_the_repair
 
 
 @pytest.mark.parametrize(("fault", "comes_back"), [("xid-79", False), ("remap-failed", True)])
-def test_a_controller_that_would_not_outlast_the_action_says_so_before_it_asks_for_approval(fault, comes_back):
+def test_a_controller_that_would_not_outlast_the_action_says_so_first(fault, comes_back):
     world, machine, work = failing({"remediator": {"pod": CONTROLLER}}, fault, consent={"default": "approve"})
     world.stranded[work.pod.uid] = comes_back
     world.run("10m")

@@ -384,3 +384,27 @@ def test_a_reset_that_the_nodes_clock_refuses_drains_no_more_of_the_node_unasked
     strike(world, machine, "xid-48")
     assert (world.status(machine).phase, machine.evicted, machine.actions) == (Phase.AWAITING_APPROVAL, [], [])
     assert "deadline" in world.status(machine).reason
+
+
+@pytest.mark.parametrize(
+    ("reported_after", "sidecar_runs", "stopped"), [(2, False, True), (-2, False, False), (2, True, False)]
+)
+def test_a_deleted_pod_has_stopped_once_the_kubelet_reports_every_container_ended(
+    reported_after, sidecar_runs, stopped
+):
+    """Without a pod network, a real kubelet never gets further than this."""
+    world, machine = one_machine()
+    reported = format_time(world.now + timedelta(seconds=reported_after))
+    metadata = {
+        "deletionTimestamp": format_time(world.now + timedelta(seconds=30)),
+        "deletionGracePeriodSeconds": 30,
+        "managedFields": [{"time": reported, "fieldsV1": {"f:status": {"f:containerStatuses": {}}}}],
+    }
+    status = {
+        "containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 143}}}],
+        "initContainerStatuses": [running(EARLIER, "sidecar")] * sidecar_runs,
+    }
+    run_pod(machine, "train", EARLIER, metadata, ONE_GPU, status, stuck=True)
+    world.inject(machine, "xid-48")
+    world.run("4m")
+    assert machine.actions == ["reset-gpu"] * stopped

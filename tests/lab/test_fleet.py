@@ -12,7 +12,7 @@ from remediator.core.values import format_time
 from remediator.lab import workloads
 from remediator.lab.errors import BadRequest, LabError
 from remediator.lab.lab import Lab
-from remediator.lab.machine import Profile
+from remediator.lab.machine import DEVICE_PLUGIN, Profile
 from remediator.lab.objects import GPU, OPERANDS
 
 JOBS = "gpu-remediator-jobs"
@@ -24,6 +24,7 @@ async def test_fleet_behaves_like_real_nodes(tmp_path):
     stories = (
         reset_needs_the_operands_paused,
         reboot_runs_once_although_its_pod_starts_twice,
+        after_a_boot_there_is_no_gpu_until_the_plugin_runs_and_gpu_pods_are_rejected,
         slow_pod_gets_its_grace_period,
         budget_refuses_an_eviction,
         unreachable_node_finishes_no_deletion,
@@ -113,6 +114,7 @@ async def reset_needs_the_operands_paused(lab, node):
 
 async def reboot_runs_once_although_its_pod_starts_twice(lab, node):
     before = (await lab.node(node))["status"]["nodeInfo"]["bootID"]
+    lab.machine(node).forgets_containers = True
     went_down = asyncio.create_task(wait_ready(lab, node, "Unknown"))
     await node_command(lab, node, "reboot", "reboot")
     down = await went_down
@@ -121,6 +123,24 @@ async def reboot_runs_once_although_its_pod_starts_twice(lab, node):
     assert up["lastTransitionTime"] > down["lastTransitionTime"]
     assert before != (await lab.node(node))["status"]["nodeInfo"]["bootID"] == lab.machine(node).boot_id
     assert [each.action for each in lab.machine(node).record] == ["reboot"]
+
+
+async def after_a_boot_there_is_no_gpu_until_the_plugin_runs_and_gpu_pods_are_rejected(lab, node):
+    await lab.run(workloads.pod("left-behind", node=node))
+    plugin = OPERANDS[DEVICE_PLUGIN]
+    await lab.kube.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {plugin: "false"}}})
+    await wait_allocatable(lab, node, 0)
+    assert (await lab.node(node))["status"]["capacity"][GPU] == "8"
+    lab.reboot(node)
+
+    async def rejected():
+        (pod,) = await lab.pods(selector="app=left-behind")
+        return pod["status"].get("reason") == "UnexpectedAdmissionError"
+
+    await lab.wait_until(rejected, "its pod is rejected")
+    assert (await lab.node(node))["status"]["capacity"][GPU] == "0"
+    await lab.kube.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {plugin: "true"}}})
+    await wait_allocatable(lab, node, 8)
 
 
 async def slow_pod_gets_its_grace_period(lab, node):

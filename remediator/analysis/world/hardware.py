@@ -178,6 +178,7 @@ class Machine:
     _driver_at: datetime | None = None
     _plugin_down: bool = False
     _lost_labels: dict[str, str] = field(default_factory=dict)
+    _unregistered: dict[str, int] = field(default_factory=dict)  # its capacity, from a boot until the plugin runs
     _old_boot: str = ""
 
     @classmethod
@@ -328,7 +329,8 @@ class Machine:
             self.stop_plugin(now)
         elif self._operands_lag():
             still = WITHDRAWN_FAULT in self.faults and self.faults[WITHDRAWN_FAULT].active
-            self.change(allocatable={name: max(count - still, 0) for name, count in self.node.capacity.items()})
+            capacity = {name: count or self._unregistered.pop(name, 0) for name, count in self.node.capacity.items()}
+            self.change(capacity=capacity, allocatable={name: max(it - still, 0) for name, it in capacity.items()})
             self._plugin_down = False
         labels = self.node.labels
         if self._is_paused(DISCOVERY_LABEL):
@@ -355,7 +357,8 @@ class Machine:
     def advance(self, now: datetime) -> None:
         if self.booting_since and self.boots:
             if now >= self._boot_due(self.booting_since) and self.node.boot_id == self._old_boot:
-                self.change(boot_id=f"boot-{next(_serial)}")
+                self._unregistered |= {name: count for name, count in self.node.capacity.items() if count}
+                self.change(boot_id=f"boot-{next(_serial)}", capacity=dict.fromkeys(self.node.capacity, 0))
             elif now >= self._boot_due(self.booting_since):
                 self.booting_since, self._driver_at = None, now + self.driver_takes
                 self.set_ready(True, now)

@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # The real-stack tests mostly wait, so a few workers pay off even on two cores.
 WORKERS ?= 3
 
-.PHONY: demo test test-long soak fuzz bench lint format generate pin
+.PHONY: demo test test-long test-node soak fuzz bench lint format generate pin
 
 demo: $(INSTALLED)
 	$(BIN)/remediator demo
@@ -17,6 +17,10 @@ test: lint
 
 test-long: $(INSTALLED)
 	$(BIN)/pytest -q -m long
+
+# Needs root. docs/lab.md says what it does.
+test-node: $(INSTALLED)
+	$(BIN)/python -m tests.vm $(ARGS)
 
 # Both take options, as in: make soak ARGS="--seed 2 --nodes 100". ARGS=--help lists them.
 soak: $(INSTALLED)

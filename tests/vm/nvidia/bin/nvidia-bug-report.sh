@@ -1,0 +1,2 @@
+#!/bin/sh
+nvidia-smi -q | gzip >"$2.gz"

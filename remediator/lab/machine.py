@@ -187,7 +187,7 @@ class Machine:
 
     @property
     def reported_capacity(self) -> int:
-        """A kubelet knows of no GPU after a boot until the plugin registers, and forgets them once that is long gone."""
+        """The kubelet knows of no GPU from a boot until the plugin registers, nor once that is long gone."""
         return self.capacity if time.monotonic() < self.plugin_forgotten_at else 0
 
     @property

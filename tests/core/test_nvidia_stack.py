@@ -183,6 +183,7 @@ def test_a_node_whose_kubelet_knew_of_no_gpu_when_it_failed_does_not_return_with
     world, machine = one_machine()
     machine.change(capacity={"nvidia.com/gpu": 0}, allocatable={"nvidia.com/gpu": 0})
     world.inject(machine, "xid-79")
-    status = world.reach(machine, Phase.NEEDS_ATTENTION, within="1h")
-    assert (machine.actions, machine.cordoned) == (["reboot"], True)
+    world.run("1h", step="1m")
+    status = world.status(machine)
+    assert (machine.actions, machine.cordoned, status.stuck) == (["reboot"], True, True)
     assert "the device plugin to offer a GPU" in status.reason

@@ -185,5 +185,5 @@ def test_a_node_whose_kubelet_knew_of_no_gpu_when_it_failed_does_not_return_with
     world.inject(machine, "xid-79")
     world.run("1h", step="1m")
     status = world.status(machine)
-    assert (machine.actions, machine.cordoned, status.stuck) == (["reboot"], True, True)
+    assert (machine.actions, machine.cordoned, status.held_by) == (["reboot"], True, HeldBy.STUCK)
     assert "the device plugin to offer a GPU" in status.reason

@@ -77,6 +77,7 @@ def node_from(raw: Json, known: Node | None = None) -> Node:
         taints=tuple(spec.get("taints") or ()),
         capacity=_gpus(status.get("capacity")),
         allocatable=_gpus(status.get("allocatable")),
+        other_gpus=pod_facts.has_other_gpus(status.get("allocatable") or {}),
         ledger=_ledger(annotations.get(LEDGER_ANNOTATION), metadata["name"], spec.get("unschedulable", False)),
         machine_id=(status.get("nodeInfo") or {}).get("systemUUID") or spec.get("providerID", ""),
         os_image=sys.intern((status.get("nodeInfo") or {}).get("osImage", "")),

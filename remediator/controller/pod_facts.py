@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from remediator.clients.kubernetes import Json
 from remediator.core.cluster import NOT_A_COUNT, ON_ITS_WAY, OPERAND_LABELS, Node
-from remediator.core.values import Selector
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")  # prefixes: sharing gives GPUs longer names
 _VOLCANO_DEVICES = ("volcano.sh/vgpu-number", "volcano.sh/gpu-number")
@@ -29,6 +29,10 @@ def devices(resources: Mapping[str, str] | None, also: tuple[str, ...] = ()) -> 
         for name, amount in (resources or {}).items()
         if (_is_device(name) or name in also) and amount.removesuffix("k").isdecimal()
     }
+
+
+def has_other_gpus(resources: Mapping[str, str]) -> bool:
+    return any(amount != "0" and _may_be_a_gpu(name) and not _is_device(name) for name, amount in resources.items())
 
 
 def gpus(raw: Json) -> tuple[int, bool]:
@@ -147,13 +151,19 @@ def fits(spec: Json, node: Node) -> bool:
 
 
 def _matches(term: Json, node: Node) -> bool:
-    """An empty term matches nothing. Nor, to be safe, does one with Gt or Lt."""
     subjects = {"matchExpressions": node.labels, "matchFields": {"metadata.name": node.name}}
-    parts = [({"matchExpressions": term[key]}, labels) for key, labels in subjects.items() if term.get(key)]
-    try:
-        return bool(parts) and all(Selector.parse(selector).matches(labels) for selector, labels in parts)
-    except ValueError:
+    verdicts = [_holds(it, known.get(it["key"])) for key, known in subjects.items() for it in term.get(key) or ()]
+    return bool(verdicts) and all(verdicts)
+
+
+def _holds(requirement: Json, value: str | None) -> bool:
+    operator, values = requirement["operator"], requirement.get("values") or []
+    if operator in ("Gt", "Lt"):
+        with suppress(ValueError):
+            return int(value or "") > int(values[0]) if operator == "Gt" else int(value or "") < int(values[0])
         return False
+    found = value in values if operator in ("In", "NotIn") else value is not None
+    return found == (operator in ("In", "Exists"))
 
 
 def _reported(raw: Json) -> datetime | None:

@@ -85,6 +85,7 @@ class Node:
     annotations: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Mapping[str, str], ...] = ()
     capacity: Mapping[str, int] = field(default_factory=dict)  # GPU resources only
+    other_gpus: bool = False  # it offers GPUs under a name that `capacity` leaves out, as with Volcano
     allocatable: Mapping[str, int] = field(default_factory=dict)
     ledger: Ledger | None = None
     machine_id: str = ""
@@ -177,6 +178,11 @@ class Pod:
         return "kubernetes.io/config.mirror" in self.annotations or (
             self.owner is not None and self.owner.kind == "DaemonSet"
         )
+
+
+def is_forgotten(capacity: Mapping[str, int]) -> bool:
+    """The kubelet zeroes it after a boot, and when the device plugin is long gone. It then tells nothing."""
+    return bool(capacity) and not any(capacity.values())
 
 
 @dataclass(frozen=True, slots=True)

@@ -184,7 +184,8 @@ def own_node(turn: Turn, plan: Plan) -> Hold | None:
     if plan.action is ActionName.REBOOT:
         reason += (
             ", or let it come back here after the reboot: in the chart's controller.tolerations, tolerate "
-            "node.kubernetes.io/unschedulable and any taint that the node has"
+            "node.kubernetes.io/unschedulable and any taint that the node has. Prometheus, Alertmanager and the "
+            "cluster's DNS need the same, if they run here"
         )
     return Hold(Phase.NEEDS_ATTENTION, HeldBy.STUCK, f"{reason}.")
 
@@ -211,7 +212,6 @@ BEFORE_CORDON: Sequence[Gate] = (shadow, forbidden, hold_label, other_controller
 BEFORE_DISRUPTION: Sequence[Gate] = (
     workloads_known,
     start_capture,
-    own_node,
     consent,
     window,
     cooldown,
@@ -219,6 +219,7 @@ BEFORE_DISRUPTION: Sequence[Gate] = (
     unprotected_pods,
     settle,
     capture_finished,
+    own_node,
     stalled,
     disruption_limits,
     just_read,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from remediator.core.cluster import MODEL_LABEL, Node
+from remediator.core.cluster import MODEL_LABEL, Node, is_forgotten
 from remediator.core.values import Settings
 
 _AMPERE, _ADA = (8, 0), (8, 9)
@@ -31,7 +31,8 @@ def resets_alone(node: Node) -> bool:
 
 
 def is_partitioned(node: Node) -> bool:
-    in_capacity = any(count for name, count in node.capacity.items() if name.startswith("nvidia.com/mig-"))
+    instances = [count for name, count in node.capacity.items() if name.startswith("nvidia.com/mig-")]
+    in_capacity = any(instances) or (bool(instances) and is_forgotten(node.capacity))
     labels = node.own_labels
     return in_capacity or "-MIG-" in labels.get(MODEL_LABEL, "") or "cloud.google.com/gke-gpu-partition-size" in labels
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from remediator.core import standins
 from remediator.core.checks.proof import Proof, prove
-from remediator.core.cluster import DEVICE_PLUGIN_LABEL, DRA_DRIVER, DRA_DRIVER_LABEL, MODEL_LABEL
+from remediator.core.cluster import DEVICE_PLUGIN_LABEL, DRA_DRIVER, DRA_DRIVER_LABEL, MODEL_LABEL, is_forgotten
 from remediator.core.evidence import dates, expected_gpus, fresh, is_failing, reads_nothing_older, weigh
 from remediator.core.faults import ActionName, FaultKind, Source
 from remediator.core.gates import hold_label, other_controller, request_for
@@ -293,8 +293,7 @@ def _node_doubt(turn: Turn) -> _Doubt | None:
             return _Doubt(f"{expected} allocatable {resource} (it has {allocatable})", proven=seen)
     if node.own_labels.get(DRA_DRIVER_LABEL) == "true" and not any(node.capacity.values()):
         return _Doubt(f"a ResourceSlice of {DRA_DRIVER}", proven=False)
-    # The capacity is 0 after a boot and when the plugin is long gone, and the baseline may be of such a time.
-    if node.capacity and not any(node.capacity.values()) and node.labels.get(DEVICE_PLUGIN_LABEL) != "false":
+    if is_forgotten(node.capacity) and not node.other_gpus and node.labels.get(DEVICE_PLUGIN_LABEL) != "false":
         return _Doubt("the device plugin to offer a GPU", proven=False)
     if node.ledger and MODEL_LABEL in node.ledger.discovered and MODEL_LABEL not in node.labels:
         return _Doubt("GPU feature discovery to label the node again", proven=False)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from remediator.core.action import Scope
-from remediator.core.cluster import DOMAIN, JOBS_NAMESPACE, Pod
+from remediator.core.cluster import DOMAIN, JOBS_NAMESPACE, Pod, is_forgotten
 from remediator.core.faults import ActionName, FaultKind
 from remediator.core.observed import Peers
 from remediator.core.record import MAX_WORKLOADS, Baseline, Eviction, Evidence, Plan, Workload
@@ -129,20 +129,27 @@ def displaced(turn: Turn, plan: Plan) -> list[Pod]:
     """The pods that must be gone before the plan's action starts."""
     pods, scope = movable(turn), turn.policy.actions[plan.action].SCOPE
     if plan.action is ActionName.REBOOT:  # the kubelet brings it back, and it goes on from the record
-        pods = [pod for pod in pods if not turn.observed.stranded.get(pod.uid)]
+        pods = [pod for pod in pods if not (turn.observed.stranded.get(pod.uid) and _is_idle(turn, plan, pod))]
     if scope is Scope.NODE:
-        return [pod for pod in pods if not (came_back(turn, pod) and standing(turn, plan, pod) is Standing.NO_GPU)]
+        return [pod for pod in pods if not (came_back(turn, pod) and _is_idle(turn, plan, pod))]
     holders = [pod for pod in pods if pod.gpus]
     if scope is Scope.GPUS:
         elsewhere = spared(turn, plan)
         return [pod for pod in holders if pod.uid not in elsewhere]
     # With shared GPUs the exporter names just one of a GPU's pods, and not necessarily the one that was hit.
     baseline = turn.status.baseline
-    shared = baseline is None or sum(baseline.resources.values()) > (baseline.gpus or 0)
+    shared = (
+        baseline is None or is_forgotten(baseline.resources) or sum(baseline.resources.values()) > (baseline.gpus or 0)
+    )
     if len(holders) > 1 and (shared or any(pod.gpus_inexact for pod in holders)):
         return []
     hits = [item for item in turn.answered_by(plan) if item.uuid and len(item.pods or ()) == 1]
     return [pod for pod in holders if any(pod.key in (item.pods or ()) and _ran_through(pod, item) for item in hits)]
+
+
+def _is_idle(turn: Turn, plan: Plan, pod: Pod) -> bool:
+    """It has no GPU and no protection."""
+    return standing(turn, plan, pod) is Standing.NO_GPU
 
 
 def standing(turn: Turn, plan: Plan, pod: Pod) -> Standing:
@@ -190,6 +197,8 @@ def is_dead(turn: Turn, plan: Plan, pod: Pod) -> bool:
         return False
     baseline = turn.status.baseline or Baseline()
     all_gpus = max(sum(baseline.resources.values()), baseline.gpus or 0)  # the capacity may already lack the lost one
+    if is_forgotten(baseline.resources):  # the pod's GPUs may be shares of a few
+        all_gpus = 0
     for item in turn.answered_by(plan):
         remedy = turn.policy.remedy(item.fault)
         had_it = not _known_as(turn, pod).isdisjoint(item.pods or ()) if item.uuid else not turn.node.ready

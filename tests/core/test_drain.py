@@ -236,8 +236,8 @@ def test_the_controller_evicts_itself_last_and_its_successor_finishes_the_repair
 
 
 @pytest.mark.parametrize(("fault", "comes_back"), [("xid-79", False), ("remap-failed", True)])
-def test_a_controller_that_would_not_outlast_the_action_says_so_first(fault, comes_back):
-    world, machine, work = failing({"remediator": {"pod": CONTROLLER}}, fault, consent={"default": "approve"})
+def test_a_controller_that_would_not_outlast_the_action_says_so(fault, comes_back):
+    world, machine, work = failing({"remediator": {"pod": CONTROLLER}}, fault)
     world.stranded[work.pod.uid] = comes_back
     world.run("10m")
     status = world.status(machine)
@@ -253,6 +253,13 @@ def test_a_controller_that_can_come_back_to_its_only_node_stays_for_the_reboot()
     world.restart()
     world.reach(machine, Phase.SUCCEEDED)
     assert (machine.evicted, machine.actions) == (["web"], ["reboot"])
+
+
+def test_but_not_against_its_protection():
+    world, machine, work = failing({"remediator": {"pod": CONTROLLER}}, idle={"neverEvict": [{"namespace": "team"}]})
+    world.stranded[work.pod.uid] = True
+    world.run("10m")
+    assert (world.status(machine).phase, machine.actions) == (Phase.WAITING_FOR_IDLE, [])
 
 
 def test_an_unmanaged_pod_that_comes_during_the_drain_is_asked_about():

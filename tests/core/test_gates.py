@@ -42,7 +42,7 @@ GATES = {
     "idle": test_idle.test_a_healthy_neighbour_is_waited_for_and_the_repair_goes_on_when_it_ends,
     "unprotected_pods": test_drain.test_an_unmanaged_pod_that_came_after_the_approval_is_asked_about_again,
     "settle": test_breaker.test_a_storm_that_takes_a_minute_to_show_evicts_nothing_not_even_its_first_node,
-    "own_node": partial(test_drain.test_a_controller_that_would_not_outlast_the_action_says_so_first, "xid-79", False),
+    "own_node": partial(test_drain.test_a_controller_that_would_not_outlast_the_action_says_so, "xid-79", False),
     "stalled": test_drain.test_at_the_deadline_a_blocked_drain_names_pod_and_budget_and_lets_others_go_ahead,
     "disruption_limits": partial(in_turn, {"maxUnavailable": 3, "actionsPerHour": 1}),
     "just_read": test_repair.test_an_approval_is_not_acted_on_until_the_evidence_has_been_read_again,

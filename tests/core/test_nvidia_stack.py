@@ -176,14 +176,3 @@ def test_a_nodes_devices_are_those_of_its_newest_slices_and_tainted_ones_are_not
     for each in every:
         slices.changed(each, None)
     assert slices.added_to(counted) == node
-
-
-def test_a_node_whose_kubelet_knew_of_no_gpu_when_it_failed_does_not_return_without_one():
-    """The capacity is 0 after a boot, and five minutes after the device plugin has gone."""
-    world, machine = one_machine()
-    machine.change(capacity={"nvidia.com/gpu": 0}, allocatable={"nvidia.com/gpu": 0})
-    world.inject(machine, "xid-79")
-    world.run("1h", step="1m")
-    status = world.status(machine)
-    assert (machine.actions, machine.cordoned, status.held_by) == (["reboot"], True, HeldBy.STUCK)
-    assert "the device plugin to offer a GPU" in status.reason

@@ -33,9 +33,12 @@ def term(key, operator, *values, kind="matchExpressions"):
         (requiring(term("metadata.name", "In", "other", kind="matchFields")), (), True),
         (requiring(term("pool", "Exists") | term("metadata.name", "In", "gpu-1", kind="matchFields")), (), False),
         (requiring({}), (), False),
+        (requiring(term("pool", "DoesNotExist")), (), False),
         (requiring(term("pool", "Gt", "1")), (), False),
+        (requiring(term("cores", "Gt", "9")), (), True),
+        (requiring(term("cores", "Lt", "9")), (), False),
     ],
 )
 def test_a_node_must_meet_the_selector_the_required_affinity_and_the_tolerations(spec, taints, expected):
-    node = replace(one_machine()[1].node, name="other", labels={"pool": "system"}, taints=taints)
+    node = replace(one_machine()[1].node, name="other", labels={"pool": "system", "cores": "16"}, taints=taints)
     assert fits(spec, node) is expected

@@ -29,7 +29,7 @@ from tests.vm import objects
 from tests.vm.build import NVIDIA_IMAGE, ROOT, RUN
 from tests.vm.gpus import Gpus
 
-NODE, HOST, GUEST = "gpu-1", "10.200.0.1", "10.200.0.2"
+NODE, TAP, HOST, GUEST = "gpu-1", "remediator-vm", "10.200.0.1", "10.200.0.2"
 _GPUS_PORT, _SHELL_PORT = 9000, 9001
 _ASKS_FOR_REBOOT = "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)"
 
@@ -195,7 +195,7 @@ class Cluster:
             "-initrd": initrd,
             "-append": "root=/dev/vda rw console=ttyS0 mitigations=off net.ifnames=0",
             "-drive": f"file={disk},format=raw,if=virtio,cache=unsafe",
-            "-nic": "tap,ifname=tap0,script=no,downscript=no,model=virtio-net-pci",
+            "-nic": f"tap,ifname={TAP},script=no,downscript=no,model=virtio-net-pci",
             "-device": "virtio-rng-pci",
         }
         return Child(["qemu-system-x86_64", "-nodefaults", *sum(options.items(), ())], RUN / "qemu.log")

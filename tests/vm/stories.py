@@ -1,6 +1,7 @@
 """One release on one real node, story after story. `make test-node` runs this file, in a network namespace."""
 
 import json
+import socket
 
 import pytest
 import pytest_asyncio
@@ -14,7 +15,7 @@ from remediator.lab.programs import find_programs
 from tests.e2e.support import ENDED, actions, cli, cordoned, run, wait_status
 from tests.install.chart import NAME, ROOT, helm_environment
 from tests.vm.build import RUN
-from tests.vm.cluster import NODE, Cluster
+from tests.vm.cluster import NODE, TAP, Cluster
 from tests.vm.objects import workload
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.timeout(1800)]
@@ -45,6 +46,7 @@ TOLERANT = ENFORCING | {"controller": {"tolerations": [{"key": "node.kubernetes.
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def cluster():
+    assert TAP in dict(socket.if_nameindex()).values(), "run these with `make test-node`"
     async with Cluster().running() as running:
         yield running
 
@@ -149,7 +151,7 @@ async def test_helm_installs_the_chart_and_the_doctor_passes(cluster):
     assert inside.code == 0, inside
 
 
-async def test_the_kubelet_rejects_the_pods_that_the_labs_kubelet_rejects(cluster):
+async def test_the_kubelet_rejects_a_job_for_an_unmanaged_node_and_a_pod_without_enough_gpus(cluster):
     unmanaged = required(on_managed_nodes(Selector.parse("pool=other")))
     for name, gpus, more in (("misplaced", 0, {"affinity": unmanaged}), ("greedy", 3, {})):
         pod = workloads.pod(name, gpus=gpus)
@@ -180,12 +182,13 @@ async def test_a_reset_pauses_what_holds_the_gpu_and_spares_the_other_gpus_pod(c
 async def test_a_reboot_waits_until_the_controller_can_survive_it(cluster):
     work = await start(cluster, "train"), await start(cluster, "web", gpus=0)
     repair = await Repair.after(cluster, "xid-79", await gpu_of(cluster, work[0]))
+    await repair.approve()
     assert "controller.tolerations" in (await repair.reaches("NeedsAttention"))["reason"]
     assert repair.evicted() == set()
-    await helm(cluster, TOLERANT)
     # From the next boot on, the kubelet ends the pods itself before a shutdown.
     await cluster.shell("echo 'shutdownGracePeriod: 25s' >>/etc/kubernetes/kubelet.yaml")
-    await repair.approve()
+    await helm(cluster, TOLERANT)
+    await repair.reaches("Validating")
     status = await repair.returns_after("reboot")
     assert repair.evicted() == names(*work)
     assert repair.diagnostics() == [["diag", "-r", "2", "-j"]]
@@ -196,13 +199,16 @@ async def test_a_reboot_waits_until_the_controller_can_survive_it(cluster):
 
 async def test_a_pod_that_cannot_be_killed_and_a_failing_network_plugin_do_not_stop_a_reboot(cluster):
     stuck = await start(cluster, "stuck", stuck_in=cluster.gpus.boots[-1])
-    await start(cluster, "web", gpus=0)
+    web, console = await start(cluster, "web", gpus=0), RUN / "console.log"
+    said = console.stat().st_size
     repair = await Repair.after(cluster, "log-asks-reboot", await gpu_of(cluster, stuck))
     await cluster.shell("mount --bind /bin/false /usr/lib/cni/bridge")
     await repair.approve()
     status = await repair.returns_after("reboot")
     assert f"The kubelet cannot end default/{stuck['metadata']['name']};" in json.dumps(status["timeline"])
-    assert "Waiting for process" in (RUN / "console.log").read_text(errors="replace")
+    assert b"Waiting for process" in console.read_bytes()[said:]
+    events = cluster.kube.list("/api/v1/events", field_selector=f"involvedObject.name={web['metadata']['name']}")
+    assert "failed to destroy network" in str([event["message"] async for event in events])
     await stop_all_work(cluster)
 
 

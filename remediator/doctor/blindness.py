@@ -68,7 +68,7 @@ async def fields(site: Site) -> AsyncIterator[Finding]:
     named = await reporting(site)
     members = [member for member in await site.members() if member.node.name in named]
     faults = {name: it for name, it in site.catalog.faults.items() if it.scope is not Scope.FLEET and not code_of(name)}
-    wanted = {name: needs(site.catalog, fault) for name, fault in faults.items()}
+    wanted = await asyncio.to_thread(lambda: {name: needs(site.catalog, fault) for name, fault in faults.items()})
     asked = list({(metric, need.scope) for each in wanted.values() for need in each for metric in need.metrics})
     having = dict(zip(asked, await asyncio.gather(*(site.nodes_with(*one) for one in asked)), strict=True))
 

@@ -78,7 +78,7 @@ async def _by_heartbeat(site: Site) -> Finding:
 
 
 async def _through(site: Site, client: JsonClient) -> AsyncIterator[Finding]:
-    rules = (rule for group in site.catalog.rule_groups() for rule in group["rules"])
+    rules = (rule for group in site.rule_groups for rule in group["rules"])
     labels = next(rule["labels"] for rule in rules if rule.get("alert") == HEARTBEAT_ALERT)
     heartbeat = await _find(client, {"alertname": HEARTBEAT_ALERT, **site.config.telemetry.cluster})
     config = await _config(client)

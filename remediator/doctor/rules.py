@@ -1,5 +1,6 @@
 """Whether the rules are loaded, evaluated without error, and still those that the config renders."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -24,7 +25,7 @@ _RENDER = "Upgrade the chart with this config, or load the output of `remediator
 async def loaded_groups(site: Site) -> list[Json]:
     """Ours. Empty also where the store does not list rules, as VictoriaMetrics by default does not."""
     await site.prometheus()
-    names = {group["name"] for group in site.catalog.rule_groups()}
+    names = {group["name"] for group in site.rule_groups}
     with suppress(EndpointError, LookupError, TypeError):
         reply = await (await site.prometheus_api()).request("/api/v1/rules", {"exclude_alerts": "true"})
         return [group for group in reply["data"]["groups"] if group["name"] in names]
@@ -32,7 +33,7 @@ async def loaded_groups(site: Site) -> list[Json]:
 
 
 async def rules(site: Site) -> AsyncIterator[Finding]:
-    groups, expected = await loaded_groups(site), [it for group in site.catalog.rule_groups() for it in group["rules"]]
+    groups, expected = await loaded_groups(site), [it for group in site.rule_groups for it in group["rules"]]
     proofs = await site.query(site.catalog.compiler.finish(f'{CHECK}{{fault=""}}'))
     evaluated = {series.labels.get("check") for series in proofs}
     if not groups and not evaluated:
@@ -40,7 +41,8 @@ async def rules(site: Site) -> AsyncIterator[Finding]:
         yield problem("The rules are not loaded, so no fault raises an alert.", fix or _RENDER)
         return
     loaded = [rule for group in groups for rule in group["rules"]]
-    findings = [*_health(groups, loaded), *(_drift(expected, loaded) if groups else ())]
+    drift = await asyncio.to_thread(lambda: list(_drift(expected, loaded))) if groups else []
+    findings = [*_health(groups, loaded), *drift]
     checks = [rule["labels"]["check"] for rule in expected if rule.get("record") == CHECK]
     if all(finding.status is not Status.PROBLEM for finding in findings):
         idle = [check for check in checks if check not in evaluated]

@@ -62,6 +62,8 @@ class Site:
     def __init__(self, kube: Kube, policies: Policies, options: Options, stack: AsyncExitStack) -> None:
         self.kube, self.policies, self.options = kube, policies, options
         self.config, self.catalog = policies.config, policies.catalog
+        # Before any request: on a slow machine, compiling beside one would use up its timeout.
+        self.rule_groups = self.catalog.rule_groups()
         self.fetched: dict[object, asyncio.Task[Any]] = {}
         self._stack, self._asking = stack, asyncio.Semaphore(_QUERIES_AT_ONCE)
 

@@ -102,6 +102,12 @@ class Repair:
         assert status["phase"] == phase, status
         return status
 
+    async def is_captured(self):
+        def reported(status):
+            return any("report" in capture for capture in status.get("captures", ()))
+
+        await wait_status(self.cluster, NODE, reported, "has its diagnostics", number=self.number, timeout=1200)
+
     async def approve(self):
         await self.reaches("AwaitingApproval")
         assert await cordoned(self.cluster, NODE)
@@ -215,7 +221,7 @@ async def test_a_pod_that_cannot_be_killed_and_a_failing_network_plugin_do_not_s
 async def test_a_node_that_is_not_ready_for_want_of_a_pod_network_is_rebooted(cluster):
     web = await start(cluster, "web", gpus=0)
     repair = await Repair.after(cluster, "driver-asks-reboot", 0)
-    await repair.reaches("AwaitingApproval")
+    await repair.is_captured()  # a capture is given up once the node is NotReady
     await cluster.shell("rm /etc/cni/net.d/*")
 
     async def not_ready():

@@ -1424,23 +1424,25 @@ groups:
           label_replace(
             max by (rack) (
               count by (rack) (
-                gpu_remediator:node_info{job=""}
+                (gpu_remediator:node_info{job=""})
                 and on (node) (
-                  max by (node) (
-                    label_replace(
-                      label_join(
-                        (
+                  (
+                    max by (node) (
+                      label_replace(
+                        label_join(
                           (
-                            DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
-                            or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
-                          )
-                          or on (namespace) (
-                            DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
-                            or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
-                          )
-                          and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
-                        ), "any_node", ";", "node", "Hostname", "hostname"
-                      ), "node", "$1", "any_node", ";*([^;]+).*"
+                            (
+                              DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                              or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            )
+                            or on (namespace) (
+                              DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                              or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            )
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   )
                   or (
@@ -1495,8 +1497,8 @@ groups:
                     )
                   )
                 )
-              ) >= 3 >= ( clamp_max(count by (rack) (gpu_remediator:node_info{rack!="", job=""}) * 0.5, 8)
-              or count by (rack) (gpu_remediator:node_info{job=""}) * 0.5)
+              ) >= 3 >= ( clamp_max(count by (rack) ((gpu_remediator:node_info{rack!="", job=""})) * 0.5, 8)
+              or count by (rack) ((gpu_remediator:node_info{job=""})) * 0.5)
             ), "fault", "rack-hot", "", ""
           )
           or vector(time())
@@ -1514,6 +1516,71 @@ groups:
           summary: A whole rack runs hot or short of power{{ with $labels.rack }}, rack {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#rack-hot
+      - record: gpu_remediator:stands_out
+        expr: |-
+          group by (node) (
+            (max by (node) ((max by (node) (label_replace(label_join(((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) - 85) or label_replace((max by (node) (label_replace(label_join(((DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125) or on (namespace) (DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) - 95), "source", "memory", "", "") or (gpu_remediator:clock_events{proof="", job=""} unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(max(timestamp(gpu_remediator:clock_events{proof!="", job=""})))) * 0) * on (node) group_left (rack) ((gpu_remediator:node_info{job=""}) and on (rack) (gpu_remediator:check{fault="rack-hot", job=""} unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))))) >= on (rack) group_left () quantile by (rack) (
+              0.5, (
+                max by (node) (
+                  (
+                    max by (node) (
+                      label_replace(
+                        label_join(
+                          (
+                            (
+                              DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                              or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            )
+                            or on (namespace) (
+                              DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                              or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125
+                            )
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
+                    ) - 85
+                  )
+                  or label_replace(
+                    (
+                      max by (node) (
+                        label_replace(
+                          label_join(
+                            (
+                              (
+                                DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                              )
+                              or on (namespace) (
+                                DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                                or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125
+                              )
+                              and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                            ), "any_node", ";", "node", "Hostname", "hostname"
+                          ), "node", "$1", "any_node", ";*([^;]+).*"
+                        )
+                      ) - 95
+                    ), "source", "memory", "", ""
+                  )
+                  or (
+                    gpu_remediator:clock_events{proof="", job=""}
+                    unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
+                    )
+                  ) * 0
+                ) * on (node) group_left (rack) ((gpu_remediator:node_info{job=""})
+                and on (rack) (
+                  gpu_remediator:check{fault="rack-hot", job=""}
+                  unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
+                    timestamp(gpu_remediator:check{fault="", job=""})
+                  )
+                ))
+              )
+            ) + 8
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
+          and on () gpu_remediator:clock_events{proof!="", job=""}
+          and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -1567,12 +1634,18 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (rack) (
                       gpu_remediator:check{fault="rack-hot", job=""}
                       unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
                         timestamp(gpu_remediator:check{fault="", job=""})
                       )
+                    )
+                  )
+                  unless on (node) (
+                    gpu_remediator:stands_out{proof="", job=""}
+                    unless timestamp(gpu_remediator:stands_out{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:stands_out{proof!="", job=""}))
                     )
                   )
                 )
@@ -1582,6 +1655,7 @@ groups:
           )
           or vector(time())
           and on () gpu_remediator:clock_events{proof!="", job=""}
+          and on () gpu_remediator:stands_out{proof!="", job=""}
           and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-hot
@@ -1632,12 +1706,18 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (rack) (
                       gpu_remediator:check{fault="rack-hot", job=""}
                       unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
                         timestamp(gpu_remediator:check{fault="", job=""})
                       )
+                    )
+                  )
+                  unless on (node) (
+                    gpu_remediator:stands_out{proof="", job=""}
+                    unless timestamp(gpu_remediator:stands_out{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:stands_out{proof!="", job=""}))
                     )
                   )
                 )
@@ -1647,6 +1727,7 @@ groups:
           )
           or vector(time())
           and on () gpu_remediator:clock_events{proof!="", job=""}
+          and on () gpu_remediator:stands_out{proof!="", job=""}
           and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-thermal-slowdown
@@ -1697,7 +1778,7 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (rack) (
                       gpu_remediator:check{fault="rack-hot", job=""}
                       unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
@@ -1768,7 +1849,7 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (rack) (
                       gpu_remediator:check{fault="rack-hot", job=""}
                       unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
@@ -1846,12 +1927,18 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (rack) (
                       gpu_remediator:check{fault="rack-hot", job=""}
                       unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (
                         timestamp(gpu_remediator:check{fault="", job=""})
                       )
+                    )
+                  )
+                  unless on (node) (
+                    gpu_remediator:stands_out{proof="", job=""}
+                    unless timestamp(gpu_remediator:stands_out{proof="", job=""}) < scalar(
+                      max(timestamp(gpu_remediator:stands_out{proof!="", job=""}))
                     )
                   )
                 )
@@ -1860,6 +1947,7 @@ groups:
             unless on (node) vector(1), "fault", "gpu-thermal-trip", "", ""
           )
           or vector(time())
+          and on () gpu_remediator:stands_out{proof!="", job=""}
           and on () count(group by (check) (gpu_remediator:check{check="rack-hot", fault="", job=""})) == 1
         labels:
           check: gpu-thermal-trip
@@ -2682,7 +2770,7 @@ groups:
                 )
                 unless on (node) (
                   (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (domain) (
                       gpu_remediator:check{fault="fabric-domain-down", job=""}
                       unless timestamp(
@@ -4395,7 +4483,7 @@ groups:
                     ) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))
                   )
                   or (
-                    gpu_remediator:node_info{job=""}
+                    (gpu_remediator:node_info{job=""})
                     and on (rack) (
                       gpu_remediator:check{fault="rack-hot", job=""}
                       unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (

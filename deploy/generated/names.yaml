@@ -132,6 +132,7 @@ keys:
   - pauseLabels
   - periodic
   - podEvents
+  - pool
   - pools
   - presets
   - prometheus

@@ -13,15 +13,13 @@ from pydantic import BaseModel, model_validator
 from remediator.clients import files
 from remediator.clients.endpoint import Endpoint, checked_url
 from remediator.config import Config
-from remediator.config.yamlfile import read_model
+from remediator.config.written import NO_PROMETHEUS, PLACEHOLDERS, read_written
 from remediator.core.model.text import shown
 from remediator.core.model.values import LONGEST_DURATION, format_duration, format_time, parse_duration
 
 M = TypeVar("M", bound=BaseModel)
 
 YEAR = timedelta(days=365)
-
-_NO_PROMETHEUS = "http://prometheus.invalid"
 
 _YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)", re.ASCII)
 _DOTTED = re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})(?!\d)", re.ASCII)
@@ -109,12 +107,11 @@ class _Offline(Config):
     @model_validator(mode="before")
     @classmethod
     def _addresses_are_optional(cls, written: Any) -> Any:
-        unused = {"prometheus": {"url": _NO_PROMETHEUS}, "webhook": {"tokenFile": "unused"}}
-        return {**unused, **written} if isinstance(written, Mapping) else written
+        return {**PLACEHOLDERS, **written} if isinstance(written, Mapping) else written
 
 
 def read_config(path: Path | None) -> Config:
-    return read_model(path, _Offline) if path else config_from({})
+    return read_written(path, _Offline) if path else config_from({})
 
 
 def config_from(settings: Mapping[str, object]) -> Config:
@@ -122,7 +119,7 @@ def config_from(settings: Mapping[str, object]) -> Config:
 
 
 def prometheus_of(config: Config, url: str | None) -> Endpoint:
-    if not url and config.prometheus.url == _NO_PROMETHEUS:
+    if not url and config.prometheus.url == NO_PROMETHEUS:
         raise InputError("name a Prometheus: give --prometheus URL, or a --config that has prometheus.url")
     try:
         return config.prometheus.model_copy(update={"url": checked_url(url)}) if url else config.prometheus

@@ -34,7 +34,7 @@ class Catalog:
 
     @cached_property
     def compiler(self) -> Compiler:
-        return Compiler(self.settings.telemetry, self.faults)
+        return Compiler(self.settings.telemetry, self.faults, self.settings.pools)
 
     def entry(self, fault: str) -> Fault | None:
         return self.faults.get(fault) or entries.shipped(fault)
@@ -43,20 +43,21 @@ class Catalog:
         if fault not in self._remedies:
             if fault == XID_CHECK or not (entry := self.entry(fault)):
                 return None
-            variants = [entries.remedy(fault, variant, self.faults, self.compiler) for variant in entry.variants]
+            variants = [entries.remedy(fault, variant, self.faults, self.compiler) for variant in entry.ruled]
             self._remedies[fault] = entry, variants
         entry, remedies = self._remedies[fault]
-        return remedies[next((at for at, override in enumerate(entry.overrides) if override.covers(node_labels)), -1)]
+        at = self.compiler.overrides.first(entry, node_labels) if len(remedies) > 1 else None
+        return remedies[-1 if at is None else at]
 
     def is_event(self, fault: str) -> bool:
         remedy = self.remedy(fault)
         return remedy is not None and remedy.kind is FaultKind.EVENT
 
     def check(self, fault: str) -> str:
-        """The PromQL that records a fault, laid out for reading."""
+        """The PromQL that records a fault, laid out for reading. Empty if nothing does."""
         rules = (rule for group in self.rule_groups() for rule in group["rules"])
         check = check_behind(fault)
-        return next(str(rule["expr"]) for rule in rules if rule.get("labels", {}).get("check") == check)
+        return next((str(rule["expr"]) for rule in rules if rule.get("labels", {}).get("check") == check), "")
 
     def names(self) -> list[str]:
         return [name for name in self.faults if name != XID_CHECK]

@@ -7,10 +7,22 @@ from functools import cached_property, partial
 
 from remediator.catalog import library, trust
 from remediator.catalog.fault import Fault, Scope, parameter_promql
-from remediator.catalog.promql import Selection, either, first_label, narrow, one_of, quote, rewrite
+from remediator.catalog.overrides import Overrides, PoolName
+from remediator.catalog.promql import (
+    NOTHING,
+    Selection,
+    either,
+    first_label,
+    labels_made,
+    narrow,
+    one_of,
+    quote,
+    rewrite,
+)
 from remediator.catalog.telemetry import Telemetry, kube_label
-from remediator.catalog.template import Macro, expand, unknown
+from remediator.catalog.template import Deferred, Macro, Names, expand, unknown
 from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.core.model.faults import FaultKind
 from remediator.core.model.values import parse_duration
 
 RECORDED = "gpu_remediator:"
@@ -26,12 +38,12 @@ def highest(query: str, labels: Iterable[str]) -> str:
 
 
 class Compiler:
-    def __init__(self, telemetry: Telemetry, faults: Mapping[str, Fault]) -> None:
-        self.telemetry = telemetry
+    def __init__(self, telemetry: Telemetry, faults: Mapping[str, Fault], pools: Sequence[PoolName] = ()) -> None:
+        self.telemetry, self.overrides = telemetry, Overrides(pools)
         self._faults = faults
 
     def expand(self, template: str, parameters: Mapping[str, float | str] = {}) -> str:
-        return expand(template, self.names | {name: parameter_promql(value) for name, value in parameters.items()})
+        return expand(template, self.names | _as_names(parameters))
 
     def finish(self, query: str, *, in_rule: bool = False, any_target: bool = False) -> str:
         """Confines every selector to this cluster's exporters, and adds each metric's other names."""
@@ -58,11 +70,32 @@ class Compiler:
             return highest(query, labels)
         if scope is Scope.HOST:
             return self._per_host(query, labels)
-        query = first_label(query, "node", self.telemetry.host_labels)
+        query = first_label(query, "node", dict.fromkeys((*self.names_nodes(query), *self.telemetry.host_labels)))
         if scope is Scope.NODE:
             return highest(query, ("node", *labels))
         query = highest(first_label(query, "uuid", ("UUID", "uuid", "gpu_uuid")), (*IDENTITY[scope], *labels))
         return self._passed_through(query, labels) if self.telemetry.guests else query
+
+    def names_nodes(self, query: str) -> list[str]:
+        """The host labels that the query makes itself."""
+        made = labels_made(query)
+        return [label for label in self.telemetry.host_labels if label in made]
+
+    def results(self, fault: Fault) -> str:
+        """What one variant's check finds, before anything is held back."""
+        query = self.expand(fault.check, fault.parameters)
+        labels = (*fault.labels, "source") if fault.kind is FaultKind.EVENT else fault.labels
+        if fault.labelled:
+            return highest(query, (*IDENTITY[fault.scope], *labels))
+        return self.attribute(fault.scope, query, *labels)
+
+    def held_back(self, fault: Fault) -> str:
+        """What the check would find on the nodes that are held back."""
+
+        def held(it: Fault) -> str:
+            return f"(({self.results(it)}) and on (node) ({self.expand(it.held_back, it.parameters)}))"
+
+        return self.overrides.together(fault, [held(it) if it.alerts else None for it in fault.variants])
 
     def unless_held_back(self, query: str, fault: Fault) -> str:
         if not fault.held_back:
@@ -78,11 +111,14 @@ class Compiler:
         sources = [label for label in self.telemetry.host_labels if label.lower() != "hostname"]  # that is dcgm's
         unnamed = ", ".join(f'{label}=""' for label in sources)
         names = f"topk by (instance) (1, node_uname_info{{{unnamed}}})"
-        # Each branch selects its own series, so that a site pays only for the labelling it has.
-        by_uname = f"({narrow(query, unnamed)}) * on (instance) group_left (nodename) {names}"
-        labelled = (f'{label}!=""' for label in sources)
-        named = either([*(f"({narrow(query, matcher)})" for matcher in labelled), by_uname])
-        hosts = highest(first_label(named, "node", (*sources, "nodename")), ("node", *labels))
+        by_uname = f"* on (instance) group_left (nodename) {names}"
+        if made := self.names_nodes(query):
+            named = f"({query}) {by_uname} or on (instance) ({query})"
+        else:
+            # Each branch selects its own series, so that a site pays only for the labelling it has.
+            labelled = (narrow(query, f'{label}!=""') for label in sources)
+            named = either([*(f"({each})" for each in labelled), f"({narrow(query, unnamed)}) {by_uname}"])
+        hosts = highest(first_label(named, "node", dict.fromkeys((*made, *sources, "nodename"))), ("node", *labels))
         if not self.telemetry.guests:
             return hosts
         beneath = highest(f'label_replace({hosts}, "hypervisor", "$1", "node", "(.+)")', ["hypervisor"])
@@ -97,13 +133,15 @@ class Compiler:
         return highest(f"{moved} or ({gpus} unless on (uuid) {holders})", (*IDENTITY[Scope.GPU], *labels))
 
     @cached_property
-    def names(self) -> dict[str, str | Macro]:
+    def names(self) -> dict[str, str | Macro | Deferred]:
         telemetry = self.telemetry
-        names: dict[str, str | Macro] = {
+        names: dict[str, str | Macro | Deferred] = {
             f"per_{scope}": partial(self.attribute, scope) for scope in (Scope.GPU, Scope.NODE, Scope.HOST)
         }
         names |= {
             "failing": self._failing,
+            "alerting": self._alerting,
+            "tuned": Deferred(self._tuned),
             "seconds": lambda duration: f"{parse_duration(duration).total_seconds():.0f}",
             "host_labels": ", ".join(telemetry.host_labels),
             "no_host": ", ".join(f'{label}=""' for label in telemetry.host_labels),
@@ -134,13 +172,32 @@ class Compiler:
             return f'{CHECK}{{check="{XID_CHECK}", fault!=""}}'
         return f"{CHECK}{{{one_of('fault', faults)}}}"
 
+    def _alerting(self, fault: str) -> str:
+        """Like `$failing`, but empty for a fault that tells nobody: such a one must not hold another back."""
+        failing, entry = self._failing(fault), self._faults.get(fault)
+        return failing if entry is None or any(variant.alerts for variant in entry.variants) else NOTHING
+
+    def _tuned(self, names: Names, fault: str, template: str) -> str:
+        """A query by node, with the parameters that this fault has on each, and empty where it is not enabled."""
+        if (entry := self._faults.get(fault := expand(fault, names))) is None:
+            raise ValueError(unknown("fault", fault, self._faults))
+        queries = [
+            expand(template, {**names, **_as_names(it.parameters)}) if it.enabled else None for it in entry.variants
+        ]
+        return f"({self.overrides.together(entry, queries)})"
+
     def _critical(self) -> list[str]:
         """Faults of a node's hardware, rather than of its readiness, that take it out of service."""
         return [
             name
             for name, fault in self._faults.items()
-            if any(action.takes_node_out for action in fault.ladder) and "$not_ready" not in fault.check
+            if fault.enabled and any(action.takes_node_out for action in fault.ladder)
+            if "$not_ready" not in fault.check
         ]
+
+
+def _as_names(parameters: Mapping[str, float | str]) -> dict[str, str]:
+    return {name: parameter_promql(value) for name, value in parameters.items()}
 
 
 def _every_spelling(selection: Selection) -> object:

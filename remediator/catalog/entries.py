@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from remediator.catalog.compiler import Compiler
-from remediator.catalog.fault import Fault
+from remediator.catalog.fault import Fault, Override
 from remediator.catalog.library import shipped_faults
 from remediator.catalog.promql import longest_range
 from remediator.catalog.xids import check_behind, code_of, fault_name, known_xids, xid_fault
-from remediator.core.model.faults import Remedy
+from remediator.core.model.faults import ActionName, Remedy
 from remediator.core.model.values import parse_duration
 
 UNKNOWN_XID_ALERT = "GpuXidUnknown"
 XID_ALERT = "GpuXid"
+RACK_HOT = "rack-hot"
 # A stored config may have faults of its own by these names, which were free in v1alpha1. Those take their place.
 _ONCE_FREE = frozenset(
     {
@@ -32,6 +33,10 @@ def tuned_by(name: str, entry: Fault) -> Fault | None:
     return None if entry.check and name in _ONCE_FREE else shipped(name)
 
 
+def is_own(name: str, fault: Fault) -> bool:
+    return (like := shipped(name)) is None or like.check != fault.check
+
+
 def merge(configured: Mapping[str, Fault]) -> dict[str, Fault]:
     faults = shipped_faults() | {f"xid-{code}": xid_fault(code) for code in known_xids()}
     for key, entry in configured.items():
@@ -39,7 +44,18 @@ def merge(configured: Mapping[str, Fault]) -> dict[str, Fault]:
         if not (base := tuned_by(name, entry)):
             faults.pop(name, None)  # own faults are evaluated last, in the config's order
         faults[name] = base.tuned(entry) if base else entry
-    return faults
+    rack = faults[RACK_HOT]
+    return faults | {RACK_HOT: rack.model_copy(update={"overrides": (*rack.overrides, *_limits(faults["gpu-hot"]))})}
+
+
+def _limits(gpu_hot: Fault) -> list[Override]:
+    """A node counts towards a hot rack from the limit that an override gives its GPUs."""
+    limits = [
+        Override(pool=it.pool, selector=it.selector, model=it.model, parameters=limit)
+        for it in gpu_hot.overrides
+        for limit in [{name: value for name, value in it.parameters.items() if name == "limit"}]
+    ]
+    return limits if any(one.parameters for one in limits) else []
 
 
 def alert_name(name: str, faults: Mapping[str, Fault]) -> str:
@@ -62,7 +78,8 @@ def remedy(name: str, fault: Fault, faults: Mapping[str, Fault], compiler: Compi
         check=check,
         alert=alert_name(name, faults),
         kind=fault.kind,
-        ladder=fault.ladder,
+        ladder=fault.ladder if fault.enabled else (ActionName.NONE,),
+        enabled=fault.enabled,
         sustained=fault.sustained,
         lookback=lookback(faults[check] if code_of(name) else fault, compiler),
         kills_work=fault.kills_work,

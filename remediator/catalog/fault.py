@@ -70,6 +70,7 @@ def parameter_promql(value: float | str) -> str:
 
 
 class Tuning(Settings):
+    enabled: bool = True
     parameters: dict[LabelName, Parameter] = Field(default={}, max_length=50)
     sustained: Duration = Field(default=timedelta(), alias="for")
     ladder: Ladder = (ActionName.NOTIFY,)
@@ -86,13 +87,14 @@ class Tuning(Settings):
 class Override(Tuning):
     """Other values for the nodes of one pool or GPU model."""
 
+    pool: Annotated[str, Field(min_length=1, max_length=63)] | None = None
     selector: LabelSelector | None = None
     model: Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([ -][A-Za-z0-9]+)*$", max_length=63)] | None = None
 
     @model_validator(mode="after")
     def _names_nodes(self) -> Self:
-        if not self.selector and not self.model:
-            raise ValueError("an override needs a node `selector`, a GPU `model`, or both")
+        if not (self.pool or self.selector or self.model):
+            raise ValueError("an override needs a `pool`, a node `selector` or a GPU `model`")
         return self
 
     @property
@@ -100,7 +102,12 @@ class Override(Tuning):
         """Whole words, so that L4 is not L40S. The exporter writes spaces where the node label has hyphens."""
         return f"(?i)(.*[ -])?{re.sub('[ -]', '[ -]', self.model or '')}([ -].*)?"
 
-    def covers(self, node_labels: Mapping[str, str]) -> bool:
+    @property
+    def nodes_text(self) -> str:
+        return ", ".join(f"{key}: {value}" for key in ("pool", "selector", "model") if (value := getattr(self, key)))
+
+    def matches(self, node_labels: Mapping[str, str]) -> bool:
+        """By model and selector. Only `Overrides` knows the pools."""
         if self.model and not re.fullmatch(self.model_regex, node_labels.get(MODEL_LABEL, "")):
             return False
         return not self.selector or self.selector.matches(node_labels)
@@ -136,3 +143,14 @@ class Fault(Tuning):
     def variants(self) -> list["Fault"]:
         """The fault under each override, in order, and last as it is on all other nodes."""
         return [*(self.tuned(override) for override in self.overrides), self]
+
+    @property
+    def ruled(self) -> list["Fault"]:
+        """The variants that have rules of their own. A fleet's fault has one, whose check reads its overrides."""
+        if self.scope is not Scope.FLEET:
+            return self.variants
+        return [self.model_copy(update={"enabled": any(it.enabled for it in self.variants), "overrides": ()})]
+
+    @property
+    def alerts(self) -> bool:
+        return self.enabled and self.ladder != (ActionName.NONE,)

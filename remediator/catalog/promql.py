@@ -15,6 +15,7 @@ from remediator.core.model.values import parse_duration
 DEEPEST_NESTING = 100
 MOST_OPERATORS = 300
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+NOTHING = "(vector(0) < 0)"
 LABEL_NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
 
 _LINE_WIDTH = 110
@@ -118,6 +119,19 @@ def rewrite(query: str, change: Callable[[Selection], object]) -> str:
 
 def narrow(query: str, *matchers: str) -> str:
     return rewrite(query, lambda selection: selection.narrowed(*matchers))
+
+
+def labels_made(query: str) -> set[str]:
+    """Those that it sets, or takes from another series, so that no selector can find its results by them."""
+    made: set[str] = set()
+    for match in re.finditer(
+        rf"{STRING}|\b(label_(?:replace|join)\s*)(?=\()|\bgroup_(?:left|right)\s*\(([^)]*)", query
+    ):
+        if match[1]:
+            comma = next(one for one, depth in brackets(query, match.end()) if (one[0], depth) in ((",", 1), (")", 0)))
+            made.update(re.findall(r"^\W+(\w+)", query[comma.start() : comma.start() + 200]))
+        made.update(re.findall(r"\w+", match[2] or ""))
+    return made
 
 
 def longest_range(query: str) -> timedelta:

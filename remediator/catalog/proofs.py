@@ -33,7 +33,7 @@ def recorded(metric: str, query: str, earlier_checks: Collection[str]) -> str:
     read = list(filter(_reads_the_present, selections(query)))
     steps = dict.fromkeys(one.metric for one in read if is_step(one.metric) and one.metric != metric)
     needed = [f'{step}{{proof!=""}}' for step in steps]
-    if checks := sorted({check for one in read for check in _checks_named(one) if check in earlier_checks}):
+    if checks := sorted({check for one in read for check in checks_named(one) if check in earlier_checks}):
         needed.append(f'count(group by (check) ({CHECK}{{{one_of("check", checks)}, fault=""}})) == {len(checks)}')
     proof = "vector(time())" if metric == CHECK else STEP_PROOF
     return f"{current} or {' and on () '.join([proof, *needed])}"
@@ -43,7 +43,7 @@ def _reads_the_present(selection: Selection) -> bool:
     return not (selection.range or selection.offset or selection.function)
 
 
-def _checks_named(selection: Selection) -> list[str]:
+def checks_named(selection: Selection) -> list[str]:
     values = _NAMED_CHECKS.findall(selection.matchers) if selection.metric == CHECK else []
     return [check_behind(name) for value in values for name in value.split("|")]
 

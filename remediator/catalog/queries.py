@@ -1,13 +1,14 @@
 """What the controller asks Prometheus. Every query is for many nodes at once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 
 from remediator.catalog import library
 from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
 from remediator.catalog.fault import Fault, Scope, Supporting
-from remediator.catalog.promql import either, escape_regex, narrow, one_of, quote, selections, with_label
+from remediator.catalog.inputs import Inputs, sample_times
+from remediator.catalog.promql import NOTHING, either, escape_regex, narrow, one_of, quote, selections, with_label
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.model.cluster import JOBS_NAMESPACE
 from remediator.core.model.values import format_duration
@@ -27,6 +28,7 @@ class Queries:
     def __init__(self, faults: Mapping[str, Fault], compiler: Compiler) -> None:
         self._faults = faults
         self._compiler = compiler
+        self._inputs = Inputs(faults, compiler)
 
     def checks(self) -> str:
         """A bare selector of the failing checks, and of each rule's proof that it was evaluated."""
@@ -50,22 +52,24 @@ class Queries:
     def gpus(self, nodes: Iterable[str]) -> str:
         """Per node and uuid with readings, the time of the newest."""
         readings = self._compiler.expand("$readings")
-        times = f"({_sample_times([readings])}) and ({readings})"
+        times = f"({sample_times([readings])}) and ({readings})"
         return self._compiler.finish(highest(self._on(sorted(nodes), Scope.GPU, times), ("node", "uuid")))
 
     def inputs(self, fault: str, nodes: Iterable[str]) -> str:
         """Per node, and uuid for a GPU's fault, the time of the newest sample that the fault's check reads."""
         entry, names = self._entry(fault), sorted(nodes)
-        query = highest(self._on(names, entry.scope, self._scraped(entry)), ("node", "uuid"))
-        needs = "".join(
-            f" and on (node) {self._on(names, Scope.NODE, self._scraped(entry, needed))}" for needed in entry.also_needs
+        return self._compiler.finish(self._compiler.unless_held_back(self.seen(fault, names), entry))
+
+    def seen(self, fault: str, nodes: Sequence[str] | None = None) -> str:
+        """Like `inputs`, but on nodes that are held back too, by default on all, and still to be finished."""
+        query = highest(self._scraped(fault, nodes), ("node", "uuid"))
+        return query + "".join(
+            f" and on (node) ({self._scraped(fault, nodes, needed)})" for needed in self._entry(fault).also_needs
         )
-        return self._compiler.finish(self._compiler.unless_held_back(query + needs, entry))
 
     def oldest_inputs(self, fault: str, nodes: Iterable[str]) -> str:
         """Like `inputs`, but the oldest: a series that ended while Prometheus was down is read for five minutes."""
-        entry = self._entry(fault)
-        negated = self._on(sorted(nodes), entry.scope, f"(0 - ({self._scraped(entry)}))")
+        negated = self._scraped(fault, sorted(nodes), form="(0 - ({}))")
         return self._compiler.finish(f"0 - {highest(negated, ('node', 'uuid'))}")
 
     def evaluated(self, check: str) -> str:
@@ -114,7 +118,10 @@ class Queries:
         return self._compiler.finish(highest(metric, ("namespace", "pod"))) if metric else None
 
     def _entry(self, fault: str) -> Fault:
-        return self._faults[fault if fault in self._faults and not code_of(fault) else XID_CHECK]
+        return self._faults[self._check(fault)]
+
+    def _check(self, fault: str) -> str:
+        return fault if fault in self._faults and not code_of(fault) else XID_CHECK
 
     def _supporting(self, supporting: Supporting, fault: Fault, nodes: Sequence[str]) -> SupportingQuery:
         query = self._compiler.expand(supporting.query, fault.parameters)
@@ -124,14 +131,18 @@ class Queries:
             query = self._on(nodes, supporting.scope, query, *supporting.labels)
         return SupportingQuery(supporting.name, self._compiler.finish(query), supporting.rules_out)
 
-    def _scraped(self, entry: Fault, template: str | None = None) -> str:
-        """The times of the samples that `template` reads, or by default the entry's check."""
-        templates = [template] if template else entry.inputs or [entry.check]
-        return _sample_times(self._compiler.expand(each, entry.parameters) for each in templates)
+    def _scraped(self, fault: str, nodes: Sequence[str] | None, needed: str | None = None, form: str = "{}") -> str:
+        """By node, the times of the samples that the fault's check reads, or of one that it also needs."""
+        found = self._inputs.times(self._check(fault), needed)
+        scoped = ((Scope.NODE if needed and scope is Scope.GPU else scope, form.format(it)) for scope, it in found)
+        return either(self._on(nodes, scope, times) for scope, times in scoped) or NOTHING
 
-    def _on(self, nodes: Sequence[str], scope: Scope, query: str, *labels: str) -> str:
+    def _on(self, nodes: Sequence[str] | None, scope: Scope, query: str, *labels: str) -> str:
         """Attributes a query over raw series, selecting only these nodes' series where their labels allow it."""
-        if scope is Scope.HOST or self._compiler.telemetry.guests or len(one_of("", nodes)) > _LONGEST_NODE_LIST:
+        if nodes is None:
+            return self._compiler.attribute(scope, query, *labels)
+        named_later = scope is Scope.HOST or self._compiler.telemetry.guests or self._compiler.names_nodes(query)
+        if named_later or len(one_of("", nodes)) > _LONGEST_NODE_LIST:
             return _only(nodes, self._compiler.attribute(scope, query, *labels))
         branches = self._compiler.by_host_label(lambda label: one_of(label, nodes))
         return self._compiler.attribute(scope, either(f"({narrow(query, *each)})" for each in branches), *labels)
@@ -140,8 +151,3 @@ class Queries:
 def _only(nodes: Sequence[str], query: str) -> str:
     labelled = f'label_replace({query}, "wanted", "yes", "node", {quote("|".join(map(escape_regex, nodes)))})'
     return f"max without (wanted) ({labelled} and on (wanted) {with_label('vector(1)', 'wanted', 'yes')})"
-
-
-def _sample_times(queries: Iterable[str]) -> str:
-    found = (selection for query in queries for selection in selections(query))
-    return either(dict.fromkeys(str(replace(one, function="timestamp", range="", offset="")) for one in found))

@@ -23,6 +23,7 @@ def facts(name: str, fault: Fault, catalog: Catalog) -> dict[str, str]:
     held = f" after {format_duration(fault.sustained)}" if fault.sustained else ""
     stated = {
         "Alert": f"{alert_name(name, catalog.faults)}, {level}{held}" if level else "none",
+        "Enabled": "" if fault.enabled else "false",
         "Kind": f"{fault.kind}, {fault.scope} scope",
         "Ladder": ladder_text(fault),
         "Parameters": ", ".join(f"{key}: {value}" for key, value in fault.parameters.items()),
@@ -35,4 +36,4 @@ def facts(name: str, fault: Fault, catalog: Catalog) -> dict[str, str]:
 
 def _override_text(override: Override) -> str:
     stated = override.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return ", ".join(f"{key} {value}" for key, value in stated.items())
+    return ", ".join(f"{key} {value}" for key, value in stated.items() if value not in (None, {}))

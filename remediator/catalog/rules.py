@@ -5,6 +5,7 @@ an alert sees its check's newest result.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from io import StringIO
 from typing import Any
 
@@ -13,15 +14,14 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 
 from remediator.catalog import library
 from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
-from remediator.catalog.entries import UNKNOWN_XID_ALERT, XID_ALERT, alert_name
-from remediator.catalog.fault import Fault, Override, Scope
-from remediator.catalog.promql import either, escape_regex, lay_out, quote, with_label
-from remediator.catalog.proofs import recorded
+from remediator.catalog.entries import UNKNOWN_XID_ALERT, XID_ALERT, alert_name, is_own
+from remediator.catalog.fault import Fault, Scope
+from remediator.catalog.promql import either, lay_out, quote, selections, with_label
+from remediator.catalog.proofs import checks_named, recorded
 from remediator.catalog.settings import CatalogSettings
-from remediator.catalog.telemetry import kube_label
 from remediator.catalog.trust import RENAMED
 from remediator.catalog.xids import XID_CHECK, code_of, fault_name
-from remediator.core.model.faults import ActionName, FaultKind
+from remediator.core.model.faults import FaultKind
 from remediator.core.model.values import format_duration
 
 Rule = dict[str, Any]
@@ -43,7 +43,7 @@ def to_yaml(document: object) -> str:
 
 def severity(fault: Fault) -> str | None:
     """None for a fault that is recorded and raises no alert."""
-    if fault.ladder == (ActionName.NONE,):
+    if not fault.alerts:
         return None
     return "critical" if any(action.takes_node_out for action in fault.ladder) else "warning"
 
@@ -65,9 +65,8 @@ class RuleBuilder:
             recordings["node_info"] = f"$with_model({recordings['node_info']})"
         earlier: set[str] = set()
         for name, fault in self._faults.items():
-            if code_of(name):
+            if code_of(name) or not (check := self._check(name, fault)):
                 continue
-            check = self._check(name, fault)
             # Each recording comes just before its first use, so that the Xid alerts leave first.
             yield from self._recordings(f"{RECORDED}gpus_reporting {check}", recordings, earlier)
             yield self._rule("record", CHECK, recorded(CHECK, check, earlier), {"check": name})
@@ -89,9 +88,11 @@ class RuleBuilder:
             rule["labels"] = stamped
         return rule
 
-    def _check(self, name: str, fault: Fault) -> str:
-        queries = [self._failing(variant) for variant in fault.variants]
-        query = queries[0] if len(set(queries)) == 1 else either(_on_own_nodes(queries, fault))
+    def _check(self, name: str, fault: Fault) -> str | None:
+        queries = [self._failing(it) if it.enabled or name in self._relied_on else None for it in fault.ruled]
+        if not any(queries):
+            return None
+        query = self._compiler.overrides.together(fault, queries)
         if fault.scope is not Scope.FLEET:
             query = f"({query}) unless on (node) vector(1)"  # drops the series that name no node
         if name == XID_CHECK:
@@ -99,14 +100,23 @@ class RuleBuilder:
         kept = {label: renamed for label, renamed in RENAMED.items() if label in fault.labels}
         return with_label(_renamed(query, kept), "fault", name)
 
+    @cached_property
+    def _relied_on(self) -> set[str]:
+        """Switching one fault off must neither blind a critical one, nor have it take the blame instead.
+
+        `$critical_faults` only collects causes, of which there may well be fewer.
+        """
+        return {
+            check
+            for name, fault in self._faults.items()
+            if not code_of(name) and any(severity(variant) == "critical" for variant in fault.variants)
+            for selection in selections(self._compiler.expand(fault.check, fault.parameters))
+            for check in checks_named(selection)
+            if check != name and "$critical_faults" not in fault.check
+        }
+
     def _failing(self, fault: Fault) -> str:
-        query = self._compiler.expand(fault.check, fault.parameters)
-        labels = (*fault.labels, "source") if fault.kind is FaultKind.EVENT else fault.labels
-        if fault.labelled:
-            query = highest(query, (*IDENTITY[fault.scope], *labels))
-        else:
-            query = self._compiler.attribute(fault.scope, query, *labels)
-        query = self._compiler.unless_held_back(query, fault)
+        query = self._compiler.unless_held_back(self._compiler.results(fault), fault)
         return f"({query} and on (node) {RECORDED}gpus_expected)" if fault.scope is Scope.HOST else query
 
     def _counted(self, xids: str) -> str:
@@ -121,16 +131,13 @@ class RuleBuilder:
         return f"({xids}) unless on (xid) ({either(codes)}) or ({xids}) and on (node, uuid, xid) ({either(often)})"
 
     def _alerts(self, name: str, fault: Fault) -> Iterator[Rule]:
-        variants = fault.variants
+        variants, firing = fault.ruled, self._firing(f"fault={quote(name)}", fault)
         if len({(severity(variant), variant.sustained) for variant in variants}) == 1:
-            variants = [fault]
-        queries = [self._firing(f"fault={quote(name)}", fault)] * len(variants)
-        if len(variants) > 1:
-            queries = _on_own_nodes(queries, fault)
-        shipped = library.shipped_faults().get(name)
-        anchor = name if code_of(name) or (shipped and shipped.check == fault.check) else "own-faults"
+            variants = variants[-1:]
+        queries = self._compiler.overrides.apart(fault, firing) if len(variants) > 1 else [firing]
+        anchor = "own-faults" if is_own(name, fault) else name
         for number, (variant, query) in enumerate(zip(variants, queries, strict=True), start=1):
-            labels = {"fault": name} | ({"override": str(number)} if variant is not fault else {})
+            labels = {"fault": name} | ({"override": str(number)} if number < len(variants) else {})
             yield from self._alert(alert_name(name, self._faults), query, variant, labels, fault.title or name, anchor)
 
     def _xid_alerts(self) -> Iterator[Rule]:
@@ -195,31 +202,3 @@ def _renamed(query: str, names: Mapping[str, str]) -> str:
 
 def _codes(names: list[str]) -> str:
     return "|".join(str(code_of(name)) for name in names)
-
-
-def _on_own_nodes(queries: list[str], fault: Fault) -> list[str]:
-    """Confines each variant's query to the nodes that it governs: the first matching override wins."""
-    nodes = [_nodes(override) for override in fault.overrides]
-    return [
-        f"({query})"
-        + (f" and on (node) {nodes[at]}" if at < len(nodes) else "")
-        + "".join(f" unless on (node) {earlier}" for earlier in nodes[:at])
-        for at, query in enumerate(queries)
-    ]
-
-
-def _nodes(override: Override) -> str:
-    conditions = []
-    if override.model:
-        conditions.append(f"{RECORDED}node_info{{model=~{quote(override.model_regex)}}}")
-    if override.selector:
-        matchers = []
-        for term in override.selector.terms:
-            label = kube_label(term.key)
-            if term.values is None:
-                matchers.append(f'{label}=""' if term.negated else f'{label}!=""')
-            else:
-                values = "|".join(sorted(map(escape_regex, term.values)))
-                matchers.append(f"{label}{'!~' if term.negated else '=~'}{quote(values)}")
-        conditions.append(f"kube_node_labels{{{', '.join(matchers)}}}")
-    return f"({' and on (node) '.join(conditions)})"

@@ -5,17 +5,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from remediator.catalog import entries, library, promql
 from remediator.catalog.compiler import Compiler
-from remediator.catalog.fault import Fault, Scope, Tuning, parameter_promql, parameter_type
+from remediator.catalog.fault import Fault, Override, Scope, Tuning, parameter_promql, parameter_type
+from remediator.catalog.inputs import Inputs
+from remediator.catalog.overrides import PoolName
 from remediator.catalog.ranges import out_of_range
 from remediator.catalog.telemetry import NODE_LABEL_KEY, OWN_LABELS, Alerts, Telemetry
 from remediator.catalog.template import expand, unknown
 from remediator.catalog.xids import XID_CHECK, code_of, fault_name
 from remediator.core.model.faults import FaultKind
 from remediator.core.model.values import Settings
+
+# In the validation's context. A mistake that does no harm is then refused too; a controller still starts with it.
+BEING_WRITTEN = "being written"
 
 _TUNABLE = {*Tuning.model_fields, "overrides", "runbook_url"}
 _OWN_NAME = re.compile(r"(?!xid-?\d)[a-z][a-z0-9]*(-[a-z0-9]+)*")
@@ -25,6 +30,7 @@ class CatalogSettings(Settings):
     telemetry: Telemetry = Telemetry()
     alerts: Alerts = Alerts()
     faults: dict[str, Fault] = Field(default={}, max_length=500)
+    pools: tuple[PoolName, ...] = Field((), max_length=100)
 
     @model_validator(mode="before")
     @classmethod
@@ -58,16 +64,19 @@ class CatalogSettings(Settings):
         return telemetry.model_copy(update={"guests": guests})
 
     @model_validator(mode="after")
-    def _check_faults(self) -> Self:
+    def _check_faults(self, info: ValidationInfo) -> Self:
         if not self.faults:
             return self
         merged = entries.merge(self.faults)
-        compiler = Compiler(self.telemetry, merged)
+        compiler = Compiler(self.telemetry, merged, self.pools)
         for key, entry in self.faults.items():
             with refused_at("faults", key):
                 _check_entry(fault_name(key), entry, merged, compiler)
                 if entries.tuned_by(fault_name(key), entry):
-                    _check_ranges(fault_name(key), merged[fault_name(key)])
+                    _check_ranges(fault_name(key), merged[fault_name(key)], len(entry.overrides))
+        for key, entry in self.faults.items() if (info.context or {}).get(BEING_WRITTEN) else ():
+            with refused_at("faults", key):
+                _check_it_can_work(fault_name(key), entry, merged, compiler)
         return self
 
 
@@ -106,6 +115,7 @@ def _check_entry(name: str, entry: Fault, merged: Mapping[str, Fault], compiler:
             if code_of(name) and override.parameters:
                 raise _refuse("parameters", "an Xid's `times` and `window` apply to the whole fleet")
             _check_tuning(override, base)
+            _check_override(name, override, base, compiler)
     if not code_of(name):
         for variant in merged[name].variants:
             _check_queries(variant, compiler, "check" if base is entry else "parameters")
@@ -127,8 +137,6 @@ def _check_own(name: str, entry: Fault, compiler: Compiler) -> None:
         raise _refuse("labels", f"the rules set the label {min(taken)!r} themselves")
     if entry.scope is Scope.FLEET and "node" in entry.labels:
         raise _refuse("labels", "a fault with scope fleet is about no single node")
-    if hidden := compiler.names.keys() & entry.parameters.keys():
-        raise _refuse("parameters", f"${min(hidden)} is built in; choose another name")
 
 
 def _check_tuning(tuning: Tuning, base: Fault) -> None:
@@ -143,12 +151,35 @@ def _check_tuning(tuning: Tuning, base: Fault) -> None:
         raise _refuse("sustained", "an event happens once, so it cannot be sustained")
     if base.scope is Scope.FLEET and any(action.disrupts for action in tuning.ladder):
         raise _refuse("ladder", "this fault is about no single node, so it can only notify")
-    if base.scope is Scope.FLEET and isinstance(tuning, Fault) and tuning.overrides:
-        raise _refuse("overrides", "this fault is about no single node, so it cannot differ between nodes")
 
 
-def _check_ranges(name: str, fault: Fault) -> None:
-    places: list[tuple[str | int, ...]] = [("overrides", index) for index in range(len(fault.overrides))]
+def _check_override(name: str, override: Override, base: Fault, compiler: Compiler) -> None:
+    pools = [pool.name for pool in compiler.overrides.pools]
+    if override.pool and override.pool not in pools:
+        cause = unknown("pool", override.pool, pools) + " (there is none under `pools`)" * (not pools)
+        raise _error(("pool",), ValueError(cause))
+    stated = {*override.model_fields_set, *override.parameters} - {"pool", "selector", "model", "parameters"}
+    if name == entries.RACK_HOT and stated - {"limit", "enabled"}:
+        raise ValueError("a rack can hold several pools, so only the parameter `limit` and `enabled` can differ")
+    if name != entries.RACK_HOT and base.scope is Scope.FLEET:
+        raise ValueError("this fault is about no single node, so it cannot differ between nodes")
+
+
+def _check_it_can_work(name: str, entry: Fault, merged: Mapping[str, Fault], compiler: Compiler) -> None:
+    for index in range(len(entry.overrides)):
+        if (takers := compiler.overrides.never_first(entry.overrides[: index + 1])) is not None:
+            earlier = " and ".join(f"overrides.{at} ({entry.overrides[at].nodes_text})" for at in sorted(takers))
+            hidden = f"never applies: the first match wins, and all its nodes match {earlier}. Move it up"
+            empty = "can match no node: its conditions exclude each other, or earlier pools take all its pool's nodes"
+            raise _error(("overrides", index), ValueError(hidden if takers else empty))
+    disrupts = any(action.disrupts or action.takes_node_out for it in entry.variants for action in it.ladder)
+    if entry.check and disrupts and not Inputs(merged, compiler).times(name):
+        cause = "reads no metric that a healthy node has, so no node could be seen to recover; name one in `inputs`"
+        raise _refuse("check", cause)
+
+
+def _check_ranges(name: str, fault: Fault, written: int) -> None:
+    places: list[tuple[str | int, ...]] = [("overrides", index) for index in range(written)]
     for place, variant in (((), fault), *zip(places, fault.variants, strict=False)):
         if wrong := next(out_of_range(name, variant.parameters), None):
             key, cause = wrong

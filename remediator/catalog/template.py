@@ -3,13 +3,23 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 
 from remediator.catalog.promql import DEEPEST_NESTING, STRING, brackets
 
 LONGEST_EXPANSION = 200_000
 
 Macro = Callable[..., str]
-Names = Mapping[str, str | Macro]
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """A macro that gets the names in force, and its arguments as they were written."""
+
+    call: Macro
+
+
+Names = Mapping[str, str | Macro | Deferred]
 
 _REFERENCE = re.compile(rf"{STRING}|\$(\w+)")
 _BLANK = re.compile(rf"({STRING})|(?:\s|#[^\n]*)+")
@@ -50,6 +60,8 @@ def _resolve(match: re.Match[str], names: Names) -> tuple[str, int]:
         return value, match.end()
     arguments, end = _arguments(match)
     try:
+        if isinstance(value, Deferred):
+            return value.call(names, *arguments), end
         return value(*(expand(argument, names) for argument in arguments)), end
     except TypeError:
         raise ValueError(f"${name} does not take {len(arguments)} arguments") from None

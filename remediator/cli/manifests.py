@@ -50,11 +50,12 @@ def hook(
 ) -> None:
     """Check a release's config, and write its rules and dashboards."""
     from remediator.clients.kubernetes import Kube
-    from remediator.config import ConfigError, load_config
+    from remediator.config import Config, ConfigError
+    from remediator.config.written import read_written
     from remediator.install.hook import patches, write
 
     try:
-        wanted = patches(load_config(config), rules_in, dashboards_in)
+        wanted = patches(read_written(config, Config), rules_in, dashboards_in)
     except ConfigError as error:
         fail(f"the values under `config` are refused:\n{error}", BAD_INPUT)
 

@@ -39,9 +39,9 @@ def check_config(
     file: Annotated[Path, typer.Argument(help="The config file, or Helm values that hold `config`.")],
 ) -> None:
     """Check a config file: exit 0, or 2 with each problem's line and cause."""
-    from remediator.config import ConfigError
-    from remediator.install.values import config_in
+    from remediator.config import Config, ConfigError
+    from remediator.config.written import read_written
 
     with failing_on(ConfigError):
-        config = config_in(file)
+        config = read_written(file, Config)
     typer.echo(f"{file} is valid: mode {config.mode}, consent {config.consent.default} by default.")

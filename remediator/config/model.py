@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from remediator.catalog import Catalog, CatalogSettings, parse_xid
+from remediator.catalog.overrides import PoolName
 from remediator.catalog.settings import refused_at
 from remediator.catalog.template import unknown
 from remediator.clients.endpoint import Endpoint
@@ -66,9 +67,7 @@ class WrittenConsent(ConsentSettings):
         return xids
 
 
-class Pool(PoolPolicy):
-    name: str = Field(min_length=1, max_length=63)
-    selector: LabelSelector
+class Pool(PoolName, PoolPolicy, extra="forbid"):
     consent: WrittenConsent = WrittenConsent()
 
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from remediator.catalog import CatalogSettings
 from remediator.config.model import Config
 from remediator.config.policies import Policies
+from remediator.config.written import PLACEHOLDERS
 from remediator.core.model.published import Published
 from remediator.core.policy.settings import PoolPolicy
 
@@ -19,7 +20,6 @@ LARGEST_POLICY = 256 * 2**10
 _FLEET_KEYS = ("nodes", "detectors", "evidence", "retention", "pools")
 _POLICY_KEYS = {*PoolPolicy.model_fields, *CatalogSettings.model_fields, *_FLEET_KEYS}
 _MAY_HOLD_SECRETS = ("headers", "params", "env")
-_PLACEHOLDERS = {"prometheus": {"url": "http://unpublished.invalid"}, "webhook": {"tokenFile": "unpublished"}}
 
 
 def policy_keys(config: Config) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def policies_from(published: Published | None) -> Policies | None:
     if published is None or published.policy is None:
         return None
     try:
-        return Policies(Config.model_validate(json.loads(published.policy) | _PLACEHOLDERS))
+        return Policies(Config.model_validate(PLACEHOLDERS | json.loads(published.policy)))
     except (ValidationError, ValueError, TypeError):
         return None
 

@@ -77,7 +77,7 @@ def _reader_problem(content: bytes, encoding: str, error: ReaderError) -> _Probl
     return _Problem(line, "is neither UTF-8, nor UTF-16 with a BOM; save it as UTF-8")
 
 
-def read_model(path: Path, model: type[M]) -> M:
+def read_model(path: Path, model: type[M], context: dict[str, object] | None = None) -> M:
     document = _Document()
     try:
         data = document.read(read_text(path))
@@ -85,7 +85,7 @@ def read_model(path: Path, model: type[M]) -> M:
         raise ConfigError(f"{path}:{problem}") from None
     found = [(document.lines[at], _at(at, cause)) for at, cause in document.slips(model).items()]
     try:
-        result = model.model_validate(data)
+        result = model.model_validate(data, context=context)
         if not found:
             return result
     except ValidationError as invalid:

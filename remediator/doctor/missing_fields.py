@@ -2,15 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
 
-from remediator.catalog import Catalog
-from remediator.catalog.compiler import RECORDED
-from remediator.catalog.fault import Fault, Scope
-from remediator.catalog.promql import selections
-from remediator.catalog.telemetry import Telemetry
-from remediator.catalog.trust import exporter_of
+from remediator.catalog.fault import Scope
+from remediator.catalog.needs import Need, needs, source_of
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.limits.breaker import Member
 from remediator.core.model.text import listed
@@ -18,7 +13,6 @@ from remediator.doctor.exporters import counters_file, reporting
 from remediator.doctor.report import Finding, ok, problem, warning
 from remediator.doctor.site import Site
 
-_AGENT_UP = "gpu_remediator_agent_up"
 # Every datacenter GPU and every exporter has these, so their absence is a mistake and not the hardware's nature.
 _ALWAYS_AVAILABLE = {"DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"}
 _IF_NOT_APPLICABLE = "For hardware that lacks it, set the fault to `ignore` under `consent.faults`."
@@ -28,40 +22,6 @@ _FIXES = {
     "kubeStateMetrics": "Have Prometheus scrape kube-state-metrics.",
     "bmc": "Run ipmi_exporter, with a `node` label on its series.",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Need:
-    """Any one of these metrics will do."""
-
-    metrics: tuple[str, ...]
-    scope: Scope
-
-
-def needs(catalog: Catalog, fault: Fault) -> list[Need]:
-    def read(templates: Iterable[str]) -> tuple[str, ...]:
-        found = (one.metric for it in templates for one in selections(catalog.compiler.expand(it, fault.parameters)))
-        # The agent has a series for a code only once that has occurred.
-        raw = (_AGENT_UP if _source(it) == "agent" else it for it in found if it and not it.startswith(RECORDED))
-        return tuple(dict.fromkeys(metric for metric in raw if metric != "node_uname_info"))
-
-    inputs = read(fault.inputs or [fault.check])
-    # These inputs only prove that the GPU reports. What the check looks for is in the fields that it reads.
-    if "$readings" in fault.inputs:
-        inputs = tuple(it for it in read([fault.check]) if _source(it) in ("dcgm", "agent")) or inputs
-    of_jobs = {catalog.settings.telemetry.step_time_metric, catalog.settings.telemetry.nccl_timeout_metric}
-    groups = [inputs, *(read([needed]) for needed in fault.also_needs)]
-    return [Need(group, _scope(group[0], fault)) for group in groups if group and not of_jobs & set(group)]
-
-
-def _source(metric: str) -> str | None:
-    return None if (exporter := exporter_of(metric, Telemetry())) == "other" else exporter
-
-
-def _scope(metric: str, fault: Fault) -> Scope:
-    source = _source(metric)
-    on_host = source in ("nodeExporter", "bmc") or (source is None and fault.scope is Scope.HOST)
-    return Scope.HOST if on_host else Scope.NODE
 
 
 async def fields(site: Site) -> AsyncIterator[Finding]:
@@ -79,7 +39,7 @@ async def fields(site: Site) -> AsyncIterator[Finding]:
             if without := heeded.difference(*(having[metric, need.scope] for metric in need.metrics)):
                 remedy = site.catalog.remedy(name)
                 grave = remedy is not None and remedy.critical and not _ALWAYS_AVAILABLE.isdisjoint(need.metrics)
-                gaps[name if name == XID_CHECK else _source(need.metrics[0]), frozenset(without), grave][name] = need
+                gaps[name if name == XID_CHECK else source_of(need.metrics[0]), frozenset(without), grave][name] = need
     for (source, nodes, grave), unseen in sorted(gaps.items(), key=lambda gap: not gap[0][2]):
         yield (await _finding(site, source, nodes, unseen, grave=grave)).on(nodes)
     if members and not gaps:

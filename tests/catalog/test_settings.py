@@ -22,7 +22,7 @@ REFUSED = {
     "faults: {ecc-spike: {parameters: {window: 0s}}}": ("parameters.window", "at least 1s"),
     "alerts: {labels: {node: a}}": ("alerts.labels", "set the label 'node' themselves"),
     "faults: {gpu-hot: {check: up}}": ("faults.gpu-hot.check", "can only be tuned"),
-    "faults: {gpu-hot: {overrides: [{avoid: true}]}}": ("overrides", "needs a node `selector`"),
+    "faults: {gpu-hot: {overrides: [{avoid: true}]}}": ("overrides", "needs a `pool`, a node `selector`"),
     "faults: {79: {ladder: [reboot, reset-gpu]}}": ("ladder", "lightest first"),
     "faults: {79: {for: 5m}}": ("faults.79.for", "cannot be sustained"),
     "faults: {79: {avoid: true}, Xid 79: {avoid: true}}": ("faults", "the same fault"),

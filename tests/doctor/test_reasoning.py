@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from remediator.catalog import Catalog, CatalogSettings
 from remediator.catalog.fault import Scope
+from remediator.catalog.needs import needs
 from remediator.doctor.controller import certain_skew
 from remediator.doctor.exporters import unseen_by_the_rules
-from remediator.doctor.missing_fields import needs
 from remediator.doctor.report import Report, ok, problem, skipped, warning
 from remediator.doctor.run import CHECKS
 from remediator.doctor.targets import honouring_any_pod

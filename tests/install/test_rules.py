@@ -11,7 +11,7 @@ from remediator.catalog import library
 from remediator.catalog.promql import STRING
 from remediator.cli import app
 from remediator.config import ConfigError, load_config
-from remediator.install.values import CHART_ONLY
+from remediator.config.written import CHART_ONLY
 from tests.install.chart import NAME, chart, config_text, hook_job, one, parsed, render, written_by_hook
 
 

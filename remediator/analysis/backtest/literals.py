@@ -11,13 +11,12 @@ from itertools import pairwise
 from remediator.analysis.backtest.rules import Rule, matches
 from remediator.analysis.backtest.spans import Span, Window
 from remediator.catalog.compiler import CHECK
-from remediator.catalog.promql import Selection, rewrite, with_label
+from remediator.catalog.promql import NOTHING, Selection, rewrite, with_label
 from remediator.core.evidence.observations import Labels
 from remediator.core.model.values import parse_duration
 
 Results = Callable[[Rule, int], Iterable[tuple[Labels, Sequence[Span]]]]  # what a rule has recorded since a time
 
-_NOTHING = "(vector(0) < 0)"
 _FOR_EVER = 2**40
 
 
@@ -78,7 +77,7 @@ def _vector(series: Iterable[tuple[Labels, Sequence[Span]]], window: Window) -> 
         _any_of(texts) if when == window else f"({_any_of(texts)} and on () (vector(time()) >= {when[0]} < {when[1]}))"
         for when, texts in sorted(by_time.items())
     ]
-    return f"({_any_of(parts)})" if parts else _NOTHING
+    return f"({_any_of(parts)})" if parts else NOTHING
 
 
 def _any_of(texts: Sequence[str]) -> str:

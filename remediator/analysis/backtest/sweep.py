@@ -53,7 +53,7 @@ class Sweep:
         try:
             tuned = Fault.model_validate(tuning)
             faults[self.fault] = faults[self.fault].tuned(tuned) if self.fault in faults else tuned
-            return CatalogSettings(telemetry=base.telemetry, alerts=base.alerts, faults=faults)
+            return CatalogSettings(telemetry=base.telemetry, alerts=base.alerts, faults=faults, pools=base.pools)
         except ValidationError as error:
             raise InputError(f"--sweep value {quoted(value)}: {causes(error)}") from None
 

@@ -63,7 +63,12 @@ _FIGURES: Mapping[Column, Callable[[Outcome], float | None]] = {
 
 def known_faults(configs: Iterable[Config]) -> Catalog:
     """The shipped faults, untuned, and these configs' own."""
-    own = {name: entry for config in configs for name, entry in config.faults.items() if entry.check}
+    own = {
+        name: entry.model_copy(update={"overrides": ()})
+        for config in configs
+        for name, entry in config.faults.items()
+        if entry.check
+    }
     return Catalog(CatalogSettings().model_copy(update={"faults": own}))
 
 

@@ -1,4 +1,5 @@
-# What several faults share. `$per_gpu`, `$per_node`, `$per_host`, `$failing` and `$seconds` are in compiler.py.
+# What several faults share. `$per_gpu`, `$per_node`, `$per_host`, `$failing`, `$alerting`, `$tuned` and `$seconds`
+# are in compiler.py.
 macros:
   # Old exporters print 2147483632 and above where a field is blank.
   blank: "2147483632"
@@ -83,7 +84,13 @@ macros:
   ailing_fans: |
     (node_hwmon_fan_rpm == 0 or node_hwmon_fan_rpm < node_hwmon_fan_min_rpm or node_hwmon_fan_alarm == 1 or node_hwmon_fan_fault == 1)
   # The nodes of every rack or NVLink domain that a fleet-wide fault names.
-  nodes_of(group, fault): (gpu_remediator:node_info and on ($group) $failing($fault))
+  nodes_of(group, fault): ($tuned($fault, gpu_remediator:node_info) and on ($group) $alerting($fault))
+  rack_nodes: $tuned(rack-hot, gpu_remediator:node_info)
+  # By how many degrees each node of a hot rack is over its own limit. It is 0 for one that only slows its clocks.
+  over_limit: |
+    (max by (node) ($tuned(rack-hot, $per_node(DCGM_FI_DEV_GPU_TEMP >= $limit < 125) - $limit)
+      or $from("memory", $tuned(gpu-hot, $per_node(DCGM_FI_DEV_MEMORY_TEMP >= $memoryLimit < 125) - $memoryLimit))
+      or gpu_remediator:clock_events * 0) * on (node) group_left (rack) $nodes_of(rack, rack-hot))
   # For each rack or domain, how many of the nodes are in it, if that is at least so many and such a share.
   widespread(group, nodes, least, share): |
     (count by ($group) (gpu_remediator:node_info and on (node) ($nodes)) >= $least
@@ -148,6 +155,8 @@ recordings:
       or on (node) gpu_remediator:gpus_expected))
   # Clock event bits without the normal ones: idle, application clocks, power cap, sync boost and display.
   clock_events: $per_gpu(floor((DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6) % 256 / 8) * 8 != 0 != 16)
+  # The nodes of a hot rack that are far hotter than the room explains.
+  stands_out: group by (node) ($over_limit >= on (rack) group_left () quantile by (rack) (0.5, $over_limit) + 8)
   # The low 14 bits of the fabric's health mask, unless they say "all fine" in one of the known ways.
   fabric_flags: |
     $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 != 4522 < $blank) % 16384

@@ -188,7 +188,7 @@ def _refute(ctx: Context, snapshot: Snapshot, hint: Finding) -> Context:
 
 def _follow(ctx: Context, snapshot: Snapshot, known: Evidence) -> Context:
     item, seen, remedy = known, ctx.observations.get(known.key), ctx.policy.remedy(known.fault)
-    if remedy and remedy.kind is FaultKind.STATE and not is_failing(ctx, item):
+    if remedy and remedy.enabled and remedy.kind is FaultKind.STATE and not is_failing(ctx, item):
         ctx = asking_for_inputs(ctx, [item.fault])
         if _passes(ctx, snapshot, item, remedy, seen.last_seen if seen else item.observed_at):
             cleared = item.replace(verdict=Verdict.CLEARED, observed_at=snapshot.at)

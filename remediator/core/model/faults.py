@@ -73,6 +73,7 @@ class Remedy:
     companion: bool = False  # usually another sign of an Xid, whose own consent then speaks for both
     avoid: bool = False  # make the node less preferred, and offer its pods a move
     source: Source = Source.PROMETHEUS
+    enabled: bool = True  # otherwise its check is empty, whatever the node's health
 
     @property
     def critical(self) -> bool:

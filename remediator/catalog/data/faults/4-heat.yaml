@@ -7,16 +7,18 @@ rack-hot:
   # Nodes without a rack label may be a whole fleet, in which a few warm ones must not excuse all the others.
   check: |
     count by (rack) (
-      gpu_remediator:node_info and on (node) (
-        $per_node(DCGM_FI_DEV_GPU_TEMP >= $limit < 125) or gpu_remediator:clock_events
+      $rack_nodes and on (node) (
+        $tuned(rack-hot, $per_node(DCGM_FI_DEV_GPU_TEMP >= $limit < 125)) or gpu_remediator:clock_events
         or $clock_count("hw_thermal") or $clock_count("hw_power_brake") or $clock_count("hw_slowdown"))
     ) >= $nodes >= (
-      clamp_max(count by (rack) (gpu_remediator:node_info{rack!=""}) * $share, $manyNodes)
-      or count by (rack) (gpu_remediator:node_info) * $share)
+      clamp_max(count by (rack) ($tuned(rack-hot, gpu_remediator:node_info{rack!=""})) * $share, $manyNodes)
+      or count by (rack) ($rack_nodes) * $share)
   for: 2m
   runbook: >-
     Call the facility: cooling or power has failed. While this lasts, the heat and power faults of the rack's nodes are
-    held back. Nodes without a rack label count as one rack.
+    held back, but not the heat faults of a node that is 8 C further over its limit than the rack's other hot nodes
+    typically are. A node's limit is that of its override here, or else of its override of `gpu-hot`. Nodes without a rack
+    label count as one rack.
 
 gpu-hot:
   title: A GPU runs hot
@@ -26,7 +28,7 @@ gpu-hot:
   # Sensors are known to report garbage such as 345.
   check: |
     ($per_gpu(DCGM_FI_DEV_GPU_TEMP >= $limit < 125 or DCGM_FI_DEV_MEMORY_TEMP >= $memoryLimit < 125) or $clock_bit(32))
-  heldBack: $nodes_of(rack, rack-hot)
+  heldBack: &warm_room $nodes_of(rack, rack-hot) unless on (node) gpu_remediator:stands_out
   for: 10m
   inputs: [DCGM_FI_DEV_GPU_TEMP]
   supporting: [temperature, power, sm-clock, hot-rack]
@@ -39,7 +41,7 @@ gpu-thermal-slowdown:
   family: Heat and power
   labelled: true
   check: ($clock_bit(64) or $clock_count("hw_thermal"))
-  heldBack: $nodes_of(rack, rack-hot)
+  heldBack: *warm_room
   for: 3m
   lookback: &exporter_window 5m
   ladder: [quarantine]
@@ -85,7 +87,7 @@ gpu-thermal-trip:
     $per_gpu(DCGM_FI_DEV_GPU_TEMP >= $limit < 125
       or DCGM_FI_DEV_GPU_TEMP >= 85 < 125 >= on (instance, UUID) group_left ()
         max by (instance, UUID) (DCGM_FI_DEV_SHUTDOWN_TEMP > 85 < 125) - 1)
-  heldBack: $nodes_of(rack, rack-hot)
+  heldBack: *warm_room
   for: 1m
   ladder: [quarantine]
   inputs: [DCGM_FI_DEV_GPU_TEMP]

@@ -28,6 +28,7 @@ class Monitoring:
         self.hung: set[str] = set()  # the boots in which the exporter gives nothing, while the agent still does
         self.counting: set[str] = set()  # the GPUs whose count of double-bit errors stands still above zero
         self.guests = False
+        self.last_scrape: dict[str, Machine] = {}  # copies that the rules still read, whatever the machines do since
         self._catalog = catalog
         self._boots: dict[str, tuple[str, datetime]] = {}
         self._cordoned: dict[str, datetime] = {}
@@ -56,8 +57,9 @@ class Monitoring:
     def evaluate(self, machines: Iterable[Machine], now: datetime) -> None:
         self._next[self._at.timestamp()] = now.timestamp()
         self._at, samples = now, {}
-        for machine in machines:
-            self._watch(machine, now)
+        for actual in machines:
+            self._watch(actual, now)
+            machine = self.last_scrape.get(actual.name, actual)
             if not machine.reports:
                 continue
             if not (hung := machine.node.boot_id in self.hung):

@@ -1,5 +1,7 @@
 """A node returns only if what was done could cure its fault, and nothing says that it did not. No clock is trusted."""
 
+import re
+from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
 
@@ -10,6 +12,7 @@ from remediator.core.evidence.signals import SignalWatch
 from remediator.core.model.cluster import REQUEST_LABEL, Condition
 from remediator.core.model.record import Phase
 from remediator.node.attempt import Outcome, Result
+from tests.core.faults import ScrapedFault
 from tests.core.world import AUTO, World
 
 SKEWS = pytest.mark.parametrize("skew", [-1800, -180, -40, 0, 40, 180, 480])
@@ -235,6 +238,104 @@ def test_an_xid_just_before_the_reset_is_not_blamed_on_it_although_prometheus_le
     fault.occur(world.now)  # the exporters are paused
     world.run("30m")
     assert (machine.actions, len(world.repairs), machine.cordoned) == (["reset-gpu"], 1, False)
+
+
+def acted_between_two_scrapes(name, **fault):
+    """Validation has begun, and the rules still read the scrape from before the action."""
+    world, machine, fault = failing(name, **fault)
+    machine.boot_takes = timedelta(seconds=3)
+    world.until(lambda: machine.cordoned)
+    scrape = world.monitoring.last_scrape[machine.name] = deepcopy(machine)
+    scrape.label(EXPORTER_LABEL, "true")
+    world.reach(machine, Phase.VALIDATING)
+    return world, machine, fault
+
+
+def evaluate_a_last_xid_48(world, machine, signal):
+    fault = ScrapedFault("xid-48", machine.uuids[0], signal, None)
+    world.monitoring.last_scrape[machine.name].faults.setdefault(fault.key, fault).occur(world.now)
+    world.tick()
+
+
+def lose_scrapes(world, machine, duration="30s"):
+    world.monitoring.last_scrape.clear()
+    machine.exporter_up = False
+    world.run(duration)
+    machine.exporter_up = True
+
+
+@pytest.mark.parametrize("node_exporter", [True, False])
+@pytest.mark.parametrize("signal", ["count", "gauge", "agent"])
+@pytest.mark.parametrize("undated", [False, True])
+def test_an_xid_in_the_last_scrape_before_a_reboot_is_not_blamed_on_it(undated, signal, node_exporter):
+    world, machine, _ = acted_between_two_scrapes("xid-79", cured_by="reboot")
+    world.monitoring.node_exporter = node_exporter
+    if undated:
+        world.stop()
+        world.monitoring.wipe()
+    evaluate_a_last_xid_48(world, machine, signal)
+    lose_scrapes(world, machine)
+    if undated:
+        world.run("30s")
+        world.restart()
+    world.run("20m")
+    assert "Prometheus confirms xid-48" in world.story(machine)
+    assert (machine.actions, len(world.repairs), machine.cordoned) == (["reboot"], 1, False), world.story(machine)
+
+
+def test_an_xid_in_the_last_scrape_before_a_reset_is_not_blamed_on_it():
+    world, machine, _ = acted_between_two_scrapes("xid-48", signal="count")
+    evaluate_a_last_xid_48(world, machine, "count")
+    lose_scrapes(world, machine)
+    world.run("20m")
+    assert (machine.actions, len(world.repairs), machine.cordoned) == (["reset-gpu"], 1, False), world.story(machine)
+
+
+@pytest.mark.parametrize("signal", ["count", "blip", "agent"])
+@pytest.mark.parametrize("gap_before", [False, True])
+@pytest.mark.parametrize("silent_for", ["0s", "30s", "10m"])
+def test_an_xid_just_after_a_quick_reboot_is_a_relapse(silent_for, gap_before, signal):
+    world, machine, _ = acted_between_two_scrapes("xid-79", cured_by="reboot")
+    lose_scrapes(world, machine, "10s" if gap_before else "0s")
+    if not gap_before:
+        world.run("1m" if silent_for == "30s" else "10s")  # any sooner, that silence would pass for the reboot's
+    world.inject(machine, "xid-48", signal=signal)
+    world.tick()
+    lose_scrapes(world, machine, silent_for)
+    world.run("5m")
+    assert re.search("xid-48 on GPU .* showed after the reboot", world.status(machine).attempts[0].detail)
+
+
+def test_an_xid_that_the_agent_reports_before_the_readings_resume_is_a_relapse():
+    world, machine, _ = acted_between_two_scrapes("xid-79", cured_by="reboot")
+    world.monitoring.last_scrape.clear()
+    world.monitoring.hung.add(machine.node.boot_id)
+    world.inject(machine, "xid-48", signal="agent")
+    world.run("30s")
+    world.monitoring.hung.clear()
+    world.run("10s")
+    assert world.status(machine).attempts[0].validated is False
+
+
+def test_a_gauge_that_shows_only_in_the_first_scrape_after_a_quick_reboot_keeps_the_node_out():
+    world, machine, fault = acted_between_two_scrapes("xid-79", cured_by=None, recurs_after=0)
+    world.tick()
+    lose_scrapes(world, machine)
+    world.tick()
+    fault.showing = False  # the next Xid overwrites it
+    world.run("20m")
+    assert (world.status(machine).attempts[0].validated, machine.cordoned) == (False, True)
+
+
+def test_a_gap_excuses_nothing_if_the_reboot_did_not_restart_the_exporter():
+    world, machine, _ = acted_between_two_scrapes("xid-79", cured_by="reboot")
+    world.monitoring.guests = True
+    world.monitoring.last_scrape.clear()
+    world.inject(machine, "xid-48", signal="blip")
+    world.tick()
+    lose_scrapes(world, machine)
+    world.run("5m")
+    assert re.search("xid-48 on GPU .* showed after the reboot", world.status(machine).attempts[0].detail)
 
 
 @pytest.mark.parametrize("skew", [-480, 480])

@@ -1,16 +1,19 @@
 """Whether an action has dealt with an event: it was heavy enough, and the event has not happened since."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from remediator.core.evidence.age import is_about, was_cured
 from remediator.core.evidence.verdicts import expected_gpus, fresh, is_over
 from remediator.core.lifecycle.context import Context
 from remediator.core.model.faults import ActionName, FaultKind
+from remediator.core.model.node_history import Gap
 from remediator.core.model.record import Attempt, Evidence, Outcome, Validation
 from remediator.core.model.snapshot import AGENT, COUNTS, PIPELINE_LAG, Observation, Snapshot
 
 _EXPORTER_LABELS = tuple(f"nvidia.com/gpu.deploy.{name}" for name in ("dcgm-exporter", "dcgm-exporter-dra", "client"))
+# The rules go on reading an exporter's last scrape until a later one fails, which can be after a quick action.
+_LAST_SCRAPE_LASTS = timedelta(minutes=1)
 
 
 class Showing(Enum):
@@ -60,7 +63,20 @@ def happened_since(ctx: Context, validation: Validation, seen: Observation, *, u
         if seen.logged > ours.node_time and seen.occurred > ours.started_at:
             return True
         acted_at += PIPELINE_LAG
+    gap = _gap_of_the_action(ctx, seen, acted_at)
+    ended_before = gap and not seen.failing and seen.last_seen < gap.resumed
+    if ended_before and _may_be_from_the_last_scrape(ctx, validation, seen):
+        return False
     return seen.occurred > acted_at and (undated or seen.moved is not None)
+
+
+def awaits_the_gap(ctx: Context, snapshot: Snapshot, validation: Validation, item: Evidence) -> bool:
+    """Whether it is too soon to tell which side of the action an event is on: a gap shows only once it has ended."""
+    seen = ctx.observations.get(item.key)
+    if seen is None or item.kind is not FaultKind.EVENT or not _may_be_from_the_last_scrape(ctx, validation, seen):
+        return False
+    ended = any(gap.resumed > _last_start(ctx) for gap in seen.node_history.gaps)
+    return not ended and snapshot.at <= seen.last_seen + ctx.policy.evidence.stale_after
 
 
 def showing(ctx: Context, snapshot: Snapshot, validation: Validation, seen: Observation) -> Showing | None:
@@ -78,11 +94,8 @@ def showing(ctx: Context, snapshot: Snapshot, validation: Validation, seen: Obse
         return None
     if seen.logged and agent and agent > snapshot.at - ctx.policy.evidence.stale_after:
         return Showing.OLD
-    pause_labels = (*_EXPORTER_LABELS, *ctx.settings.reset.pause_labels)
-    pausable = any(ctx.node.own_labels.get(label) == "true" for label in pause_labels)
-    paused = ours is not None and ours.action is ActionName.RESET_GPU and pausable
     # A gauge proves less than a count: it also outlives the exporter in a host engine that we did not restart.
-    restarted = (rebooted or paused) and not snapshot.guests
+    restarted = (rebooted or _paused_the_exporter(ctx, ours)) and not snapshot.guests
     return Showing.NEW if restarted and sources & COUNTS else Showing.UNCLEAR
 
 
@@ -115,7 +128,29 @@ def _showed_after_the_gap(ctx: Context, validation: Validation, seen: Observatio
     acted_at, remedy = _acted_at(ctx, validation, seen), ctx.policy.remedy(seen.fault)
     if remedy is None or (seen.xid is None and seen.last_seen <= acted_at + remedy.lookback):
         return False
-    return any(gap.went <= acted_at < gap.resumed <= seen.last_seen for gap in seen.node_history.gaps)
+    gap = _gap_of_the_action(ctx, seen, acted_at)
+    return gap is not None and gap.resumed <= seen.last_seen
+
+
+def _gap_of_the_action(ctx: Context, seen: Observation, acted_at: datetime) -> Gap | None:
+    """One that begins just after the action counts only as the first: a relapse can silence the exporter too."""
+    gaps = seen.node_history.gaps
+    first = next((gap for gap in gaps if gap.resumed > _last_start(ctx)), None)
+    late = first if first and acted_at < first.went <= acted_at + _LAST_SCRAPE_LASTS else None
+    return next((gap for gap in gaps if gap.went <= acted_at < gap.resumed), late)
+
+
+def _may_be_from_the_last_scrape(ctx: Context, validation: Validation, seen: Observation) -> bool:
+    """Of an exporter that the action ended. The agent outlives a reset."""
+    ended = validation.rebooted or (_paused_the_exporter(ctx, _attempt(ctx, validation)) and not seen.logged)
+    guests = ctx.observed.snapshot is not None and ctx.observed.snapshot.guests
+    return ended and not guests and seen.last_seen <= _acted_at(ctx, validation, seen) + _LAST_SCRAPE_LASTS
+
+
+def _paused_the_exporter(ctx: Context, ours: Attempt | None) -> bool:
+    pause_labels = (*_EXPORTER_LABELS, *ctx.settings.reset.pause_labels)
+    pausable = any(ctx.node.own_labels.get(label) == "true" for label in pause_labels)
+    return ours is not None and ours.action is ActionName.RESET_GPU and pausable
 
 
 def _acted_at(ctx: Context, validation: Validation, seen: Observation) -> datetime:

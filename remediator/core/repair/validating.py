@@ -5,7 +5,15 @@ from datetime import timedelta
 
 from remediator.core.evidence import external
 from remediator.core.evidence.handled import is_new, mark_handled
-from remediator.core.evidence.relapse import Showing, happened_since, is_untreated, needs_more, recounted, showing
+from remediator.core.evidence.relapse import (
+    Showing,
+    awaits_the_gap,
+    happened_since,
+    is_untreated,
+    needs_more,
+    recounted,
+    showing,
+)
 from remediator.core.evidence.unhealthy_since import unhealthy_since
 from remediator.core.evidence.verdicts import (
     asking_for_inputs,
@@ -70,6 +78,8 @@ def _validate(ctx: Context, validation: Validation) -> Stay | Context:
     ctx = _asking(_date_earlier_events(ctx, validation))
     critical = ctx.critical
     back = [item for item in critical if _is_back(ctx, snapshot, validation, item)]
+    if any(awaits_the_gap(ctx, snapshot, validation, item) for item in back):
+        return Stay(ctx, _waiting(ctx, validation, "fresh samples"))
     uncured = [item for item in critical if needs_more(ctx, validation, item)]
     if back or uncured:
         names, verb = listed([item.label for item in uncured or back]), "needs more than" if uncured else "showed after"

@@ -1,5 +1,6 @@
 """Instant queries against Prometheus, Thanos, Mimir or VictoriaMetrics. An answer is whole, or it is an error."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ STRICT = {
     "deny_partial_response": "1",  # VictoriaMetrics
     "nocache": "1",  # VictoriaMetrics otherwise answers for 30 s ago and stamps the answer with now
 }
+# Thanos, and Prometheus before 2.54, list these among the warnings. rate() of any DCGM counter earns one for its name.
+_HINT = "PromQL info:"
 
 
 class PrometheusError(Exception):
@@ -52,12 +55,19 @@ class Prometheus:
             raise PrometheusError(f"Prometheus at {self._endpoint.url} {error}") from error
 
 
+def warning_in(reply: Mapping[str, Any]) -> str | None:
+    """One that may mean missing data. "N more annotations omitted" is one, as it may stand for a store's failure."""
+    listed = reply.get("warnings") or []
+    texts = map(str, listed if isinstance(listed, list) else [listed])
+    return min((steady(text) or "no reason given" for text in texts if not text.startswith(_HINT)), default=None)
+
+
 def answer_from(reply: Any) -> Answer:
     try:
         if reply["status"] != "success":
             raise EndpointError(f"refused the query: {steady(str(reply['error']))}")
-        if reply.get("warnings"):
-            raise EndpointError(f"warned that its answer may be incomplete: {steady(min(reply['warnings']))}")
+        if warning := warning_in(reply):
+            raise EndpointError(f"warned that its answer may be incomplete: {warning}")
         if reply.get("isPartial"):
             raise EndpointError("gave a partial answer: some of its storage nodes did not reply")
         return _result(reply["data"]["resultType"], reply["data"]["result"] or [])

@@ -16,8 +16,8 @@ import requests
 from prometheus_api_client import PrometheusConnect
 
 from remediator.analysis.backtest.spans import Window
-from remediator.clients.endpoint import Endpoint, EndpointError, JsonClient, steady
-from remediator.clients.prometheus import STRICT, PrometheusError, Series, answer_from
+from remediator.clients.endpoint import Endpoint, EndpointError, JsonClient
+from remediator.clients.prometheus import STRICT, PrometheusError, Series, answer_from, warning_in
 from remediator.core.evidence.observations import moment
 
 QUERIES_AT_ONCE = 2
@@ -55,8 +55,8 @@ class _Session(requests.Session):  # type: ignore[misc]
         decoded = self._loop.run(self._client.request(path, query, form))
         if not isinstance(decoded, dict) or "data" not in decoded:
             raise EndpointError("sent JSON that is not a reply of its API; check the url and its path prefix")
-        if form and (warning := decoded.get("warnings") or (decoded.get("isPartial") and "some nodes did not reply")):
-            raise Partial(f"Prometheus gave a partial answer: {steady(str(warning).strip('[]'))}")
+        if form and (warning := warning_in(decoded) or (decoded.get("isPartial") and "some nodes did not reply")):
+            raise Partial(f"Prometheus gave a partial answer: {warning}")
         return _Reply(decoded)
 
     def close(self) -> None:

@@ -34,7 +34,10 @@ class Inputs:
     def _judged(self, subjects: Iterable[Subject]) -> Iterator[str]:
         # Any other matcher may pick the series that exist only during the fault, as state="dead" does.
         kept = {"__name__", *TARGET_LABELS, *self._compiler.telemetry.host_labels}
-        return (one.relabel(_time_of(one.selection(kept))) for one in subjects if one.metric != CHECK)
+        for one in subjects:
+            # A sensor without a reading is often NaN, which passes every threshold.
+            if one.metric != CHECK:
+                yield one.relabel(f"({_time_of(one.selection(kept))} and {one.selection(kept)} > -Inf)")
 
     def _relabelled(self, written: Iterable[str], subjects: Iterable[Subject]) -> Iterator[str]:
         """A bare metric gets its node as the check's own series do."""

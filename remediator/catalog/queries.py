@@ -9,6 +9,7 @@ from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, hig
 from remediator.catalog.fault import Fault, Scope, Supporting
 from remediator.catalog.inputs import Inputs, sample_times
 from remediator.catalog.promql import NOTHING, either, escape_regex, narrow, one_of, quote, selections, with_label
+from remediator.catalog.thresholds import Threshold
 from remediator.catalog.xids import XID_CHECK, code_of
 from remediator.core.model.cluster import JOBS_NAMESPACE
 from remediator.core.model.values import format_duration
@@ -108,9 +109,31 @@ class Queries:
         queries = (library.shared().supporting[one] if isinstance(one, str) else one for one in entry.supporting)
         return [self._supporting(one, entry, names) for one in queries]
 
-    def on_nodes(self, nodes: Sequence[str], scope: Scope, template: str, *, any_target: bool = False) -> str:
+    def on_nodes(
+        self, nodes: Sequence[str], scope: Scope, template: str, *labels: str, any_target: bool = False
+    ) -> str:
         """Any query over raw series, for these nodes."""
-        return self._compiler.finish(self._on(nodes, scope, self._compiler.expand(template)), any_target=any_target)
+        query = self._on(nodes, scope, self._compiler.expand(template), *labels)
+        return self._compiler.finish(query, any_target=any_target)
+
+    def only(self, nodes: Sequence[str], query: str) -> str:
+        """Any expanded query by node, for these."""
+        return self._compiler.finish(_only(nodes, query))
+
+    def readings(self, nodes: Sequence[str], fault: Fault, threshold: Threshold) -> str:
+        """The worst of what each GPU, port or node reads."""
+        sign = "-" * threshold.is_floor
+        query = f"{sign}{threshold.query}"
+        if len(selections(query)) == 1:
+            return self._compiler.finish(f"{sign}({self._on(nodes, fault.scope, query, *fault.labels)})")
+        # It may compare a node with others.
+        return self.only(nodes, f"{sign}({self._compiler.attribute(fault.scope, query, *fault.labels)})")
+
+    def metrics_of(self, fault: str) -> list[str]:
+        """Those that `seen` reads."""
+        found = (one for _, times in self._inputs.times(self._check(fault)) for one in selections(times))
+        metrics = [one.metric for one in found if one.function == "timestamp"]
+        return list(dict.fromkeys([*metrics, *self._entry(fault).also_needs]))
 
     def checkpoints(self) -> str | None:
         """Per namespace and pod, the time of the last checkpoint."""

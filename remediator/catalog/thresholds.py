@@ -12,6 +12,7 @@ from remediator.catalog.template import expand
 from remediator.catalog.xids import code_of
 
 _FIRST_MARK = 7_777_001_000  # each number stands in the check as one of these, so that it can be found there
+_RAW_SCOPES = (Scope.GPU, Scope.HOST)
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -54,7 +55,7 @@ def thresholds(name: str, fault: Fault, compiler: Compiler) -> list[Threshold]:
     written = {key: parameter_promql(value) for key, value in fault.parameters.items()}
     written |= {key: f"{mark:.0f}" for mark, key in marks.items()}
     # Left raw, a shipped reading can be selected for one node.
-    raw = {f"per_{fault.scope}": lambda query, *_: f"({query})"} if not own and fault.scope is not Scope.FLEET else {}
+    raw = {f"per_{fault.scope}": lambda query, *_: f"({query})"} if not own and fault.scope in _RAW_SCOPES else {}
     queries: dict[tuple[str | None, str, float, str], list[str]] = defaultdict(list)
     check = Query(expand(fault.check, {**compiler.names, **raw, **written}))
     for found in check.comparisons(lambda it: bool(deciding(it))):

@@ -12,6 +12,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from remediator.clients.endpoint import Endpoint, EndpointError, JsonClient
 from remediator.core.model.faults import HEARTBEAT_FAULT
+from remediator.core.model.values import format_time
 
 Labels = Mapping[str, str]
 
@@ -61,6 +62,9 @@ class Silence(_Reply):
     def matches(self, labels: Labels) -> bool:
         return all(matcher.matches(labels) for matcher in self.matchers)
 
+    def __str__(self) -> str:
+        return f"by {self.created_by} until {format_time(self.ends_at)} ({self.comment})"
+
     def may_mean(self, labels: Labels) -> bool:
         """It names this node, and whatever else it asks for is either so or not known."""
         known = [matcher for matcher in self.matchers if matcher.name in labels]
@@ -103,9 +107,9 @@ def _is_same_alert(alert: Labels, labels: Labels) -> bool:
 
 
 class Alertmanager:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, client: JsonClient | None = None) -> None:
         self._url = endpoint.url
-        self._client = JsonClient(endpoint)
+        self._client = client or JsonClient(endpoint)
 
     async def aclose(self) -> None:
         await self._client.aclose()

@@ -1,6 +1,7 @@
 """The policy as the leader publishes it for every viewer: what decides, and nothing that opens a door."""
 
 import json
+import re
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,9 +9,10 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from remediator.catalog import CatalogSettings
+from remediator.clients.endpoint import Endpoint
 from remediator.config.model import Config
 from remediator.config.policies import Policies
-from remediator.config.written import PLACEHOLDERS
+from remediator.config.written import NO_PROMETHEUS, PLACEHOLDERS
 from remediator.core.model.published import Published
 from remediator.core.policy.settings import PoolPolicy
 
@@ -27,8 +29,16 @@ def policy_keys(config: Config) -> dict[str, Any]:
 
 
 def publish(config: Config, namespace: str) -> Published:
-    text = json.dumps(policy_keys(config), separators=(",", ":"))
+    stores = {"prometheus": config.prometheus, "alertmanager": config.alertmanager}
+    addresses = {key: {"url": _open_address(store)} for key, store in stores.items() if store}
+    text = json.dumps(policy_keys(config) | addresses, separators=(",", ":"))
     return Published(namespace=namespace, mode=config.mode, policy=text if len(text) <= LARGEST_POLICY else None)
+
+
+def _open_address(store: Endpoint) -> str:
+    """`explain` asks a store that needs nothing but its address. A path may be a password too."""
+    plain = store.model_fields_set <= {"url", "timeout"} and re.fullmatch(r"(/[a-z-]{1,16})*", urlsplit(store.url).path)
+    return store.url if plain else NO_PROMETHEUS
 
 
 @lru_cache(maxsize=1)

@@ -56,7 +56,7 @@ def _supplied(values: Mapping[str, Any], namespace: str) -> dict[str, Any]:
     if (stack := monitoring.get("namespace")) and stack != "monitoring":
         namespaces |= dict.fromkeys(("nodeExporter", "kubeStateMetrics", "bmc"), (stack, "kube-system"))
     supplied: dict[str, Any] = {"telemetry": {"namespaces": namespaces}} if namespaces else {}
-    if monitoring.get("operator", True) and monitoring.get("alertmanagerConfig", True):
+    if "false" not in (monitoring.get("operator"), monitoring.get("alertmanagerConfig")):  # the reader leaves it text
         supplied["alerts"] = {"labels": {"namespace": namespace}}
     return supplied
 

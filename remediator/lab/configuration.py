@@ -8,7 +8,7 @@ from pydantic import ValidationError, model_validator
 
 from remediator.catalog import Catalog
 from remediator.config import Config, ConfigError
-from remediator.config.yamlfile import read_model
+from remediator.config.written import PLACEHOLDERS, read_written
 from remediator.core.model.faults import WITHDRAWN_FAULT
 from remediator.lab.errors import BadRequest
 
@@ -68,11 +68,11 @@ def read_overlay(path: Path) -> Overlay:
         def _lay_over_defaults(cls, overlay: Any) -> Any:
             if not isinstance(overlay, Mapping):
                 return overlay
-            read.update(overlay)
+            read.update({key: value for key, value in overlay.items() if value != PLACEHOLDERS.get(key, ())})
             return merged(defaults("http://prometheus.invalid", "http://alertmanager.invalid", path), overlay)
 
     try:
-        read_model(path, Overlaid)
+        read_written(path, Overlaid)
     except ConfigError as error:
         raise BadRequest(str(error)) from error
     return read

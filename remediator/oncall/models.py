@@ -110,6 +110,58 @@ class NodeDetail(Stored):
     guidance: Guidance
 
 
+class FaultState(StrEnum):
+    """How a fault stands on a node, the most pressing first."""
+
+    FIRING = "firing"
+    SILENCED = "silenced"
+    PENDING = "pending"
+    HELD_BACK = "held-back"
+    FAILING = "failing"  # with no alert
+    NEAR = "near"
+    BLIND = "blind"
+    PASSING = "passing"
+    OFF = "off"
+
+
+class FaultReading(Stored):
+    metric: str
+    of: str | None = None
+    value: float
+    fails: str  # the comparison with the threshold
+    threshold: float
+    parameter: str | None = None
+    set_by: str
+
+    def __str__(self) -> str:
+        source = f"{self.parameter}, from {self.set_by}" if self.parameter else f"from {self.set_by}"
+        return (
+            f"{self.of + ': ' if self.of else ''}{self.metric} reads {self.value:.6g}, "
+            f"and fails at {self.fails} {self.threshold:.6g} ({source})"
+        )
+
+
+class Standing(Stored):
+    fault: str
+    title: str
+    state: FaultState
+    because: str
+    fires_at: datetime | None = None
+    override: str | None = None
+    readings: tuple[FaultReading, ...] = ()
+
+
+class Standings(Stored):
+    items: tuple[Standing, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+class Explanation(NodeDetail):
+    """What `remediator explain` prints."""
+
+    faults: Standings
+
+
 class Breaker(Stored):
     """The circuit breaker."""
 

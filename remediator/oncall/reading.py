@@ -48,10 +48,10 @@ async def whole_fleet(kube: Kube) -> Picture:
     return replace(await picture_of(kube, await all_nodes(kube), repairs), checks=await _open_checks(kube))
 
 
-async def one_node(kube: Kube, name: str) -> NodeDetail:
+async def one_node(kube: Kube, name: str) -> tuple[Picture, NodeDetail]:
     node, held, repairs = await commands.node_and_timeline(kube, name)
     picture = await picture_of(kube, [node] if node else [], repairs)
-    return node_detail(replace(picture, checks=await _open_checks(kube)), name, node, held, repairs)
+    return picture, node_detail(replace(picture, checks=await _open_checks(kube)), name, node, held, repairs)
 
 
 async def follow(kube: Kube, node: str | None = None) -> AsyncGenerator[tuple[Picture, Mapping[str, Repair]]]:

@@ -3,11 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import zip_longest
+from textwrap import wrap
 
 from remediator.core.model.faults import Source
 from remediator.core.model.record import Evidence, RepairStatus, Workload
 from remediator.core.model.values import format_duration, format_time
-from remediator.oncall.models import Breaker, NodeDetail, NodeState, Preview, RepairRow, Summary
+from remediator.oncall.models import (
+    Breaker,
+    Explanation,
+    FaultState,
+    NodeDetail,
+    NodeState,
+    Preview,
+    RepairRow,
+    Standing,
+    Standings,
+    Summary,
+)
 
 MOST_IN_STATUS = 20
 
@@ -15,7 +27,10 @@ MOST_IN_STATUS = 20
 def explanation(detail: NodeDetail, now: datetime, *, queries: bool = False) -> str:
     name, repair, advice = detail.name, detail.repair, detail.guidance
     status = repair.status if repair else RepairStatus()
-    if repair is None:
+    faults = detail.faults if isinstance(detail, Explanation) else Standings()
+    if repair is None and any(it.state is not FaultState.BLIND for it in faults.items):
+        headline = [f"{name} has no repair on record."]
+    elif repair is None:
         headline = [f"{name} has no repair on record: no usable alert has named it, and no sweep has found a fault."]
     elif repair.phase.ended:
         headline = [f"{name} has no open repair. The last ({repair.name}) is {repair.phase}:", repair.reason]
@@ -27,6 +42,7 @@ def explanation(detail: NodeDetail, now: datetime, *, queries: bool = False) -> 
     sections = {
         "Note": notes,
         "Evidence": [line for item in status.evidence for line in _evidence(item, queries)],
+        "Faults": list(_standings(detail, faults)),
         "Plan": list(_plan(status)),
         "Workloads": [_workload(workload, now) for workload in status.workloads],
         "Policy": columns((f"{line.key}: {line.value}", f"({line.source})") for line in advice.policy),
@@ -40,6 +56,10 @@ def explanation(detail: NodeDetail, now: datetime, *, queries: bool = False) -> 
     }
     blocks = ["\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items() if lines]
     return "\n\n".join(["\n".join(headline), *blocks])
+
+
+def one_fault(faults: Standings) -> str:
+    return "\n".join([*faults.problems, *(line for one in faults.items for line in _standing(one))])
 
 
 def status_text(summary: Summary, repairs: Sequence[RepairRow], now: datetime, *, wide: bool = False) -> str:
@@ -140,6 +160,28 @@ def _evidence(item: Evidence, queries: bool) -> Iterator[str]:
         yield f"  ruled out  {explanation_ruled_out}"
     if item.pods:
         yield f"  pods       {', '.join(item.pods)}"
+
+
+def _standings(detail: NodeDetail, faults: Standings) -> Iterator[str]:
+    """Not those that fire and are the open repair's evidence, and of the blind ones only the names."""
+    repair = detail.repair if detail.repair and not detail.repair.phase.ended else None
+    told = {item.fault for item in repair.status.evidence} if repair else set()
+    yield from faults.problems
+    for one in faults.items:
+        if one.state is not FaultState.BLIND and not (one.state is FaultState.FIRING and one.fault in told):
+            yield from _standing(one)
+    if blind := ", ".join(one.fault for one in faults.items if one.state is FaultState.BLIND):
+        yield from wrap(
+            f"blind: {blind}. `--fault NAME` says why.", 116, subsequent_indent="  ", break_on_hyphens=False
+        )
+
+
+def _standing(one: Standing) -> Iterator[str]:
+    yield f"{one.fault}: {one.title} [{one.state}]"
+    yield f"  {one.because}"
+    yield from (f"  reading    {reading}" for reading in one.readings)
+    if one.override:
+        yield f"  tuned by   {one.override}"
 
 
 def _plan(status: RepairStatus) -> Iterator[str]:

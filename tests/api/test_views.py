@@ -229,6 +229,20 @@ def test_every_documented_policy_loads_and_reads_back_as_it_was_published(exampl
     assert policy_view(again) == policy_view(Policies(written))
 
 
+@pytest.mark.parametrize(
+    ("store", "told"),
+    [
+        ({"url": "http://mimir.obs.svc:8080/prometheus"}, True),
+        ({"url": "http://mimir.obs.svc:8080/k3y"}, False),
+        ({"url": "http://mimir.obs.svc:8080", "headers": {"X-Scope-OrgID": "k3y"}}, False),
+        ({"url": "http://mimir.obs.svc:8080", "tokenFile": "k3y"}, False),
+    ],
+)
+def test_a_stores_address_is_published_only_if_it_is_all_that_is_needed(store, told):
+    policy = publish(config(prometheus=store, alertmanager=store), "gpu-remediator").policy
+    assert ("k3y" not in policy, policy.count(store["url"])) == (True, 2 * told)
+
+
 def test_nothing_that_opens_a_door_is_published():
     prometheus = {"url": "http://127.0.0.1:9090", "headers": {"X-Key": "hunter2"}}
     assert "hunter2" not in publish(config(prometheus=prometheus), "gpu-remediator").model_dump_json()

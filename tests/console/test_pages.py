@@ -40,7 +40,8 @@ class WorldService:
 
     def __init__(self, world):
         self._world, self.changes = world, SimpleNamespace(generation=0)
-        self.state = SimpleNamespace(policies=world.policies, checks=SimpleNamespace(open={}, on=lambda _: []))
+        checks = SimpleNamespace(open={}, on=lambda _: [])
+        self.state = SimpleNamespace(policies=world.policies, checks=checks, members={})
 
     async def picture(self, _):
         return picture_of(self._world)

@@ -8,6 +8,7 @@ from tests.core.world import World
 FAN = {"title": "A fan has stopped", "scope": "node", "check": "node_hwmon_fan_rpm < 5", "ladder": ["reboot"]}
 DETECTOR = {"name": "fan", "label": "example.com/fan=stopped", "ladder": ["reboot"]}
 CHANGES = {
+    "disabled": {"faults": {"fan": FAN | {"enabled": False}}},
     "removed": {"faults": {}},
     "no-ladder": {"faults": {"fan": FAN | {"ladder": ["none"]}}},
     "ignored": {"consent": {"faults": {"fan": "ignore"}}},
@@ -28,7 +29,7 @@ def changed(how, phase=Phase.AWAITING_APPROVAL):
         world.approve(machine)
         world.reach(machine, phase)
     world.configure(**CHANGES[how])
-    if how == "removed":
+    if how in ("removed", "disabled"):
         del machine.faults["fan"]  # its rule goes too
     world.run("20m")
     return world, machine

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -43,6 +44,23 @@ def check_of(rules, name):
 def test_untuned_they_are_the_shipped_rules(tmp_path):
     rules = agreed(tmp_path, render({"monitoring": {"alertmanagerConfig": False}}))
     assert not any("namespace" in rule.get("labels", ()) for rule in rules)
+
+
+@pytest.mark.parametrize(
+    ("more", "namespace"),
+    [
+        ({}, NAME),
+        ({"monitoring": {"namespace": "obs"}, "dcgmExporter": {"namespace": "gpu"}}, "ops"),
+        ({"monitoring": {"namespace": "obs", "alertmanagerConfig": False}}, NAME),
+    ],
+)
+def test_the_commands_read_a_values_file_as_the_chart_does(tmp_path, more, namespace):
+    values = parsed((Path(__file__).parents[2] / "examples" / "values.yaml").read_text())[0] | more
+    values["config"]["telemetry"]["namespaces"] = {"bmc": "out-of-band"}
+    (path := tmp_path / "values.yaml").write_text(json.dumps(values))
+    from_helm = written_by_hook(tmp_path, render(values, namespace=namespace))[NAME]["spec"]["groups"]
+    from_values = parsed(remediator("rules", "--config", path, "--namespace", namespace))[0]["groups"]
+    assert without_layout(from_values) == without_layout(from_helm)
 
 
 def test_a_threshold_reaches_both_the_rule_and_the_controller(tmp_path):

@@ -20,7 +20,6 @@ from remediator.core.evidence.handled import OLD, is_new, unanswered
 from remediator.core.evidence.observations import moment
 from remediator.core.model.faults import FaultKind
 from remediator.core.model.snapshot import Observation, Question, Snapshot
-from remediator.core.model.values import format_time
 
 _SHORTEST_SPACING_SECONDS = 0.5
 _SILENCES_SECONDS = 5
@@ -45,7 +44,7 @@ class View:
 
     def silence(self, labels: Mapping[str, str]) -> str | None:
         found = self.silences.matching(labels) if self.silences else None
-        return f"by {found.created_by} until {format_time(found.ends_at)} ({found.comment})" if found else None
+        return str(found) if found else None
 
 
 class Feed:

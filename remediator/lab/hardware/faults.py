@@ -2,6 +2,7 @@
 
 from remediator.lab.hardware.symptoms import (
     FAN,
+    FAN_SPEED,
     NCCL_TIMEOUTS,
     POWER_SUPPLY,
     STEP_TIME,
@@ -95,7 +96,7 @@ FAULTS = {
     "disk-read-only": Symptoms(host={disk("readonly"): 1}),
     "nic-faulty": Symptoms(host={nic("receive_errs_total"): Rising(50)}),
     "psu-failed": Symptoms(host={POWER_SUPPLY: 2}),
-    "fan-failed": Symptoms(host={FAN: 2}),
+    "fan-failed": Symptoms(host={FAN: 2, FAN_SPEED: 0}),
     "node-not-ready": Symptoms(not_ready=True, host={memory("correctable"): Rising(50)}),
     "node-gone": Symptoms(unreachable=True),
     # No fault in the catalog: NotReady alone must never start a repair

@@ -55,6 +55,7 @@ class Symptoms:
 STEP_TIME, NCCL_TIMEOUTS = "training_step_duration_seconds", "nccl_watchdog_timeouts_total"
 POWER_SUPPLY = 'ipmi_sensor_state{id="1",name="PSU1",type="Power Supply"}'
 FAN = 'ipmi_fan_speed_state{id="2",name="FAN1"}'
+FAN_SPEED = 'ipmi_fan_speed_rpm{id="2",name="FAN1"}'
 AGENT = "gpu_remediator_agent_"
 
 

@@ -11,6 +11,7 @@ from remediator.lab.hardware.machine import LogLine, Machine
 from remediator.lab.hardware.symptoms import (
     AGENT,
     FAN,
+    FAN_SPEED,
     NCCL_TIMEOUTS,
     POWER_SUPPLY,
     STEP_TIME,
@@ -51,6 +52,7 @@ _HEALTHY_HOST: dict[str, float] = {
     nic("receive_errs_total"): 0,
     POWER_SUPPLY: 0,
     FAN: 0,
+    FAN_SPEED: 9000,
     "ipmi_chassis_power_state": 1,
 }
 
@@ -69,6 +71,8 @@ def node_exporter(machine: Machine) -> str | None:
     for metric in _HEALTHY_WORKLOAD:
         value, workloads = readings.pop(metric), (gpu.workload for gpu in machine.gpus if gpu.workload)
         readings |= {f'{metric}{{namespace="{each.namespace}",pod="{each.pod}"}}': value for each in workloads}
+    # As a BMC that is scraped from afar has it: under its own name, and without its node's.
+    readings[f'{FAN_SPEED[:-1]},instance="{machine.name}-bmc:623",node=""}}'] = readings.pop(FAN_SPEED)
     return "".join(f"{series} {value}\n" for series, value in readings.items() if not series.startswith(AGENT))
 
 

@@ -11,8 +11,9 @@ from remediator.core.model.nodecheck import CheckPhase, NodeCheck
 from remediator.core.model.record import Permission, Phase, Repair, RepairStatus
 from remediator.core.policy.detectors import REQUESTABLE
 from remediator.oncall.details import repair_detail
-from remediator.oncall.models import Move, RepairDetail
+from remediator.oncall.models import Move, RepairDetail, Standings
 from remediator.oncall.requests import RepairFilter
+from remediator.oncall.standings import named_fault
 from remediator.web.console.fleet_map import MapFilter, fleet_map
 from remediator.web.console.rendering import words
 from remediator.web.console.visit import Page, Visit
@@ -140,7 +141,16 @@ async def charts(visit: Visit) -> Page:
 
 async def node(visit: Visit) -> Page:
     detail = await visit.service.node(visit.who, visit.name)
-    return Page("node.html", {"detail": detail, "checks": _newest(visit.service.state.checks.on(visit.name))})
+    state, only, standings = visit.service.state, visit.query("fault"), None
+    if member := state.members.get(visit.name):
+        try:
+            name = named_fault(only, state.policies) if only else None
+        except ValueError as error:
+            standings = Standings(problems=(str(error),))
+        else:
+            standings = await visit.console.lookout.at(member.node, name, state.policies)
+    checks = _newest(state.checks.on(visit.name))
+    return Page("node.html", {"detail": detail, "checks": checks, "standings": standings, "only": only})
 
 
 async def request(visit: Visit) -> Page:

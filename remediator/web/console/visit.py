@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from remediator.web.auth import Identity
 from remediator.web.console.charts import Plotter
 from remediator.web.console.sessions import Sessions
+from remediator.web.console.standings import Lookout
 from remediator.web.problems import invalid
 from remediator.web.service import Service
 
@@ -22,6 +23,7 @@ class Console:
     service: Service
     sessions: Sessions
     plotter: Plotter = field(default_factory=Plotter)
+    lookout: Lookout = field(default_factory=Lookout)
     whole_map: tuple[int, Markup] | None = None  # for one generation of the fleet
 
 

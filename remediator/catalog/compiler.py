@@ -200,6 +200,10 @@ def _as_names(parameters: Mapping[str, float | str]) -> dict[str, str]:
     return {name: parameter_promql(value) for name, value in parameters.items()}
 
 
+def later_names(metric: str) -> list[str]:
+    return [name for spelling in library.spellings().get(metric, ()) for name in _NEW_NAME.findall(spelling)]
+
+
 def _every_spelling(selection: Selection) -> object:
     spellings = library.spellings().get(selection.metric)
     if not spellings or (selection.range and not selection.function):

@@ -40,7 +40,7 @@ def _lightest_first(ladder: tuple[ActionName, ...]) -> tuple[ActionName, ...]:
 
 
 def _plain_text(text: str) -> str:
-    if "{{" in text or not text.isprintable():
+    if "{{" in text or not re.sub("[\xa0\u200d]", "", text).isprintable():  # pasted text, and emoji
         raise ValueError("must be one line without '{{', which Prometheus would read as a template")
     return text
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from math import isfinite
 
 from remediator.catalog import Catalog
-from remediator.catalog.compiler import CHECK
+from remediator.catalog.compiler import CHECK, later_names
 from remediator.catalog.entries import is_own
 from remediator.catalog.fault import Fault, Scope
-from remediator.catalog.needs import Need, needs
+from remediator.catalog.needs import Need, needs, source_of
 from remediator.catalog.promql import either, narrow, one_of, quote, with_label
 from remediator.catalog.thresholds import Threshold, thresholds
 from remediator.catalog.xids import check_behind, code_of
@@ -57,7 +57,8 @@ class NodeMetrics:
             one.evaluated, one.failing, one.alerts = check_behind(name) in evaluated, failing[name], alerts[name]
         watched = {name: one for name, one in seen.items() if one.fault.enabled and one.fault.scope is not Scope.FLEET}
         shipped = {name: one for name, one in watched.items() if not is_own(name, one.fault)}
-        await asyncio.gather(self._find_lacks(shipped), *(self._look_closer(*each) for each in watched.items()))
+        await self._find_lacks(shipped)
+        await asyncio.gather(*(self._look_closer(name, one) for name, one in watched.items() if not one.lacks))
         return seen
 
     def _worth_asking(self, failing: Mapping[str, list[Series]]) -> list[str]:
@@ -85,15 +86,27 @@ class NodeMetrics:
 
     async def _find_lacks(self, seen: Mapping[str, Seen]) -> None:
         wanted: dict[str, list[Need]] = {name: needs(self._catalog, one.fault) for name, one in seen.items()}
-        metrics: dict[Scope, dict[str, None]] = defaultdict(dict)
-        for need in (need for each in wanted.values() for need in each):
-            metrics[need.scope] |= dict.fromkeys(need.metrics)
-        kept, there = ", ".join((*self._compiler.telemetry.host_labels, "instance")), set[str]()
-        for scope, names in metrics.items():
-            tagged = either(with_label(f"group by ({kept}) ({name})", _TAG, name) for name in names)
-            there |= _by(await self._ask(self._queries.on_nodes([self._node], scope, tagged, _TAG)), _TAG).keys()
+        asked = {(metric, need.scope) for each in wanted.values() for need in each for metric in need.metrics}
+        of_gpus = sorted(metric for metric, _ in asked if source_of(metric) == "dcgm")
+        there = await self._exported(of_gpus) if of_gpus else set()
+        kept = ", ".join((*self._compiler.telemetry.host_labels, "instance"))
+        for scope in (Scope.NODE, Scope.HOST):
+            if names := sorted(metric for metric, its in asked if its is scope and metric not in of_gpus):
+                tagged = either(with_label(f"group by ({kept}) ({name})", _TAG, name) for name in names)
+                there |= await self._tags(scope, tagged)
         for name, each in wanted.items():
             seen[name].lacks = [need.metrics[0] for need in each if there.isdisjoint(need.metrics)]
+
+    async def _exported(self, fields: Iterable[str]) -> set[str]:
+        """One selector for all of dcgm-exporter's, and one metric to show that this exporter is believed."""
+        names = {name: field for field in fields for name in (field, *later_names(field))}
+        selector = f"{{{one_of('__name__', names)}, {one_of('job', self._compiler.telemetry.jobs_of('dcgm'))}}}"
+        named = f'label_replace({selector}, "{_TAG}", "$1", "__name__", "(.+)")'
+        found = await self._tags(Scope.GPU, f"{named} or {with_label('$readings', _TAG, 'believed')}")
+        return {names[name] for name in found if name in names} if "believed" in found else set()
+
+    async def _tags(self, scope: Scope, query: str) -> set[str]:
+        return set(_by(await self._ask(self._queries.on_nodes([self._node], scope, query, _TAG)), _TAG))
 
     async def _look_closer(self, name: str, seen: Seen) -> None:
         """One fault's query that Prometheus refuses must not hide the others."""

@@ -92,6 +92,12 @@ def test_a_string_survives_expansion_narrowing_and_layout(text):
     assert values == [[text, "ours"]] * 4
 
 
+def test_a_title_may_hold_what_is_pasted_from_a_wiki():
+    title = "A\xa0fan \U0001f9d1\u200d\U0001f527"
+    settings = CatalogSettings.model_validate({"faults": {"fan": {"title": title, "check": "rpm < 5"}}})
+    assert Catalog(settings).remedy("fan").title == title
+
+
 def test_selectors_are_told_from_everything_else():
     query = 'SUM BY (a) (rate(one[5m])) / on (b) group_left (c) two offset 1m > bool 1e3 or {__name__="x"} or order:up'
     assert [one.metric for one in selections(query)] == ["one", "two", "", "order:up"]

@@ -11,7 +11,17 @@ from remediator.clients.kubernetes import Forbidden, Kube, KubeError
 from remediator.clients.prometheus import PrometheusError
 from remediator.config import Config, ConfigError, load_config
 from remediator.config.policies import Policies
-from remediator.doctor import controller, delivery, exporters, installation, missing_fields, pools, rules, targets
+from remediator.doctor import (
+    controller,
+    delivery,
+    exporters,
+    faults,
+    installation,
+    missing_fields,
+    pools,
+    rules,
+    targets,
+)
 from remediator.doctor.reach import MOUNTED_CONFIG, OutOfReach, in_controllers_pod
 from remediator.doctor.report import Finding, Report, ok, problem, skipped
 from remediator.doctor.site import NeedsPrometheus, Options, Site
@@ -21,8 +31,10 @@ CONFIG_KEY = "config.yaml"
 
 Check = Callable[[Site], AsyncIterator[Finding]]
 
-# In the order in which they depend on each other.
+# First the user's own mistakes, and then the rest in the order in which they depend on each other.
 CHECKS: dict[str, Check] = {
+    "faults": faults.faults,
+    "overrides": faults.overrides,
     "crds": installation.crds,
     "permissions": installation.permissions,
     "prometheus": controller.prometheus,

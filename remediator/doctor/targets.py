@@ -7,6 +7,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from remediator.catalog.compiler import Compiler
+from remediator.catalog.mistakes import target_text
 from remediator.catalog.promql import selections
 from remediator.catalog.telemetry import Exporter, Telemetry
 from remediator.catalog.trust import exporter_of, names_its_job
@@ -48,7 +49,7 @@ async def ignored(site: Site, exporter: Exporter) -> Finding | None:
     found = await site.scraped(named)
     if not found:
         return None if await site.scraped(f"group({believed})") else await _lacks_the_cluster(site, exporter)
-    where = listed(sorted(_described(one.labels) for one in found))
+    where = listed(sorted(target_text(one.labels) for one in found))
     summary = f"The {exporter} series of {where} are not believed."
     fix = (
         f"If that is your exporter, name it in `telemetry.jobs.{exporter}` and `telemetry.namespaces.{exporter}`, and "
@@ -61,11 +62,6 @@ async def ignored(site: Site, exporter: Exporter) -> Finding | None:
         if unseen := unseen & {member.node.name for member in await site.members() if not member.node.cordoned_by_us}:
             return problem(summary, fix).on(unseen)
     return warning(summary, fix)
-
-
-def _described(labels: dict[str, str]) -> str:
-    job, namespace = (excerpt(labels.get(label, ""), 80) for label in ("job", "namespace"))
-    return f"the job {job!r}" + (f" in the namespace {namespace!r}" if namespace else "")
 
 
 async def _lacks_the_cluster(site: Site, exporter: Exporter) -> Finding | None:

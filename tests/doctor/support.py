@@ -80,7 +80,7 @@ class Clinic:
             yield
         finally:
             self.extra.clear()
-            await self.once_stored(f'absent({series}) and on () up{{instance="{target}"}} == 1')
+            await self.once_stored(f'absent({series}) and on () up{{instance=~"(.*-)?{target}(:.*)?"}} == 1')
 
 
 @asynccontextmanager

@@ -12,6 +12,7 @@ import pytest_asyncio
 from aiohttp import web
 from ruamel.yaml import YAML
 
+from remediator.core.model.cluster import MODEL_LABEL
 from remediator.doctor import reach, run
 from remediator.install import manifests
 from remediator.lab import workloads
@@ -36,6 +37,7 @@ EXTRA_TARGETS = {
     "exporter": {"job": "nvidia-dcgm-exporter", "namespace": "gpu-operator"},
     "host": {"job": "node-exporter", "namespace": "monitoring"},
     "tenant": {"job": "nvidia-dcgm-exporter", "namespace": "team-b"},
+    "bmc": {"job": "ipmi-exporter", "namespace": "monitoring", "instance": "gpu-1-bmc:623"},
 }
 # On a loaded machine this lab gets a few percent of a core, and a query of 0.1 s takes longer than the default timeout.
 SOUND = {"nodes": {"selector": "pool in (gpu-1, gpu-2)"}, "prometheus": {"timeout": "2m"}}
@@ -63,7 +65,7 @@ async def clinic(tmp_path_factory):
                 profiles=PROFILES,
                 node_labels=lambda node: {"pool": node},
                 scrape_jobs=[
-                    scrape_job(name, url.removeprefix("http://"), path=f"/{name}", instance=name, **labels)
+                    scrape_job(name, url.removeprefix("http://"), path=f"/{name}", **{"instance": name} | labels)
                     for name, labels in EXTRA_TARGETS.items()
                 ],
             ) as lab,
@@ -241,6 +243,75 @@ async def test_the_exporters_default_counters(clinic):
         r"Nothing shows that Xids are exported.*\n +on: gpu-3\n",
     )
     await clinic.says(lines, "--config", clinic.config(both), "--only", "fields", exit_code=1)
+
+
+async def test_mistakes_in_faults_of_ones_own_come_first_and_are_not_called_blind(clinic):
+    fan = 'label_replace(ipmi_fan_rpm, "node", "$1", "instance", "(.*)-bmc:.*") < 500'
+    faults = {
+        "typo": {"check": "DCGM_FI_DEV_GPU_TMEP > 90"},
+        "summed": {"scope": "node", "check": "sum(DCGM_FI_DEV_GPU_TEMP) > 1e6"},
+        "always": {"check": "DCGM_FI_DEV_GPU_TEMP > 1", "ladder": ["quarantine"]},
+        "stranger": {"scope": "node", "check": "ipmi_volts < 11"},
+        "suffixed": {"scope": "node", "check": fan.replace("-bmc", "")},
+        "fan": {"scope": "node", "check": fan, "ladder": ["quarantine"]},
+        "host-fan": {"scope": "host", "check": fan, "ladder": ["quarantine"]},
+        "switched-off": {"check": "no_such_metric > 1", "enabled": False},
+    }
+    clinic.extra["/tenant"] = "ipmi_volts 12\n"
+    async with clinic.serving("bmc", "ipmi_fan_rpm", 0):
+        await clinic.once_stored("ipmi_volts")
+        ran = await clinic.run(
+            "--config", clinic.config({"faults": faults}), "--only", "crds,fields,faults", "-o", "json"
+        )
+    _, *findings = json.loads(ran.stdout)["findings"]
+    assert [(it["check"], it["status"], it["summary"]) for it in findings[:5]] == [
+        ("faults", "problem", summary)
+        for summary in (
+            "typo: the metric DCGM_FI_DEV_GPU_TMEP does not exist. The nearest name is 'DCGM_FI_DEV_GPU_TEMP'.",
+            "summed: its check gives results with no node, which the rules drop.",
+            "always: its check matches most of the fleet: 2 of 2 nodes at once.",
+            "stranger: ipmi_volts exists, but only from the job 'nvidia-dcgm-exporter' in the namespace 'team-b', "
+            "which is not believed.",
+            "suffixed: its series name 'gpu-1-bmc', and no managed node is so called.",
+        )
+    ]
+    assert findings[5]["check"] == "crds"
+    # Only gpu-1 has a BMC, and its fan stands still.
+    blind = [(it["summary"], it["nodes"]) for it in findings if re.search("Blind.*(ipmi|TMEP|such)", it["summary"])]
+    assert blind == [("Blind to fan, host-fan, for want of ipmi_fan_rpm.", ["gpu-2"])]
+
+
+async def test_a_fault_is_not_blind_where_it_is_not_enabled(clinic):
+    for off, on in (("gpu-1", "gpu-2"), ("gpu-2", "gpu-1")):
+        faults = {"rare": {"check": 'DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", instance="none"} > 99'}}
+        faults["rare"]["overrides"] = [{"selector": f"pool={off}", "enabled": False}]
+        flags = {"status": "warning", "overlay": {"faults": faults}, "nodes": [on]}
+        await clinic.finds("fields", "Blind to rare", "`enabled: false`", "--strict", **flags)
+
+
+async def test_overrides_that_govern_no_node_or_other_nodes_in_prometheus(clinic):
+    overrides = [
+        {"selector": "pool=gup-1"},
+        {"pool": "empty"},
+        {"selector": "kubernetes.io/hostname=gpu-2"},  # kube-state-metrics does not export this label
+        {"model": "H100"},
+        {"model": "H100", "selector": "pool=gpu-1"},  # only check-config refuses this
+    ]
+    pools = [pool("empty", {}) | {"selector": "pool=gpu-22"}]
+    config = clinic.config({"pools": pools, "faults": {"gpu-hot": {"overrides": overrides}}})
+    lines = (
+        r"warning +overrides +gpu-hot: overrides.0 .* matches no node. The nearest value of pool is 'gpu-1'",
+        r"overrides.1 \(pool: empty\) matches no node. The pool is empty. The nearest value of pool is 'gpu-2'",
+        r"PROBLEM +overrides .*overrides.2 .* 1 node in Kubernetes, but 0 .*\n +on: gpu-2\n.*hostname in .*allowlist",
+        r"overrides.3 .* 1 node in Kubernetes, but 2 .*\n +on: gpu-2\n.*modelName",
+        r"overrides.4 .* never applies: .*overrides.3",
+        r"2 problems, 3 warnings",
+    )
+    kube, path = clinic.lab.kube, "/api/v1/nodes/gpu-2"
+    model = (await kube.get(path))["metadata"]["labels"][MODEL_LABEL]
+    await kube.patch(path, {"metadata": {"labels": {MODEL_LABEL: "another"}}})
+    await clinic.says(lines, "--config", config, "--only", "overrides", exit_code=1)
+    await kube.patch(path, {"metadata": {"labels": {MODEL_LABEL: model}}})
 
 
 async def test_a_threshold_that_was_changed_only_in_the_config(clinic):

@@ -3,7 +3,9 @@
     .venv/bin/python -m benchmarks.analysis trace FILE
     .venv/bin/python -m benchmarks.analysis year
     .venv/bin/python -m benchmarks.analysis backtest [DIRECTORY]
+    .venv/bin/python -m benchmarks.analysis pools DIRECTORY
 
+`pools` serves a week of a fleet of three pools until it is interrupted, for trying the backtest by hand.
 The backfill takes some minutes and 1 GB of disk. It is kept for the next run if a directory is given.
 """
 
@@ -14,12 +16,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
 import httpx
 
 from tests.analysis.backfill import Past
+from tests.analysis.pools import VALUES, three_pools
 
 START, DAY = 1_767_225_600, 86_400  # 2026-01-01
 FATAL_XIDS, HOT_GPUS = 20, 10
@@ -71,6 +75,15 @@ async def backtest(directory: Path) -> bool:
     return in_budget and len(result["findings"]) >= FATAL_XIDS + HOT_GPUS
 
 
+async def pools(directory: Path) -> bool:
+    past = three_pools(hours=7 * 24)
+    async with past.prometheus(directory) as prometheus:
+        (values := directory / "values.yaml").write_text(VALUES)
+        period = f"--from {past.start} --to {past.end}"
+        print(f"remediator backtest --config {values} --prometheus {prometheus.url} {period}", flush=True)
+        return await asyncio.Event().wait()
+
+
 def main() -> bool:
     match sys.argv[1:]:
         case ["trace", file]:
@@ -80,6 +93,10 @@ def main() -> bool:
         case ["backtest", *kept] if len(kept) <= 1:
             with tempfile.TemporaryDirectory() as scratch:
                 return asyncio.run(backtest(Path(kept[0] if kept else scratch)))
+        case ["pools", directory]:
+            with suppress(KeyboardInterrupt):
+                asyncio.run(pools(Path(directory).resolve()))
+            return True
     sys.exit(__doc__)
 
 

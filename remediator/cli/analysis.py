@@ -73,13 +73,17 @@ def show(document: "Document", form: Form, table: str | None) -> None:
 
     from remediator.analysis.output import formats
 
-    if table:
+    if document.mistakes and table == document.mistakes.key:
+        document = replace(document, tables=[document.mistakes], mistakes=None)
+    elif table:
         document = replace(document, tables=[one for one in document.tables if one.key == table])
     if form is Form.TABLE:
         formats.print_tables(document, Console(width=None if Console().is_terminal else _WIDTH_IN_A_PIPE))
     elif form is Form.JSON:
         typer.echo(formats.to_json(document), nl=False)
     elif form is Form.CSV:
+        for warning in document.warnings:
+            typer.echo(printable(warning), err=True)
         typer.echo(formats.to_csv(document.tables[0]).encode(errors="replace"), nl=False)
         for note in document.notes:
             typer.echo(printable(note), err=True)

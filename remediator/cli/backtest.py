@@ -13,7 +13,10 @@ from remediator.cli.common import BAD_INPUT, fail
 def backtest(
     config: Annotated[Path | None, typer.Option(help="The config to try; by default the default one.")] = None,
     against: Annotated[Path | None, typer.Option(help="Another config. Only the difference is shown.")] = None,
-    sweep: Annotated[str | None, typer.Option(help="Values of one threshold, like gpu-hot.limit=80,85,90.")] = None,
+    sweep: Annotated[
+        str | None,
+        typer.Option(help="Values of one threshold, like gpu-hot.limit=80,85,90. Put POOL: before it for one pool."),
+    ] = None,
     rules: Annotated[Path | None, typer.Option(help="A rule file to use instead of the config's rules.")] = None,
     since: Since = None,
     start: From = None,

@@ -184,7 +184,7 @@ async def test_partial_replies_are_gaps_and_refused_ranges_are_halved(prometheus
     assert findings(result, "remap-failed") == findings(default, "remap-failed") == [("n5", 120)]
     # gpu-hot rests on rack-hot, so it is unknown too.
     (gap,) = [row for row in result["gaps"] if "a store is down" in row["cause"]]
-    assert (gap["hours"], gap["of"][:17], findings(result, "gpu-hot")) == (5, "rack-hot, gpu-hot", [])
+    assert (gap["hours"], gap["of"][:29], findings(result, "gpu-hot")) == (5, "rack-hot, stands_out, gpu-hot", [])
 
 
 async def test_a_period_without_data_is_an_error(prometheus):

@@ -11,7 +11,9 @@ from remediator.analysis.backtest.spans import Span, Window, union, without
 from remediator.analysis.output.document import Column, Row, Table, Unit, text
 from remediator.catalog import Catalog
 from remediator.catalog.compiler import RECORDED
+from remediator.catalog.entries import is_own
 from remediator.catalog.fault import Scope
+from remediator.catalog.mistakes import Fleet, enabled_on
 from remediator.catalog.promql import selections
 from remediator.core.evidence.observations import moment
 from remediator.core.model.text import listed
@@ -65,13 +67,15 @@ def gaps(evaluations: Sequence[Evaluation], past: Past) -> Table:
     return Table("gaps", "Gaps in the data, in which a fault would go unseen", columns, rows)
 
 
-def blind_checks(evaluation: Evaluation, past: Past, catalog: Catalog) -> list[str]:
-    """Those of whose inputs Prometheus has no metric at all."""
+def blind_checks(evaluation: Evaluation, past: Past, catalog: Catalog, fleet: Fleet) -> list[str]:
+    """Those of whose inputs Prometheus has no metric at all. The user's own are judged more closely elsewhere."""
     blind = []
     for rule in evaluation.book.rules:
-        if (entry := catalog.faults.get(rule.check or "")) is None:
+        if (entry := catalog.faults.get(rule.check or "")) is None or is_own(rule.name, entry):
             continue
-        query = rule.expr if entry.scope is Scope.FLEET else catalog.queries.inputs(rule.name, ["any"])
+        if fleet and not enabled_on(catalog, entry, fleet):
+            continue
+        query = rule.expr if entry.scope is Scope.FLEET else catalog.compiler.finish(catalog.queries.seen(rule.name))
         metrics = {one.metric for one in selections(query) if not one.metric.startswith(_NAMING)}
         if metrics and not metrics & past.metrics:
             blind.append(rule.name)

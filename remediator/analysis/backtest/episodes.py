@@ -1,15 +1,16 @@
 """Applies each alert's `for` to what the checks would have recorded."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from math import ceil
 
 from remediator.analysis.backtest.evaluation import Evaluation
 from remediator.analysis.backtest.history import Past
-from remediator.analysis.backtest.spans import Span, union
+from remediator.analysis.backtest.spans import Span, Spans, union
 from remediator.catalog import Catalog
+from remediator.catalog.rules import severity
 from remediator.core.model.faults import ActionName, FaultKind, Remedy
 
 
@@ -27,10 +28,14 @@ class Episode:
 
 
 def episodes(evaluation: Evaluation, past: Past, catalog: Catalog) -> list[Episode]:
+    return lasting((series for rule, series in evaluation.spans.items() if rule.check), evaluation, past, catalog)
+
+
+def lasting(checks: Iterable[Spans], evaluation: Evaluation, past: Past, catalog: Catalog) -> list[Episode]:
     failing: dict[tuple[str, str, str, str], list[Span]] = defaultdict(list)
     gpus: dict[str, str] = {}
-    for rule, series in evaluation.spans.items():
-        for labels, spans in series.items() if rule.check else ():
+    for series in checks:
+        for labels, spans in series.items():
             named = dict(labels)
             entry = catalog.entry(named["fault"])
             # The alert of each port or job is one of its own.
@@ -44,7 +49,7 @@ def episodes(evaluation: Evaluation, past: Past, catalog: Catalog) -> list[Episo
         remedy = catalog.remedy(fault, past.labels.get(node, {}))
         if remedy is None or remedy.ladder == (ActionName.NONE,):
             continue
-        wait = _wait(remedy, catalog, evaluation.book.sustained, past.step)
+        wait = ceil(_sustained(remedy, catalog, evaluation.book.sustained).total_seconds() / past.step) * past.step
         about = f"GPU {gpus.get(uuid, uuid)} {about}".strip() if uuid else about
         found += [
             Episode(max(start + wait, past.window[0]), node, remedy, uuid or None, about, start, end)
@@ -54,7 +59,11 @@ def episodes(evaluation: Evaluation, past: Past, catalog: Catalog) -> list[Episo
     return sorted(found, key=lambda episode: (episode.alert, episode.node, episode.remedy.fault, episode.about))
 
 
-def _wait(remedy: Remedy, catalog: Catalog, edited: Mapping[str, timedelta], step: int) -> int:
-    overridden = remedy is not catalog.remedy(remedy.fault)
-    sustained = remedy.sustained if overridden else edited.get(remedy.fault, remedy.sustained)
-    return ceil(sustained.total_seconds() / step) * step
+def _sustained(remedy: Remedy, catalog: Catalog, edited: Mapping[str, timedelta]) -> timedelta:
+    if remedy.fault not in edited:
+        return remedy.sustained
+    entry = catalog.entry(remedy.fault)
+    # Overrides have alerts of their own only where some differ in what an alert holds.
+    apart = entry is not None and len({(severity(it), it.sustained) for it in entry.ruled}) > 1
+    overridden = apart and remedy is not catalog.remedy(remedy.fault)
+    return remedy.sustained if overridden else edited[remedy.fault]

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from remediator.analysis.backtest.carried import still_carried, unbroken
 from remediator.analysis.backtest.literals import substituted
-from remediator.analysis.backtest.reader import Gap, Reader, Reading
+from remediator.analysis.backtest.reader import STRIDES, Gap, Reader, Reading
 from remediator.analysis.backtest.rules import REPORTING, Rule, RuleSet
 from remediator.analysis.backtest.source import QUERIES_AT_ONCE
 from remediator.analysis.backtest.spans import Span, Spans, Window, joined, spliced, union
@@ -20,6 +20,7 @@ MOST_SPANS = 300_000
 
 # The second is for rules that read their own results, or those of a later rule.
 _PASSES = 2
+_MOST_HOLDS = 6  # in a window; more are read as one
 
 Shared = dict[tuple[object, ...], Reading]  # one window's answers, for the rule sets that ask the same
 
@@ -55,7 +56,8 @@ class Evaluation:
             self.gaps[rule] += reading.gaps
             for labels, spans in reading.spans.items():
                 kept = self.spans[rule].setdefault(labels, [])
-                kept[-1:] = joined([*kept[-1:], *spans], exact=rule.exact)
+                since = 0 if rule.during else -1  # that one may have read back into the window before
+                kept[since:] = joined(sorted([*kept[since:], *spans]), exact=rule.exact)
         self._current = {}
         sizes = {rule: sum(map(len, spans.values())) for rule, spans in self.spans.items()}
         if sum(sizes.values()) > MOST_SPANS:
@@ -84,12 +86,20 @@ class Evaluation:
             read = self._reader.look_closer(closer, self._query(rule), window, doubts, rule.exact)
             self._current[rule] = Reading(spliced(reading.spans, read, _stamped(closer, rule), exact=True), closer.gaps)
 
+    def glance(self, expr: str, window: Window, stride: int) -> Reading:
+        """Any query, as if these rules had been recording."""
+        rule = Rule("", expr, {})
+        query = partial(substituted, rule, list(filter(rule.reads, self.book.rules)), self._results, step=self._step)
+        return self._reader.glance(query, window, stride, exact=True)
+
     def _query(self, rule: Rule) -> Callable[[Window], str]:
         return partial(substituted, rule, self.book.reads[rule], self._results, step=self._step)
 
     def _evaluate(self, rule: Rule, window: Window, shared: Shared) -> Reading:
         if is_step(rule.metric) and rule in self.book.reads[rule]:
             reading = self._read_carried(rule, window, shared)
+        elif rule.during:
+            reading = self._read_around(rule, rule.during, window, shared)
         else:
             reading = self._read(rule, self._query(rule), window, shared)
         # What rests on an unknown result is unknown too.
@@ -100,10 +110,27 @@ class Evaluation:
 
     def _read(self, rule: Rule, query: Callable[[Window], str], window: Window, shared: Shared) -> Reading:
         stride, asked = self._strides[rule], query((window[0] - self._step, window[1]))
-        key = (sha256(asked.encode()).digest(), stride, rule.sustained, rule.exact)
+        key = (sha256(asked.encode()).digest(), window, stride, rule.sustained, rule.exact)
         if key not in shared:
             shared[key] = self._reader.read(query, window, stride, rule.sustained, rule.exact)
         return Reading(_stamped(shared[key], rule), shared[key].gaps)
+
+    def _read_around(self, rule: Rule, hold: Rule, window: Window, shared: Shared) -> Reading:
+        """Only while the hold stood, and for a `for` on either side, which tells whether a failure lasted."""
+        (first, last), unit, margin = window, STRIDES[-1] * self._step, rule.sustained + self._step
+        held = (span for _, spans in self._results(hold, first - margin) for span in spans)
+        around = union(
+            (
+                first + (start - margin - first) // unit * unit if start >= first else first,
+                last - max(0, last - end - margin) // unit * unit,
+            )
+            for start, end, _ in held
+        )
+        found = Reading()
+        for part in around if len(around) <= _MOST_HOLDS else [(around[0][0], around[-1][1])]:
+            reading = self._read(rule, self._query(rule), part, shared)
+            found = Reading(spliced(found.spans, [], reading.spans, exact=rule.exact), found.gaps + reading.gaps)
+        return found
 
     def _read_carried(self, rule: Rule, window: Window, shared: Shared) -> Reading:
         def given(own: Spans) -> Reading:

@@ -76,7 +76,7 @@ def read_past(
         for evaluation in evaluations:
             evaluation.advance(window, shared)
         facts.advance(window)
-        at, steps = window[1], _window_steps(len(reporting(evaluations[0])), steps)
+        at, steps = window[1], window_steps(len(reporting(evaluations[0])), steps)
     return past, evaluations
 
 
@@ -86,7 +86,7 @@ def reporting(evaluation: Evaluation) -> dict[str, list[Span]]:
     return {node: spans for series in found for labels, spans in series.items() if (node := dict(labels).get("node"))}
 
 
-def _window_steps(nodes: int, before: int) -> int:
+def window_steps(nodes: int, before: int) -> int:
     """The largest replies have one series for each node. Until one has come, the fleet's size is unknown."""
     fits = _SAMPLES_PER_REPLY * STRIDES[0] // nodes if nodes else before * 2
     return max(1, min(fits, _LONGEST_WINDOW_STEPS) // STRIDES[-1]) * STRIDES[-1]

@@ -40,6 +40,7 @@ class Rule:
     sustained: int = 0  # the longest `for` of its alerts, in seconds
     lasts: int | None = None  # no failure that raises an alert is shorter; None if it raises none
     critical: bool = False  # may lead to a repair
+    during: "Rule | None" = None  # for a check without its hold: that hold, around which alone it is evaluated
 
     @property
     def check(self) -> str | None:
@@ -56,6 +57,9 @@ class Rule:
     @cached_property
     def selections(self) -> list[Selection]:
         return selections(self.expr)
+
+    def reads(self, other: "Rule") -> bool:
+        return other is self.during or any(map(other.may_feed, self.selections))
 
     def may_feed(self, selection: Selection) -> bool:
         if selection.metric != self.metric:
@@ -78,6 +82,7 @@ class RuleSet:
         """Without the rules that none of these checks depends on."""
         wanted = {*checks, REPORTING}
         needed = [rule for rule in self.rules if rule.name in wanted]
+        needed += [rule for rule in self.rules if rule.during and rule.labels["fault"] in wanted]
         for rule in needed:
             needed += [other for other in self.reads[rule] if other not in needed]
         return replace(self, rules=[rule for rule in self.rules if rule in needed])
@@ -144,9 +149,16 @@ class _File(BaseModel):
         return written.get("spec", written) if isinstance(written, Mapping) else written
 
 
-def rule_set(settings: CatalogSettings, path: Path | None = None) -> RuleSet:
+class _Rendered(_Written):
+    """Ours, which many overrides make longer than a file's may be."""
+
+    expr: Annotated[str, AfterValidator(one_line)]
+
+
+def rule_set(settings: CatalogSettings, path: Path | None = None, *, holds: bool = False) -> RuleSet:
+    """With `holds`, it also has the rules that show what was held back."""
     catalog = Catalog(settings)
-    rendered = _File.model_validate({"groups": catalog.rule_groups()[:1]}).groups[0].rules
+    rendered: list[_Written] = [_Rendered.model_validate(rule) for rule in catalog.rule_groups()[0]["rules"]]
     written = [rule for group in read_model(path, _File).groups for rule in group.rules] if path else rendered
     if not any(rule.record == REPORTING for rule in written) or not any(rule.record == CHECK for rule in written):
         raise InputError(
@@ -160,9 +172,34 @@ def rule_set(settings: CatalogSettings, path: Path | None = None) -> RuleSet:
         if (fault := rule.labels.get("fault")) and rule.sustained != configured.get(fault, timedelta())
     }
     rules = [_rule(rule, catalog, sustained) for rule in written if rule.record]
-    reads = {rule: [other for other in rules if any(map(other.may_feed, rule.selections))] for rule in rules}
-    book = RuleSet(rules, reads, sustained, _notes(written, rendered, catalog))
+    notes = _notes(written, rendered, catalog)
+    if holds:
+        held = [rule for rule in rules if (it := catalog.faults.get(rule.check or "")) and it.held_back]
+        ours = {_rule(rule, catalog, {}).expr.replace(" ", "") for rule in rendered if rule.record} if path else set()
+        edited = [rule.name for rule in held if path and rule.expr.replace(" ", "") not in ours]
+        notes += [f"These checks were edited, so nothing is listed as held back: {', '.join(edited)}."] * bool(edited)
+        rules += _without_holds([rule for rule in held if rule.name not in edited and rule.lasts is not None], catalog)
+    reads = {rule: [other for other in rules if rule.reads(other)] for rule in rules}
+    book = RuleSet(rules, reads, sustained, notes)
     return book.needed_for(rule.check for rule in rules if rule.check)
+
+
+def _without_holds(checks: Iterable[Rule], catalog: Catalog) -> list[Rule]:
+    """The nodes that each hold covers, and then what each check finds without its hold."""
+    compiler, holds, unheld = catalog.compiler, dict[str, Rule](), []
+    for check in checks:
+        fault = catalog.faults[check.name]
+        nodes = [compiler.expand(it.held_back, it.parameters) if it.alerts else None for it in fault.ruled]
+        query = compiler.finish(f"group by (node) ({compiler.overrides.together(fault, nodes)})")
+        hold = holds.setdefault(query, Rule(f"what holds {check.name} back", query, {}, exact=False))
+        results = compiler.overrides.together(
+            fault, [compiler.results(it) if it.alerts else None for it in fault.ruled]
+        )
+        name, labels = f"{check.name} while held back", {"fault": check.name}
+        unheld.append(
+            replace(check, metric=name, expr=compiler.finish(results), labels=labels, critical=False, during=hold)
+        )
+    return [*holds.values(), *unheld]
 
 
 def _rule(written: _Written, catalog: Catalog, sustained: Mapping[str, timedelta]) -> Rule:

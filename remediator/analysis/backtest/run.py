@@ -5,19 +5,22 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from remediator.analysis.backtest import data_gaps, tables
+from remediator.analysis.backtest import data_gaps, held_back, mistakes, readings, tables
 from remediator.analysis.backtest.episodes import episodes
 from remediator.analysis.backtest.evaluation import Evaluation
 from remediator.analysis.backtest.gpu_pods import Tenants
 from remediator.analysis.backtest.history import Past, label_keys, read_past, reporting
 from remediator.analysis.backtest.replay import Replay
 from remediator.analysis.backtest.rules import RuleSet, rule_set
+from remediator.analysis.backtest.samples import Sampler
 from remediator.analysis.backtest.source import Source
 from remediator.analysis.backtest.sweep import Sweep
 from remediator.analysis.backtest.telemetry import Recorded
 from remediator.analysis.inputs import Period, enforcing
 from remediator.analysis.output.document import Column, Document, Fact, Table, Unit, text
+from remediator.analysis.world.hardware import Machine
 from remediator.catalog import Catalog
+from remediator.catalog.mistakes import Fleet, Mistake
 from remediator.clients.prometheus import PrometheusError
 from remediator.config import Config
 from remediator.config.policies import Policies
@@ -25,9 +28,20 @@ from remediator.core.evidence.observations import moment
 from remediator.core.model.text import listed
 from remediator.core.model.values import format_duration
 
-REPLAY_TABLES = ("repairs", "approvals", "evictions", "breakerTrips", "byFault", "findings", "totals", "gaps")
-DIFFERENCE_TABLES = ("repairs", "breakerTrips", "totals", "gaps")
-SWEEP_TABLES = ("sweep", "gaps")
+REPLAY_TABLES = (
+    "mistakes",
+    "repairs",
+    "approvals",
+    "evictions",
+    "breakerTrips",
+    "byFault",
+    "findings",
+    "totals",
+    "heldBack",
+    "gaps",
+)
+DIFFERENCE_TABLES = ("mistakes", "repairs", "breakerTrips", "totals", "byNode", "gaps")
+SWEEP_TABLES = ("mistakes", "sweep", "readings", "gaps")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +54,7 @@ class Backtest:
 
     def replay(self, config: Config, rules: Path | None = None, against: Config | None = None) -> Document:
         configs = [config, against] if against else [config]
-        rule_sets = [rule_set(config, rules), *map(rule_set, configs[1:])]
+        rule_sets = [rule_set(config, rules, holds=not against), *map(rule_set, configs[1:])]
         past, evaluations = self._read(configs, rule_sets)
         tenants = Tenants(self.source, config, past)
         results = [self._result(*each, past, tenants) for each in zip(configs, evaluations, strict=True)]
@@ -57,28 +71,45 @@ class Backtest:
             )
         elif tenants.never_found:
             notes.append("No GPU of a repaired node carried a pod label, so no eviction or wait for idle is shown.")
-        known = {key for labels in past.labels.values() for key in labels}
-        if missing := sorted({key for one in configs for key in label_keys(one)} - known):
-            notes.append(
-                f"No node in kube_node_labels has {listed(missing, 10)}, so pools, selectors and limits see no such "
-                "label. kube-state-metrics exports only those named in its --metric-labels-allowlist."
-            )
+        notes += _unknown_labels(configs, past)
         shown = tables.differences(results[1], results[0]) if against else tables.tables(results[0])
         title = "Backtest: what would have differed" if against else "Backtest: what would have followed"
-        return self._document(title, shown, notes, config, past, evaluations)
+        catalog, fleet = Catalog(config), _fleet(config, evaluations[0], past)
+        if not against:
+            held = held_back.held_back(evaluations[0], past, catalog)
+            shown.append(held_back.table([one for one in held if one.episode.node in fleet]))
+        sampler = Sampler(evaluations[0], past, catalog.compiler)
+        found = mistakes.find(catalog, fleet, sampler, past, evaluations[0])
+        return self._document(title, found, shown, notes + sampler.notes(), config, past, evaluations)
 
     def sweep(self, config: Config, sweep: Sweep) -> Document:
         variants = [sweep.settings(config, value) for value in sweep.values]
-        remedy = Catalog(config).remedy(sweep.fault)
+        catalog = Catalog(config)
+        remedy = catalog.remedy(sweep.fault)
         check = remedy.check if remedy else sweep.fault
-        past, evaluations = self._read([config], [rule_set(settings).needed_for([check]) for settings in variants])
-        found = [episodes(one, past, Catalog(variant)) for variant, one in zip(variants, evaluations, strict=True)]
+        past, evaluations = self._read([config], [rule_set(it, holds=True).needed_for([check]) for it in variants])
+        fleet, sampler = _fleet(config, evaluations[0], past), Sampler(evaluations[0], past, catalog.compiler)
+        counted = sweep.nodes(catalog, fleet)
+        table = sweep.table(list(zip(map(Catalog, variants), evaluations, strict=True)), past, counted)
+        healthy = readings.table(sweep, catalog, counted, sampler)
+        found = [*sweep.in_vain(catalog, fleet), *mistakes.find(catalog, fleet, sampler, past)]
         notes = [
             "An alert cleared by itself if it ended while its node was reporting, Ready and not cordoned. A node did "
             "if all its alerts did. History cannot tell that of an event, or whether someone changed something."
         ]
-        table = sweep.table(found, evaluations, past)
-        return self._document(f"Backtest: a sweep of {sweep.fault}", [table], notes, config, past, evaluations)
+        if 0 < (reached := len(sweep.reached(catalog, fleet))) < len(counted):
+            notes.append(
+                f"The values take effect on {reached} of {len(counted)} nodes. On the others an override sets its own, "
+                "or the fault is not enabled."
+            )
+        if any(row["nodesHeldBack"] for row in table.rows):
+            notes.append(
+                "A node that is held back crossed the value for long enough, and raised no alert meanwhile. So fewer "
+                "nodes flagged need not mean fewer nodes beyond it."
+            )
+        notes += [readings.MEANING] * bool(healthy.rows) + sampler.notes() + _unknown_labels([config], past)
+        title = f"Backtest: a sweep of {sweep.fault}" + f" in the pool {sweep.pool}" * bool(sweep.pool)
+        return self._document(title, found, [table, healthy], notes, config, past, evaluations)
 
     def _read(self, configs: Sequence[Config], rule_sets: Sequence[RuleSet]) -> tuple[Past, list[Evaluation]]:
         past, evaluations = read_past(self.source, configs, rule_sets, self.period, self.step, self.progress)
@@ -100,6 +131,7 @@ class Backtest:
     def _document(
         self,
         title: str,
+        found: Sequence[Mistake],
         shown: list[Table],
         notes: list[str],
         config: Config,
@@ -111,7 +143,7 @@ class Backtest:
         gaps = data_gaps.gaps(evaluations, past)
         if gaps.rows:
             notes.insert(0, f"The data has gaps ({len(gaps.rows)}). Nothing found in them is not the same as health.")
-        if blind := data_gaps.blind_checks(evaluations[0], past, Catalog(config)):
+        if blind := data_gaps.blind_checks(evaluations[0], past, Catalog(config), _fleet(config, evaluations[0], past)):
             notes.append(f"These checks saw nothing, since Prometheus has none of their metrics: {', '.join(blind)}.")
         facts: list[Fact] = [
             (text("from", "From"), moment(first)),
@@ -121,4 +153,19 @@ class Backtest:
             (Column("nodes", "Nodes"), len(reporting(evaluations[0]))),
             (Column("queries", "Queries"), self.source.queries),
         ]
-        return Document(title, facts, [*shown, gaps], notes)
+        return Document(title, facts, [*shown, gaps], notes, mistakes.table(found))
+
+
+def _fleet(config: Config, evaluation: Evaluation, past: Past) -> Fleet:
+    """The managed nodes that had GPU readings, with the labels that Prometheus knows."""
+    manages, known = Policies(config).manages, {node: past.labels.get(node, {}) for node in reporting(evaluation)}
+    return {node: it for node, it in known.items() if manages(Machine.new(node, moment(past.start), it).node)}
+
+
+def _unknown_labels(configs: Sequence[Config], past: Past) -> list[str]:
+    known = {key for labels in past.labels.values() for key in labels}
+    missing = sorted({key for one in configs for key in label_keys(one)} - known)
+    return [
+        f"No node in kube_node_labels has {listed(missing, 10)}, so pools, selectors and limits see no such "
+        "label. kube-state-metrics exports only those named in its --metric-labels-allowlist."
+    ] * bool(missing)

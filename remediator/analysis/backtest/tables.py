@@ -99,7 +99,36 @@ def differences(old: Result, new: Result) -> list[Table]:
         Table("repairs", "Repairs that differ", compared, repairs),
         Table("breakerTrips", "Breaker trips that differ", tripped, trips),
         Table("totals", "Totals that differ", [*counted, Column("change", "Change")], totals),
+        _by_node(old.found, new.found),
     ]
+
+
+def _by_node(old: Sequence[Episode], new: Sequence[Episode]) -> Table:
+    """A warning leads to no repair, so only this names its node."""
+    sides: dict[tuple[str, str], tuple[list[Episode], list[Episode]]] = defaultdict(lambda: ([], []))
+    for side, found in enumerate((old, new)):
+        for episode in found:
+            sides[episode.node, episode.remedy.fault][side].append(episode)
+    rows: list[Row] = []
+    for (node, fault), (was, now) in sorted(sides.items()):
+        before, after = ({(it.alert, it.end, it.about, it.remedy.severity) for it in side} for side in (was, now))
+        if before != after:
+            rows.append(
+                {
+                    "node": node,
+                    "fault": fault,
+                    "severity": " to ".join(dict.fromkeys(it.remedy.severity for it in (*was, *now))),
+                    "at": moment(min(before ^ after)[0]),
+                    "old": len(was),
+                    "new": len(now),
+                    "oldHours": sum(it.end - it.alert for it in was) / 3600,
+                    "newHours": sum(it.end - it.alert for it in now) / 3600,
+                }
+            )
+    columns = [text("node", "Node"), text("fault", "Fault"), text("severity", "Severity"), text("at", "First differs")]
+    columns += [Column("old", "Old findings"), Column("new", "New findings")]
+    columns += [Column("oldHours", "Old time firing", Unit.HOURS), Column("newHours", "New time firing", Unit.HOURS)]
+    return Table("byNode", "Nodes whose findings differ", columns, rows)
 
 
 def _paired(old: Result, new: Result) -> Iterator[tuple[Replayed | None, Replayed | None]]:

@@ -102,6 +102,11 @@ class Document:
     facts: Sequence[Fact]
     tables: Sequence[Table]  # the first is the one that CSV gives by default
     notes: Sequence[str] = ()
+    mistakes: Table | None = None  # in the input, each with a `summary` and a `fix`; every form shows them first
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{row['summary']} {row['fix']}" for row in self.mistakes.rows] if self.mistakes else []
 
 
 def tabulate(key: str, title: str, items: Iterable[T], cells: Cells[T]) -> Table:

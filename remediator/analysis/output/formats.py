@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from io import StringIO
 
@@ -19,6 +20,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def print_tables(document: Document, console: Console) -> None:
+    for warning in document.warnings:
+        console.print(Text(f"{Unit.TEXT.show(warning)}\n", style="yellow"))
     console.print(Text(Unit.TEXT.show(document.title), style="bold"))
     facts = RichTable.grid(padding=(0, 2))
     for column, cell in document.facts:
@@ -46,11 +49,15 @@ def _rich(table: Table) -> RichTable:
 
 def to_json(document: Document) -> str:
     facts = {column.key: _plain(cell) for column, cell in document.facts}
-    tables = {
+    first, tables = _records(filter(None, [document.mistakes])), _records(document.tables)
+    return json.dumps({**first, **facts, **tables, "notes": document.notes}, indent=2, allow_nan=False) + "\n"
+
+
+def _records(tables: Iterable[Table]) -> dict[str, object]:
+    return {
         table.key: [{column.key: _plain(row[column.key]) for column in table.columns} for row in table.rows]
-        for table in document.tables
+        for table in tables
     }
-    return json.dumps({**facts, **tables, "notes": document.notes}, indent=2, allow_nan=False) + "\n"
 
 
 def to_csv(table: Table) -> str:

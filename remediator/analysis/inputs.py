@@ -110,8 +110,8 @@ class _Offline(Config):
         return {**PLACEHOLDERS, **written} if isinstance(written, Mapping) else written
 
 
-def read_config(path: Path | None) -> Config:
-    return read_written(path, _Offline) if path else config_from({})
+def read_config(path: Path | None, *, in_force: bool = False) -> Config:
+    return read_written(path, _Offline, in_force=in_force) if path else config_from({})
 
 
 def config_from(settings: Mapping[str, object]) -> Config:

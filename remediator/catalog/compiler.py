@@ -89,14 +89,6 @@ class Compiler:
             return highest(query, (*IDENTITY[fault.scope], *labels))
         return self.attribute(fault.scope, query, *labels)
 
-    def held_back(self, fault: Fault) -> str:
-        """What the check would find on the nodes that are held back."""
-
-        def held(it: Fault) -> str:
-            return f"(({self.results(it)}) and on (node) ({self.expand(it.held_back, it.parameters)}))"
-
-        return self.overrides.together(fault, [held(it) if it.alerts else None for it in fault.variants])
-
     def unless_held_back(self, query: str, fault: Fault) -> str:
         if not fault.held_back:
             return query

@@ -42,7 +42,8 @@ def backtest(
     check_table(table, SWEEP_TABLES if sweep else DIFFERENCE_TABLES if against else REPLAY_TABLES)
     with checked_input():
         period, new = Period.from_flags(since, start, end, datetime.now(UTC)), read_config(config)
-        old, varied = read_config(against) if against else None, Sweep.parse(sweep, Catalog(new)) if sweep else None
+        old = read_config(against, in_force=True) if against else None
+        varied = Sweep.parse(sweep, Catalog(new)) if sweep else None
         timing = duration_flag("--step", step), duration_flag("--answer-after", answer_after)
         try:
             with closing(Source(prometheus_of(new, prometheus))) as source, progress("Reading history") as advance:

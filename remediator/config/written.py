@@ -37,9 +37,9 @@ class _Values(BaseModel):
         return {"config": _filled(values.get("config"), PLACEHOLDERS | supplied)}
 
 
-def read_written(path: Path, model: type[M], namespace: str = DEFAULT_NAMESPACE) -> M:
-    """`namespace` is the release's."""
-    keys, context = read_model(path, _Either).model_fields_set, {BEING_WRITTEN: True, "namespace": namespace}
+def read_written(path: Path, model: type[M], namespace: str = DEFAULT_NAMESPACE, *, in_force: bool = False) -> M:
+    """`namespace` is the release's. A config that is `in_force` opens as it does in the controller."""
+    keys, context = read_model(path, _Either).model_fields_set, {BEING_WRITTEN: not in_force, "namespace": namespace}
     if "config" not in keys and not (keys & CHART_ONLY and not keys & _CONFIG_ONLY):
         return read_model(path, model, context)
     config: M = vars(read_model(path, create_model("Values", __base__=_Values, config=(model, ...)), context))["config"]

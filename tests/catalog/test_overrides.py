@@ -125,6 +125,7 @@ def test_an_override_that_cannot_apply_is_refused_but_stops_no_controller(overri
         read_written(path, Config)
     assert HIDDEN[overrides] in str(refusal.value)
     assert load_config(path).faults["gpu-hot"].overrides
+    assert read_written(path, Config, in_force=True).faults["gpu-hot"].overrides
 
 
 @pytest.mark.parametrize(

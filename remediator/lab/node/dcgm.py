@@ -63,6 +63,7 @@ _FIELDS = {
     "ECC_SBE_VOL_TOTAL": _Field(0),
     "ROW_REMAP_PENDING": _Field(0),
     "SLOWDOWN_TEMP": _Field(89, None, "GPU_TEMP_SLOWDOWN_CELSIUS"),
+    "PCIE_LINK_GEN": _Field(5),
     "PCIE_LINK_WIDTH": _Field(16),
     "PCIE_MAX_LINK_WIDTH": _Field(16),
     "CLOCKS_EVENT_REASONS": _Field(1, 4),

@@ -9,8 +9,7 @@ from pydantic import Field
 
 from remediator.catalog import library
 from remediator.catalog.catalog import Catalog
-from remediator.catalog.compiler import RECORDED
-from remediator.catalog.fault import Scope
+from remediator.catalog.dashboard_queries import DashboardQueries
 from remediator.catalog.settings import CatalogSettings
 from remediator.core.model.values import Settings
 
@@ -20,6 +19,9 @@ _TAG = "gpu-remediator"
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _COLUMNS = 24
 _LAST_VALUE = {"calcs": ["lastNotNull"], "values": False}
+_ALL = {"multi": True, "includeAll": True, "allValue": ".*", "current": {"text": "All", "value": "$__all"}}
+_RED = {"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}
+_DASHED = {"id": "custom.lineStyle", "value": {"fill": "dash", "dash": [10, 10]}}
 
 
 class _Panel(Settings):
@@ -31,9 +33,11 @@ class _Panel(Settings):
     about: str = ""
     queries: dict[str, str] = {}
     gpu: str = ""
-    host: str = ""
+    red: dict[str, str] = {}
     unit: str = "none"
     bad: float | None = None
+    good: str = "green"
+    empty: str = "No data"
     stacked: bool = False
     words: dict[int, str] = {}  # the first is the good one
     otherwise: str = ""
@@ -43,11 +47,14 @@ class _Panel(Settings):
 class _Dashboard(Settings):
     title: str
     since: str = Field(alias="from")
+    points: int | None = None
+    lists: dict[str, str] = {}
     rows: tuple[tuple[_Panel, ...], ...]
 
 
-def dashboard_files(settings: CatalogSettings | None = None) -> dict[str, str]:
-    builder = _Builder(settings or CatalogSettings())
+def dashboard_files(settings: CatalogSettings | None = None, source: str | None = None) -> dict[str, str]:
+    """`source` is the name or UID of the data source that they open on. Without it, Grafana's default one."""
+    builder = _Builder(DashboardQueries(Catalog(settings)), source or "default")
     return {
         f"{name}.json": json.dumps(builder.dashboard(name, _Dashboard.model_validate(entry)), indent=2) + "\n"
         for name, entry in library.read("dashboards.yaml").items()
@@ -55,13 +62,11 @@ def dashboard_files(settings: CatalogSettings | None = None) -> dict[str, str]:
 
 
 class _Builder:
-    def __init__(self, settings: CatalogSettings) -> None:
-        self._catalog = Catalog(settings)
-        self._compiler = self._catalog.compiler
+    def __init__(self, queries: DashboardQueries, source: str) -> None:
+        self._queries, self._source = queries, source
 
     def dashboard(self, name: str, dashboard: _Dashboard) -> Json:
         panels = [{"id": number, **panel} for number, panel in enumerate(self._laid_out(dashboard), start=1)]
-        variables = [{"name": "datasource", "label": "Data source", "type": "datasource", "query": "prometheus"}]
         return {
             "uid": f"{_TAG}-{name}",
             "title": dashboard.title,
@@ -72,14 +77,29 @@ class _Builder:
             "refresh": "1m",
             "time": {"from": dashboard.since, "to": "now"},
             "links": [_OTHER_DASHBOARDS],
-            "templating": {"list": [*variables, self._node_variable()] if name == "node" else variables},
+            "templating": {"list": list(self._variables(dashboard))},
             "panels": panels,
         }
 
-    def _node_variable(self) -> Json:
-        query = f"label_values({self._compiler.finish(f'{RECORDED}gpus_expected')}, node)"
-        listing = {"datasource": _SOURCE, "query": query, "refresh": 2, "sort": 1}
-        return {"name": "node", "label": "Node", "type": "query", **listing}
+    def _variables(self, dashboard: _Dashboard) -> Iterator[Json]:
+        # Grafana looks for the value among the UIDs, and then for the text among the names.
+        current = {"text": self._source, "value": self._source}
+        yield {**_variable("datasource", "datasource", "prometheus"), "label": "Data source", "current": current}
+        if dashboard.lists:
+            # Grafana would expand variables in this text.
+            pools = {key: re.sub(r"[$\[\s]", " ", name) for key, name in self._queries.pools.items()}
+            listed = ",".join(f"{name} : {key}".replace(",", "\\,") for key, name in pools.items())
+            # Grafana 10 shows the saved options, and later ones parse the query.
+            options = [_ALL["current"], *({"text": name, "value": key} for key, name in pools.items())]
+            yield {**_variable("pool", "custom", listed), "options": options, **_ALL}
+        for label, template in dashboard.lists.items():
+            query = f"query_result({self._queries.promql(f'group by ({label}) ({template})')})"
+            listing = {"datasource": _SOURCE, "regex": f'/{label}="([^"]+)"/', "refresh": 2, "sort": 1}
+            yield {**_variable(label, "query", query), **listing, **({} if label == "node" else _ALL)}
+        if "node" in dashboard.lists:
+            hosts = self._queries.promql('node_uname_info{nodename="__node"}')
+            listing = {"datasource": _SOURCE, "refresh": 2, "hide": 2, "allValue": ""}
+            yield {**_variable("host", "query", f"label_values({hosts}, instance)"), **_ALL, **listing}
 
     def _laid_out(self, dashboard: _Dashboard) -> Iterator[Json]:
         y = 0
@@ -88,30 +108,26 @@ class _Builder:
             edges = [_COLUMNS * index // len(row) for index in range(len(row) + 1)]
             for panel, left, right in zip(row, edges, edges[1:], strict=False):
                 place = {"x": left, "y": y, "w": right - left, "h": height}
-                yield {**self._panel(_of_stage(panel) if panel.stage else panel), "gridPos": place}
+                limit = {"maxDataPoints": dashboard.points} if dashboard.points and panel.graph else {}
+                yield {**self._panel(_of_stage(panel) if panel.stage else panel), **limit, "gridPos": place}
             y += height
 
     def _panel(self, panel: _Panel) -> Json:
         look = _graph if panel.graph else _table if panel.table else _bars if panel.bars else _stat
         form = {"range": bool(panel.graph), "instant": not panel.graph, **({"format": "table"} if panel.table else {})}
+        queries = {"GPU {{gpu}}": f"$peak($its_gpu({panel.gpu}))"} if panel.gpu else panel.queries
+        named = [(chr(ord("A") + at), *each) for at, each in enumerate(queries.items())]
+        red = [(f"Red{at + 1}", *each) for at, each in enumerate(panel.red.items())]
         targets = [
-            {"refId": chr(ord("A") + index), "datasource": _SOURCE, "expr": _variables(query), "legendFormat": legend}
-            | form
-            for index, (legend, query) in enumerate(self._queries(panel).items())
+            {"refId": ref, "datasource": _SOURCE, "expr": self._queries.promql(query), "legendFormat": legend} | form
+            for ref, legend, query in (red + named if panel.bars else named + red)
+        ]
+        shown = look(panel)
+        shown["fieldConfig"]["overrides"] += [
+            _override("byFrameRefID", ref, _RED, *([_DASHED] if panel.graph else [])) for ref, _, _ in red
         ]
         title = panel.graph or panel.table or panel.bars or panel.stat
-        return {"title": title, "description": panel.about, "datasource": _SOURCE, "targets": targets, **look(panel)}
-
-    def _queries(self, panel: _Panel) -> dict[str, str]:
-        """From any target: the chart's dashboards are not rendered for a site's jobs, and they decide nothing."""
-        if panel.gpu:
-            return {"GPU {{gpu}}": self._catalog.queries.on_nodes(["__node"], Scope.GPU, panel.gpu, any_target=True)}
-        if panel.host:
-            return {"{{node}}": self._catalog.queries.on_nodes(["__node"], Scope.HOST, panel.host, any_target=True)}
-        return {
-            legend: self._compiler.finish(self._compiler.expand(query), any_target=True)
-            for legend, query in panel.queries.items()
-        }
+        return {"title": title, "description": panel.about, "datasource": _SOURCE, "targets": targets, **shown}
 
 
 _OTHER_DASHBOARDS = {
@@ -127,8 +143,12 @@ _OTHER_DASHBOARDS = {
 }
 
 
-def _variables(query: str) -> str:
-    return re.sub(r"\b__(range|rate_interval)\b", r"$__\1", query).replace("__node", "${node}")
+def _variable(name: str, kind: str, query: str) -> Json:
+    return {"name": name, "label": name.capitalize(), "type": kind, "query": query}
+
+
+def _override(matcher: str, match: str, *properties: Json) -> Json:
+    return {"matcher": {"id": matcher, "options": match}, "properties": list(properties)}
 
 
 def _of_stage(panel: _Panel) -> _Panel:
@@ -141,7 +161,7 @@ def _of_stage(panel: _Panel) -> _Panel:
 
 
 def _fields(panel: _Panel, **defaults: object) -> Json:
-    steps: list[Json] = [{"color": "blue" if panel.bad is None else "green", "value": None}]
+    steps: list[Json] = [{"color": "blue" if panel.bad is None else panel.good, "value": None}]
     if panel.bad is not None:
         steps.append({"color": "red", "value": panel.bad})
     return {
@@ -152,11 +172,15 @@ def _fields(panel: _Panel, **defaults: object) -> Json:
 
 def _stat(panel: _Panel) -> Json:
     words = {
-        str(value): {"text": word, "color": "red" if index else "green"}
+        str(value): {"text": word, "color": "red" if index else panel.good}
         for index, (value, word) in enumerate(panel.words.items())
     }
     otherwise = {"from": 0, "to": 1e9, "result": {"text": panel.otherwise, "color": "red"}}
     mappings = [{"type": "value", "options": words}, {"type": "range", "options": otherwise}] if words else []
+    if words or panel.bad is not None:
+        # Grafana would give no data the colour of the lowest threshold, which is the good one.
+        unknown = {"match": "null+nan", "result": {"text": panel.empty, "color": "orange"}}
+        mappings.append({"type": "special", "options": unknown})
     named = len(panel.queries) > 1 or any("{{" in legend for legend in panel.queries)
     options = {"reduceOptions": _LAST_VALUE, "graphMode": "none", "textMode": "value_and_name" if named else "value"}
     return {"type": "stat", "options": options, "fieldConfig": _fields(panel, mappings=mappings)}
@@ -171,13 +195,14 @@ def _bars(panel: _Panel) -> Json:
 
 def _graph(panel: _Panel) -> Json:
     stacking = {"stacking": {"mode": "normal"}, "fillOpacity": 40, "lineInterpolation": "stepAfter"}
-    custom = {"showPoints": "never", "axisSoftMin": 0, **(stacking if panel.stacked else {})}
+    custom = {"showPoints": "auto", "axisSoftMin": 0, **(stacking if panel.stacked else {})}
     options = {
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     fields = _fields(panel, custom=custom, color={"mode": "palette-classic"})
-    return {"type": "timeseries", "options": options, "fieldConfig": fields}
+    # $__rate_interval is a step and a scrape, so it then holds an evaluation of the slowest rules that we support.
+    return {"type": "timeseries", "interval": "1m", "options": options, "fieldConfig": fields}
 
 
 def _table(panel: _Panel) -> Json:
@@ -193,7 +218,11 @@ def _table(panel: _Panel) -> Json:
         "options": {"showHeader": True},
         "transformations": [{"id": "organize", "options": arrangement}],
         "fieldConfig": {
-            "defaults": {"noValue": "none"},
-            "overrides": [{"matcher": {"id": "byName", "options": "Node"}, "properties": [link]}],
+            "defaults": {"noValue": "No rows, or no data"},
+            # An empty cell would say that too.
+            "overrides": [
+                _override("byType", "string", {"id": "noValue", "value": "-"}),
+                _override("byName", "Node", link),
+            ],
         },
     }

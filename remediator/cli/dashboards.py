@@ -8,14 +8,20 @@ import typer
 from remediator.cli.common import fail
 from remediator.cli.rules import TuningFile, load_catalog
 
+DataSource = Annotated[
+    str | None, typer.Option(help="The name or UID of the data source that dashboards open on. Default: Grafana's.")
+]
+
 
 def dashboards(
-    directory: Annotated[Path, typer.Option("--dir", help="Where to write them.")], config: TuningFile = None
+    directory: Annotated[Path, typer.Option("--dir", help="Where to write them.")],
+    config: TuningFile = None,
+    datasource: DataSource = None,
 ) -> None:
     """Write the Grafana dashboards, one JSON file each."""
     from remediator.catalog.dashboards import dashboard_files
 
-    files = dashboard_files(load_catalog(config).settings)
+    files = dashboard_files(load_catalog(config).settings, datasource)
     try:
         directory.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():

@@ -2,67 +2,35 @@
 
 import json
 import re
-import typing
-from enum import Enum
 from itertools import combinations
 from pathlib import Path
 
 import pytest
-from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.cog.plugins import register_default_plugins
-from grafana_foundation_sdk.models.dashboard import Dashboard
 from typer.testing import CliRunner
 
-from remediator.catalog import promql
+from remediator.catalog import CatalogSettings, promql
 from remediator.catalog.dashboards import dashboard_files
 from remediator.catalog.service import service_alerts
 from remediator.cli import app
 from remediator.controller.metrics import PREFIX
 from remediator.core.nodecheck.burn_in import PAUSE_UPGRADE
+from tests.catalog import promtool
+from tests.observe.grafana_schema import complaints, leaves
 from tests.observe.reference import definitions
+from tests.observe.viewer import nothing
 
 DASHBOARDS = {name: json.loads(text) for name, text in dashboard_files().items()}
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
-register_default_plugins()
-
-
-def leaves(value, path=""):
-    if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(child, f"{path}/{key}")
-    elif value is not None:
-        yield path, value
-
-
-def allowed_words(hint):
-    if isinstance(hint, type) and issubclass(hint, Enum):
-        return {member.value for member in hint}
-    if typing.get_origin(hint) is typing.Literal:
-        return set(typing.get_args(hint))
-    options = [option for option in typing.get_args(hint) if option is not type(None)]
-    return allowed_words(options[0]) if typing.get_origin(hint) is typing.Union and len(options) == 1 else None
-
-
-def wrong_words(model):
-    if isinstance(model, list):
-        return [word for item in model for word in wrong_words(item)]
-    if not hasattr(model, "to_json"):
-        return []
-    fields = [(getattr(model, name), allowed_words(hint)) for name, hint in typing.get_type_hints(type(model)).items()]
-    own = [value for value, allowed in fields if allowed and value is not None and value not in allowed]
-    return own + wrong_words([value for value, _ in fields])
-
-
-def complaints(dashboard):
-    """Keys that Grafana's models drop, and values outside their enumerations."""
-    model = Dashboard.from_json(dashboard)
-    kept = dict(leaves(json.loads(JSONEncoder().encode(model))))
-    return [path for path, value in leaves(dashboard) if kept.get(path) != value] + wrong_words(model)
-
 
 def queries(dashboard):
-    return [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    variables = [it["query"] for it in dashboard["templating"]["list"] if it["type"] == "query"]
+    lists = [re.fullmatch(r"\w+\((.*?)(, instance)?\)", query)[1] for query in variables]
+    return lists + [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+
+
+def panel_of(name, title):
+    return next(panel for panel in DASHBOARDS[f"{name}.json"]["panels"] if panel["title"] == title)
 
 
 @each_dashboard
@@ -70,11 +38,123 @@ def test_grafanas_models_take_every_key_and_value(dashboard):
     assert complaints(dashboard) == []
 
 
-def test_that_check_notices_mistakes():
-    text = json.dumps(DASHBOARDS["fleet.json"]).replace('"horizontal"', '"sideways"').replace("showPoints", "points")
-    found = complaints(json.loads(text))
-    assert "sideways" in found
-    assert any(str(path).endswith("custom/points") for path in found)
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ('"graphTooltip": 1', '"graphTooltip": 7'),
+        ('"editable": true', '"editable": "yes"'),
+        ('"allValue"', '"everyValue"'),
+        ('"type": "custom"', '"type": "fixed"'),
+        ('"type": "bargauge"', '"type": "bars"'),
+        ('"maxDataPoints": 200', '"maxDataPoints": "200"'),
+        ('"legendFormat"', '"legend"'),
+        ('"instant": true', '"instant": 1'),
+        ('"id": "organize"', '"name": "organize"'),
+        ('"graphMode"', '"sparkline"'),
+        ('"horizontal"', '"sideways"'),
+        ('["lastNotNull"]', '"lastNotNull"'),
+        ('"showHeader": true', '"showHeader": "true"'),
+        ('"placement": "bottom"', '"placement": "under"'),
+        ('"showPoints"', '"points"'),
+        ('"showPoints": "auto"', '"showPoints": true'),
+        ('"fillOpacity": 40', '"fillOpacity": "40"'),
+        ('"mode": "absolute"', '"mode": "exact"'),
+        ('"type": "special"', '"type": "missing"'),
+        ('"null+nan"', '"nothing"'),
+        ('"color": "orange"', '"colour": "orange"'),
+        ('"text": "closed"', '"words": "closed"'),
+        ('"custom.lineStyle"', '"custom.line"'),
+        ('"fill": "dash"', '"fill": "dashed"'),
+        ('"fixedColor"', '"fixedColour"'),
+    ],
+)
+def test_that_check_notices_mistakes(right, wrong):
+    text = json.dumps(DASHBOARDS["fleet.json"])
+    assert complaints(json.loads(text.replace(right, wrong))) != complaints(json.loads(text))
+
+
+@each_dashboard
+def test_a_panel_without_data_is_not_green_and_claims_nothing(dashboard):
+    for panel in dashboard["panels"]:
+        assert nothing(panel).colour != "green", panel["title"]
+        assert nothing(panel).text in ("No data", "No rows, or no data", "Not heard"), panel["title"]
+
+
+def test_a_heartbeat_that_never_came_is_not_heard_and_a_restart_forgets_none():
+    panel = panel_of("remediation", "Last heartbeat")
+    beats = promtool.series("gpu_remediator_heartbeat_timestamp_seconds", promtool.steps(0, m2=120, m3=0))
+    query = panel["targets"][0]["expr"]
+    expected = [promtool.expect(query, "1m", []), promtool.expect(query, "4m", [({}, 120)])]
+    assert promtool.run([beats, promtool.series("gpu_remediator_leader", 1)], expected) == ""
+    assert (nothing(panel).text, nothing(panel).colour) == ("Not heard", "orange")
+
+
+def test_the_node_page_reads_the_forms_that_the_lab_does_not_export():
+    def drawn(title, legend, *samples):
+        (query,) = [it["expr"] for it in panel_of("node", title)["targets"] if it["legendFormat"].endswith(legend)]
+        query = query.replace("${node}", "a").replace("$__rate_interval", "20m").replace("${host}", "c:9100")
+        return promtool.expect(f"max by (gpu) ({query})", "30m", samples)
+
+    gpu, first, second = promtool.gpu, ({"gpu": "0"}, 1), ({"gpu": "1"}, 1)
+    series = [
+        # Each form alone, and two events that are over and whose bits a maximum of the mask would lose.
+        gpu("CLOCK_THROTTLE_REASONS", promtool.steps(1, m15=32, m16=128, m17=1)),
+        gpu("DCGM_EXP_CLOCK_EVENTS_COUNT", 6, 1, clock_event="sw_thermal"),
+        gpu("DCGM_EXP_CLOCK_EVENTS_COUNT", 0, 1, clock_event="hw_power_brake"),
+        gpu("CLOCK_THROTTLE_REASONS", 64, node="b"),
+        gpu("NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", 0),
+        gpu("NVLINK_ERROR_DL_CRC", promtool.rising(10)),
+        gpu("NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS", 1),
+        gpu("POWER_MGMT_LIMIT", 400),
+        promtool.series("node_infiniband_port_errors_received_total", promtool.rising(3), instance="c:9100"),
+        promtool.series("node_infiniband_port_errors_received_total", promtool.rising(9), instance="d:9100"),
+    ]
+    expected = [
+        drawn("Clock events", "heat, by the driver", first, second),
+        drawn("Clock events", "power brake", first),
+        drawn("Clock events", "heat, by the hardware"),
+        drawn("NVLink CRC errors", "{{gpu}}", ({"gpu": "0"}, 50)),
+        drawn("NVLink recoveries", "failed", first),
+        drawn("Power", "over the GPU's limit", ({}, 400 * 1.15)),
+        drawn("RDMA link errors", "packets", ({}, 30)),
+    ]
+    assert promtool.run(promtool.world(promtool.Scenario("links", series, nodes="ab")), expected) == ""
+
+
+@each_dashboard
+def test_graphs_leave_no_gap_between_steps_and_mark_lone_samples(dashboard):
+    """A median, a mean and a rise over a fault's window are no states."""
+    graphs = [panel for panel in dashboard["panels"] if panel["type"] == "timeseries"]
+    assert {(it["interval"], it["fieldConfig"]["defaults"]["custom"]["showPoints"]) for it in graphs} == {
+        ("1m", "auto")
+    }
+    sampled = {
+        panel["title"]
+        for panel in graphs
+        for target in panel["targets"]
+        if "$__rate_interval" not in target["expr"] and not target["refId"].startswith("Red")
+    }
+    assert sampled <= {"GPU temperature", "GPU utilisation", "Utilisation", "RDMA link drops", "RDMA link errors"}
+
+
+def test_a_fleet_panel_follows_the_pool_and_the_rack_or_says_that_it_cannot():
+    for panel in DASHBOARDS["fleet.json"]["panels"]:
+        for name in ("pool", "rack"):
+            follows = all(f"${{{name}}}" in target["expr"] for target in panel["targets"])
+            assert follows or re.search(rf"whichever [a-z ]*{name}", panel["description"]), panel["title"]
+
+
+def test_a_hundred_pools_that_overlap_fit_into_a_config_map():
+    pools = [{"name": f"pool-{n}", "selector": f"example.com/team-{n}=yes"} for n in range(100)]
+    assert max(map(len, dashboard_files(CatalogSettings.model_validate({"pools": pools})).values())) < 2**20
+
+
+@pytest.mark.parametrize(("flags", "source"), [([], "default"), (["--datasource", "Mimir EU"], "Mimir EU")])
+def test_they_open_on_the_default_data_source_or_the_one_named(tmp_path, flags, source):
+    assert CliRunner().invoke(app, ["dashboards", "--dir", str(tmp_path), *flags]).exit_code == 0
+    for name in DASHBOARDS:
+        variable = json.loads((tmp_path / name).read_text())["templating"]["list"][0]
+        assert (variable["type"], variable["current"]) == ("datasource", {"text": source, "value": source})
 
 
 @each_dashboard
@@ -108,7 +188,7 @@ def test_the_command_confines_every_query_to_the_configured_cluster(tmp_path):
         promql.validate(query)
         for selection in promql.selections(query):
             assert 'cluster="prod"' in selection.matchers, query
-            assert ('job="dcgm"' in selection.matchers) != selection.metric.startswith("gpu_remediator"), query
+            assert ('job="dcgm"' in selection.matchers) != bool(re.match("gpu_remediator(?!_agent)", selection.metric))
 
 
 def test_the_manual_lists_every_alert_with_its_severity():

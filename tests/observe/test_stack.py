@@ -7,17 +7,20 @@ import re
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 import pytest
 import pytest_asyncio
 
+from remediator.catalog import CatalogSettings
 from remediator.catalog.dashboards import dashboard_files
 from remediator.clients.kubernetes import connect
 from remediator.controller.kube.objects import REPAIRS
 from remediator.controller.notify.delivered import DELIVERED_LEASE
 from remediator.core.drain.workloads import CHECKPOINT_ANNOTATION
+from remediator.core.model.cluster import RACK_LABEL
 from remediator.core.model.record import Finding
 from remediator.core.model.values import format_time
 from remediator.lab.lab import MIXED
@@ -27,6 +30,7 @@ from tests.clients.test_prometheus import program
 from tests.e2e.support import metric, post, writes
 from tests.lab.driven import Lab
 from tests.observe.support import Receivers, from_grafana, receivers
+from tests.observe.viewer import Viewer
 from tests.safety.support import (
     AUTO,
     QUICK_BOOT,
@@ -49,13 +53,33 @@ CONSOLE = "https://gpus.example.com"
 CHECKPOINT = format_time(now() - timedelta(hours=2))
 TOLD = f"/apis/coordination.k8s.io/v1/namespaces/gpu-remediator/leases/{DELIVERED_LEASE}"
 NEWS = {(REPAIRED, "repaired"), (ASKING, "approval-needed"), (PARKED, "needs-attention")}
+# As a regular expression, the first rack's name matches the second's.
+RACKS = {REPAIRED: "a.1", ASKING: "a.1", BUGGY: "a-1", SHADOWED: "a-1"}
+ODD_POOL = 'air, "cooled" : .*|\\ $rack __node'
+TUNED = {
+    "pools": [
+        {"name": PARKED, "selector": f"pool={PARKED}"},
+        {"name": ODD_POOL, "selector": f"pool in ({PARKED},{SHADOWED},{ASKING})"},
+    ],
+    "faults": {
+        "gpu-hot": {
+            "parameters": {"limit": 80},
+            "overrides": [
+                {"pool": ODD_POOL, "parameters": {"limit": 30, "memoryLimit": 90}},
+                {"pool": PARKED, "enabled": False},
+            ],
+        },
+        "ecc-spike": {"overrides": [{"pool": ODD_POOL, "parameters": {"errors": 7, "window": "2m"}}]},
+        "pcie-replays": {"enabled": False},
+    },
+}
 
 
 @dataclass
 class Night:
     lab: Lab
     heard: Receivers
-    began: float
+    calm: float  # a moment before the faults
 
 
 def settings(directory: Path, url):
@@ -119,9 +143,8 @@ async def night(tmp_path_factory):
             nodes=7,
             config=settings(directory, heard.url),
             profiles=[QUICK_BOOT, replace(QUICK_BOOT, exporter="4.9.0", node_label=False), *MIXED[2:]],
-            node_labels=lambda node: {"pool": node},
+            node_labels=lambda node: {"pool": node} | ({RACK_LABEL: RACKS[node]} if node in RACKS else {}),
         ) as lab:
-            began = time.time()
             await asyncio.gather(
                 run_job(lab, "saved", REPAIRED, gpus=8, annotations={CHECKPOINT_ANNOTATION: CHECKPOINT}),
                 run_job(lab, "stalled", ASKING, gpus=8),
@@ -130,13 +153,14 @@ async def night(tmp_path_factory):
                 lab.wait_until(lambda: lab.prometheus.query("gpu_remediator_managed_nodes"), "the leader is scraped"),
             )
             await rules_run(lab, 4)
+            calm = time.time()
             faults = ("xid-48", "xid-79", "xid-13", "xid-79", "remap-failed", "exporter-down")
             for node, fault in zip(lab.nodes[:-1], faults, strict=True):
                 lab.inject(node, fault)
             await returns(lab, REPAIRED, "reset-gpu")
             await reaches(lab, SHADOWED, "Watching")
             await lab.wait_until(lambda: set(news(heard, "tickets")) >= NEWS, "the ticket system has heard all")
-            yield Night(lab, heard, began)
+            yield Night(lab, heard, calm)
 
 
 async def test_a_webhook_gets_the_evidence_in_a_line_and_a_link(night):
@@ -199,25 +223,136 @@ async def test_pages_go_to_people_and_the_heartbeat_to_the_remediator_alone(nigh
     assert await lab.repairs("none") == []
 
 
-@pytest.mark.parametrize(("name", "node"), [("fleet", ""), ("remediation", ""), ("node", REPAIRED), ("node", ASKING)])
-async def test_every_dashboard_query_returns_data(night, name, node):
-    lab, dashboard = night.lab, json.loads(dashboard_files(night.lab.config)[f"{name}.json"])
+def view(night, name, tuning=None, **choices):
+    files = dashboard_files(CatalogSettings.model_validate(tuning) if tuning else night.lab.config)
+    return Viewer(night.lab.prometheus.url, json.loads(files[f"{name}.json"]), **choices)
 
-    async def has_data(target):
-        query = target["expr"].replace("${node}", node).replace("$__range", "1h").replace("$__rate_interval", "1m")
-        span = {"start": night.began, "end": time.time(), "step": 1} if target["range"] else {}
-        url = f"{lab.prometheus.url}/api/v1/{'query_range' if span else 'query'}"
-        async with aiohttp.request("POST", url, data={"query": query, **span}) as reply:
-            assert reply.ok, await reply.text()
-            found = (await reply.json())["data"]["result"]
-        return any(math.isfinite(float(at[1])) for series in found for at in series.get("values") or [series["value"]])
 
-    for panel in dashboard["panels"]:
-        for target in panel["targets"]:
-            await lab.wait_until(lambda target=target: has_data(target), f"{panel['title']} has data")
-    for variable in dashboard["templating"]["list"][1:]:
-        listed = await lab.prometheus.query(re.fullmatch(r"label_values\((.*), node\)", variable["query"])[1])
-        assert node in {labels["node"] for labels, _ in listed}
+async def pages(night, **choices):
+    """Every panel of every dashboard."""
+    return {
+        f"{name}: {title}": shown
+        for name in ("fleet", "node", "remediation")
+        for title, shown in (await view(night, name, node=ASKING, **choices).everything()).items()
+    }
+
+
+def coloured(panels, colour):
+    return {title for title, shown in panels.items() if any(one.colour == colour for one in shown)}
+
+
+def texts(shown):
+    return [one.text for one in shown]
+
+
+async def comes_to_say(night, name, title, *said):
+    viewer = view(night, name)
+
+    async def says():
+        return await viewer.says(title) == [said]
+
+    await night.lab.wait_until(says, f"{title} says {said}")
+
+
+async def test_the_dashboards_of_a_healthy_fleet_raise_no_alarm(night):
+    panels = await pages(night, at=night.calm)
+    assert coloured(panels, "green") >= {"fleet: Leader", "fleet: Breaker", "remediation: Pause"}
+    assert texts(panels["fleet: Nodes with a failing check"]) == ["0"]
+    assert texts(panels["fleet: Failing checks"] + panels["remediation: Open repairs"]) == ["No rows, or no data"] * 2
+    assert texts(panels["node: Repair"]) == ["No data"]
+    # A node has no readings for a moment when the lab starts.
+    assert {one.name for one in panels["node: Failing checks"]} <= {"", "telemetry-missing"}
+    for title in coloured(panels, "red"):
+        readings = [one.values[-1] for one in panels[title] if one.colour != "red"]
+        assert all(max(readings) < one.values[-1] for one in panels[title] if one.colour == "red"), title
+    assert "fleet: Hottest nodes" not in coloured(panels, "red")
+
+
+async def test_every_dashboard_query_returns_data(night):
+    """But for a few of symptoms that no node has yet, or that the lab does not export."""
+    later = "(Clock events|RDMA port problems|Link failures.*): .*|Fabric: (?!registered).*|.*(failed|packets|'s limit)"
+
+    async def all_draw(viewer, title):
+        answers = zip(viewer.panels[title]["targets"], await viewer.answers(title), strict=True)
+        return all(
+            any(math.isfinite(value) for one in drawn for value in one.values or [0])
+            for target, drawn in answers
+            if not re.fullmatch(later, f"{title}: {target['legendFormat']}")
+        )
+
+    for name, node in (("fleet", ""), ("remediation", ""), ("node", REPAIRED), ("node", ASKING)):
+        viewer = view(night, name, TUNED if name == "fleet" else None, node=node, step=600)
+        for title in viewer.panels:
+            await night.lab.wait_until(partial(all_draw, viewer, title), f"{title} has data")
+
+
+async def test_the_dashboards_show_the_faults(night):
+    await comes_to_say(night, "fleet", "Blind nodes", "1", "red")
+    await comes_to_say(night, "fleet", "GPUs out of service", "16", "red")
+    await comes_to_say(night, "remediation", "Awaiting approval", "1", "red")
+    panels = await pages(night)
+    assert coloured(panels, "red") >= {"fleet: Nodes with a failing check", "node: Scheduling"}
+    assert coloured(panels, "green") >= {"fleet: Breaker", "remediation: Evidence", "remediation: Last heartbeat"}
+    assert f"{ASKING} xid-79 AwaitingApproval reboot consent" in texts(panels["remediation: Open repairs"])
+    assert f"{PARKED} 0 remap-failed" in texts(panels["fleet: Failing checks"])
+
+
+@pytest.mark.parametrize(
+    ("choices", "nodes"),
+    [
+        ({}, [REPAIRED, ASKING, BUGGY, SHADOWED, PARKED, BLIND, SPARE]),
+        ({"pool": PARKED}, [PARKED]),
+        ({"pool": ODD_POOL.replace("$", " ")}, [ASKING, SHADOWED]),
+        ({"pool": [PARKED, "(none)"], "rack": "(none)"}, [PARKED, BLIND, SPARE]),
+        ({"rack": "a.1"}, [REPAIRED, ASKING]),
+        ({"pool": "(none)", "rack": ["a.1", "a-1"]}, [REPAIRED, BUGGY]),
+        ({"pool": PARKED, "rack": "a.1"}, []),
+    ],
+)
+async def test_pool_and_rack_choose_the_nodes(night, choices, nodes):
+    assert await view(night, "node", TUNED, **choices).options("node") == nodes
+    calm, fleet = view(night, "fleet", TUNED, at=night.calm, **choices), view(night, "fleet", TUNED, **choices)
+    assert sorted(await calm.lines("Hottest nodes")) == nodes
+    assert await calm.says("GPUs reporting") == [(str(8 * len(nodes)) if nodes else "No data", "blue")]
+    failing = {row.text.split()[0] for row in await fleet.panel("Failing checks")} - {"-"}
+    assert {ASKING, SHADOWED, PARKED} & set(nodes) <= failing <= set(nodes)
+    panels = await calm.everything()
+    assert [bool(panels[it][0].values) for it in ("GPU temperature", "GPU utilisation")] == [bool(nodes)] * 2
+
+
+async def test_the_lists_and_the_controllers_figures_follow_the_pool(night):
+    assert await view(night, "fleet").options("pool") == [REPAIRED, PARKED, SHADOWED, "(none)"]
+    assert await view(night, "fleet").options("rack") == ["(none)", "a-1", "a.1"]
+    assert await view(night, "fleet", pool=SHADOWED).options("rack") == ["a-1"]
+    out = [await view(night, "fleet", pool=it).says("GPUs out of service") for it in (REPAIRED, PARKED, "(none)")]
+    assert out == [[("0", "green")], [("8", "red")], [("8", "red")]]
+
+
+async def test_thresholds_are_those_of_the_node(night):
+    async def thresholds(node, title):
+        shown = await view(night, "node", TUNED, node=node, at=night.calm).panel(title)
+        assert sum(one.name.startswith("GPU") for one in shown) == 8
+        return {one.name: one.values[-1] for one in shown if one.colour == "red"}
+
+    assert await thresholds(SPARE, "Temperature") == {"gpu-hot": 80, "gpu-thermal-trip": 96}
+    assert await thresholds(ASKING, "Temperature") == {"gpu-hot": 30, "gpu-thermal-trip": 96}
+    assert await thresholds(PARKED, "Temperature") == {"gpu-thermal-trip": 96}
+    assert await thresholds(ASKING, "Memory temperature") == {"gpu-hot": 90}
+    assert await thresholds(ASKING, "Correctable memory errors") == {"ecc-spike": 7}
+    assert await thresholds(SPARE, "Correctable memory errors") == {"ecc-spike": 1000}
+    assert await thresholds(SPARE, "PCIe replays") == {}
+    fleet = view(night, "fleet", TUNED, at=night.calm)
+    assert {one.name for one in await fleet.panel("Hottest nodes") if one.colour == "red"} == {ASKING, SHADOWED}
+    assert (await fleet.lines("GPU temperature")).items() >= {"lowest limit": 30, "highest limit": 80}.items()
+
+
+async def test_a_repair_of_seconds_shows_on_a_weeks_graph(night):
+    week = {"at": time.time() + 600, "step": 1200}
+    over = {"Draining", "Repairing", "Validating"}
+    assert over & (await view(night, "remediation", **week).lines("Open repairs by phase")).keys()
+    assert over & (await view(night, "node", node=REPAIRED, **week).lines("Repair")).keys()
+    assert "xid-48 0" in await view(night, "node", node=REPAIRED, **week).lines("Failing checks")
+    assert "xid-48" in await view(night, "fleet", **week).lines("Nodes by failing check")
 
 
 async def test_the_figures_tell_what_happened(night):
@@ -329,3 +464,72 @@ async def test_vmalert_and_grafana_can_take_alertmanagers_place(night, tmp_path)
     no_data = {"alertname": "DatasourceNoData", "fault": "xid-79", "node": SPARE}
     assert await post(lab, from_grafana(labels, no_data)) == (200, {"recorded": 1, "malformed": 1})
     assert await senders_label(lab, "xid-31", "grafana_folder") == "GPUs"
+
+
+async def test_with_the_controller_down_nothing_is_green(night):
+    night.lab.controller.kill()
+    await comes_to_say(night, "remediation", "Leader", "NONE", "red")
+    panels = await pages(night)
+    assert coloured(panels, "green") == set()
+    for title in ("fleet: Breaker", "fleet: Blind nodes", "remediation: Pause", "remediation: Needing attention"):
+        assert [(one.text, one.colour) for one in panels[title]] == [("No data", "orange")]
+    assert texts(panels["remediation: Last heartbeat"]) == ["Not heard"]
+    assert texts(panels["remediation: Open repairs"]) == ["No rows, or no data"]
+    assert await view(night, "node", pool=PARKED).options("node") == [PARKED]
+
+
+async def test_the_node_page_shows_links_and_names_clock_events(night):
+    lab, viewer = night.lab, view(night, "node", node=REPAIRED)
+    faults = (
+        "gpu-thermal-slowdown",
+        "gpu-power-brake",
+        "pcie-degraded",
+        "pcie-replays",
+        "nvlink-degraded",
+        "ecc-spike",
+    )
+    for gpu, fault in enumerate((*faults, "fabric-degraded", "fabric-down")):
+        lab.inject(REPAIRED, fault, gpu=gpu)
+    for fault in ("ib-degraded", "ib-flapping", "ib-pcie-degraded", "nvswitch-errors", "adapter-failed"):
+        lab.inject(REPAIRED, fault)
+
+    for title, reading, fault in (
+        ("PCIe replays", "GPU 3", "pcie-replays"),
+        ("NVLink CRC errors", "GPU 4", "nvlink-degraded"),
+        ("Correctable memory errors", "GPU 5", "ecc-spike"),
+        ("RDMA link errors", "mlx5_0/1: symbols", "ib-degraded"),
+        ("RDMA link drops", "mlx5_0/1", "ib-flapping"),
+    ):
+
+        async def crossed(title=title, reading=reading, fault=fault):
+            lines = await viewer.lines(title)
+            return [name for name in lines if name != fault and lines[name] >= lines[fault]] == [reading]
+
+        await lab.wait_until(crossed, f"{reading} alone crosses the line of {fault}")
+    await rules_run(lab, 1)
+    assert (await viewer.lines("Clock events")).keys() >= {
+        "GPU 0: hardware slowdown",
+        "GPU 0: heat, by the hardware",
+        "GPU 1: power brake",
+    }
+    assert "GPU 0: power brake" not in await viewer.lines("Clock events")
+    assert (await viewer.lines("PCIe width")).items() >= {"GPU 2": 4, "GPU 3": 16}.items()
+    assert (await viewer.lines("Fabric")).items() >= {"not registered": 1, "down": 1, "health not fine": 1}.items()
+    assert (await viewer.lines("RDMA port rate")).items() >= {"mlx5_0/1": 200e9, "mlx5_1/1": 400e9}.items()
+    assert await viewer.lines("RDMA port problems") == {"mlx5_0/1: pcie": 1}
+    assert await viewer.lines("Link failures in the kernel log") == {"SXid 12028": 1, "adapter-firmware": 1}
+
+
+async def test_without_the_rules_no_check_passes_and_the_readings_stay(night):
+    lab = night.lab
+    lab.prometheus.rule_files = []
+    await lab.prometheus.reload()
+    await crash(lab)
+    await comes_to_say(night, "fleet", "Rules", "NOT RUNNING", "red")
+    await comes_to_say(night, "fleet", "Breaker", "closed", "green")
+    fleet, node = view(night, "fleet"), view(night, "node", node=ASKING, rack="a.1")
+    assert await fleet.says("Nodes with a failing check") == await fleet.says("Blind nodes") == [("No data", "orange")]
+    assert await fleet.says("Failing checks") == [("No rows, or no data", None)]
+    assert coloured(await node.everything(), "green") == {"Leader"}
+    assert await node.options("node") == [REPAIRED, ASKING]
+    assert "GPU 1" in await node.lines("Temperature")

@@ -34,6 +34,8 @@ dashboards:
   enabled: true
   # This namespace if empty.
   namespace: ""
+  # The name or UID of the data source that they open on. Grafana's default one if empty.
+  datasource: ""
   labels:
     grafana_dashboard: "1"
   annotations: {}

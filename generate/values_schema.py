@@ -39,7 +39,7 @@ def values_schema() -> Schema:
             labels=texts,
             scrapeInterval=_matching("([0-9]+[ms])+"),
         ),
-        dashboards=_keys(enabled=_FLAG, namespace=optional_name, labels=texts, annotations=texts),
+        dashboards=_keys(enabled=_FLAG, namespace=optional_name, datasource=_TEXT, labels=texts, annotations=texts),
         dcgmExporter=_keys(version=_matching(r"([0-9]+\.[0-9]+\.[0-9]+)?"), namespace=name),
         webhook=_keys(existingSecret=optional_name, rotation={"type": ["string", "integer"]}),
         tls=_keys(secretName=optional_name),

@@ -18,6 +18,7 @@ wait for the agent to be healthy on every GPU node, also on a dead one.
 {{- if .Values.dashboards.enabled -}}
   {{- $namespace := .Values.dashboards.namespace | default .Release.Namespace -}}
   {{- $args = concat $args (list "--dashboards-in" $namespace) -}}
+  {{- with .Values.dashboards.datasource }}{{ $args = concat $args (list "--datasource" .) }}{{ end -}}
   {{- $roles = append $roles (list "dashboards" $namespace "" "configmaps" (.Files.Get "generated/names.yaml" | fromYaml).dashboards) -}}
 {{- end -}}
 apiVersion: v1

@@ -7,6 +7,7 @@ import typer
 
 from remediator.cli.cluster import Cluster
 from remediator.cli.common import BAD_INPUT, fail, failing_on
+from remediator.cli.dashboards import DataSource
 
 
 def crds() -> None:
@@ -47,6 +48,7 @@ def hook(
     config: Annotated[Path, typer.Option(help="The config file.")],
     rules_in: Annotated[str | None, typer.Option(metavar="NAMESPACE", help="Of the release's PrometheusRule.")] = None,
     dashboards_in: Annotated[str | None, typer.Option(metavar="NAMESPACE", help="Of its dashboards.")] = None,
+    datasource: DataSource = None,
 ) -> None:
     """Check a release's config, and write its rules and dashboards."""
     from remediator.clients.kubernetes import Kube
@@ -55,7 +57,7 @@ def hook(
     from remediator.install.hook import patches, write
 
     try:
-        wanted = patches(read_written(config, Config), rules_in, dashboards_in)
+        wanted = patches(read_written(config, Config), rules_in, dashboards_in, datasource)
     except ConfigError as error:
         fail(f"the values under `config` are refused:\n{error}", BAD_INPUT)
 

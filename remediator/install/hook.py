@@ -14,14 +14,16 @@ from remediator.install.manifests import NAME
 _LARGEST_RULES = 2**19
 
 
-def patches(settings: CatalogSettings, rules_in: str | None, dashboards_in: str | None) -> dict[str, Json]:
+def patches(
+    settings: CatalogSettings, rules_in: str | None, dashboards_in: str | None, datasource: str | None = None
+) -> dict[str, Json]:
     """By API path."""
     found: dict[str, Json] = {}
     if rules_in:
         path = f"/apis/monitoring.coreos.com/v1/namespaces/{rules_in}/prometheusrules/{NAME}"
         found[path] = {"spec": _rules(settings)}
     if dashboards_in:
-        for name, data in dashboard_data(settings).items():
+        for name, data in dashboard_data(settings, datasource).items():
             found[f"/api/v1/namespaces/{dashboards_in}/configmaps/{name}"] = {"data": data}
     return found
 
@@ -35,10 +37,10 @@ async def write(kube: Kube, path: str, patch: Json) -> bool:
     return True
 
 
-def dashboard_data(settings: CatalogSettings) -> dict[str, dict[str, str]]:
+def dashboard_data(settings: CatalogSettings, datasource: str | None = None) -> dict[str, dict[str, str]]:
     return {
         f"{NAME}-dashboard-{file.removesuffix('.json')}": {f"{NAME}-{file}": json.dumps(json.loads(text))}
-        for file, text in dashboard_files(settings).items()
+        for file, text in dashboard_files(settings, datasource).items()
     }
 
 

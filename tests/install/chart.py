@@ -101,7 +101,7 @@ def written_by_hook(directory, manifests):
     (path := directory / "config.yaml").write_text(text)
     arguments = hook_job(manifests)["spec"]["template"]["spec"]["containers"][0]["args"]
     flags = dict(zip(arguments[1::2], arguments[2::2], strict=True))
-    found = patches(load_config(path), flags.get("--rules-in"), flags.get("--dashboards-in"))
+    found = patches(load_config(path), *map(flags.get, ("--rules-in", "--dashboards-in", "--datasource")))
     return {path.rpartition("/")[2]: patch for path, patch in found.items()}
 
 

@@ -169,6 +169,12 @@ def test_every_setting_works_from_the_values_alone(tmp_path):
     assert 'cluster=\\"a\\"' in written_by_hook(tmp_path, manifests)[f"{NAME}-dashboard-fleet"]["data"].popitem()[1]
 
 
+def test_a_value_names_the_data_source_of_the_dashboards(tmp_path):
+    written = written_by_hook(tmp_path, render({"dashboards": {"datasource": "Mimir: EU"}}))
+    dashboard = json.loads(written[f"{NAME}-dashboard-node"]["data"][f"{NAME}-node.json"])
+    assert dashboard["templating"]["list"][0]["current"] == {"text": "Mimir: EU", "value": "Mimir: EU"}
+
+
 def test_values_that_hold_compiled_rules_get_todays(tmp_path):
     stale = {"source": {}, "groups": [{"name": "old", "rules": []}], "dashboards": {"fleet.json": "{}"}}
     assert written_by_hook(tmp_path, render({"compiledRules": stale})) == written_by_hook(tmp_path, render())

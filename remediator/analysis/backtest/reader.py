@@ -16,6 +16,8 @@ STRIDES = (2, 4, 5, 10, 20)  # in steps. Each divides the last, of which a windo
 _MOST_HALVINGS = 3
 _MOST_CLOSER_LOOKS = 3
 _MOST_WINDOWS = 24
+# Prometheus 2 takes time by the square of a query's parts, at each step. This much is about half a second.
+_MOST_WORK = 500_000
 
 
 class Gap(NamedTuple):
@@ -80,14 +82,25 @@ class Reader:
         self, reading: Reading, query: Callable[[Window], str], window: Window, step: int, exact: bool, halvings: int
     ) -> None:
         found: Spans = {}
+        asked, steps = query(window), (window[1] - window[0]) // step
+        middle = window[0] + steps // 2 * step
+        halves = (window[0], middle), (middle, window[1])
+        parts = asked.count("time()")
+        if (
+            steps > 1
+            and parts**2 * steps > _MOST_WORK
+            and any(query(it).count("time()") < 0.7 * parts for it in halves)
+        ):
+            for half in halves:
+                self._fill(reading, query, half, step, exact, halvings)
+            return
         try:
-            for series in self._source.range(query(window), window, step):
+            for series in self._source.range(asked, window, step):
                 labels = tuple(sorted(item for item in series.labels.items() if item[0] != "__name__"))
                 found[labels] = from_samples(series.samples, step, exact=exact)
         except (Unanswered, Partial) as error:
-            middle = window[0] + (window[1] - window[0]) // step // 2 * step
             if isinstance(error, Unanswered) and halvings and middle > window[0]:
-                for half in ((window[0], middle), (middle, window[1])):
+                for half in halves:
                     self._fill(reading, query, half, step, exact, halvings - 1)
                 return
             reading.gaps.append(Gap(*window, str(error)))

@@ -25,6 +25,7 @@ class Monitoring:
         # Without staleness markers, as behind a remote store, a dead exporter's last sample lingers.
         self.lingers = timedelta()
         self.node_exporter = self.kube_state_metrics = True
+        self.agents = False  # otherwise only a node with a logged fault has one
         self.hung: set[str] = set()  # the boots in which the exporter gives nothing, while the agent still does
         self.counting: set[str] = set()  # the GPUs whose count of double-bit errors stands still above zero
         self.guests = False
@@ -148,7 +149,7 @@ class Monitoring:
         return found
 
     def _agent(self, machine: Machine | None) -> datetime | None:
-        has_one = machine and any(fault.signal == "agent" for fault in machine.faults.values())
+        has_one = machine and (self.agents or any(fault.signal == "agent" for fault in machine.faults.values()))
         return machine.reported if has_one else None
 
     def _scraped(self, machine: Machine | None) -> dict[str, datetime]:

@@ -269,7 +269,7 @@ def lose_scrapes(world, machine, duration="30s"):
 @pytest.mark.parametrize("undated", [False, True])
 def test_an_xid_in_the_last_scrape_before_a_reboot_is_not_blamed_on_it(undated, signal, node_exporter):
     world, machine, _ = acted_between_two_scrapes("xid-79", cured_by="reboot")
-    world.monitoring.node_exporter = node_exporter
+    world.monitoring.node_exporter, world.monitoring.agents = node_exporter, True
     if undated:
         world.stop()
         world.monitoring.wipe()
@@ -283,12 +283,13 @@ def test_an_xid_in_the_last_scrape_before_a_reboot_is_not_blamed_on_it(undated, 
     assert (machine.actions, len(world.repairs), machine.cordoned) == (["reboot"], 1, False), world.story(machine)
 
 
-def test_an_xid_in_the_last_scrape_before_a_reset_is_not_blamed_on_it():
-    world, machine, _ = acted_between_two_scrapes("xid-48", signal="count")
+@pytest.mark.parametrize(("first", "action"), [("xid-48", "reset-gpu"), ("xid-79", "reboot")])
+def test_without_the_agents_word_a_person_decides_about_an_xid_in_the_last_scrape(first, action):
+    world, machine, _ = acted_between_two_scrapes(first, signal="count", cured_by=action)
     evaluate_a_last_xid_48(world, machine, "count")
     lose_scrapes(world, machine)
     world.run("20m")
-    assert (machine.actions, len(world.repairs), machine.cordoned) == (["reset-gpu"], 1, False), world.story(machine)
+    assert (machine.actions, world.status(machine).waits_on_person) == ([action], True), world.story(machine)
 
 
 @pytest.mark.parametrize("signal", ["count", "blip", "agent"])
@@ -298,7 +299,7 @@ def test_an_xid_just_after_a_quick_reboot_is_a_relapse(silent_for, gap_before, s
     world, machine, _ = acted_between_two_scrapes("xid-79", cured_by="reboot")
     lose_scrapes(world, machine, "10s" if gap_before else "0s")
     if not gap_before:
-        world.run("1m" if silent_for == "30s" else "10s")  # any sooner, that silence would pass for the reboot's
+        world.run("10s")
     world.inject(machine, "xid-48", signal=signal)
     world.tick()
     lose_scrapes(world, machine, silent_for)

@@ -63,9 +63,7 @@ def happened_since(ctx: Context, validation: Validation, seen: Observation, *, u
         if seen.logged > ours.node_time and seen.occurred > ours.started_at:
             return True
         acted_at += PIPELINE_LAG
-    gap = _gap_of_the_action(ctx, seen, acted_at)
-    ended_before = gap and not seen.failing and seen.last_seen < gap.resumed
-    if ended_before and _may_be_from_the_last_scrape(ctx, validation, seen):
+    if _gap_that_ended_it(ctx, validation, seen, acted_at):
         return False
     return seen.occurred > acted_at and (undated or seen.moved is not None)
 
@@ -90,6 +88,10 @@ def showing(ctx: Context, snapshot: Snapshot, validation: Validation, seen: Obse
     this_boot = rebooted and AGENT in seen.sources and agent and agent > validation.since
     if this_boot and seen.occurred > _last_start(ctx):
         return Showing.NEW
+    acted_at = _acted_at(ctx, validation, seen)
+    if (gap := _gap_that_ended_it(ctx, validation, seen, acted_at)) and acted_at < min(gap.went, seen.occurred):
+        # So would a relapse look, if the action left no gap. Only the agent, which reads this boot's log, can tell.
+        return None if rebooted and seen.xid and agent and agent > gap.resumed else Showing.UNCLEAR
     if not sources and (seen.failing or not _showed_after_the_gap(ctx, validation, seen)):
         return None
     if seen.logged and agent and agent > snapshot.at - ctx.policy.evidence.stale_after:
@@ -138,6 +140,13 @@ def _gap_of_the_action(ctx: Context, seen: Observation, acted_at: datetime) -> G
     first = next((gap for gap in gaps if gap.resumed > _last_start(ctx)), None)
     late = first if first and acted_at < first.went <= acted_at + _LAST_SCRAPE_LASTS else None
     return next((gap for gap in gaps if gap.went <= acted_at < gap.resumed), late)
+
+
+def _gap_that_ended_it(ctx: Context, validation: Validation, seen: Observation, acted_at: datetime) -> Gap | None:
+    """The action's gap, if the event showed only in what may be the last scrape before that."""
+    gap = _gap_of_the_action(ctx, seen, acted_at)
+    ended = gap and not seen.failing and seen.last_seen < gap.resumed
+    return gap if ended and _may_be_from_the_last_scrape(ctx, validation, seen) else None
 
 
 def _may_be_from_the_last_scrape(ctx: Context, validation: Validation, seen: Observation) -> bool:

@@ -1519,8 +1519,8 @@ groups:
       - record: gpu_remediator:stands_out
         expr: |-
           group by (node) (
-            (max by (node) ((max by (node) (label_replace(label_join(((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) - 85) or label_replace((max by (node) (label_replace(label_join(((DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125) or on (namespace) (DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) - 95), "source", "memory", "", "") or (gpu_remediator:clock_events{proof="", job=""} unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(max(timestamp(gpu_remediator:clock_events{proof!="", job=""})))) * 0) * on (node) group_left (rack) ((gpu_remediator:node_info{job=""}) and on (rack) (gpu_remediator:check{fault="rack-hot", job=""} unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))))) >= on (rack) group_left () quantile by (rack) (
-              0.5, (
+            (max by (node) ((max by (node) (label_replace(label_join(((DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) or on (namespace) (DCGM_FI_DEV_GPU_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125 or DCGM_FI_DEV_GPU_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 85 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) - 85) or label_replace((max by (node) (label_replace(label_join(((DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125) or on (namespace) (DCGM_FI_DEV_MEMORY_TEMP{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125 or DCGM_FI_DEV_MEMORY_TEMP_CELSIUS{namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 95 < 125) and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}), "any_node", ";", "node", "Hostname", "hostname"), "node", "$1", "any_node", ";*([^;]+).*")) - 95), "source", "memory", "", "") or (vector(0) < 0) * 0) * on (node) group_left (rack) ((gpu_remediator:node_info{job=""}) and on (rack) (gpu_remediator:check{fault="rack-hot", job=""} unless timestamp(gpu_remediator:check{fault="rack-hot", job=""}) < on (check) group_left () max by (check) (timestamp(gpu_remediator:check{fault="", job=""}))))) >= on (rack) group_left () 8 + quantile by (rack) (
+              0.66, (
                 max by (node) (
                   (
                     max by (node) (
@@ -1563,9 +1563,22 @@ groups:
                     ), "source", "memory", "", ""
                   )
                   or (
-                    gpu_remediator:clock_events{proof="", job=""}
-                    unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
-                      max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
+                    (
+                      gpu_remediator:clock_events{proof="", job=""}
+                      unless timestamp(gpu_remediator:clock_events{proof="", job=""}) < scalar(
+                        max(timestamp(gpu_remediator:clock_events{proof!="", job=""}))
+                      )
+                    )
+                    or max by (node) (
+                      label_replace(
+                        label_join(
+                          (
+                            DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event=~"hw_.+", job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                            or on (namespace) DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event=~"hw_.+", namespace!~"gpu-operator|nvidia-gpu-operator|"} >= 5 < 1e6
+                            and on (job, instance) up{job="nvidia-dcgm-exporter", namespace=~"gpu-operator|nvidia-gpu-operator|", kubernetes_namespace=~"gpu-operator|nvidia-gpu-operator|"}
+                          ), "any_node", ";", "node", "Hostname", "hostname"
+                        ), "node", "$1", "any_node", ";*([^;]+).*"
+                      )
                     )
                   ) * 0
                 ) * on (node) group_left (rack) ((gpu_remediator:node_info{job=""})
@@ -1576,7 +1589,7 @@ groups:
                   )
                 ))
               )
-            ) + 8
+            )
           )
           or label_replace(vector(0), "proof", "ran", "", "")
           and on () gpu_remediator:clock_events{proof!="", job=""}

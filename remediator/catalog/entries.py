@@ -44,8 +44,17 @@ def merge(configured: Mapping[str, Fault]) -> dict[str, Fault]:
         if not (base := tuned_by(name, entry)):
             faults.pop(name, None)  # own faults are evaluated last, in the config's order
         faults[name] = base.tuned(entry) if base else entry
-    rack = faults[RACK_HOT]
-    return faults | {RACK_HOT: rack.model_copy(update={"overrides": (*rack.overrides, *_limits(faults["gpu-hot"]))})}
+    rack, gpu = faults[RACK_HOT], faults["gpu-hot"]
+    # What is normal for a GPU does not make its rack hot.
+    least = {"limit": max(rack.parameters["limit"], gpu.parameters["limit"], key=_amount)}
+    parameters = rack.parameters | least | (configured[RACK_HOT].parameters if RACK_HOT in configured else {})
+    followed = {"parameters": parameters, "overrides": (*rack.overrides, *_limits(gpu))}
+    return faults | {RACK_HOT: rack.model_copy(update=followed)}
+
+
+def _amount(value: float | str) -> float:
+    """Text is refused later, at its own key."""
+    return 0 if isinstance(value, str) else value
 
 
 def _limits(gpu_hot: Fault) -> list[Override]:

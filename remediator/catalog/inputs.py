@@ -22,22 +22,20 @@ class Inputs:
         written = [self._compiler.expand(each, fault.parameters) for each in ([template] if template else fault.inputs)]
         if not is_own(name, fault):
             return [(fault.scope, sample_times(written or [self._compiler.expand(fault.check, fault.parameters)]))]
-        subjects = self.subjects(fault)
-        found = self._relabelled(written, subjects) if written else self._judged(subjects)
-        own = either(dict.fromkeys(found))
-        built_on = [] if written else [each for check in self._built_on(name, subjects) for each in self.times(check)]
-        return list(dict.fromkeys([(fault.scope, own), *built_on] if own else built_on))
+        check = Query(self._compiler.expand(fault.check, fault.parameters))
+        subjects = check.subjects(_is_there_in_health)
+        if written:
+            return [(fault.scope, own)] if (own := either(dict.fromkeys(self._relabelled(written, subjects)))) else []
+        found = [(fault.scope, judged)] if (judged := check.unfiltered(self._judged)) else []
+        return list(dict.fromkeys([*found, *(it for one in self._built_on(name, subjects) for it in self.times(one))]))
 
-    def subjects(self, fault: Fault) -> list[Subject]:
-        return Query(self._compiler.expand(fault.check, fault.parameters)).subjects(_is_there_in_health)
-
-    def _judged(self, subjects: Iterable[Subject]) -> Iterator[str]:
-        # Any other matcher may pick the series that exist only during the fault, as state="dead" does.
-        kept = {"__name__", *TARGET_LABELS, *self._compiler.telemetry.host_labels}
-        for one in subjects:
-            # A sensor without a reading is often NaN, which passes every threshold.
-            if one.metric != CHECK:
-                yield one.relabel(f"({_time_of(one.selection(kept))} and {one.selection(kept)} > -Inf)")
+    def _judged(self, subject: Subject, valued: bool) -> str | None:
+        if subject.metric == CHECK or not _is_there_in_health(subject.metric):
+            return None
+        # A series whose presence is the fault, as with state="dead", is there in health under other labels.
+        selection = subject.selection(None if valued else {*TARGET_LABELS, *self._compiler.telemetry.host_labels})
+        # A sensor without a reading is often NaN, which passes every threshold.
+        return f"({_time_of(selection)} and {selection} > -Inf)"
 
     def _relabelled(self, written: Iterable[str], subjects: Iterable[Subject]) -> Iterator[str]:
         """A bare metric gets its node as the check's own series do."""
@@ -60,5 +58,5 @@ def _time_of(selection: Selection) -> str:
 
 
 def _is_there_in_health(metric: str) -> bool:
-    """A check's result is not, but it stands for that check's inputs."""
-    return not (metric.startswith("ALERTS") or is_step(metric))
+    """A check's result is not, but it stands for that check's inputs. timestamp() fails on several names at once."""
+    return bool(metric) and not (metric.startswith("ALERTS") or is_step(metric))

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from remediator.catalog import library
 from remediator.catalog.compiler import CHECK, IDENTITY, RECORDED, Compiler, highest
+from remediator.catalog.entries import is_own
 from remediator.catalog.fault import Fault, Scope, Supporting
 from remediator.catalog.inputs import Inputs, sample_times
 from remediator.catalog.promql import NOTHING, either, escape_regex, narrow, one_of, quote, selections, with_label
@@ -128,6 +129,9 @@ class Queries:
             return self._compiler.finish(f"{sign}({self._on(nodes, fault.scope, query, *fault.labels)})")
         # It may compare a node with others.
         return self.only(nodes, f"{sign}({self._compiler.attribute(fault.scope, query, *fault.labels)})")
+
+    def is_own(self, fault: str) -> bool:
+        return is_own(self._check(fault), self._entry(fault))
 
     def metrics_of(self, fault: str) -> list[str]:
         """Those that `seen` reads."""

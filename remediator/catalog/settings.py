@@ -116,7 +116,11 @@ def _check_entry(name: str, entry: Fault, merged: Mapping[str, Fault], compiler:
                 raise _refuse("parameters", "an Xid's `times` and `window` apply to the whole fleet")
             _check_tuning(override, base)
             _check_override(name, override, base, compiler)
-    if not code_of(name):
+    if name in (entries.RACK_HOT, "gpu-hot") and entry.overrides:
+        with refused_at("overrides"):
+            compiler.expand(library.shared().recordings["stands_out"])
+    # Its parameters are numbers, and its size is that of the overrides.
+    if not code_of(name) and name != entries.RACK_HOT:
         for variant in merged[name].variants:
             _check_queries(variant, compiler, "check" if base is entry else "parameters")
 
@@ -174,7 +178,7 @@ def _check_it_can_work(name: str, entry: Fault, merged: Mapping[str, Fault], com
             raise _error(("overrides", index), ValueError(hidden if takers else empty))
     disrupts = any(action.disrupts or action.takes_node_out for it in entry.variants for action in it.ladder)
     if entry.check and disrupts and not Inputs(merged, compiler).times(name):
-        cause = "reads no metric that a healthy node has, so no node could be seen to recover; name one in `inputs`"
+        cause = "names no metric that a healthy node has, so no node could be seen to recover; name one in `inputs`"
         raise _refuse("check", cause)
 
 

@@ -14,6 +14,7 @@ from remediator.catalog.promql import STRING, Selection
 Relabel = Callable[[str], str]
 
 _OPERATORS = ((ast.MatchOp.Equal, "="), (ast.MatchOp.NotEqual, "!="), (ast.MatchOp.Re, "=~"), (ast.MatchOp.NotRe, "!~"))
+_COUNTING = ("count", "group", "count_over_time", "present_over_time")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
@@ -48,12 +49,51 @@ class Query:
 
         def within(expr: ast.Expr, relabel: Relabel) -> list[Subject]:
             if isinstance(expr, ast.VectorSelector):
-                matchers = tuple((it.name, self._matcher(it)) for it in expr.matchers.matchers)
-                return [Subject(expr.name or "", matchers, relabel)] if usable(expr.name or "") else []
+                return [self._subject(expr, relabel)] if usable(expr.name or "") else []
             found = ([one for part in parts for one in within(*part)] for parts in self._parts(expr, relabel))
             return next(filter(None, found), [])
 
         return within(self._root, str)
+
+    def unfiltered(self, write: Callable[[Subject, bool], str | None]) -> str | None:
+        """The query without its comparisons: its series wherever it has all that it needs to decide.
+
+        `write` gives what stands for a selector, or None to leave it out. It is told whether the selector's values
+        count, rather than its mere presence.
+        """
+
+        def within(expr: ast.Expr, valued: bool) -> str | None:
+            if isinstance(expr, ast.VectorSelector):
+                return write(self._subject(expr, str), valued and not (expr.name or "").endswith("_info"))
+            if isinstance(expr, ast.BinaryExpr):
+                return both(expr, valued or str(expr.op) in _MIRRORED)
+            name = expr.func.name if isinstance(expr, ast.Call) else str(getattr(expr, "op", ""))
+            parts = (part for parts in self._parts(expr, str) for part in parts)
+            found = (relabel(it) for part, relabel in parts if (it := within(part, valued and name not in _COUNTING)))
+            inner = next(found, None)
+            if inner and isinstance(expr, ast.AggregateExpr) and name not in ("topk", "bottomk"):
+                by = not expr.modifier or expr.modifier.type == ast.AggModifierType.By
+                labels = ", ".join(expr.modifier.labels if expr.modifier else ())
+                return f"min {'by' if by else 'without'} ({labels}) ({inner})"
+            return f"min without (le) ({inner})" if inner and name == "histogram_quantile" else inner
+
+        def both(expr: ast.BinaryExpr, valued: bool) -> str | None:
+            operator, how = str(expr.op), expr.modifier
+            mirrored = how and how.card == ast.VectorMatchCardinality.OneToMany
+            first, second = (expr.rhs, expr.lhs) if mirrored else (expr.lhs, expr.rhs)
+            many, one, (key, grouping) = within(first, valued), within(second, valued), _matching(how)
+            if not (many and one) or operator == "unless":
+                return many or one
+            if operator == "or":
+                return f"({many} or {one})"
+            if how and how.group_labels:
+                # Its matchers say which labels are meant.
+                return f"({many} {_join(how, self._text(_bounded(second)[0]))})"
+            paired = f"({many} and {key} {one})"
+            one_to_one = how and how.matching and how.card == ast.VectorMatchCardinality.OneToOne
+            return f"min {grouping} {paired}" if one_to_one else paired
+
+        return within(self._root, False)
 
     def comparisons(self, wanted: Callable[[Comparisons], bool]) -> Iterator[Comparisons]:
         """The outermost that are wanted."""
@@ -76,7 +116,7 @@ class Query:
         elif isinstance(expr, ast.Call) and expr.func.name in ("label_replace", "label_join"):
             name, rest = expr.func.name, ", ".join(map(self._text, expr.args[1:]))
             yield [(expr.args[0], lambda inner: relabel(f"{name}({inner}, {rest})"))]
-        elif isinstance(expr, ast.Call):
+        elif isinstance(expr, ast.Call) and expr.func.name != "scalar":
             yield from ([(argument, relabel)] for argument in expr.args)
         elif isinstance(expr, ast.BinaryExpr) and str(expr.op) == "or":
             yield [(expr.lhs, relabel), (expr.rhs, relabel)]
@@ -89,11 +129,12 @@ class Query:
     def _joining(self, how: ast.BinModifier | None, other: ast.Expr, relabel: Relabel) -> Relabel:
         if not (how and how.group_labels and how.matching):
             return relabel
-        keyword = "on" if how.matching.type == ast.LabelModifierType.Include else "ignoring"
-        key = f"{keyword} ({', '.join(how.matching.labels)})"
-        join = f"* {key} group_left ({', '.join(how.group_labels)}) ({self._text(other)}) ^ 0"
+        key, join = _matching(how)[0], _join(how, self._text(other))
         # The other side may be there only while the check fails.
         return lambda inner: relabel(f"(({inner}) {join} or {key} ({inner}))")
+
+    def _subject(self, expr: ast.VectorSelector, relabel: Relabel) -> Subject:
+        return Subject(expr.name or "", tuple((it.name, self._matcher(it)) for it in expr.matchers.matchers), relabel)
 
     def _matcher(self, it: ast.Matcher) -> str:
         return it.name + next(sign for op, sign in _OPERATORS if op == it.op) + self._strings[int(it.value)]
@@ -106,7 +147,22 @@ class Query:
         return re.sub(r'"(\d+)"|\{\}', lambda it: self._strings[int(it[1])] if it[1] else "", str(expr))
 
 
+def _matching(how: ast.BinModifier | None) -> tuple[str, str]:
+    """As an operator says it, and as an aggregation does."""
+    on = how and how.matching and how.matching.type == ast.LabelModifierType.Include
+    labels = ", ".join(how.matching.labels if how and how.matching else ())
+    return (f"on ({labels})", f"by ({labels})") if on else (f"ignoring ({labels})", f"without ({labels})")
+
+
+def _join(how: ast.BinModifier, other: str) -> str:
+    """The check meets duplicates only on a node that fails. This meets them on any, and must not be refused."""
+    key, grouping = _matching(how)
+    return f"* {key} group_left ({', '.join(how.group_labels or ())}) topk {grouping} (1, ({other}) ^ 0)"
+
+
 def _bounded(expr: ast.Expr) -> tuple[ast.Expr, tuple[tuple[str, float], ...]]:
+    if isinstance(expr, ast.ParenExpr):
+        return _bounded(expr.expr)
     if isinstance(expr, ast.BinaryExpr) and (operator := str(expr.op)) in _MIRRORED:
         for value, number, sign in ((expr.lhs, expr.rhs, operator), (expr.rhs, expr.lhs, _MIRRORED[operator])):
             if isinstance(number, ast.NumberLiteral) and not (expr.modifier and expr.modifier.return_bool):

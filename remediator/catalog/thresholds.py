@@ -63,7 +63,7 @@ def thresholds(name: str, fault: Fault, compiler: Compiler) -> list[Threshold]:
         filters = "".join(f" {sign} {number:.17g}" for sign, number in others)
         for sign, number in deciding(found):
             limit = float(fault.parameters[marks[number]]) if number in marks else number
-            query = found.relabel(unmarked(f"({found.value}){filters}"))
+            query = unmarked(found.relabel(f"({found.value}){filters}"))
             queries[marks.get(number), sign, limit, _named(unmarked(found.value))].append(query)
     return [Threshold(*key, f"({either(dict.fromkeys(each))})") for key, each in queries.items()]
 

@@ -10,10 +10,10 @@ from remediator.catalog import Catalog
 from remediator.catalog.compiler import CHECK, later_names
 from remediator.catalog.entries import is_own
 from remediator.catalog.fault import Fault, Scope
-from remediator.catalog.needs import Need, needs, source_of
+from remediator.catalog.needs import needs, source_of
 from remediator.catalog.promql import either, narrow, one_of, quote, with_label
 from remediator.catalog.thresholds import Threshold, thresholds
-from remediator.catalog.xids import check_behind, code_of
+from remediator.catalog.xids import XID_CHECK, check_behind, code_of
 from remediator.clients.prometheus import Prometheus, PrometheusError, Series
 
 _QUERIES_AT_ONCE = 4
@@ -47,11 +47,11 @@ class NodeMetrics:
         own = f"node={quote(self._node)}"
         found = await self._ask(self._compiler.finish(f'{CHECK}{{{own}}} or {CHECK}{{node=""}}'))
         failing = _by(found, "fault")
-        names = [only] if only else self._worth_asking(failing)
-        entries = {name: entry for name in names if (entry := self._catalog.entry(name))}
-        seen = await self._as_tuned(entries)
         cluster = [f"{label}={quote(value)}" for label, value in self._compiler.telemetry.cluster.items()]
         alerts = _by(await self._ask(narrow(f"ALERTS_FOR_STATE{{{one_of('node', [self._node])}}}", *cluster)), "fault")
+        names = [only] if only else self._worth_asking([*failing, *alerts])
+        entries = {name: entry for name in names if (entry := self._catalog.entry(name))}
+        seen = await self._as_tuned(entries)
         evaluated = _by(failing[""], "check")
         for name, one in seen.items():
             one.evaluated, one.failing, one.alerts = check_behind(name) in evaluated, failing[name], alerts[name]
@@ -61,11 +61,11 @@ class NodeMetrics:
         await asyncio.gather(*(self._look_closer(name, one) for name, one in watched.items() if not one.lacks))
         return seen
 
-    def _worth_asking(self, failing: Mapping[str, list[Series]]) -> list[str]:
+    def _worth_asking(self, showing: Iterable[str]) -> list[str]:
         faults = self._catalog.faults
         counted = (name for name, it in faults.items() if not code_of(name) or float(it.parameters["times"]) > 1)
         of_nodes = [name for name in counted if faults[name].scope is not Scope.FLEET]
-        return list(dict.fromkeys([*of_nodes, *(name for name in failing if code_of(name))]))
+        return list(dict.fromkeys([*of_nodes, *(name for name in showing if code_of(name))]))
 
     async def _as_tuned(self, entries: Mapping[str, Fault]) -> dict[str, Seen]:
         """By the labels that the rules see, which need not be the Node's."""
@@ -85,7 +85,8 @@ class NodeMetrics:
         return {asked[int(series.labels[_TAG])] for series in found}
 
     async def _find_lacks(self, seen: Mapping[str, Seen]) -> None:
-        wanted: dict[str, list[Need]] = {name: needs(self._catalog, one.fault) for name, one in seen.items()}
+        shared = self._catalog.faults[XID_CHECK]
+        wanted = {name: needs(self._catalog, shared if code_of(name) else one.fault) for name, one in seen.items()}
         asked = {(metric, need.scope) for each in wanted.values() for need in each for metric in need.metrics}
         of_gpus = sorted(metric for metric, _ in asked if source_of(metric) == "dcgm")
         there = await self._exported(of_gpus) if of_gpus else set()

@@ -1,7 +1,7 @@
 """Why a fault has not fired on a node: how each one stands there, in words."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from math import ceil
@@ -44,6 +44,15 @@ async def standings(
     prometheus: Prometheus, alertmanager: Alertmanager | None, policies: Policies, node: Node, only: str | None = None
 ) -> Standings:
     """Every fault that is neither passing nor off, or `only` that one, however it stands."""
+    try:
+        return await _standings(prometheus, alertmanager, policies, node, only)
+    except Exception as error:  # noqa: BLE001 - the rest of the node's story must still be told
+        return Standings(problems=(f"The faults' readings are not shown: {clip(repr(error), 300)}.",))
+
+
+async def _standings(
+    prometheus: Prometheus, alertmanager: Alertmanager | None, policies: Policies, node: Node, only: str | None
+) -> Standings:
     listening = asyncio.create_task(_silences(alertmanager))
     try:
         async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
@@ -116,6 +125,8 @@ class _Judge:
             return FaultState.NEAR, "A reading is close to its threshold."
         if seen.lacks:
             return FaultState.BLIND, f"Prometheus has no {listed(list(seen.lacks))} that counts for this node."
+        if self.name == XID_CHECK:
+            return FaultState.PASSING, "This node's Xids can be seen. Each code is a fault of its own, like xid-79."
         return FaultState.PASSING, "Its check passes."
 
     def _is_crossed(self) -> bool:
@@ -130,21 +141,29 @@ class _Judge:
         seen, fault = self.seen, self.seen.fault
         where = sorted({about for one in seen.failing if (about := _about(one, fault.labels))})
         fails = f"Its check fails{f' for {listed(where)}' if where else ''}"
+        fails = fails if seen.failing else "It no longer shows"
         if not fault.alerts:
             return FaultState.FAILING, f"{fails}, but `ladder: [none]` raises no alert."
         if (fires_at := self._fires_at()) is None:
             return FaultState.FAILING, f"{fails}, but Prometheus shows no alert for it."
-        alert, left = alert_name(self.name, self.policies.catalog.faults), fires_at - self.now
-        state, told = FaultState.FIRING, f"{fails}, and {alert} has fired since {format_time(fires_at)}."
-        if left.total_seconds() > 0:
-            rest, whole = map(format_duration, (timedelta(seconds=ceil(left.total_seconds())), fault.sustained))
-            waits = f"{rest} left of `for: {whole}`"
-            state, told = FaultState.PENDING, f"{fails}. {alert} fires if that lasts: {waits}."
-        return FaultState.SILENCED if self._silence() else state, told
+        alert, fired = alert_name(self.name, self.policies.catalog.faults), fires_at <= self.now
+        told = f"{fails}. {alert} " + (f"has fired since {format_time(fires_at)}" if fired else "fires if that lasts")
+        waiting = [(at, one) for one in seen.alerts if (at := self._due(one)) and at > self.now]
+        if waiting:
+            at, one = min(waiting, key=lambda it: it[0])
+            rest = format_duration(timedelta(seconds=ceil((at - self.now).total_seconds())))
+            told += f", and is pending for {_about(one, fault.labels) or 'another'}" * fired
+            told += f": {rest} left of `for: {format_duration(fault.sustained)}`"
+        if all(self._silence_of(one.labels) for one in seen.alerts):
+            return FaultState.SILENCED, f"{told}."
+        return FaultState.FIRING if fired else FaultState.PENDING, f"{told}."
+
+    def _due(self, alert: Series) -> datetime | None:
+        sound = 0 < alert.value <= self.now.timestamp() + 60
+        return moment(alert.value) + self.seen.fault.sustained if sound else None
 
     def _fires_at(self) -> datetime | None:
-        began = [series.value for series in self.seen.alerts if 0 < series.value <= self.now.timestamp() + 60]
-        return moment(min(began)) + self.seen.fault.sustained if began else None
+        return min(filter(None, map(self._due, self.seen.alerts)), default=None)
 
     def _notes(self, state: FaultState) -> Iterator[str]:
         if other := self._other_override():
@@ -155,18 +174,24 @@ class _Judge:
             yield f"No reading is past its threshold. Its check has more: `remediator faults {self.name} --query`."
         if self.seen.held and state is not FaultState.HELD_BACK:
             yield f"It is held back while {why_held(self.seen.fault)}."
-        if silence := self._silence():
-            yield f"It is silenced {silence}."
+        yield from self._silenced()
         consent, key = self.policies.for_node(self.node).settings.consent.for_fault(self.name)
         if consent is Consent.IGNORE:
             yield f"It gets no record, because {key} is ignore."
 
-    def _silence(self) -> str | None:
+    def _silenced(self) -> Iterator[str]:
         catalog = self.policies.catalog
         known = {"alertname": alert_name(self.name, catalog.faults), "severity": severity(self.seen.fault) or ""}
         known |= {**catalog.settings.alerts.labels, **catalog.settings.telemetry.cluster}
-        alerts = [one.labels for one in self.seen.alerts] or [{**known, "node": self.node.name, "fault": self.name}]
-        found = next(filter(None, map(self.silences.matching, alerts)), None)
+        known |= {"node": self.node.name, "fault": self.name}
+        alerts = self.seen.alerts or [Series(known, [])]
+        silenced = {_about(one, self.seen.fault.labels): it for one in alerts if (it := self._silence_of(one.labels))}
+        if silenced:
+            some = f" for {listed(sorted(silenced))}" * (len(silenced) < len(alerts))
+            yield f"It is silenced{some} {next(iter(silenced.values()))}."
+
+    def _silence_of(self, labels: Mapping[str, str]) -> str | None:
+        found = self.silences.matching(labels)
         return clip(str(found), 400) if found else None
 
     def _configured(self) -> int | None:

@@ -29,6 +29,7 @@ def room(name, alerts, pool=None, more=(), **temperatures):
 def test_a_gpu_that_stands_out_from_a_hot_rack_is_its_own_fault():
     own = ["rack-hot@", "gpu-hot", "gpu-thermal-trip"]
     braked = [gpu("CLOCK_THROTTLE_REASONS", BRAKE, 0, node) for node in RACK]
+    counted = [gpu("DCGM_EXP_CLOCK_EVENTS_COUNT", 9, 0, node, clock_event="hw_power_brake") for node in RACK]
     slowed = [gpu("CLOCK_THROTTLE_REASONS", THERMAL, 0, node) for node in "ab"]
     many = [chr(0x4E00 + number) for number in range(40)]
     fleet = [gpu("GPU_TEMP", 99), *(gpu("GPU_TEMP", 86, 0, node) for node in many[:25])]
@@ -38,6 +39,8 @@ def test_a_gpu_that_stands_out_from_a_hot_rack_is_its_own_fault():
         room("and slowed, like a neighbour", [*own, "gpu-thermal-slowdown"], more=slowed, a=99, bcd=86),
         room("by its memory", ["rack-hot@", "gpu-hot"], more=[gpu("MEMORY_TEMP", 110)], abcd=86),
         room("alone in a braked rack", own, more=braked, a=99),
+        room("alone among counted brakes", own, more=counted, a=99),
+        room("the first to suffer from the room", ["rack-hot@"], a=97, b=96, c=88, d=87, e=86),
         room("a little above the others", ["rack-hot@"], a=97, bcd=90),
         room("all as hot, beside idle nodes", ["rack-hot@"], abc=99, de=35),
         room("the busiest of a braked rack", ["rack-hot@"], more=braked, a=80),
@@ -58,6 +61,19 @@ def test_a_hot_rack_follows_each_pools_limit():
     own = [{"selector": "pool=own", "parameters": {"limit": 95}}, {"selector": "pool=off", "enabled": False}]
     catalog = catalog_of(pools=POOLS, faults={"gpu-hot": {"overrides": LIMITS}, "rack-hot": {"overrides": own}})
     assert misjudged(scenarios, catalog) == {}
+
+
+@pytest.mark.parametrize(("rack", "alerts"), [({}, []), ({"parameters": {"limit": 85}}, ["rack-hot@"])])
+def test_a_rack_is_not_hot_below_the_fleets_limit_unless_it_has_its_own(rack, alerts):
+    catalog = catalog_of(faults={"gpu-hot": {"parameters": {"limit": 92}}, "rack-hot": rack})
+    assert misjudged([room("warm", alerts, abcde=88)], catalog) == {}
+
+
+def test_overrides_that_make_the_rules_too_large_are_refused_by_name():
+    pools = [{"name": f"p{at}", "selector": f"example.com/key{at % 4}=v{at}"} for at in range(100)]
+    overrides = [{"pool": f"p{99 - at}", "parameters": {"limit": 60 + at}} for at in range(20)]
+    with pytest.raises(ValueError, match=r"faults.gpu-hot.overrides\s.*expands to more than"):
+        catalog_of(pools=pools, faults={"gpu-hot": {"overrides": overrides}})
 
 
 @pytest.mark.parametrize("off", [{"ladder": ["none"]}, {"enabled": False}], ids=str)
@@ -135,6 +151,7 @@ def test_an_override_that_cannot_apply_is_refused_but_stops_no_controller(overri
         ("rack-hot: {overrides: [{pool: air, parameters: {nodes: 2}}]}", "only the parameter `limit` and `enabled`"),
         ("job-xids: {overrides: [{pool: air, enabled: false}]}", "about no single node"),
         ("mine: {check: 'ALERTS{alertname=\"Fan\"}', ladder: [reboot]}", "no node could be seen to recover"),
+        ("mine: {check: '{__name__=~\"fan_.*\"} < 5', ladder: [reboot]}", "name one in `inputs`"),
         ("mine: {check: 'vector(1)', overrides: [{pool: air, ladder: [quarantine]}]}", "seen to recover"),
     ],
 )

@@ -26,6 +26,17 @@ CHECKS = {
     "guarded": {"scope": "node", "check": f"{FAN} < 500 and on (node) kube_node_created"},
     "inputs": {"scope": "node", "check": f"{FAN} < 500", "inputs": ["ipmi_fan_speed_rpm"]},
     "state": {"scope": "node", "check": f'label_replace(fan_info{{state="stopped"}}, {NAMED})'},
+    "guard-first": {"scope": "node", "check": f"kube_node_created and on (node) {FAN} < 500"},
+    "info-first": {"scope": "node", "check": f"(bmc_of * on (node) {FAN}) < 500"},
+    "ratio": {"scope": "node", "check": f"bmc_of / on (node) group_right () ({FAN} + 1) > 0.5"},
+    "scalar": {"scope": "node", "check": f"scalar(max(bmc_of)) > {FAN}"},
+    "ignoring": {
+        "scope": "node",
+        "check": "min by (instance) (ipmi_fan_speed_rpm) * ignoring (node) group_left (node) bmc_of < 500",
+    },
+    "twice-listed": {"scope": "node", "check": "(ipmi_fan_speed_rpm < 500) * on (instance) group_left (node) named"},
+    "one-of-many": {"scope": "node", "check": 'carrier{device="ib0"} == 0'},
+    "counted": {"scope": "node", "check": f'count by (node) (label_replace(fan_info{{state="stopped"}}, {NAMED})) > 0'},
     "built-on": {"scope": "node", "check": "$failing(fan-host)"},
 }
 
@@ -44,6 +55,10 @@ def test_a_check_that_names_its_node_fires_clears_and_goes_blind(telemetry):
         bmc("fan_info", steps(1, m5=None), state="stopped"),
         bmc("fan_info", steps(None, m5=1, m10=None), state="turning"),
         Series("bmc_of", steps(1), {"instance": "a-bmc:623", "node": "a"}),
+        Series("named", steps(1), {"instance": "a-bmc:623", "node": "a"}),
+        *(Series("named", steps(None, m6=1), {"instance": "b-bmc:623", "node": "b", "v": it}) for it in "12"),
+        Series("carrier", steps(0, m5=1, m10=None), {"node": "a", "device": "ib0"}),
+        Series("carrier", steps(1), {"node": "a", "device": "lo"}),
     ]
     alerts = 'group by (fault, node) (ALERTS{alertstate="firing", fault=~"fan-.*"})'
     expected = [expect(alerts, "3m", [({"fault": name, "node": "a"}, 1) for name in faults]), expect(alerts, "8m", [])]

@@ -26,7 +26,12 @@ CONFIG = merged(
     {
         "limits": NO_LIMITS,
         "evidence": {"quiet": "3s"},
-        "faults": {"fan-stopped": FAN, "pump-stopped": {"check": "pump_rpm < 9"}, "gpu-hot": {"overrides": HOT}},
+        "faults": {
+            "fan-stopped": FAN,
+            "xid-63": {"parameters": {"times": 3, "window": "1d"}},
+            "pump-stopped": {"check": "pump_rpm < 9"},
+            "gpu-hot": {"overrides": HOT},
+        },
     },
 )
 SMALL = Profile(gpus=2)
@@ -136,9 +141,21 @@ async def a_hold_and_a_blind_spot_are_explained(lab, *nodes):
     assert "rack=warm" in (await standing(lab, nodes[0], "rack-hot", "failing"))["because"]
     assert "no pump_rpm" in (await standing(lab, nodes[0], "pump-stopped", "blind"))["because"]
     text = (await cli(lab, "explain", nodes[0])).out
-    print(text)
     assert "gpu-hot: A GPU runs hot [held-back]" in text
     assert re.search(r"blind: [^.]*pump-stopped", text)
+
+
+@stories.add(profile=SMALL)
+async def an_xid_that_is_counted_and_one_that_fires_are_explained(lab, node):
+    for _ in range(2):
+        lab.inject(node, "xid-63")
+    lab.inject(node, "xid-13", gpu=1)
+    assert "GPU 1" in (await standing(lab, node, "13", "firing"))["because"]
+    await standing(lab, node, "xid-63", "near")
+    assert (
+        "Xid 63 in 1d reads 2, and fails at >= 3 (times, from faults.xid-63)" in (await cli(lab, "explain", node)).out
+    )
+    assert (await standing(lab, node, "xid-79", "passing"))["readings"] == []
 
 
 @stories.each()

@@ -86,11 +86,11 @@ macros:
   # The nodes of every rack or NVLink domain that a fleet-wide fault names.
   nodes_of(group, fault): ($tuned($fault, gpu_remediator:node_info) and on ($group) $alerting($fault))
   rack_nodes: $tuned(rack-hot, gpu_remediator:node_info)
-  # By how many degrees each node of a hot rack is over its own limit. It is 0 for one that only slows its clocks.
-  over_limit: |
+  # By how many degrees each node of a hot rack is over its own limit. For `others` it is 0.
+  over_limit(others): |
     (max by (node) ($tuned(rack-hot, $per_node(DCGM_FI_DEV_GPU_TEMP >= $limit < 125) - $limit)
       or $from("memory", $tuned(gpu-hot, $per_node(DCGM_FI_DEV_MEMORY_TEMP >= $memoryLimit < 125) - $memoryLimit))
-      or gpu_remediator:clock_events * 0) * on (node) group_left (rack) $nodes_of(rack, rack-hot))
+      or ($others) * 0) * on (node) group_left (rack) $nodes_of(rack, rack-hot))
   # For each rack or domain, how many of the nodes are in it, if that is at least so many and such a share.
   widespread(group, nodes, least, share): |
     (count by ($group) (gpu_remediator:node_info and on (node) ($nodes)) >= $least
@@ -156,7 +156,9 @@ recordings:
   # Clock event bits without the normal ones: idle, application clocks, power cap, sync boost and display.
   clock_events: $per_gpu(floor((DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 8 < 1e6) % 256 / 8) * 8 != 0 != 16)
   # The nodes of a hot rack that are far hotter than the room explains.
-  stands_out: group by (node) ($over_limit >= on (rack) group_left () quantile by (rack) (0.5, $over_limit) + 8)
+  stands_out: |
+    group by (node) ($over_limit(vector(0) < 0) >= on (rack) group_left () 8 + quantile by (rack) (0.66,
+      $over_limit(gpu_remediator:clock_events or $per_node(DCGM_EXP_CLOCK_EVENTS_COUNT{clock_event=~"hw_.+"} >= 5 < 1e6))))
   # The low 14 bits of the fabric's health mask, unless they say "all fine" in one of the known ways.
   fabric_flags: |
     $per_gpu((DCGM_FI_DEV_FABRIC_HEALTH_MASK != 426 != 4522 < $blank) % 16384

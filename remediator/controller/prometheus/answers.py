@@ -79,7 +79,7 @@ class Answerer:
                 peak = max((int(series.value) for series in most[node]), default=0)
                 answers.gpu_count[node] = GpuCount(_times(scraped[node]), peak, _times(agents[node]).get(""))
         elif question.topic is Topic.INPUTS:
-            scraped = await self._by_node(queries.inputs(question.fault, nodes), at)
+            scraped = await self._inputs(question.fault, queries.inputs(question.fault, nodes), at) or defaultdict(list)
             answers.inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}
             if question.fault in _VOLATILE:
                 scope, counter = _VOLATILE[question.fault]
@@ -87,8 +87,9 @@ class Answerer:
                 counted = await self._by_node(above_zero, at)
                 answers.counted |= {(node, question.fault): _times(counted[node]) for node in nodes}
         elif question.topic is Topic.OLDEST_INPUTS:
-            scraped = await self._by_node(queries.oldest_inputs(question.fault, nodes), at)
-            answers.oldest_inputs |= {(node, question.fault): _times(scraped[node]) for node in nodes}
+            oldest = await self._inputs(question.fault, queries.oldest_inputs(question.fault, nodes), at)
+            if oldest is not None:
+                answers.oldest_inputs |= {(node, question.fault): _times(oldest[node]) for node in nodes}
         elif question.topic is Topic.ACTIVITY:
             levels = await self._by_node(queries.active(nodes, question.window), at)
             answers.activity |= {
@@ -96,6 +97,16 @@ class Answerer:
             }
         else:
             answers.details |= await self._details(question.fault, nodes, at)
+
+    async def _inputs(self, fault: str, query: str, at: float) -> dict[str, list[Series]] | None:
+        """A query that comes from the user's own check may be refused. That must blind us to this fault alone."""
+        try:
+            return await self._by_node(query, at)
+        except PrometheusError as error:
+            if not self._queries.is_own(fault):
+                raise
+            log.warning("cannot read a fault's inputs", fault=fault, cause=str(error))
+            return None
 
     async def _details(self, fault: str, nodes: Sequence[str], at: float) -> dict[tuple[str, str], Details]:
         pods = await self._by_node(self._queries.pods(nodes), at)

@@ -16,9 +16,8 @@ rack-hot:
   for: 2m
   runbook: >-
     Call the facility: cooling or power has failed. While this lasts, the heat and power faults of the rack's nodes are
-    held back, but not the heat faults of a node that is 8 C further over its limit than the rack's other hot nodes
-    typically are. A node's limit is that of its override here, or else of its override of `gpu-hot`. Nodes without a rack
-    label count as one rack.
+    held back, but not the heat faults of a node that is 8 C further over its limit than two thirds of the rack's hot
+    nodes. A node's limit follows its override here or in `gpu-hot`. Nodes without a rack label count as one rack.
 
 gpu-hot:
   title: A GPU runs hot

@@ -59,7 +59,8 @@ async def test_the_command_line_and_the_api_show_the_same(cli, cluster, replica)
     await cluster.repair("gpu-1")
     await replica.sees(nodes=1, repairs=1)
     for command, path in ((("explain", "gpu-1"), "/nodes/gpu-1"), (("repairs",), "/repairs"), (("policy",), "/policy")):
-        assert json.loads((await cli("viewer", *command, "-o", "json")).stdout) == await replica.get(path)
+        shown = json.loads((await cli("viewer", *command, "-o", "json")).stdout)
+        assert (shown.pop("faults", None) is not None, shown) == (command[0] == "explain", await replica.get(path))
 
 
 async def test_repairs_are_filtered(cli, cluster):
@@ -80,6 +81,23 @@ async def test_repairs_are_filtered(cli, cluster):
         rows = (await cli("viewer", "repairs", "-o", "wide", *flags.split())).stdout.splitlines()[1:]
         assert {row.split()[5] for row in rows} == expected, flags
     assert "it has train" in (await cli("viewer", "repairs", "--pool", "trian", expect=2)).stderr
+
+
+@pytest.mark.parametrize(
+    ("store", "cause"),
+    [
+        ({"url": "http://127.0.0.1:9090", "tokenFile": "token"}, "Prometheus cannot be asked from here: only the"),
+        ({"url": "http://prometheus-operated.monitoring.svc:9090"}, 'cannot create resource "services/proxy"'),
+    ],
+)
+async def test_explain_tells_the_rest_without_prometheus(cli, cluster, store, cause):
+    await cluster.node("gpu-1")
+    await cluster.lead(prometheus=store, alertmanager=store)
+    await cli("viewer", "explain", "gpu-1", "--fault", "gpu-hot", expect=1)
+    told = words(await cli("viewer", "explain", "gpu-1"))
+    assert cause in told
+    assert "exec deploy/gpu-remediator -- remediator explain gpu-1" in told
+    assert "mode: " in told
 
 
 async def test_explain_says_when_no_controller_runs(cli, cluster):

@@ -2,14 +2,21 @@
 
 import shutil
 import subprocess
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from typer.testing import CliRunner
 
 from remediator.cli import app
+from remediator.clients.endpoint import Endpoint
+from remediator.clients.prometheus import Prometheus, PrometheusError
+from remediator.controller.prometheus.answers import Answerer
+from remediator.core.model.snapshot import Question, Topic
 from remediator.lab.stack.programs import find_programs
 from tests.catalog.promtool import Scenario, Series, catalog_of, expect, run, series, steps, world
+from tests.clients.support import serving
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NAMED = '"node", "$1", "instance", "(.*)-bmc:.*"'
@@ -73,6 +80,22 @@ def test_a_sensor_without_a_reading_is_no_recovery():
     fleet = [*world(Scenario("", [])), bmc("ipmi_fan_speed_rpm", steps(0, m5=float("nan")))]
     query = catalog.queries.inputs("fan", ["a"])
     assert run(fleet, [expect(query, "3m", [({"node": "a"}, 180)]), expect(query, "8m", [])], catalog=catalog) == ""
+
+
+@pytest.mark.parametrize("fault", ["fan", "gpu-hot"])
+async def test_a_refused_query_of_ones_own_blinds_the_controller_to_that_fault_alone(fault):
+    async def refuse(_):
+        return web.json_response({"status": "error", "error": "same labelset"}, status=422)
+
+    asked = {"a": frozenset(Question(topic, fault) for topic in (Topic.INPUTS, Topic.OLDEST_INPUTS))}
+    async with serving(refuse) as url, aclosing(Prometheus(Endpoint(url=str(url)))) as prometheus:
+        answering = Answerer(prometheus, catalog_of(faults={"fan": CHECKS["host"]}).queries).answer(asked, 0)
+        if fault == "fan":
+            answers = await answering
+            assert (answers.inputs, answers.oldest_inputs) == ({("a", "fan"): {}}, {})
+        else:
+            with pytest.raises(PrometheusError, match="same labelset"):
+                await answering
 
 
 def test_the_recipe_for_promtool_passes_and_notices_a_wrong_limit(tmp_path):

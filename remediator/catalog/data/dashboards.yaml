@@ -87,7 +87,7 @@ fleet:
         unit: celsius
         queries:
           # Naming the nodes costs far less after the GPUs are gathered.
-          hottest: max($chosen($per_node(max by ($host_labels) (max_over_time(DCGM_FI_DEV_GPU_TEMP[__rate_interval]) < 125))))
+          hottest: max($chosen($per_node(max by ($host_labels) (DCGM_FI_DEV_GPU_TEMP < 125))))
           median: quantile(0.5, $chosen($per_node(max by ($host_labels) (DCGM_FI_DEV_GPU_TEMP < 125))))
         red:
           lowest limit: min($chosen($once($tuned(gpu-hot, gpu_remediator:gpus_expected * 0 + $limit))))

@@ -11,6 +11,8 @@ from remediator.catalog.template import Deferred, Names, expand
 
 _NONE = "(none)"  # no pool's key and no value of a node's label
 _THE_NODE = with_label("vector(1)", "node", "__node")
+_ITS_ADDRESSES = 'instance=~"__host"'
+_ITS_ADDRESS_THEN = 'node_uname_info{nodename="__node"}'  # another node may have had it before or since
 # From the nodes' own labels, so that it takes neither the controller nor the rules.
 _RACKS = f"""label_replace(group by (node, rack) (label_join(kube_node_labels, "rack", "", $rack_label)
     or on (node) gpu_remediator:gpus_expected), "rack", "{_NONE}", "rack", "")"""
@@ -64,10 +66,10 @@ class DashboardQueries:
         if not compiler.telemetry.guests:
             branches = compiler.by_host_label(lambda label: f'{label}="__node"')
             # node_exporter's series often name no node, and finding it at every step would read them all.
-            branches += [['instance=~"__host"']] if scope is Scope.HOST else []
+            by_address = f"({narrow(query, _ITS_ADDRESSES)}) and on (instance) {_ITS_ADDRESS_THEN}"
             query = either(f"({narrow(query, *matchers)})" for matchers in branches)
             if scope is Scope.HOST:
-                scope, query = Scope.NODE, with_label(query, "node", "__node")
+                scope, query = Scope.NODE, with_label(f"{query} or {by_address}", "node", "__node")
         return f"({compiler.attribute(scope, query, *labels)} and on (node) {_THE_NODE})"
 
     def _as_checked(self, names: Names, fault: str, template: str) -> str:
@@ -97,7 +99,8 @@ def _once(nodes: str) -> str:
 
 def _left_out(nodes: str, label: str) -> str:
     # Only "All" matches a label that is missing, and then no series is read.
-    return _not_chosen(_once(narrow(nodes, f'no_such_label!~"__{label}"')), label)
+    known = _once(narrow(nodes, f'no_such_label!~"__{label}"'))
+    return _not_chosen(f"topk by (node) (1, {known})", label)  # one that has left may have had several
 
 
 def _not_chosen(query: str, label: str) -> str:

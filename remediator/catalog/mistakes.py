@@ -29,6 +29,7 @@ class Kind(StrEnum):
     NO_METRIC = "no-metric"
     NOT_BELIEVED = "not-believed"
     NO_NODE = "no-node"
+    NO_SERIES = "no-series"
     UNKNOWN_NODES = "unknown-nodes"
     MOST_NODES = "most-nodes"
     UNUSED_OVERRIDE = "unused-override"
@@ -46,7 +47,7 @@ class Mistake:
 
     @property
     def blinds(self) -> bool:
-        return self.grave and self.kind in (Kind.NO_METRIC, Kind.NOT_BELIEVED, Kind.NO_NODE, Kind.UNKNOWN_NODES)
+        return self.grave and self.kind not in (Kind.MOST_NODES, Kind.UNUSED_OVERRIDE, Kind.IDLE_SWEEP)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,9 @@ class _Own:
     def mistakes(self, enabled: set[str], fleet: Fleet) -> Iterator[Mistake]:
         named = self._nodes_named()
         # A check may have results without one of its metrics, or name in `inputs` what is there in health.
-        lacking = [replace(one, grave=named is None and not self._has_inputs()) for one in self._lacking()]
+        has_inputs = self._has_inputs()
+        lacking = [replace(one, grave=named is None and not has_inputs) for one in self._lacking()]
+        lacking = [one for one in lacking if not (has_inputs and one.kind is Kind.NO_METRIC)]
         yield from lacking
         if self.fault.scope is Scope.FLEET or any(one.grave for one in lacking):
             return
@@ -87,6 +90,10 @@ class _Own:
             labels = listed(["node"] if self.fault.labelled else list(self.catalog.settings.telemetry.host_labels), 7)
             fix = f"Keep one of the labels {labels} in its result, or make `node` with label_replace."
             yield self._mistake(Kind.NO_NODE, "its check gives results with no node, which the rules drop.", fix)
+        elif not lacking and self.store.ask(f"group({self.catalog.queries.seen(self.name)})") == []:
+            summary = "its metrics exist, but its matchers or its joins leave none of their series, so it sees no node."
+            fix = "Run each part of the check alone. If only a fault brings a series, name another in `inputs`."
+            yield self._mistake(Kind.NO_SERIES, summary, fix)
         elif named:
             yield from self._misnamed(named, enabled, fleet)
         if len(failing := enabled.intersection(self.store.failing(self.name))) > max(1, len(enabled) / 2):
@@ -153,7 +160,8 @@ class _Own:
         elif targets is not None:
             likely = _nearest(metric, known, 0.6)
             summary = f"the metric {metric} does not exist." + f" The nearest name is {_quoted(likely)}." * bool(likely)
-            yield self._mistake(Kind.NO_METRIC, summary, "Correct the name, or have Prometheus scrape its exporter.")
+            fix = "Correct the name, or scrape its exporter. If only a fault brings it, name another in `inputs`."
+            yield self._mistake(Kind.NO_METRIC, summary, fix)
 
 
 def _job_matchers(selection: Selection) -> str:

@@ -135,7 +135,7 @@ class Queries:
 
     def metrics_of(self, fault: str) -> list[str]:
         """Those that `seen` reads."""
-        found = (one for _, times in self._inputs.times(self._check(fault)) for one in selections(times))
+        found = selections(self._inputs.times(self._check(fault)) or "")
         metrics = [one.metric for one in found if one.function == "timestamp"]
         return list(dict.fromkeys([*metrics, *self._entry(fault).also_needs]))
 
@@ -160,9 +160,8 @@ class Queries:
 
     def _scraped(self, fault: str, nodes: Sequence[str] | None, needed: str | None = None, form: str = "{}") -> str:
         """By node, the times of the samples that the fault's check reads, or of one that it also needs."""
-        found = self._inputs.times(self._check(fault), needed)
-        scoped = ((Scope.NODE if needed and scope is Scope.GPU else scope, form.format(it)) for scope, it in found)
-        return either(self._on(nodes, scope, times) for scope, times in scoped) or NOTHING
+        scope, times = self._entry(fault).scope, self._inputs.times(self._check(fault), needed)
+        return self._on(nodes, Scope.NODE if needed and scope is Scope.GPU else scope, form.format(times or NOTHING))
 
     def _on(self, nodes: Sequence[str] | None, scope: Scope, query: str, *labels: str) -> str:
         """Attributes a query over raw series, selecting only these nodes' series where their labels allow it."""

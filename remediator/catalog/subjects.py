@@ -14,6 +14,8 @@ from remediator.catalog.promql import STRING, Selection
 Relabel = Callable[[str], str]
 
 _OPERATORS = ((ast.MatchOp.Equal, "="), (ast.MatchOp.NotEqual, "!="), (ast.MatchOp.Re, "=~"), (ast.MatchOp.NotRe, "!~"))
+_ONLY_LABELS = re.compile(r".*_info|kube_.*_(labels|annotations|taint|reason)")  # their value is always 1
+_ABSENT = ("absent(", "absent_over_time(")
 _COUNTING = ("count", "group", "count_over_time", "present_over_time")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
@@ -64,7 +66,7 @@ class Query:
 
         def within(expr: ast.Expr, valued: bool) -> str | None:
             if isinstance(expr, ast.VectorSelector):
-                return write(self._subject(expr, str), valued and not (expr.name or "").endswith("_info"))
+                return write(self._subject(expr, str), valued and not _ONLY_LABELS.fullmatch(expr.name or ""))
             if isinstance(expr, ast.BinaryExpr):
                 return both(expr, valued or str(expr.op) in _MIRRORED)
             name = expr.func.name if isinstance(expr, ast.Call) else str(getattr(expr, "op", ""))
@@ -82,7 +84,10 @@ class Query:
             mirrored = how and how.card == ast.VectorMatchCardinality.OneToMany
             first, second = (expr.rhs, expr.lhs) if mirrored else (expr.lhs, expr.rhs)
             many, one, (key, grouping) = within(first, valued), within(second, valued), _matching(how)
-            if not (many and one) or operator == "unless":
+            # Absence needs no data to be seen.
+            if operator == "unless" or (operator == "and" and self._text(second).lstrip("(").startswith(_ABSENT)):
+                return many
+            if not (many and one):
                 return many or one
             if operator == "or":
                 return f"({many} or {one})"

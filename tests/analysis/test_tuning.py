@@ -150,6 +150,9 @@ async def test_mistakes_in_own_faults_and_overrides_are_told_apart(arguments):
         "stranger": node | {"check": "ipmi_voltage_volts < 11"},
         "unlabelled": {"scope": "host", "check": "ipmi_fan_speed_rpm < 500"},
         "summed": node | {"check": 'sum by (node) (DCGM_FI_DEV_GPU_TEMP{gpu="<9"}) > 1e6'},
+        "mismatched": node | {"check": f"{FAN.replace('_rpm', '_rpm{name=' + repr('FAN 1') + '}')} < 500"},
+        "unjoined": node | {"check": "ipmi_fan_speed_rpm < 500 and on (node) kube_node_labels"},
+        "rare": node | {"check": "only_during_the_fault == 1", "inputs": ["kube_node_labels"]},
         "suffixed": node | {"check": f"{FAN.replace('-bmc', '')} < 500"},
         "some-suffixed": node | {"check": f"{FAN.replace('(.*)-bmc', '(n1-bmc|n[0-9]+)(?:-bmc)?')} < 500"},
         "backwards": node | {"check": f"{FAN} > 500"},
@@ -167,6 +170,8 @@ async def test_mistakes_in_own_faults_and_overrides_are_told_apart(arguments):
         ("stranger", "not-believed", "only from the job 'ipmi', which is not believed."),
         ("unlabelled", "no-node", "which the rules drop."),
         ("summed", "no-node", "which the rules drop."),
+        ("mismatched", "no-series", "so it sees no node."),
+        ("unjoined", "no-series", "so it sees no node."),
         ("suffixed", "unknown-nodes", "and 13 more, and no managed node is so called."),
         ("some-suffixed", "unknown-nodes", "name 'n1-bmc', and no managed node is so called."),
         ("backwards", "most-nodes", "16 of 16 nodes at once."),
@@ -189,7 +194,7 @@ async def test_every_form_shows_the_mistakes_first(arguments):
     assert table.stdout.startswith(told)
     assert page.stdout.index(told) < page.stdout.index("<dl>")
     assert (csv.stdout[:6], told in csv.stderr) == ("value,", True)
-    assert own.stdout.splitlines()[1].startswith(f"typo,no-metric,{told}")
+    assert own.stdout.splitlines()[1].startswith(f"typo,no-metric,problem,{told}")
 
 
 async def test_the_for_of_a_rule_file_also_holds_where_an_override_has_no_alert_of_its_own(arguments, tmp_path):

@@ -44,6 +44,10 @@ CHECKS = {
     "twice-listed": {"scope": "node", "check": "(ipmi_fan_speed_rpm < 500) * on (instance) group_left (node) named"},
     "one-of-many": {"scope": "node", "check": 'carrier{device="ib0"} == 0'},
     "counted": {"scope": "node", "check": f'count by (node) (label_replace(fan_info{{state="stopped"}}, {NAMED})) > 0'},
+    "built-unless": {"scope": "node", "check": "$failing(fan-host) unless on (node) kube_node_created > 0"},
+    "built-and": {"scope": "node", "check": "$failing(fan-host) and on (node) kube_node_created"},
+    "not-in-a-window": {"scope": "node", "check": f"{FAN} < 500 and on () absent(maintenance_window)"},
+    "tainted": {"scope": "node", "check": 'sum by (node) (kube_node_spec_taint{key="bad"}) > 0'},
     "built-on": {"scope": "node", "check": "$failing(fan-host)"},
 }
 
@@ -65,6 +69,8 @@ def test_a_check_that_names_its_node_fires_clears_and_goes_blind(telemetry):
         Series("named", steps(1), {"instance": "a-bmc:623", "node": "a"}),
         *(Series("named", steps(None, m6=1), {"instance": "b-bmc:623", "node": "b", "v": it}) for it in "12"),
         Series("carrier", steps(0, m5=1, m10=None), {"node": "a", "device": "ib0"}),
+        series("kube_node_spec_taint", steps(1, m5=None), node="a", key="bad"),
+        series("kube_node_spec_taint", steps(1, m10=None), node="a", key="unschedulable"),
         Series("carrier", steps(1), {"node": "a", "device": "lo"}),
     ]
     alerts = 'group by (fault, node) (ALERTS{alertstate="firing", fault=~"fan-.*"})'
@@ -75,8 +81,9 @@ def test_a_check_that_names_its_node_fires_clears_and_goes_blind(telemetry):
     assert run(fleet, expected, catalog=catalog) == ""
 
 
-def test_a_sensor_without_a_reading_is_no_recovery():
-    catalog = catalog_of(faults={"fan": CHECKS["host"]})
+@pytest.mark.parametrize("check", ["host", "inputs"])
+def test_a_sensor_without_a_reading_is_no_recovery(check):
+    catalog = catalog_of(faults={"fan": CHECKS[check]})
     fleet = [*world(Scenario("", [])), bmc("ipmi_fan_speed_rpm", steps(0, m5=float("nan")))]
     query = catalog.queries.inputs("fan", ["a"])
     assert run(fleet, [expect(query, "3m", [({"node": "a"}, 180)]), expect(query, "8m", [])], catalog=catalog) == ""

@@ -92,7 +92,7 @@ def test_a_heartbeat_that_never_came_is_not_heard_and_a_restart_forgets_none():
 def test_the_node_page_reads_the_forms_that_the_lab_does_not_export():
     def drawn(title, legend, *samples):
         (query,) = [it["expr"] for it in panel_of("node", title)["targets"] if it["legendFormat"].endswith(legend)]
-        query = query.replace("${node}", "a").replace("$__rate_interval", "20m").replace("${host}", "c:9100")
+        query = query.replace("${node}", "a").replace("$__rate_interval", "20m").replace("${host}", "[cd]:9100")
         return promtool.expect(f"max by (gpu) ({query})", "30m", samples)
 
     gpu, first, second = promtool.gpu, ({"gpu": "0"}, 1), ({"gpu": "1"}, 1)
@@ -108,6 +108,9 @@ def test_the_node_page_reads_the_forms_that_the_lab_does_not_export():
         gpu("POWER_MGMT_LIMIT", 400),
         promtool.series("node_infiniband_port_errors_received_total", promtool.rising(3), instance="c:9100"),
         promtool.series("node_infiniband_port_errors_received_total", promtool.rising(9), instance="d:9100"),
+        promtool.series("node_uname_info", 1, instance="c:9100", nodename="a"),
+        # The node had this address earlier.
+        promtool.series("node_uname_info", promtool.steps(1, m5=None), instance="d:9100", nodename="a"),
     ]
     expected = [
         drawn("Clock events", "heat, by the driver", first, second),
@@ -142,6 +145,14 @@ def test_a_fleet_panel_follows_the_pool_and_the_rack_or_says_that_it_cannot():
         for name in ("pool", "rack"):
             follows = all(f"${{{name}}}" in target["expr"] for target in panel["targets"])
             assert follows or re.search(rf"whichever [a-z ]*{name}", panel["description"]), panel["title"]
+
+
+def test_several_racks_can_be_chosen_although_a_node_that_left_was_in_both():
+    query = panel_of("fleet", "GPUs reporting")["targets"][0]["expr"]
+    query = query.replace("${rack}", "(rack|old)").replace("${pool}", ".*").replace("$__range", "6h")
+    stays = {"rack": promtool.steps(1, m5=None), "old": promtool.steps(None, m5=1, m10=None)}
+    gone = [promtool.kube("labels", it, "gone", label_topology_kubernetes_io_rack=rack) for rack, it in stays.items()]
+    assert promtool.run(promtool.world(promtool.Scenario("", gone)), [promtool.expect(query, "30m", [({}, 2)])]) == ""
 
 
 def test_a_hundred_pools_that_overlap_fit_into_a_config_map():

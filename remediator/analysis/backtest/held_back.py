@@ -34,7 +34,7 @@ def held_back(evaluation: Evaluation, past: Past, catalog: Catalog) -> list[Held
         holds: dict[str, list[Span]] = defaultdict(list)
         for labels, spans in evaluation.spans[rule.during].items():
             holds[dict(labels).get("node", "")] += spans
-        causes = _Causes(rule.during, evaluation, catalog)
+        causes = _Causes(rule.during, evaluation, catalog, own=catalog.queries.is_own(rule.labels["fault"]))
         for episode in lasting([evaluation.spans[rule]], evaluation, past, catalog):
             for first, last in union(holds[episode.node]):
                 if (start := max(first, episode.start, past.window[0])) < (end := min(last, episode.end)):
@@ -43,7 +43,7 @@ def held_back(evaluation: Evaluation, past: Past, catalog: Catalog) -> list[Held
 
 
 class _Causes:
-    def __init__(self, hold: Rule, evaluation: Evaluation, catalog: Catalog) -> None:
+    def __init__(self, hold: Rule, evaluation: Evaluation, catalog: Catalog, *, own: bool) -> None:
         self._catalog = catalog
         read = [(it.metric, series) for it in evaluation.book.reads[hold] for series in evaluation.spans[it].items()]
         self._failing = [
@@ -54,7 +54,7 @@ class _Causes:
         ]
         infos = sorted((it for metric, it in read if metric == f"{RECORDED}node_info"), key=lambda it: it[1][-1].end)
         self._places = {dict(labels).get("node", ""): dict(labels) for labels, _ in infos}
-        booted = any("boot_time" in it.metric for it in hold.selections)
+        booted = any("boot_time" in it.metric for it in hold.selections) and not own
         self._otherwise = "a recent boot" if booted else "its heldBack"
 
     def of(self, node: str, window: Window) -> list[str]:

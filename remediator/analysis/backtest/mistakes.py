@@ -48,6 +48,7 @@ def table(found: Sequence[Mistake]) -> Table:
     cells: Cells[Mistake] = {
         text("fault", "Fault"): lambda it: it.fault,
         text("kind", "Kind"): lambda it: it.kind,
+        text("severity", "Severity"): lambda it: "problem" if it.grave else "warning",
         text("summary", "Mistake"): lambda it: it.summary,
         text("fix", "Fix"): lambda it: it.fix,
         text("nodes", "Nodes"): lambda it: " ".join(sorted(it.nodes)),

@@ -16,7 +16,7 @@ from remediator.analysis.backtest.spans import Span, covering, joined
 from remediator.analysis.inputs import InputError, quoted
 from remediator.analysis.output.document import Column, Row, Table, Unit, text
 from remediator.catalog import Catalog, CatalogSettings
-from remediator.catalog.fault import Fault, Override
+from remediator.catalog.fault import Fault, Override, Scope
 from remediator.catalog.mistakes import Fleet, Kind, Mistake, enabled_on, why_no_node
 from remediator.catalog.template import unknown
 from remediator.catalog.xids import fault_name
@@ -126,7 +126,7 @@ class Sweep:
             rows.append(
                 {
                     "value": value,
-                    "nodesFlagged": len(nodes),
+                    "nodesFlagged": None if self.entry(catalog).scope is Scope.FLEET else len(nodes),
                     "nodesCleared": len({*nodes} - {one.node for one in stayed}) if judged else None,
                     "alerts": len(own),
                     "alertsCleared": len(own) - len(stayed) if judged else None,

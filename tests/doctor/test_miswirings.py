@@ -283,10 +283,11 @@ async def test_mistakes_in_faults_of_ones_own_come_first_and_are_not_called_blin
 
 async def test_a_fault_is_not_blind_where_it_is_not_enabled(clinic):
     for off, on in (("gpu-1", "gpu-2"), ("gpu-2", "gpu-1")):
-        faults = {"rare": {"check": 'DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter", instance="none"} > 99'}}
-        faults["rare"]["overrides"] = [{"selector": f"pool={off}", "enabled": False}]
-        flags = {"status": "warning", "overlay": {"faults": faults}, "nodes": [on]}
+        faults = {"rare": {"check": f'kube_node_created{{node="{on}"}} < 1'}}
+        flags = {"status": "warning", "overlay": {"faults": faults}, "nodes": [off]}
         await clinic.finds("fields", "Blind to rare", "`enabled: false`", "--strict", **flags)
+        faults["rare"]["overrides"] = [{"selector": f"pool={off}", "enabled": False}]
+        await clinic.says(["Every fault"], "--config", clinic.config({"faults": faults}), "--only", "fields")
 
 
 async def test_overrides_that_govern_no_node_or_other_nodes_in_prometheus(clinic):

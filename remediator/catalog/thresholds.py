@@ -1,18 +1,20 @@
 """The readings that a fault's check compares with a number."""
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from remediator.catalog.compiler import Compiler
 from remediator.catalog.entries import is_own
 from remediator.catalog.fault import Fault, Scope, parameter_promql, parameter_type
-from remediator.catalog.promql import either, selections
+from remediator.catalog.promql import STRING, either, rewrite, selections
 from remediator.catalog.subjects import Comparisons, Query
 from remediator.catalog.template import expand
 from remediator.catalog.xids import code_of
 
 _FIRST_MARK = 7_777_001_000  # each number stands in the check as one of these, so that it can be found there
 _RAW_SCOPES = (Scope.GPU, Scope.HOST)
+_LONGEST_NAME = 70
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -69,7 +71,8 @@ def thresholds(name: str, fault: Fault, compiler: Compiler) -> list[Threshold]:
 
 
 def _named(value: str) -> str:
-    first = next(iter(selections(value)), None)
-    if first is None:
-        return "its value"
-    return f"{first.function}({first.metric}{first.range})" if first.function else first.metric
+    """What is worked out from a metric must not pass for the metric itself."""
+    bare = rewrite(value, lambda it: replace(it, matchers=""))
+    first = next(map(str, selections(bare)), "")
+    rest = re.sub(rf"{STRING}|label_(?:replace|join)|[(),\s]", "", bare.replace(first, "", 1))
+    return first if not rest else bare if len(bare) <= _LONGEST_NAME else f"a figure from {first}"

@@ -105,7 +105,9 @@ async def a_pending_fault_is_explained_with_its_pools_limit(lab, node):
         assert "no usable alert" not in text
         assert "fan-stopped" not in text
     assert "`enabled: false`" in (await standing(lab, node, "fan-stopped", "off"))["because"]
-    assert "fan-stopped" not in [alert["fault"] for alert in await lab.alertmanager.alerts() if alert.get("node") == node]
+    assert "fan-stopped" not in [
+        alert["fault"] for alert in await lab.alertmanager.alerts() if alert.get("node") == node
+    ]
 
     now = datetime.now(UTC)
     silence = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}

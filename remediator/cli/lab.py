@@ -44,7 +44,8 @@ def inject(
     fixed_by: Annotated[
         str | None,
         typer.Option(
-            metavar="ACTION|never", help="The lightest action that cures it. By default, the first of its ladder."
+            metavar="ACTION|now|never",
+            help="The lightest action that cures it. By default, the first of its ladder. `now` ends the fault.",
         ),
     ] = None,
     gpu: Annotated[int | None, typer.Option(help="The GPU's index. By default the first busy one, else 0.")] = None,

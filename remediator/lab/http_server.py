@@ -62,7 +62,10 @@ async def _deliver(replicas: Sequence[Replica], body: bytes, headers: Mapping[st
 async def _inject(fleet: Fleet, request: web.Request) -> web.Response:
     order = await request.json()
     try:
-        injection = inject.inject(fleet.machine(order["node"]), order["fault"], order["gpu"], order["fixedBy"])
+        machine = fleet.machine(order["node"])
+        if order["fixedBy"] == inject.NOW:
+            return web.Response(text=inject.mend(machine, order["fault"]))
+        injection = inject.inject(machine, order["fault"], order["gpu"], order["fixedBy"])
     except BadRequest as error:
         return web.Response(status=400, text=str(error))
     return web.Response(text=injection.describe())

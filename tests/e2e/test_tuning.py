@@ -98,7 +98,7 @@ async def a_pending_fault_is_explained_with_its_pools_limit(lab, node):
     page = " ".join(re.sub("<[^>]*>", "", html).split())
     for text in ((await cli(lab, "explain", node)).out, page.replace("&gt;", ">")):
         assert re.search(
-            r"GPU 1: DCGM_FI_DEV_GPU_TEMP reads [89]\d, and fails at >= 70 \(limit, from faults.gpu-hot.", text
+            r"GPU 1: DCGM_FI_DEV_GPU_TEMP reads [89]\d; the threshold is >= 70 \(limit, from faults.gpu-hot.", text
         )
         assert "overrides.1 (pool: liquid)" in text
         assert re.search(r"GpuHot fires if that lasts: \dm\w* left of `?for: 10m", text)
@@ -155,7 +155,8 @@ async def an_xid_that_is_counted_and_one_that_fires_are_explained(lab, node):
     assert "GPU 1" in (await standing(lab, node, "13", "firing"))["because"]
     await standing(lab, node, "xid-63", "near")
     assert (
-        "Xid 63 in 1d reads 2, and fails at >= 3 (times, from faults.xid-63)" in (await cli(lab, "explain", node)).out
+        "Xid 63 in 1d reads 2; the threshold is >= 3 (times, from faults.xid-63)"
+        in (await cli(lab, "explain", node)).out
     )
     assert (await standing(lab, node, "xid-79", "passing"))["readings"] == []
 

@@ -47,6 +47,9 @@ def test_lab_up_takes_faults_follows_its_config_and_stops_cleanly(tmp_path):
         unknown = remediator("lab", "inject", "--dir", tmp_path, "gpu-22", "xid-79")
         assert unknown.exit_code == 2
         assert "did you mean gpu-2" in unknown.output
+        fan = ("lab", "inject", "--dir", tmp_path, "gpu-1", "fan-failed")
+        told = [remediator(*fan, *flags).output for flags in ((), ("--fixed-by", "now"), ("--fixed-by", "now"))]
+        assert ("now has no fan-failed" in told[1], "does not have 'fan-failed'" in told[2]) == (True, True)
         injected = remediator("lab", "inject", "--dir", tmp_path, "gpu-2", "xid-48", "--fixed-by", "reboot")
         assert "xid-48 on GPU 0; reboot or anything heavier cures it" in injected.output
         read_until(lab, r"gpu-2 +AwaitingApproval")

@@ -133,7 +133,7 @@ def test_a_reset_is_refused_only_for_the_gpu_that_a_workload_holds():
         (("xid-79", 8), "GPUs 0 to 7"),
         (
             ("xid-79", 0, "notify"),
-            "fixed by restart-workload, restart-plugin, reset-gpu, .*, replace or never",
+            "fixed by restart-workload, restart-plugin, reset-gpu, .*, replace, now or never",
         ),
     ],
 )

@@ -11,13 +11,21 @@ from remediator.lab.hardware.machine import Gpu, Injection, Machine
 from remediator.lab.hardware.silent_faults import SILENT_FAULTS
 from remediator.lab.hardware.symptoms import Logged, Symptoms
 
-NEVER = "never"
+NEVER, NOW = "never", "now"
 CURES = tuple(action for action in ActionName if action.disrupts and action is not ActionName.QUARANTINE)
 
 
 def inject(machine: Machine, typed: str, gpu: int | None = None, fixed_by: str | None = None) -> Injection:
     fault = fault_name(typed)
     return machine.inject(fault, _symptoms(fault), _gpu(machine, gpu), _cure(fault, fixed_by))
+
+
+def mend(machine: Machine, typed: str) -> str:
+    """As a technician would."""
+    if (fault := fault_name(typed)) not in (injection.fault for injection in machine.injections):
+        raise BadRequest(f"{machine.name} does not have {fault[:80]!r}")
+    machine.clear(fault)
+    return f"no {fault}"
 
 
 def _symptoms(fault: str) -> Symptoms:
@@ -42,7 +50,7 @@ def _cure(fault: str, fixed_by: str | None) -> ActionName | None:
     if fixed_by == NEVER:
         return None
     if fixed_by not in CURES:
-        raise BadRequest(f"a fault is fixed by {', '.join(CURES)} or {NEVER}, not {fixed_by[:80]!r}")
+        raise BadRequest(f"a fault is fixed by {', '.join(CURES)}, {NOW} or {NEVER}, not {fixed_by[:80]!r}")
     return ActionName(fixed_by)
 
 

@@ -110,12 +110,9 @@ class Queries:
         queries = (library.shared().supporting[one] if isinstance(one, str) else one for one in entry.supporting)
         return [self._supporting(one, entry, names) for one in queries]
 
-    def on_nodes(
-        self, nodes: Sequence[str], scope: Scope, template: str, *labels: str, any_target: bool = False
-    ) -> str:
+    def on_nodes(self, nodes: Sequence[str], scope: Scope, template: str, *labels: str) -> str:
         """Any query over raw series, for these nodes."""
-        query = self._on(nodes, scope, self._compiler.expand(template), *labels)
-        return self._compiler.finish(query, any_target=any_target)
+        return self._compiler.finish(self._on(nodes, scope, self._compiler.expand(template), *labels))
 
     def only(self, nodes: Sequence[str], query: str) -> str:
         """Any expanded query by node, for these."""

@@ -136,8 +136,8 @@ class FaultReading(Stored):
     def __str__(self) -> str:
         source = f"{self.parameter}, from {self.set_by}" if self.parameter else f"from {self.set_by}"
         return (
-            f"{self.of + ': ' if self.of else ''}{self.metric} reads {self.value:.6g}, "
-            f"and fails at {self.fails} {self.threshold:.6g} ({source})"
+            f"{self.of + ': ' if self.of else ''}{self.metric} reads {self.value:.6g}; "
+            f"the threshold is {self.fails} {self.threshold:.6g} ({source})"
         )
 
 

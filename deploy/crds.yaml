@@ -410,6 +410,22 @@ spec:
                       items:
                         type: string
                       type: array
+                    then:
+                      description: What follows if it fails, and shares its approval.
+                      items:
+                        description: Lightest first.
+                        enum:
+                          - none
+                          - notify
+                          - restart-workload
+                          - restart-plugin
+                          - reset-gpu
+                          - reboot
+                          - reprovision
+                          - replace
+                          - quarantine
+                        type: string
+                      type: array
                   required:
                     - id
                     - attempt
@@ -469,6 +485,22 @@ spec:
                           items:
                             type: string
                           type: array
+                        then:
+                          description: What follows if it fails, and shares its approval.
+                          items:
+                            description: Lightest first.
+                            enum:
+                              - none
+                              - notify
+                              - restart-workload
+                              - restart-plugin
+                              - reset-gpu
+                              - reboot
+                              - reprovision
+                              - replace
+                              - quarantine
+                            type: string
+                          type: array
                       required:
                         - id
                         - attempt
@@ -505,6 +537,9 @@ spec:
                       format: date-time
                       type: string
                       description: Leave to lose a pod or its data covers none that is newer.
+                    carried:
+                      description: It was given before an earlier attempt, which showed this step.
+                      type: boolean
                   required:
                     - by
                     - at
@@ -775,6 +810,115 @@ spec:
                       - standing
                     type: object
                   type: array
+                laterWorkloads:
+                  description: What only the plan's later steps would displace.
+                  items:
+                    properties:
+                      pod:
+                        type: string
+                      gpus:
+                        type: integer
+                      standing:
+                        type: string
+                      gang:
+                        type: string
+                      gangGpus:
+                        type: integer
+                      checkpointAt:
+                        format: date-time
+                        type: string
+                      blockedBy:
+                        type: string
+                      leftAt:
+                        format: date-time
+                        type: string
+                    required:
+                      - pod
+                      - standing
+                    type: object
+                  type: array
+                stoppedJobs:
+                  items:
+                    description: A workload that lost a pod here, to the fault or to our drain. It is followed past the end of the repair.
+                    properties:
+                      namespace:
+                        type: string
+                      name:
+                        description: Its gang's, else its pod's owner's, else its pod's.
+                        type: string
+                      gangKey:
+                        type: string
+                        description: The label or annotation in which its pods have that name.
+                      selector:
+                        type: string
+                        description: Narrows the list of its namespace's pods.
+                      owner:
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                          - apiVersion
+                          - kind
+                          - name
+                        type: object
+                        description: The topmost that has been found.
+                      pods:
+                        description: The UIDs of those that it lost here.
+                        items:
+                          type: string
+                        type: array
+                      gpus:
+                        description: Of the whole gang.
+                        type: integer
+                      gpusHere:
+                        type: integer
+                      byFault:
+                        type: boolean
+                      state:
+                        enum:
+                          - Stopped
+                          - Restarting
+                          - WaitingForCapacity
+                          - Running
+                          - Finished
+                          - Lost
+                          - Unknown
+                        type: string
+                      cause:
+                        description: Why it is not running.
+                        type: string
+                      command:
+                        description: What would help.
+                        type: string
+                      stoppedAt:
+                        format: date-time
+                        type: string
+                      noticedAt:
+                        format: date-time
+                        type: string
+                      leftAt:
+                        format: date-time
+                        type: string
+                        description: When its pods here had ended, or were told to.
+                      endedAt:
+                        format: date-time
+                        type: string
+                        description: When it was whole again, or otherwise no longer followed.
+                      pageAt:
+                        format: date-time
+                        type: string
+                        description: When it pages, or did.
+                    required:
+                      - namespace
+                      - name
+                      - stoppedAt
+                      - noticedAt
+                    type: object
+                  type: array
                 tenants:
                   items:
                     properties:
@@ -863,6 +1007,12 @@ spec:
                       type: boolean
                     parked:
                       type: boolean
+                    release:
+                      enum:
+                        - early
+                        - settled
+                      type: string
+                      description: To let dead pods go ahead of the drain.
                     faults:
                       items:
                         type: string
@@ -976,6 +1126,9 @@ spec:
                 remindedAt:
                   format: date-time
                   type: string
+                pageAnswered:
+                  description: A person has decided something while it was stuck and paging.
+                  type: boolean
                 cordonedAt:
                   format: date-time
                   type: string

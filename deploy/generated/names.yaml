@@ -135,6 +135,7 @@ keys:
   - pool
   - pools
   - presets
+  - probation
   - prometheus
   - providers
   - proxy
@@ -192,6 +193,7 @@ keys:
   - tolerance
   - tries
   - type
+  - unattended
   - unmanaged
   - unreachable
   - url

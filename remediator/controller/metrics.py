@@ -19,14 +19,12 @@ from remediator.core.limits.unmatched import unmatched_settings
 from remediator.core.model.cluster import Node
 from remediator.core.model.faults import ActionName
 from remediator.core.model.fleet import FleetControl
-from remediator.core.model.record import HeldBy, Outcome, Phase, Repair, RepairStatus
+from remediator.core.model.record import HeldBy, JobState, Outcome, Phase, Repair, RepairStatus
 from remediator.core.node.condition import left_cordoned
-from remediator.core.notify.notices import is_stuck, stalled_gpus
 
 PREFIX = "gpu_remediator_"
 STAGES = ("detect", "isolate", "recover", "return")
 
-_PARKING_PAGES_FOR = timedelta(hours=1)
 _MOST_BLIND_NAMED = 50
 _LONGEST_SCRAPE_GAP_SECONDS = 300
 _STAGE_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400, 259200, 604800)
@@ -50,6 +48,12 @@ STAGE_SECONDS = Histogram(
     ["stage"],
     buckets=_STAGE_BUCKETS,
 )
+STALL_SECONDS = Histogram(
+    f"{PREFIX}job_stall_seconds",
+    "Time from a job's stop until it was `Running` again, `Finished`, `Lost`, or given up as `Unknown`.",
+    ["outcome"],
+    buckets=_STAGE_BUCKETS,
+)
 OUT_OF_SERVICE = Counter(
     f"{PREFIX}out_of_service_gpu_seconds", "`gpus_out_of_service` over time, added up by the leader when it is scraped."
 )
@@ -68,6 +72,7 @@ for _metric, _values in (
     (ATTEMPTS, product(_ACTIONS, Outcome)),
     (RESULTS, product(_ACTIONS, ("cured", "failed"))),
     (STAGE_SECONDS, product(STAGES)),
+    (STALL_SECONDS, product(state for state in JobState if state.ended)),
 ):
     for _labels in _values:
         _metric.labels(*_labels)
@@ -75,6 +80,12 @@ for _metric, _values in (
 
 def count_progress(repair: Repair, status: RepairStatus) -> None:
     before = repair.status
+    over = {(job.key, job.stopped_at) for job in before.stopped_jobs if job.ended_at}
+    for job in status.stopped_jobs:
+        if job.ended_at and (job.key, job.stopped_at) not in over:
+            STALL_SECONDS.labels(job.state).observe(max(0, (job.ended_at - job.stopped_at).total_seconds()))
+    if before.phase.ended:
+        return
     if status.phase.ended:
         ENDED.labels(status.phase).inc()
     earlier = {attempt.id: attempt for attempt in before.attempts}
@@ -131,17 +142,19 @@ FLEET_GAUGES = {
     "repairs_held": FleetGauge("Open repairs, by what holds them.", ("by",)),
     "repair_info": FleetGauge("1 for each open repair.", ("repair_node", "phase", "faults", "action", "held_by")),
     "repair_overdue_seconds": FleetGauge(
-        "Time spent waiting, for each repair that is stuck (urgent) or has had a reminder. A parked node counts as "
-        "stuck for its first hour.",
+        "Time spent waiting, for each repair that is stuck or has had a reminder. `urgent` is `true` if it pages, and "
+        "`ticket` if it is parked, or stuck after its fault's one page.",
         ("repair_node", "phase", "urgent"),
     ),
     "stalled_gpus": FleetGauge(
-        "GPUs of the jobs that a fault has killed and that wait for an approval.", ("repair_node",)
+        "GPUs of each job that a fault or a drain has stopped, until it runs again. `urgent` ones page.",
+        ("repair_node", "workload", "state", "cause", "command", "urgent"),
     ),
     "managed_nodes": FleetGauge("Nodes that the config covers."),
     "managed_gpus": FleetGauge("Their GPUs, by their pool's mode.", ("pool", "mode")),
     "gpus_out_of_service": FleetGauge("GPUs on the nodes that we have cordoned, parked ones included.", ("pool",)),
     "parked_nodes": FleetGauge("Nodes that are drained and wait for their vendor."),
+    "parked_limit": FleetGauge("How many `limits.maxParked` allows."),
     "slots_used": FleetGauge("Nodes that we hold out of service."),
     "slots_limit": FleetGauge("How many `limits.maxUnavailable` allows."),
     "slots_waiting_on_people": FleetGauge("Nodes that use a slot and wait for a person."),
@@ -170,7 +183,8 @@ class FleetCollector(Collector):
         if not self._leading() or state.problem or fleet is None:
             return
         repairs, self._scraped_at = list(state.open.values()), time.monotonic()
-        for name, values in (*_of_repairs(repairs), *_of_nodes(state), *_of_limits(state, fleet, repairs)):
+        jobs = _of_jobs(state.repairs.items.values(), now())
+        for name, values in (*_of_repairs(repairs), *jobs, *_of_nodes(state), *_of_limits(state, fleet, repairs)):
             yield FLEET_GAUGES[name].family(name, values)
         if last is not None:
             out = sum(_gpu_count(member.node) for member in state.members.values() if member.node.cordoned_by_us)
@@ -201,23 +215,33 @@ def _of_repairs(repairs: list[Repair]) -> Readings:
     yield (
         "repair_overdue_seconds",
         {
-            (node, status.phase, str(is_stuck(status)).lower()): waited.total_seconds()
+            (
+                node,
+                status.phase,
+                "true" if status.pages else "ticket" if status.is_stuck else "false",
+            ): waited.total_seconds()
             for node, status in statuses
             if (waited := overdue(status, now())) is not None
         },
     )
-    yield "stalled_gpus", {(node,): gpus for node, status in statuses if (gpus := stalled_gpus(status))}
-    yield "parked_nodes", sum(_is_parked(status) for _, status in statuses)
+    yield "parked_nodes", sum(status.is_parked for _, status in statuses)
+
+
+def _of_jobs(repairs: Iterable[Repair], at: datetime) -> Readings:
+    yield (
+        "stalled_gpus",
+        {
+            (repair.spec.node_name, job.key, job.state, job.cause, job.command, str(job.pages(at)).lower()): job.gpus
+            for repair in repairs
+            for job in repair.status.stopped_jobs
+            if job.ended_at is None
+        },
+    )
 
 
 def overdue(status: RepairStatus, at: datetime) -> timedelta | None:
-    if _is_parked(status) and status.parked_at:
-        return at - status.parked_at if at < status.parked_at + _PARKING_PAGES_FOR else None
-    return at - status.waiting_since if status.waiting_since and (is_stuck(status) or status.reminded_at) else None
-
-
-def _is_parked(status: RepairStatus) -> bool:
-    return status.parked_at is not None and status.phase is Phase.NEEDS_ATTENTION
+    since = status.parked_at if status.is_parked else status.waiting_since
+    return at - since if since and (status.is_stuck or status.reminded_at) else None
 
 
 def _of_nodes(state: State) -> Readings:
@@ -250,6 +274,7 @@ def _of_limits(state: State, fleet: FleetControl, repairs: list[Repair]) -> Read
     slots, trips = fleet.status.slots, fleet.status.trips
     yield "slots_used", len(slots)
     yield "slots_limit", state.policies.fleet.limits.max_unavailable.of(len(state.members))
+    yield "parked_limit", state.policies.fleet.limits.max_parked.of(len(state.members))
     yield "slots_waiting_on_people", sum(repair.status.waits_on_person for repair in repairs if repair.name in slots)
     yield "unmatched_settings", len(unmatched_settings(state.policies.fleet, state.members.values()))
     yield "paused", fleet.spec.paused is not None

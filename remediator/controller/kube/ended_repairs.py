@@ -27,6 +27,7 @@ def abridged(repair: Repair) -> Repair:
             ),
             cordoned_at=status.cordoned_at,
             machine=status.machine,
+            stopped_jobs=status.stopped_jobs,
             spent=status.spent,
             last_disrupted_at=status.last_disrupted_at,
             ended_at=status.ended_at,

@@ -158,6 +158,8 @@ def pod_from(raw: Json) -> Pod:
         fails_to_run=fails_to_run,
         claims=pod_facts.claims(spec),
         critical=pod_facts.is_critical(spec),
+        priority=spec.get("priority", 0),
+        unschedulable=pod_facts.is_unschedulable(status),
         tolerates_cordon=pod_facts.tolerates(spec),
         host_pid=spec.get("hostPID", False),
         waits_for=pod_facts.waits_for(status),
@@ -207,7 +209,7 @@ def _owner(reference: Json) -> Owner:
     """A pod names its own owner. Only in a group that exists is a made-up DaemonSet garbage-collected."""
     kind, version = reference["kind"], reference.get("apiVersion", "apps/v1")
     made_up = kind == "DaemonSet" and version not in _DAEMON_SETS
-    return Owner(f"{kind} of {version}" if made_up else kind, reference["name"])
+    return Owner(f"{kind} of {version}" if made_up else kind, reference["name"], version)
 
 
 def _gone_by(text: str | None) -> datetime | None:

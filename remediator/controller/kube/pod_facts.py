@@ -132,6 +132,10 @@ def is_critical(spec: Json) -> bool:
     return bool(spec.get("priority", 0) >= _CRITICAL_PRIORITY)
 
 
+def is_unschedulable(status: Json) -> bool:
+    return any((it["type"], it["status"]) == ("PodScheduled", "False") for it in status.get("conditions") or ())
+
+
 def tolerates(spec: Json, taint: Mapping[str, str] = _CORDON) -> bool:
     return any(
         (one.get("key") or taint["key"], one.get("effect") or taint["effect"]) == (taint["key"], taint["effect"])

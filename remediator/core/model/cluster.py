@@ -122,6 +122,7 @@ class Node:
 class Owner:
     kind: str
     name: str
+    api_version: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +152,8 @@ class Pod:
     fails_to_run: bool = False  # what does its work cannot start, or keeps crashing
     claims: frozenset[str] = frozenset()  # its persistent volumes
     critical: bool = False  # of a system priority class
+    priority: int = 0
+    unschedulable: bool = False  # the scheduler has no node for it, or a queue holds it at a gate
     tolerates_cordon: bool = False
     host_pid: bool = False
     waits_for: str = ""  # the container whose turn it is, if that has not started

@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from remediator.core.model.cluster import NOT_A_COUNT
 from remediator.core.model.faults import ActionName, FaultKind, Source
 from remediator.core.model.text import MAX_NAME, MAX_TEXT
+from remediator.core.model.values import format_duration, format_time
 
 MAX_FINDINGS = 64
 MAX_DECISIONS = 32
@@ -19,6 +20,7 @@ MAX_CAPTURES = 4
 MAX_TIMELINE = 48
 MAX_WORKLOADS = 32
 MAX_HANDLED = 128
+MAX_STOPPED_JOBS = 16
 
 Name = Annotated[str, Field(max_length=MAX_NAME)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -226,6 +228,11 @@ class Plan(Stored):
     answers: tuple[str, ...] = Field((), description="The evidence that it is meant to cure.")
     gpus: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
+    then: tuple[ActionName, ...] = Field((), description="What follows if it fails, and shares its approval.")
+
+    @property
+    def steps(self) -> str:
+        return "".join([self.action, *(f", then {step} if that fails" for step in self.then)])
 
 
 class Approval(Stored):
@@ -236,6 +243,7 @@ class Approval(Stored):
     instead: ActionName | None = None
     allows: tuple[Permission, ...] = ()
     pods_as_of: datetime | None = Field(None, description="Leave to lose a pod or its data covers none that is newer.")
+    carried: bool = Field(False, description="It was given before an earlier attempt, which showed this step.")
 
 
 class Outcome(StrEnum):
@@ -374,6 +382,7 @@ class Request(Stored):
     work_lost: bool = False
     latched: bool = False
     parked: bool = False
+    release: Literal["early", "settled"] | None = Field(None, description="To let dead pods go ahead of the drain.")
     faults: tuple[str, ...] = ()
     since: datetime
 
@@ -387,6 +396,67 @@ class Workload(Stored):
     checkpoint_at: datetime | None = None
     blocked_by: str | None = None
     left_at: datetime | None = None
+
+
+class JobState(StrEnum):
+    STOPPED = "Stopped"  # its pod is still on the node
+    RESTARTING = "Restarting"
+    WAITING_FOR_CAPACITY = "WaitingForCapacity"
+    RUNNING = "Running"  # every pod is Ready again
+    FINISHED = "Finished"
+    LOST = "Lost"
+    UNKNOWN = "Unknown"  # it was followed for a day, and never whole
+
+    @property
+    def ended(self) -> bool:
+        return self not in (JobState.STOPPED, JobState.RESTARTING, JobState.WAITING_FOR_CAPACITY)
+
+
+class JobOwner(Stored):
+    api_version: str
+    kind: str
+    name: str
+
+
+class StoppedJob(Stored):
+    """A workload that lost a pod here, to the fault or to our drain. It is followed past the end of the repair."""
+
+    namespace: str
+    name: str = Field(description="Its gang's, else its pod's owner's, else its pod's.")
+    gang_key: str | None = Field(None, description="The label or annotation in which its pods have that name.")
+    selector: str | None = Field(None, description="Narrows the list of its namespace's pods.")
+    owner: JobOwner | None = Field(None, description="The topmost that has been found.")
+    pods: tuple[str, ...] = Field((), description="The UIDs of those that it lost here.")
+    gpus: int = Field(0, description="Of the whole gang.")
+    gpus_here: int = 0
+    by_fault: bool = True
+    state: JobState = JobState.STOPPED
+    cause: str = Field("", description="Why it is not running.")
+    command: str = Field("", description="What would help.")
+    stopped_at: datetime
+    noticed_at: datetime
+    left_at: datetime | None = Field(None, description="When its pods here had ended, or were told to.")
+    ended_at: datetime | None = Field(None, description="When it was whole again, or otherwise no longer followed.")
+    page_at: datetime | None = Field(None, description="When it pages, or did.")
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def story(self) -> str:
+        """One sentence, for people."""
+        job = f"Job {self.key} ({self.gpus} GPU{'s' * (self.gpus != 1)})"
+        if self.ended_at and self.state is JobState.RUNNING:
+            seconds = max(0, round((self.ended_at - self.stopped_at).total_seconds()))
+            return f"{job} ran again after {format_duration(timedelta(seconds=seconds))}."
+        if self.ended_at:
+            return f"{job} {'is lost' if self.state is JobState.LOST else 'is no longer followed'}: {self.cause}."
+        advice = f" Run `{self.command}`." if self.command else ""
+        return f"{job} has been down since {format_time(self.stopped_at)}: {self.cause}.{advice}"
+
+    def pages(self, now: datetime) -> bool:
+        return self.ended_at is None and self.page_at is not None and now >= self.page_at
 
 
 class CaptureReport(Stored):
@@ -468,6 +538,8 @@ class Record(Stored):
     captures: tuple[Capture, ...] = ()
     workloads: tuple[Workload, ...] = ()
     lost: tuple[Workload, ...] = Field((), description="Dead pods that ended by themselves, before any drain.")
+    later_workloads: tuple[Workload, ...] = Field((), description="What only the plan's later steps would displace.")
+    stopped_jobs: tuple[StoppedJob, ...] = ()
     tenants: tuple[Tenant, ...] = ()
     successor: Successor | None = None
     baseline: Baseline | None = None
@@ -487,6 +559,7 @@ class Record(Stored):
     phase_since: datetime | None = None
     waiting_since: datetime | None = Field(None, description="Since the last attempt or decision, in whatever phase.")
     reminded_at: datetime | None = None
+    page_answered: bool = Field(False, description="A person has decided something while it was stuck and paging.")
     cordoned_at: datetime | None = None
     parked_at: datetime | None = Field(None, description="Since when the node has been drained and waiting for RMA.")
     ended_at: datetime | None = None
@@ -505,6 +578,21 @@ class Record(Stored):
     def waits_on_person(self) -> bool:
         asking = self.phase in (Phase.AWAITING_APPROVAL, Phase.NEEDS_ATTENTION)
         return asking or bool(self.asks) or self.held_by is HeldBy.STUCK
+
+    @property
+    def is_stuck(self) -> bool:
+        stuck_draining = self.held_by is HeldBy.DRAIN and self.waits_on_person
+        return self.phase is Phase.NEEDS_ATTENTION or self.held_by is HeldBy.STUCK or stuck_draining
+
+    @property
+    def is_parked(self) -> bool:
+        return self.parked_at is not None and self.phase is Phase.NEEDS_ATTENTION
+
+    @property
+    def pages(self) -> bool:
+        """For being stuck. A fault pages once, and a stalled job has the first claim to that page."""
+        spent = self.page_answered or any(job.page_at for job in self.stopped_jobs)
+        return self.is_stuck and not (self.is_parked or spent)
 
 
 class RepairStatus(Record):

@@ -150,6 +150,7 @@ class EscalationSettings(Settings):
 class ValidationSettings(Settings):
     observe: Duration = timedelta(minutes=1)
     deadline: Duration = timedelta(minutes=15)
+    probation: Duration = timedelta()
 
 
 class EvidenceSettings(Settings):
@@ -178,6 +179,7 @@ class PoolPolicy(Settings):
     """The settings that a pool may override."""
 
     mode: Mode = "shadow"
+    unattended: bool = False
     consent: ConsentSettings = ConsentSettings()
     idle: IdleSettings = IdleSettings()
     drain: DrainSettings = DrainSettings()

@@ -13,7 +13,7 @@ from remediator.core.model.text import MAX_NAME, clip
 
 if TYPE_CHECKING:
     from remediator.clients.kubernetes import Kube
-    from remediator.core.model.record import Decision, Repair
+    from remediator.core.model.record import Decision, Plan, Repair
 
 Now = Annotated[bool, typer.Option("--now", help="Do not wait for running work, or for the cooldown.")]
 OutsideWindow = Annotated[bool, typer.Option("--outside-window", help="Ignore windows and freezes.")]
@@ -26,7 +26,9 @@ def approve(
     cluster: Cluster,
     node: NodeUnderRepair,
     reason: Reason = "",
-    action: Annotated[ActionName | None, typer.Option(help="Approve this instead of the plan's action.")] = None,
+    action: Annotated[
+        ActionName | None, typer.Option(help="Approve this action alone, instead of the plan's steps.")
+    ] = None,
     plan: Annotated[str, typer.Option(help="Refuse unless this is still the plan's id.")] = "",
     now: Now = False,
     outside_window: OutsideWindow = False,
@@ -38,7 +40,10 @@ def approve(
     """Approve a node's plan, and answer whatever its repair is asking."""
     from remediator.core.model.record import Permission
 
-    repair = _confirmed(cluster, node, f"Approve {action} instead" if action else "Approve", yes)
+    def question(shown: "Plan | None") -> str:
+        return f"Approve only {action}" if action else f"Approve {shown.steps}" if shown and shown.then else "Approve"
+
+    repair = _confirmed(cluster, node, question, yes)
     # Breaking a budget is never implied by a plain approval.
     allows = {*repair.status.asks} - {Permission.DELETE_DEAD_PODS}
     flags = {
@@ -118,11 +123,12 @@ def repair(
     cluster.run(request)
 
 
-def _confirmed(cluster: Cluster, node: str, verb: str, yes: bool) -> "Repair":
+def _confirmed(cluster: Cluster, node: str, verb: "str | Callable[[Plan | None], str]", yes: bool) -> "Repair":
     from remediator.oncall import commands
 
     repair = cluster.run(lambda kube: commands.open_repair(kube, node))
-    confirm(yes, f"{node} is {repair.status.phase}: {repair.status.reason}", f"{verb}?")
+    asked = verb if isinstance(verb, str) else verb(repair.status.plan)
+    confirm(yes, f"{node} is {repair.status.phase}: {repair.status.reason}", f"{asked}?")
     return repair
 
 

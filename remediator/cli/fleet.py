@@ -36,6 +36,8 @@ def resume(cluster: Cluster) -> None:
     """Lift the pause."""
     from remediator.oncall import commands
 
+    if cluster.run(commands.fleet_control).spec.paused is None:
+        fail("nothing changed: the fleet is not paused. `remediator status` says what else holds repairs back")
     cluster.run(lambda kube: commands.order_fleet(kube, "paused", None))
     say("Resumed.")
 
@@ -61,16 +63,18 @@ def reset(cluster: Cluster, reason: Reason = "", yes: Yes = False) -> None:
     from remediator.oncall.text import breaker_text
 
     view = breaker_of(cluster.run(commands.fleet_control))
-    if view.trips:
-        confirm(yes, breaker_text(view), "Close it?")
-        cluster.run(lambda kube: _order(kube, "breakerReset", reason))
+    if not view.trips:
+        fail("nothing changed: the breaker is already closed")
+    confirm(yes, breaker_text(view), "Close it?")
+    cluster.run(lambda kube: _order(kube, "breakerReset", reason))
     for trip in view.trips:
         say(f"Closing: {trip.reason}")
-    say("The breaker is reset." if view.trips else "The breaker is already closed.")
+    say("The breaker is reset.")
 
 
 def _label(nodes: list[str], reason: str | None, done: str, cluster: Cluster) -> None:
     """No reason at all releases. A misspelt name does not stop the others."""
+    from remediator.core.model.cluster import HOLD_LABEL
     from remediator.oncall import commands
 
     names = [checked_node_name(name) for name in nodes]
@@ -79,9 +83,12 @@ def _label(nodes: list[str], reason: str | None, done: str, cluster: Cluster) ->
         order, missing = None if reason is None else await commands.signed(kube, reason), []
         for name in names:
             try:
+                node, _ = await commands.node_and_hold(kube, name) if order is None else (None, None)
+                if node and HOLD_LABEL not in node.labels:
+                    raise commands.Refused(f"nothing changed: {name} is not on hold")
                 await commands.hold(kube, name, order)
                 say(f"{name} {done}.")
-            except commands.Missing as error:
+            except commands.Refused as error:
                 missing.append(str(error))
         return missing
 

@@ -19,15 +19,21 @@ from remediator.core.policy.settings import PoolPolicy, xid_of
 
 M = TypeVar("M", bound=BaseModel)
 
+# What `unattended` stands for, besides the parking that the core does.
+UNATTENDED = PoolPolicy.model_validate(
+    {"consent": {"default": "auto"}, "drain": {"deadPodsPastBudget": "auto", "unreachable": {"then": "proceed"}}}
+)
+
 
 class Policies:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.catalog = Catalog(config)
         self._external = external.remedies(config.detectors)
-        self._default = PoolPolicy(**{name: getattr(config, name) for name in PoolPolicy.model_fields})
-        self._pools = {pool.name: _overlay(_inherited(self._default, pool), pool) for pool in config.pools}
-        guards = tuple(pool.name for pool in config.pools if _guards(config, pool))
+        written = PoolPolicy(**{name: getattr(config, name) for name in PoolPolicy.model_fields})
+        self._default = _resolved(written, PoolPolicy())
+        self._pools = {pool.name: _resolved(written, pool) for pool in config.pools}
+        guards = tuple(pool.name for pool in config.pools if _guards(self._default, pool))
         self.fleet = FleetPolicy(config.limits, {pool.name: pool.limits for pool in config.pools}, guards)
 
     def manages(self, node: Node) -> bool:
@@ -78,6 +84,25 @@ class Policies:
         return remedy or self.catalog.remedy(fault, node_labels)
 
 
+def _resolved(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:
+    """Written keys beat `unattended`. Only a pool's own beats the fleet's too, where that is the shipped default."""
+    by_pool = "unattended" in pool.model_fields_set
+    if pool.unattended if by_pool else fleet.unattended:
+        fleet = _filled(fleet, UNATTENDED, over_defaults=by_pool)
+    return _overlay(_inherited(fleet, pool), pool)
+
+
+def _filled(base: M, preset: BaseModel, *, over_defaults: bool) -> M:
+    changes = {}
+    for name in preset.model_fields_set:
+        old, new = getattr(base, name), getattr(preset, name)
+        if isinstance(old, BaseModel):
+            changes[name] = _filled(old, new, over_defaults=over_defaults)
+        elif name not in base.model_fields_set or (over_defaults and old == type(base).model_fields[name].default):
+            changes[name] = new
+    return base.model_copy(update=changes)
+
+
 def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:
     """None of the fleet's exceptions loosens what a pool says itself, by its default or about an Xid's fault."""
     most = (pool.consent.default if "default" in pool.consent.model_fields_set else Consent.AUTO).leeway
@@ -93,6 +118,7 @@ def _guards(fleet: PoolPolicy, pool: PoolPolicy) -> bool:
     """Whether a node that misses this pool could be cordoned or disrupted unasked, where the pool says otherwise."""
     consents = (fleet.consent.default, *fleet.consent.faults.values(), *fleet.consent.xids.values())
     restrains = pool.model_fields_set & {"consent", "limits", "maintenance", "idle", "drain"}
+    restrains |= {"unattended"} & pool.model_fields_set if not pool.unattended else set()
     watches = "mode" in pool.model_fields_set and pool.mode == "shadow"
     return fleet.mode == "enforce" and (watches or (Consent.AUTO in consents and bool(restrains)))
 

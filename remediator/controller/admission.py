@@ -80,7 +80,7 @@ class Admission:
         except KubeError as error:
             problem = str(error)
             denial = Denial(HeldBy.UNKNOWN, f"The fleet's limits cannot be checked: {problem}.")
-            grants = {claim.repair: Grant(claim.request, denial, denial) for claim in claims}
+            grants = {claim.repair: Grant(claim.request, denial, denial, denial) for claim in claims}
             lent = {loan.key: denial for loan in loans}
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.poke)
         if problem and problem != self._problem:

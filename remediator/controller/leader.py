@@ -67,7 +67,7 @@ async def _lead(state: State, intake: Intake, lease: Lease) -> None:
             loops = [queue.work(partial(_work_on, state, reconciler)) for _ in range(WORKERS)]
             loops.append(Detectors(state, writer, intake).run())
             loops.append(run_checks(state, writer, intake, feed, admission, pods))
-            loops.append(report(state, pods, reconciler.drafts, lease))
+            loops.append(report(state, writer, pods, reconciler.drafts, lease))
             for loop in (exemptions.run(), feed.run(), admission.run(), announcer.run(), *loops):
                 tasks.create_task(loop)
     finally:

@@ -157,10 +157,11 @@ class Reconciler:
 
     async def _remove(self, effect: Evict | DeletePod, repair: Repair) -> EvictionAnswer:
         if isinstance(effect, Evict):
-            answer = EvictionAnswer(self._cluster.now(), effect.dry_run)
+            answer = EvictionAnswer(effect.pod, self._cluster.now(), effect.dry_run)
         else:
             earlier = self._replies[repair.name].evictions.get(effect.pod.uid)
-            answer = EvictionAnswer(self._cluster.now(), budget=earlier.budget if earlier else None)
+            budget = earlier.budget if earlier else None
+            answer = EvictionAnswer(effect.pod, self._cluster.now(), deletion=True, budget=budget)
         try:
             await self._cluster.apply(effect, repair)
         except BudgetRefused as error:

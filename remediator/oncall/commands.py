@@ -11,9 +11,9 @@ from remediator.clients.kubernetes import Conflict, Invalid, Json, Kube, NotFoun
 from remediator.controller.kube import objects, records
 from remediator.core.model.cluster import DOMAIN, HOLD_LABEL, Node
 from remediator.core.model.fleet import FLEET_NAME, FleetControl, Order
-from remediator.core.model.record import MAX_DECISIONS, Decision, Phase, Repair, RepairSpec
+from remediator.core.model.record import MAX_DECISIONS, Decision, Repair, RepairSpec, RepairStatus
 from remediator.core.model.text import MAX_NAME, clip, derived_name
-from remediator.core.repair.decisions import refusal_of
+from remediator.core.repair.refusals import refusal_of
 from remediator.oncall.node_report import names_in
 
 HELD_BY_ANNOTATION = f"{DOMAIN}/held-by"
@@ -99,7 +99,7 @@ async def decide(kube: Kube, name: str, decision: Decision) -> Repair:
 
 async def request(kube: Kube, node: Node, known: Iterable[Repair], decision: Decision) -> Repair:
     """Joins the node's open repair, or opens its next. `known` may be behind: the names say what follows it."""
-    if refusal := refusal_of(decision, None, Phase.VERIFYING):
+    if refusal := refusal_of(decision, RepairStatus()):
         raise Refused(refusal)
     newest = max((it for it in known if it.spec.node_uid == node.uid), key=lambda it: it.sequence, default=None)
     # A record that has gone on with a successor still has its old node's name.
@@ -188,7 +188,7 @@ def _check(repair: Repair, decision: Decision) -> None:
         raise Refused(f"{repair.name} has ended: {status.reason}")
     if isinstance(repair, records.UnreadableRepair):
         raise Refused(status.reason)
-    if refusal := refusal_of(decision, status.plan, status.phase):
+    if refusal := refusal_of(decision, status):
         raise Refused(f"{refusal}. {status.reason}")
     # The last places are kept free, so that a repair can always be stopped.
     if len(repair.spec.decisions) >= MAX_DECISIONS - 2 * (not stopping):

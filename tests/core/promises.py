@@ -17,6 +17,7 @@ from tests.core.judge.manual import (
     QUARANTINE,
     REBOOT,
     RESET,
+    RESTART,
     Rules,
     selects,
     share,
@@ -325,6 +326,16 @@ class Promises:
         out_since = case.out_since or world.now
         return pods.Disruption(machine, action, rules, case.wishes, world.now, out_since, world.stranded)
 
+    def _release(self, repair, machine, action):
+        """Of a pod that has lost its GPU, and whose successor cannot get that GPU. No window holds it."""
+        world, rules, case = self._world, self._rules(machine), self._cases[repair.name]
+        self._may_start(repair, machine, action)
+        keep(2, world.alertmanager_up, "a pod was released while silences could not be read")
+        if not case.wishes.allow(machine, action):
+            self._unasked(machine, RESTART if rules.needs_no_person(RESTART) else action)
+        keep(5, not self._storm(), "a pod was released during a storm")
+        return pods.Disruption(machine, action, rules, case.wishes, world.now, case.out_since or world.now, {})
+
     def _unasked(self, machine, action):
         rules, causes = self._rules(machine), self._causes(machine, action)
         signals = rules.signals(machine.node, self._world.now)
@@ -353,7 +364,13 @@ class Promises:
         return sum(map(newly_hit, world.machines.values())) >= enough
 
     def _removal(self, work, repair, machine, *, by_force):
-        pods.removed(work, self._disruption(repair, machine, repair.status.plan.action), by_force=by_force)
+        action, node = repair.status.plan.action, machine.node
+        withdrawn = sum(node.allocatable.values()) < len(machine.uuids)
+        if work.hit and (withdrawn or (machine.cordoned and not work.pod.tolerates_cordon)):
+            disruption = self._release(repair, machine, action)
+        else:
+            disruption = self._disruption(repair, machine, action)
+        pods.removed(work, disruption, by_force=by_force)
         if by_force or not work.budget:
             self._cases[repair.name].drain.evicted(machine, work.pod)
 

@@ -13,7 +13,7 @@ from remediator.core.model.fleet import FleetControl, FleetStatus, Trip
 from remediator.core.model.record import Attempt, HeldBy, Outcome, Permission, Phase, Request, Workload
 from remediator.core.notify import blame
 from remediator.core.notify.blame import Blame, hits, message
-from remediator.core.notify.notices import Kind, news, stalled_gpus
+from remediator.core.notify.notices import Kind, news
 from remediator.core.notify.outbox import LONGEST_RETRY_SECONDS, MOST_WAITS, Outbox
 from tests.observe.support import NOW, evidence, plan, repair
 

@@ -98,17 +98,31 @@ GpuRemediatorNeedsAttention:
   expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="true"})
   severity: critical
   summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
-  runbook: >-
-    `remediator explain NODE` says what was tried, what blocks it, and the command that moves it. For a node that is
-    parked for its vendor, this ends by itself after an hour.
+  runbook: "`remediator explain NODE` says what was tried, what blocks it, and the command that moves it."
 GpuRemediatorWorkStalled:
-  expr: max by (repair_node) (gpu_remediator_stalled_gpus) > 0
-  for: 2m
+  # The controller does the waiting. With a `for`, each new cause would end the page and begin another.
+  expr: max by (repair_node, workload, cause, command) (gpu_remediator_stalled_gpus{urgent="true"})
   severity: critical
-  summary: "{{ $value }} GPUs stand still until the repair of {{ $labels.repair_node }} is approved"
+  summary: >-
+    Job {{ $labels.workload }} ({{ $value }} GPUs) is down after a fault on {{ $labels.repair_node }}:
+    {{ $labels.cause }}.{{ with $labels.command }} Run `{{ . }}`{{ end }}
   runbook: >-
-    The fault has killed a job, whose pods cannot start elsewhere until they are evicted. Read
-    `remediator explain NODE`, then `remediator approve NODE`. Give the fault the consent `auto` if you always would.
+    The job has waited 2 minutes for a person, or 15 for anything else. `remediator explain NAMESPACE/JOB` has the whole
+    story. The alert ends when the job runs again or is lost. Set `unattended: true` if you would always approve.
+GpuRemediatorNodeStaysOut:
+  expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="ticket"})
+  severity: warning
+  summary: "{{ $labels.repair_node }} is parked for its vendor, or stays out of service until a person acts"
+  runbook: >-
+    This is a ticket: the node is parked, or its fault has had its page. `remediator explain NODE` says what was tried,
+    and `remediator bundle NODE` collects what an RMA needs.
+GpuRemediatorTooManyParked:
+  expr: max(gpu_remediator_parked_nodes) > 0 and max(gpu_remediator_parked_nodes) >= max(gpu_remediator_parked_limit)
+  severity: critical
+  summary: "{{ $value }} nodes are parked, which reaches limits.maxParked"
+  runbook: >-
+    Each further one takes a slot from the repairs. `remediator repairs --waiting` lists them. Have some mended and run
+    `remediator return NODE`, or raise the limit.
 GpuRemediatorApprovalOverdue:
   expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval"})
   severity: warning
@@ -122,7 +136,10 @@ GpuRemediatorRepairOverdue:
   summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
   runbook: It has waited for longer than `consent.remindAfter`. `remediator explain NODE` says for what.
 GpuRemediatorQueueStarved:
-  expr: max(gpu_remediator_repairs_held{by="limit"}) > 0 and max(gpu_remediator_slots_waiting_on_people) > 0
+  # A node whose job pages has had its page.
+  expr: >-
+    count(gpu_remediator_repair_info{held_by="limit"} unless on (repair_node) gpu_remediator_stalled_gpus{urgent="true"})
+    and max(gpu_remediator_slots_waiting_on_people) > 0
   for: 5m
   severity: critical
   summary: Faulty nodes stay in service while nodes that wait for a person use up the limit
@@ -130,7 +147,9 @@ GpuRemediatorQueueStarved:
     `kubectl get noderepairs` lists both. Approve or cancel those that are AwaitingApproval or NeedsAttention, or raise
     `limits.maxUnavailable`.
 GpuRemediatorQueueBlocked:
-  expr: max(gpu_remediator_repairs_held{by="limit"}) > 0
+  expr: >-
+    count(gpu_remediator_repair_info{held_by="limit"} unless on (repair_node) gpu_remediator_stalled_gpus{urgent="true"})
+    unless max(gpu_remediator_slots_waiting_on_people) > 0
   for: 30m
   severity: critical
   summary: Faulty nodes have long stayed in service because a limit is used up

@@ -8,8 +8,10 @@ import structlog
 from remediator.clients.lease import Lease
 from remediator.controller.kube.pods import Pods
 from remediator.controller.kube.state import State
+from remediator.controller.kube.writer import Writer
 from remediator.controller.notify.notifier import Notifier
 from remediator.controller.notify.pod_events import Owners
+from remediator.controller.notify.stopped_jobs import Follower
 from remediator.controller.prometheus.coverage import watch_coverage
 from remediator.core.model.draft import Draft
 
@@ -18,11 +20,11 @@ _RESTART_SECONDS = 30
 log = structlog.get_logger()
 
 
-async def report(state: State, pods: Pods, drafts: Mapping[str, Draft | None], lease: Lease) -> None:
+async def report(state: State, writer: Writer, pods: Pods, drafts: Mapping[str, Draft | None], lease: Lease) -> None:
     notifier = Notifier(state, lease.namespace, lambda: lease.held)
     owners = Owners(state, pods, drafts, lambda: lease.held)
     async with asyncio.TaskGroup() as tasks:
-        for loop in (notifier.run, owners.run, lambda: watch_coverage(state)):
+        for loop in (notifier.run, owners.run, Follower(state, writer, drafts).run, lambda: watch_coverage(state)):
             tasks.create_task(_kept_running(loop))
 
 

@@ -17,7 +17,8 @@ from remediator.core.drain.workloads import (
 from remediator.core.lifecycle.context import Blocked, Context, requeue
 from remediator.core.lifecycle.states import Drain
 from remediator.core.model.cluster import Pod
-from remediator.core.model.effects import DeletePod, Effect, Evict
+from remediator.core.model.effects import DeletePod, Evict
+from remediator.core.model.observed import EvictionAnswer
 from remediator.core.model.record import HeldBy, Permission, Phase, Plan
 from remediator.core.model.text import listed
 from remediator.core.model.values import format_time
@@ -26,6 +27,7 @@ from remediator.core.model.values import format_time
 POWERED_OFF_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
 
 _RETRY_AFTER = timedelta(seconds=5)
+_PROBE_AFTER = timedelta(seconds=30)
 # Kubernetes waits as long for a volume to be unmounted before it detaches it by force.
 _DETACHING = timedelta(minutes=6)
 # Which claim an attached volume belongs to cannot be seen from the Node, so those that may stay get a moment too.
@@ -46,8 +48,13 @@ def stalled(ctx: Context, plan: Plan) -> Blocked | None:
     if running := _to_evict(ctx, pods):
         if ctx.now < drain.since + ctx.settings.drain.deadline:
             return None
-        reason = f"The drain is past its deadline, and has stopped. {ctx.command('approve')} tries again."
-        return probe_budgets(ctx, running) or _with_refusals(ctx, plan, running, Phase.NEEDS_ATTENTION, reason)
+        if probing := probe_budgets(ctx, running, again=True):
+            return probing
+        refused = _refusals(ctx, running)
+        way_on = "It goes on once the budget allows." if refused else f"{ctx.command('approve')} tries again."
+        reason = f"The drain is past its deadline, and has stopped. {way_on}"
+        blocked = _with_refusals(ctx, plan, running, Phase.NEEDS_ATTENTION, reason)
+        return replace(blocked, until=min((answer.at + _PROBE_AFTER for answer in refused), default=None))
     stopping = [pod for pod in pods if pod.gone_by]
     asked_already = all(pod.uid in ctx.record.overstaying for pod in stopping)
     if not stopping or (ctx.node.ready and (asked_already or ctx.now >= _overdue_at(ctx, stopping, drain))):
@@ -67,10 +74,51 @@ def deadlines(ctx: Context) -> Iterator[datetime]:
             yield (ctx.node.ready_changed or ctx.node.created) + pod.grace + settings.unreachable.after
 
 
-def probe_budgets(ctx: Context, pods: list[Pod]) -> Blocked | None:
-    """Finds out by dry run which of these pods a disruption budget guards."""
-    untried = tuple(Evict(pod, dry_run=True) for pod in pods if pod.uid not in ctx.observed.evictions)
-    return requeue(effects=untried) if untried else None
+def probe_budgets(ctx: Context, pods: list[Pod], *, again: bool = False) -> Blocked | None:
+    """Finds out by dry run which of these pods a disruption budget guards, or with `again`, still does."""
+    untried = [pod for pod in pods if pod.uid not in ctx.observed.evictions]
+    untried += [answer.pod for answer in _refusals(ctx, pods) if again and ctx.now >= answer.at + _PROBE_AFTER]
+    return requeue(effects=tuple(Evict(pod, dry_run=True) for pod in untried)) if untried else None
+
+
+def is_unblocked(ctx: Context, plan: Plan, drain: Drain) -> bool:
+    """Whether the budgets that kept a drain past its deadline have given way."""
+    if ctx.now < drain.since + ctx.settings.drain.deadline or ctx.observed.pods is None:
+        return False
+    pods = _to_evict(ctx, displaced(ctx, plan))
+    known = all(pod.uid in ctx.observed.evictions for pod in pods if pod in _next_to_leave(ctx, plan))
+    return known and any(it.blocked_by for it in ctx.record.workloads) and not _refusals(ctx, pods)
+
+
+def _refusals(ctx: Context, pods: list[Pod]) -> list[EvictionAnswer]:
+    return [answer for pod in pods if (answer := ctx.observed.evictions.get(pod.uid)) and answer.budget]
+
+
+def may_pass_budgets(ctx: Context) -> bool:
+    """For pods that have lost their GPU."""
+    setting = ctx.settings.drain.dead_pods_past_budget
+    return setting == "auto" or (setting == "approve" and ctx.allowed(Permission.DELETE_DEAD_PODS))
+
+
+def needs_leave_for(ctx: Context, plan: Plan, pods: list[Pod]) -> list[str]:
+    """The dead pods that a budget refuses, and that a person could have deleted."""
+    if ctx.settings.drain.dead_pods_past_budget != "approve" or may_pass_budgets(ctx):
+        return []
+    return [pod.key for pod in pods if _refusals(ctx, [pod]) and is_dead(ctx, plan, pod)]
+
+
+def removal(ctx: Context, plan: Plan, pod: Pod, retry_after: timedelta = _RETRY_AFTER) -> Evict | DeletePod | datetime:
+    """The next try at getting the pod off the node, or when that is due."""
+    answer, grace = ctx.observed.evictions.get(pod.uid), ctx.settings.drain.grace_period
+    by_force = answer is not None and answer.budget and may_pass_budgets(ctx) and is_dead(ctx, plan, pod)
+    tried = answer is not None and not answer.dry_run and (answer.deletion or not by_force)
+    if answer and tried and ctx.now < answer.at + retry_after:
+        return answer.at + retry_after
+    return DeletePod(pod, grace) if by_force else Evict(pod, grace)
+
+
+def past_its_budget(pod: Pod) -> str:
+    return f"Deleting the dead pod {pod.key} past its disruption budget."
 
 
 def advance(ctx: Context, plan: Plan, drain: Drain) -> DrainProgress:
@@ -126,21 +174,13 @@ def _to_evict(ctx: Context, pods: list[Pod]) -> list[Pod]:
 
 
 def _evict(ctx: Context, plan: Plan, drain: Drain, pods: list[Pod]) -> DrainProgress:
-    settings, retries, notes = ctx.settings.drain, [], []
-    effects: list[Effect] = []
-    may_delete = settings.dead_pods_past_budget == "auto" or (
-        settings.dead_pods_past_budget == "approve" and ctx.allowed(Permission.DELETE_DEAD_PODS)
-    )
     for pod in pods:
-        drain, answer = with_eviction(ctx, drain, pod), ctx.observed.evictions.get(pod.uid)
-        if answer and not answer.dry_run and ctx.now < answer.at + _RETRY_AFTER:
-            retries.append(answer.at + _RETRY_AFTER)
-        elif answer and answer.budget and may_delete and is_dead(ctx, plan, pod):
-            effects.append(DeletePod(pod, settings.grace_period))
-            notes.append(f"Deleting the dead pod {pod.key} past its disruption budget.")
-        else:
-            effects.append(Evict(pod, settings.grace_period))
-    deadline = format_time(drain.since + settings.deadline)
+        drain = with_eviction(ctx, drain, pod)
+    removals = [removal(ctx, plan, pod) for pod in pods]
+    retries = [at for at in removals if isinstance(at, datetime)]
+    effects = [it for it in removals if not isinstance(it, datetime)]
+    notes = [past_its_budget(it.pod) for it in effects if isinstance(it, DeletePod)]
+    deadline = format_time(drain.since + ctx.settings.drain.deadline)
     reason = f"Evicting {listed([pod.key for pod in pods])}; a person is asked at {deadline}."
     blocked = _with_refusals(ctx, plan, pods, Phase.DRAINING, reason)
     blocked = replace(blocked, until=min(retries, default=None), effects=tuple(effects))
@@ -152,8 +192,7 @@ def _with_refusals(ctx: Context, plan: Plan, running: list[Pod], phase: Phase, r
     refusals = [f"{pod.key}: {why}" for pod, answer in answers if (why := answer.budget or answer.error)]
     if refusals:
         reason += f" Refused for {listed(refusals, 2)}."
-    dead = [pod.key for pod, answer in answers if answer.budget and is_dead(ctx, plan, pod)]
-    if dead and ctx.settings.drain.dead_pods_past_budget == "approve" and not ctx.allowed(Permission.DELETE_DEAD_PODS):
+    if dead := needs_leave_for(ctx, plan, running):
         reason += f" {listed(dead, 2)} lost its GPU: {ctx.command('approve', '--delete-dead-pods')} deletes it anyway."
         return Blocked(phase, HeldBy.DRAIN, reason, asks=(Permission.DELETE_DEAD_PODS,))
     if refusals or phase is Phase.NEEDS_ATTENTION:

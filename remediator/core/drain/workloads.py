@@ -1,6 +1,6 @@
 """Which pods an action displaces, and whether each holds work that would be lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -68,6 +68,7 @@ class PodState(StrEnum):
     DO_NOT_DISRUPT = "do-not-disrupt"
     WORKING = "working"
     DEAD = "dead"
+    PLACEHOLDER = "placeholder"
     SERVING = "serving"
     CHECKPOINTED = "checkpointed"
     INACTIVE = "inactive"
@@ -166,6 +167,8 @@ def pod_state(ctx: Context, plan: Plan, pod: Pod) -> PodState:
         return PodState.INACTIVE if free else PodState.WORKING
     if not pod.gpus and not _serves_gpus_elsewhere(ctx, pod):
         return PodState.NO_GPU
+    if is_placeholder(pod):
+        return PodState.PLACEHOLDER
     if is_dead(ctx, plan, pod):
         return PodState.DEAD
     if pod.runs_nothing:
@@ -175,6 +178,12 @@ def pod_state(ctx: Context, plan: Plan, pod: Pod) -> PodState:
     if _has_answered(ctx, pod):
         return PodState.CHECKPOINTED
     return PodState.INACTIVE if pod.gpus and _gpus_inactive(ctx) else PodState.WORKING
+
+
+def is_placeholder(pod: Pod) -> bool:
+    """It holds a warm spare, and any pod may preempt it. A job of negative priority still has work to lose."""
+    replica = pod.owner is not None and pod.owner.kind == "ReplicaSet"
+    return pod.priority < 0 and (replica or gang_of(pod) is None)
 
 
 def _serves_gpus_elsewhere(ctx: Context, pod: Pod) -> bool:
@@ -193,8 +202,13 @@ def _is_slurm_worker(pod: Pod) -> bool:
 
 
 def is_dead(ctx: Context, plan: Plan, pod: Pod) -> bool:
-    if _is_slurm_worker(pod):
-        return False
+    return bool(killed_by(ctx, plan, pod))
+
+
+def killed_by(ctx: Context, plan: Plan, pod: Pod) -> list[Evidence]:
+    if not pod.gpus or _is_slurm_worker(pod):
+        return []
+    killers = []
     baseline = ctx.record.baseline or Baseline()
     all_gpus = max(sum(baseline.resources.values()), baseline.gpus or 0)  # the capacity may already lack the lost one
     if is_forgotten(baseline.resources):  # the pod's GPUs may be shares of a few
@@ -202,10 +216,10 @@ def is_dead(ctx: Context, plan: Plan, pod: Pod) -> bool:
     for item in ctx.answered_by(plan):
         remedy = ctx.policy.remedy(item.fault)
         had_it = not _known_as(ctx, pod).isdisjoint(item.pods or ()) if item.uuid else not ctx.node.ready
-        hit = pod.gpus > 0 and (had_it or (0 < all_gpus <= pod.gpus and not pod.gpus_inexact))
+        hit = had_it or (0 < all_gpus <= pod.gpus and not pod.gpus_inexact)
         if remedy and remedy.kills_work and hit and (_ran_through(pod, item) or _is_down(ctx, pod, item)):
-            return True
-    return False
+            killers.append(item)
+    return killers
 
 
 def _is_down(ctx: Context, pod: Pod, item: Evidence) -> bool:
@@ -222,31 +236,53 @@ def _known_as(ctx: Context, pod: Pod) -> set[str]:
     return {pod.key, *(it.key for it in reservations if it.labels.get(_KAI_GPU_LABEL) == gpu)}
 
 
+def later_step(plan: Plan) -> Plan | None:
+    """The heaviest of the steps that share the plan's approval."""
+    return plan.replace(action=plan.then[-1], gpus=()) if plan.then else None
+
+
 def record_workloads(ctx: Context, plan: Plan) -> Context:
     """Keep in the record what an approver, and later a reader, must know. Pods that have left stay listed."""
-    record = ctx.record
-    seen = {workload.pod: workload for workload in record.workloads} if ctx.drain else {}
-    for pod in (*displaced(ctx, plan), *protected_in_place(ctx, plan)):
-        if pod.namespace == JOBS_NAMESPACE or (pod.gone_by and pod.key in seen):
+    record, gone = ctx.record, {answer.pod.key for answer in ctx.observed.evictions.values() if answer.removed}
+    seen = {it.pod: it.replace(blocked_by=None) for it in record.workloads if ctx.drain or it.pod in gone}
+    for pod in _harmed(ctx, plan):
+        if pod.gone_by and pod.key in seen:
             continue
-        gang, answer, state = gang_of(pod), ctx.observed.evictions.get(pod.uid), pod_state(ctx, plan, pod)
-        seen[pod.key] = Workload(
-            pod=pod.key,
-            gpus=pod.gpus,
-            standing=state,
-            gang=clip(gang.name, 253) if gang else None,
-            gang_gpus=ctx.observed.peers.get(pod.uid, Peers()).gang_gpus,
-            checkpoint_at=last_checkpoint(ctx, pod),
-            blocked_by=clip(answer.budget, 300) if answer and answer.budget else None,
-        )
-        if (window := ctx.settings.idle.inactive_for) and pod.gpus and state in (PodState.WORKING, PodState.INACTIVE):
+        seen[pod.key] = workload = _workload(ctx, plan, pod)
+        at_work = pod.gpus and workload.standing in (PodState.WORKING, PodState.INACTIVE)
+        if at_work and (window := ctx.settings.idle.inactive_for):
             ctx = ctx.asking(Question(Topic.ACTIVITY, window=window))
-    ranked = sorted(seen.values(), key=lambda it: (not it.blocked_by, -it.gpus, not it.gang_gpus, it.pod))
-    if record.attempts and not ranked:
+    later = later_step(plan)
+    also = [_workload(ctx, later, pod) for pod in _harmed(ctx, later) if pod.key not in seen] if later else []
+    ctx = ctx.updated(later_workloads=_ranked(also))
+    if record.attempts and not seen:
         return ctx
     ended = (it for it in record.workloads if it.standing == PodState.DEAD and it.pod not in seen)
     lost = (it.replace(left_at=ctx.now) for it in ended if not record.attempts)
-    return ctx.updated(lost=(*record.lost, *lost)[:MAX_WORKLOADS], workloads=tuple(ranked[:MAX_WORKLOADS]))
+    return ctx.updated(lost=(*record.lost, *lost)[:MAX_WORKLOADS], workloads=_ranked(seen.values()))
+
+
+def _harmed(ctx: Context, plan: Plan) -> list[Pod]:
+    return [pod for pod in (*displaced(ctx, plan), *protected_in_place(ctx, plan)) if pod.namespace != JOBS_NAMESPACE]
+
+
+def _workload(ctx: Context, plan: Plan, pod: Pod) -> Workload:
+    gang, answer = gang_of(pod), ctx.observed.evictions.get(pod.uid)
+    return Workload(
+        pod=pod.key,
+        gpus=pod.gpus,
+        standing=pod_state(ctx, plan, pod),
+        gang=clip(gang.name, 253) if gang else None,
+        gang_gpus=ctx.observed.peers.get(pod.uid, Peers()).gang_gpus,
+        checkpoint_at=last_checkpoint(ctx, pod),
+        blocked_by=clip(answer.budget, 300) if answer and answer.budget else None,
+    )
+
+
+def _ranked(workloads: Iterable[Workload]) -> tuple[Workload, ...]:
+    return tuple(sorted(workloads, key=lambda it: (not it.blocked_by, -it.gpus, not it.gang_gpus, it.pod)))[
+        :MAX_WORKLOADS
+    ]
 
 
 def with_eviction(ctx: Context, drain: Drain, pod: Pod) -> Drain:

@@ -71,7 +71,8 @@ def admit(
         request = claim.request
         no_cordon = allocator.cordon(claim) if request.cordon else None
         no_disruption = no_cordon or (allocator.disrupt(claim, request.action) if request.action else None)
-        grants[claim.repair] = Grant(request, no_cordon, no_disruption)
+        no_release = allocator.release(claim) if request.release else None
+        grants[claim.repair] = Grant(request, no_cordon, no_disruption, no_release)
     running_first = sorted(loans, key=lambda it: (not it.running, it.request.since, it.holder))
     lent = {loan.key: allocator.lend(loan) for loan in running_first}
     return Admission(allocator.status(), grants, lent)
@@ -95,6 +96,7 @@ class _Allocator:
         self._fleet, self._policy, self._now = fleet, policy, now
         self._judged = judge(fleet, policy, now)
         self._trips = list(self._judged.trips)
+        self._early = self._judged.early_releases
 
         held = fleet.control.status.slots
         self._slots = {c.repair: c.member.node.name for c in claims if c.request.cordon and c.repair in held}
@@ -152,7 +154,11 @@ class _Allocator:
             or (item.action is ActionName.REPLACE and self._counts(item, _DAY))
         )
         return self._judged.replace(
-            trips=tuple(self._trips), slots=self._slots, joining=tuple(self._joining), disruptions=kept
+            trips=tuple(self._trips),
+            slots=self._slots,
+            joining=tuple(self._joining),
+            disruptions=kept,
+            early_releases=self._early,
         )
 
     def cordon(self, claim: Claim) -> Denial | None:
@@ -225,6 +231,24 @@ class _Allocator:
         self._disruptions[charge] = Disruption(
             repair=claim.repair, node=node, pool=pool, attempt=attempt, action=action
         )
+        return None
+
+    def release(self, claim: Claim) -> Denial | None:
+        """A storm may not have shown yet, so no more nodes lose a pod early than it takes to open the breaker."""
+        if (stop := self._stop(claim, excusable=False)) or claim.request.release != "early":
+            return stop
+        node = claim.member.node.name
+        breakers = {pool: it.breaker for pool, _, it in self._all_limits() if "breaker" in it.model_fields_set}
+        breakers[None] = self._policy.limits.breaker
+        if node in self._early and self._early[node] > self._now - breakers[None].window:
+            return None
+        for pool in breakers.keys() & {None, claim.member.pool}:
+            lately = [name for name, at in self._early.items() if at > self._now - breakers[pool].window]
+            pools = [member.pool if (member := self._members.get(name)) else None for name in lately]
+            if sum(pool in (None, theirs) for theirs in pools) >= breakers[pool].min_nodes:
+                return Denial(HeldBy.SETTLE, "As many nodes as limits.breaker.minNodes have had pods released early.")
+        oldest = self._now - max(breaker.window for breaker in breakers.values())
+        self._early = {**{name: at for name, at in self._early.items() if at > oldest}, node: self._now}
         return None
 
     def _risks_quorum(self, claim: Claim, action: ActionName, others: Sequence[Disruption]) -> Denial | None:

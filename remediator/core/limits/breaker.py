@@ -1,7 +1,8 @@
 """The circuit breaker: many casualties at once mean a bad rule, a bad driver or a facility, not bad GPUs.
 
-It counts managed nodes that newly have a critical fault, or went NotReady, within its window, whether or not an alert
-has arrived. Trips are stored, so they survive restarts. It cannot undo cordons made before the storm showed in full.
+It counts managed nodes that newly have a critical fault, had a pod released early, or went NotReady, within its window,
+whether or not an alert has arrived. Trips are stored, so they survive restarts. It cannot undo cordons made before the
+storm showed in full.
 """
 
 from collections import defaultdict
@@ -178,14 +179,14 @@ def _groups(fleet: Fleet, policy: FleetPolicy) -> Iterator[tuple[TripScope, str,
 def _casualties(
     fleet: Fleet, members: list[Member], since: datetime
 ) -> tuple[dict[str, datetime], dict[str, datetime]]:
-    faulty, down = {}, {}
+    faulty, down, released = {}, {}, fleet.control.status.early_releases
     for member in members:
         node = member.node
-        if node.ready and node.name not in fleet.faults:
+        if node.ready and node.name not in fleet.faults and node.name not in released:
             continue
         # One job's bug can have a GPU withdrawn on each of its nodes.
         faults = (onset for fault, onset in fleet.faults.get(node.name, {}).items() if fault != WITHDRAWN_FAULT)
-        began = max((onset.at for onset in faults if onset.critical), default=since)
+        began = max([released.get(node.name, since), *(onset.at for onset in faults if onset.critical)])
         if began > since:
             faulty[node.name] = began
         expected = node.name in fleet.ours_down or node.leaving

@@ -51,6 +51,7 @@ def _essence(status: RepairStatus) -> RepairStatus:
         reason="",
         timeline=(),
         workloads=(),
+        later_workloads=(),
         lost=(),
         tenants=(),
         machine=None,

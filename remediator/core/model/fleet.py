@@ -60,6 +60,7 @@ class FleetStatus(Stored):
     joining: tuple[str, ...] = Field((), description="The slots that count against `checks.burnIn.maxJoining`.")
     burn_in_since: dict[str, datetime] = Field({}, description="By pool: when burn-in was switched on.")
     disruptions: tuple[Disruption, ...] = ()
+    early_releases: dict[str, datetime] = Field({}, description="By node: when pods left it before `limits.settle`.")
     published: Published | None = None
 
 

@@ -18,10 +18,16 @@ Trouble = Literal["node", "job", "pods", "silences"]
 
 @dataclass(frozen=True, slots=True)
 class EvictionAnswer:
+    pod: Pod
     at: datetime
     dry_run: bool = False
+    deletion: bool = False
     budget: str | None = None  # the refusal, if a disruption budget gave it
     error: str | None = None
+
+    @property
+    def removed(self) -> bool:
+        return not (self.dry_run or self.error) and (self.deletion or not self.budget)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,3 +77,4 @@ class Grant:
     request: Request
     no_cordon: Denial | None = None
     no_disruption: Denial | None = None
+    no_release: Denial | None = None

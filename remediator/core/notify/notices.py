@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from remediator.core.drain.workloads import PodState
 from remediator.core.model.cluster import Node
 from remediator.core.model.fleet import FleetControl, Trip
-from remediator.core.model.record import Evidence, HeldBy, Outcome, Phase, Repair, RepairStatus
+from remediator.core.model.record import Evidence, JobState, Outcome, Phase, Repair, RepairStatus
 from remediator.core.model.text import listed, short_hash
 from remediator.core.model.values import format_duration, format_time
 from remediator.core.node.condition import RECORD_DELETED, how_to_return, left_cordoned
@@ -51,38 +50,23 @@ class News:
         return notice_id.partition("-")[0] in self.subjects
 
 
-def is_stuck(status: RepairStatus) -> bool:
-    stuck_draining = status.held_by is HeldBy.DRAIN and status.waits_on_person
-    return status.phase is Phase.NEEDS_ATTENTION or status.held_by is HeldBy.STUCK or stuck_draining
-
-
-def stalled_gpus(status: RepairStatus) -> int:
-    """The GPUs of the jobs that the fault has killed, and whose pods stay where they are until someone approves."""
-    if status.phase is not Phase.AWAITING_APPROVAL:
-        return 0
-    # A pod that asks to be left alone is recorded as that, also when it is dead.
-    hit = {pod for item in status.confirmed for pod in item.pods or ()}
-    lost = status.request is not None and status.request.work_lost
-    jobs: dict[str, int] = {}
-    for workload in status.workloads:
-        shielded = workload.standing == PodState.DO_NOT_DISRUPT and lost and workload.pod in hit
-        if workload.standing == PodState.DEAD or shielded:
-            jobs[workload.gang or workload.pod] = workload.gang_gpus or workload.gpus
-    return sum(jobs.values())
-
-
 def news(repairs: Iterable[Repair], fleet: FleetControl, now: datetime, nodes: Iterable[Node] = ()) -> News:
     trips = {
         short_hash(f"{trip.scope} {trip.name} {trip.cause} {trip.opened_at.timestamp()}"): trip
         for trip in fleet.status.trips
     }
-    recent = {short_hash(repair.name): repair for repair in repairs if (repair.status.ended_at or now) > now - NEWS_FOR}
+    recent = {short_hash(repair.name): repair for repair in repairs if _is_recent(repair.status, now)}
     notices = [_of_trip(subject, trip) for subject, trip in trips.items()]
-    notices += [notice for subject, repair in recent.items() for notice in _of_repair(subject, repair)]
+    notices += [notice for subject, repair in recent.items() for notice in _of_repair(subject, repair, now)]
     orphans = [notice for node in nodes for notice in _of_node(node)]
     notices += orphans
     notices.sort(key=lambda notice: (_RANKS[notice.kind], notice.at, notice.id))
     return News(tuple(notices), frozenset({*trips, *recent, *(it.id.partition("-")[0] for it in orphans)}))
+
+
+def _is_recent(status: RepairStatus, now: datetime) -> bool:
+    ends = (status.ended_at, *(job.ended_at for job in status.stopped_jobs))
+    return any((at or now) > now - NEWS_FOR for at in ends)
 
 
 def evidence_line(status: RepairStatus) -> str:
@@ -111,7 +95,7 @@ def _of_node(node: Node) -> Iterator[Notice]:
         yield Notice(key, Kind.NEEDS_ATTENTION, at, title, "Its record was deleted", left.message, node.name)
 
 
-def _of_repair(subject: str, repair: Repair) -> Iterator[Notice]:
+def _of_repair(subject: str, repair: Repair, now: datetime) -> Iterator[Notice]:
     status, node = repair.status, repair.spec.node_name
 
     def notice(kind: Kind, title: str, detail: str, *what_makes_it_new: object) -> Notice:
@@ -119,20 +103,32 @@ def _of_repair(subject: str, repair: Repair) -> Iterator[Notice]:
         version = short_hash(" ".join(map(str, (repair.uid, kind, *what_makes_it_new))))
         return Notice(f"{subject}-{version}", kind, at, title, evidence_line(status), detail, node, repair.name)
 
+    down = [job for job in status.stopped_jobs if job.state is JobState.STOPPED]
+    for job in status.stopped_jobs:
+        if job.state is JobState.LOST and (job.ended_at or now) > now - NEWS_FOR:
+            yield notice(Kind.NEEDS_ATTENTION, f"Job {job.key} is lost", job.story, job.key, job.stopped_at, "lost")
+        elif job.pages(now) and not (job in down and status.waits_on_person):  # or else the question names it
+            yield notice(Kind.NEEDS_ATTENTION, f"Job {job.key} is down", job.story, job.key, job.stopped_at)
+    if (status.ended_at or now) <= now - NEWS_FOR:
+        return
+    stalled = "".join(f"; job {job.key} ({job.gpus} GPUs) is down" for job in down[:1])
     if status.left_cordoned:
         yield notice(
             Kind.NEEDS_ATTENTION, f"{node} is still cordoned", f"{status.reason} {how_to_return(node)}", "ended"
         )
     elif status.phase is Phase.SUCCEEDED:
-        yield notice(Kind.REPAIRED, f"{node} is repaired", _cure(status))
+        yield notice(
+            Kind.REPAIRED,
+            f"{node} is repaired",
+            " ".join([_cure(status), *(job.story for job in status.stopped_jobs[:2])]),
+        )
     elif status.phase.ended:
         return
-    elif is_stuck(status):
+    elif status.is_stuck:
         title = f"{node} is parked for its vendor" if status.parked_at else f"{node} needs attention"
-        yield notice(Kind.NEEDS_ATTENTION, title, status.reason, len(status.attempts), bool(status.parked_at))
+        yield notice(Kind.NEEDS_ATTENTION, title + stalled, status.reason, len(status.attempts), bool(status.parked_at))
     elif status.waits_on_person and status.plan:
-        stalled = stalled_gpus(status)
-        title = f"{node} needs approval for {status.plan.action}" + (f"; {stalled} GPUs stand still" if stalled else "")
+        title = f"{node} needs approval for {status.plan.steps}{stalled}"
         yield notice(Kind.APPROVAL_NEEDED, title, status.reason, status.plan.id, status.held_by, *status.asks)
 
 

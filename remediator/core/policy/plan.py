@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 from remediator.core.model.cluster import Node
 from remediator.core.model.faults import ActionName, Remedy, Source
-from remediator.core.model.record import MAX_ATTEMPTS, Approval, Attempt, Consent, Evidence, Plan, Record, Recurrence
+from remediator.core.model.record import (
+    MAX_ATTEMPTS,
+    Approval,
+    Attempt,
+    Consent,
+    Evidence,
+    Permission,
+    Plan,
+    Record,
+    Recurrence,
+)
 from remediator.core.model.text import short_hash
 from remediator.core.policy import restarts
 from remediator.core.policy.action import Scope
@@ -56,7 +66,9 @@ def plan(findings: Sequence[Evidence], history: Sequence[Attempt], node: Node, p
             consent, because = Consent.APPROVE, f"the failed {ran[-1].action} says nothing about the machine"
         if consent is Consent.AUTO and (lighter := _might_be_enough(wishes, action, node, policy)):
             consent, because = Consent.APPROVE, lighter
-    return _plan(_next(history), action, evidence, policy).replace(consent=consent, because=because, skipped=skipped)
+    then = _then(wishes, action, node, policy)[: max(0, policy.settings.limits.max_attempts - len(ran) - 1)]
+    proposed = _plan(_next(history), action, evidence, policy, then)
+    return proposed.replace(consent=consent, because=because, skipped=skipped)
 
 
 def dead_end(findings: Sequence[Evidence], history: Sequence[Attempt], because: str, policy: Policy) -> Plan:
@@ -76,11 +88,24 @@ def covers(approval: Approval | None, proposed: Plan) -> bool:
     if approval is None or approval.shown.attempt != proposed.attempt:
         return False
     shown = approval.shown
+    if approval.carried and {*shown.answers}.isdisjoint(proposed.answers):
+        return False
     including = {action for action in (shown.action, approval.instead) if action and _includes(action, proposed.action)}
     if including == {proposed.action} and shown.gpus:
         resets_all = proposed.action is ActionName.RESET_GPU and not proposed.gpus
         return not resets_all and set(proposed.gpus) <= set(shown.gpus)
     return bool(including)
+
+
+def carried_past(approval: Approval | None, attempt: Attempt) -> Approval | None:
+    """What is left of an approval once this attempt has run. Leave to interrupt or to lose a pod is not."""
+    if approval is None or approval.shown.attempt != attempt.number or not attempt.action.takes_node_out:
+        return None
+    if not (then := tuple(step for step in approval.shown.then if step.weight > attempt.action.weight)):
+        return None
+    shown = approval.shown.replace(attempt=attempt.number + 1, action=then[-1], gpus=(), then=then)
+    allows = tuple(it for it in approval.allows if it in (Permission.OUTSIDE_WINDOW, Permission.DELETE_DEAD_PODS))
+    return approval.replace(shown=shown, instead=None, allows=allows, carried=True)
 
 
 def _includes(approved: ActionName, action: ActionName) -> bool:
@@ -113,7 +138,9 @@ def _next(history: Sequence[Attempt]) -> int:
     return history[-1].number + 1 if history else 1
 
 
-def _plan(attempt: int, action: ActionName, evidence: Sequence[Evidence], policy: Policy) -> Plan:
+def _plan(
+    attempt: int, action: ActionName, evidence: Sequence[Evidence], policy: Policy, then: tuple[ActionName, ...] = ()
+) -> Plan:
     narrow = action in policy.actions and policy.actions[action].SCOPE is not Scope.NODE
     if narrow and action.takes_node_out:
         # A GPU whose fault only asks for a pod to restart is not reset along with the others.
@@ -122,13 +149,26 @@ def _plan(attempt: int, action: ActionName, evidence: Sequence[Evidence], policy
         targets = list(evidence) if narrow else []
     gpus = tuple(sorted({item.uuid for item in targets if item.uuid}))
     return Plan(
-        id=f"{attempt}-{action}-{short_hash(' '.join(gpus))}",
+        id=f"{attempt}-{action}-{short_hash(' '.join((*gpus, *then)))}",
         attempt=attempt,
         action=action,
         consent=Consent.APPROVE,
         because="",
         answers=tuple(item.key for item in evidence),
         gpus=gpus,
+        then=then,
+    )
+
+
+def _then(wishes: Sequence[_Wish], action: ActionName, node: Node, policy: Policy) -> tuple[ActionName, ...]:
+    """The later rungs up to a reboot. One that `consent.actions` restricts is asked for by itself."""
+    if not action.takes_node_out:
+        return ()
+    return tuple(
+        rung
+        for rung in (ActionName.RESET_GPU, ActionName.REBOOT)
+        if rung.weight > action.weight and policy.settings.consent.for_action(rung)[0] is Consent.AUTO
+        if any(rung in it.remedy.ladder and not _skipped(rung, it.evidence, node, policy) for it in wishes)
     )
 
 
@@ -145,13 +185,27 @@ def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy
         # A fault that only restarts a pod has nowhere to climb: each new occurrence gets the same answer.
         if not rung.disrupts or (remedy.critical and rung.weight <= max(tried, default=-1)):
             continue
-        if (why := _futile(rung, item.recurrence) or unsupported(rung, node, [item], policy)) is None:
+        if (why := _skipped(rung, item, node, policy)) is None:
             return _Wish(item, remedy, rung, tuple(skipped))
         skipped.append(f"{rung} was skipped: {why}")
     if not remedy.critical:
         return _Wish(item, remedy, ActionName.NOTIFY, tuple(skipped))
     # With no rung to try, the work still has to leave the broken node.
-    return _Wish(item, remedy, None if tried else ActionName.QUARANTINE, tuple(skipped))
+    to_park = _is_unattended(item, policy) and max(tried, default=0) < ActionName.REBOOT.weight
+    return _Wish(item, remedy, ActionName.QUARANTINE if to_park or not tried else None, tuple(skipped))
+
+
+def _skipped(rung: ActionName, item: Evidence, node: Node, policy: Policy) -> str | None:
+    if why := _futile(rung, item.recurrence) or unsupported(rung, node, [item], policy):
+        return why
+    if rung in _LOSES_THE_MACHINE and rung not in policy.settings.consent.actions and _is_unattended(item, policy):
+        return f"an unattended repair goes no further than a reboot, unless consent.actions names {rung}"
+    return None
+
+
+def _is_unattended(item: Evidence, policy: Policy) -> bool:
+    ours = item.source in (Source.PROMETHEUS, Source.CHECK)
+    return policy.settings.unattended and ours and policy.settings.consent.for_fault(item.fault)[0] is Consent.AUTO
 
 
 def _might_be_enough(wishes: Sequence[_Wish], action: ActionName, node: Node, policy: Policy) -> str | None:

@@ -15,22 +15,22 @@ from remediator.core.model.record import (
     Plan,
     Recurrence,
 )
-from remediator.core.policy.detectors import REQUESTABLE
 from remediator.core.policy.plan import covers, in_force, unsupported
 from remediator.core.repair import validating
+from remediator.core.repair.refusals import refusal_of
 
 NOT_APPLIED = "A decision was not applied"
-
-_AT_WORK = (Phase.REPAIRING, Phase.VALIDATING)
 
 
 def apply_decisions(ctx: Context) -> Context:
     decisions = ctx.repair.spec.decisions
+    if len(decisions) > ctx.record.decisions_seen and ctx.record.pages:
+        ctx = ctx.updated(page_answered=True)
     for decision in decisions[ctx.record.decisions_seen :]:
         why = f": {decision.reason}" if decision.reason else ""
         if decision.verb in ("reject", "cancel"):
             ctx = _stop_as_told(ctx, decision, why)
-        elif refusal := refusal_of(decision, ctx.record.plan, ctx.record.phase) or _unusable(ctx, decision):
+        elif refusal := refusal_of(decision, ctx.record) or _unusable(ctx, decision):
             ctx = ctx.noting(f"{NOT_APPLIED} ({decision.verb}, by {decision.by}): {refusal}.")
         elif decision.verb == "request":
             ctx = _request(ctx, decision, why)
@@ -41,34 +41,6 @@ def apply_decisions(ctx: Context) -> Context:
         elif ctx.record.plan:
             ctx = _approve(ctx, decision, ctx.record.plan, why)
     return ctx.updated(decisions_seen=len(decisions))
-
-
-def refusal_of(decision: Decision, plan: Plan | None, phase: Phase) -> str | None:
-    """Why this decision cannot apply, as far as the record alone shows. Stopping always applies."""
-    match decision.verb:
-        case "approve":
-            return _refusal_to_approve(decision, plan, phase)
-        case "request" if decision.action not in REQUESTABLE:
-            return f"a request names one of {', '.join(REQUESTABLE)}"
-        case "request" if decision.gpus and decision.action is not ActionName.RESET_GPU:
-            return f"only {ActionName.RESET_GPU} is for single GPUs"
-        case "request" if phase in _AT_WORK:
-            return f"the node is {phase} just now"
-        case "retry" if phase not in (Phase.NEEDS_ATTENTION, Phase.VALIDATING):
-            return f"there is nothing to retry while the repair is {phase}"
-        case "return" if phase is not Phase.NEEDS_ATTENTION:
-            return f"only a node that needs attention can be returned, and this repair is {phase}"
-    return None
-
-
-def _refusal_to_approve(approval: Decision, plan: Plan | None, phase: Phase) -> str | None:
-    if plan is None or phase in (Phase.VERIFYING, Phase.WATCHING, *_AT_WORK):
-        return f"there is nothing to approve while the repair is {phase}"
-    if approval.plan != plan.id:
-        return f"it answers plan {approval.plan or '(none)'}, and the plan is now {plan.id}"
-    if approval.action and approval.action is not plan.action and not approval.action.takes_node_out:
-        return f"{approval.action} repairs nothing; reject the plan instead"
-    return None
 
 
 def _stop_as_told(ctx: Context, decision: Decision, why: str) -> Context:
@@ -89,7 +61,7 @@ def _request(ctx: Context, decision: Decision, why: str) -> Context:
     proposed = in_force(ctx.record, ctx.record.attempts, ctx.node, ctx.policy)
     if proposed is None or decision.action is None or covers(ctx.record.approval, proposed):
         return ctx
-    shown = proposed.replace(action=decision.action, gpus=decision.gpus)
+    shown = proposed.replace(action=decision.action, gpus=decision.gpus, then=())
     approval = Approval(by=decision.by, at=ctx.now, reason=decision.reason, shown=shown, allows=decision.allows)
     return ctx.updated(approval=approval.replace(pods_as_of=min(decision.at, ctx.now)))
 
@@ -147,6 +119,10 @@ def _unusable(ctx: Context, decision: Decision) -> str | None:
         return None
     if (decision.action or decision.verb == "retry") and len(ctx.record.attempts) >= MAX_ATTEMPTS:
         return f"a repair makes at most {MAX_ATTEMPTS} attempts"
+    if Permission.DELETE_DEAD_PODS in decision.allows and ctx.settings.drain.dead_pods_past_budget == "never":
+        rest = tuple(it for it in decision.allows if it is not Permission.DELETE_DEAD_PODS)
+        if refusal_of(decision.replace(allows=rest), ctx.record):
+            return "it would change nothing, since drain.deadPodsPastBudget is never"
     if decision.action is None:
         return None
     critical = ctx.critical
@@ -164,15 +140,19 @@ def _approve(ctx: Context, decision: Decision, plan: Plan, why: str) -> Context:
     if plan.action is ActionName.NONE and instead is None:
         return _return(ctx, decision, why)
     allows = tuple(dict.fromkeys((*(earlier.allows if earlier else ()), *decision.allows)))
-    approval = Approval(by=decision.by, at=ctx.now, reason=decision.reason, shown=plan, instead=instead, allows=allows)
+    earlier = None if earlier and earlier.carried else earlier  # the pods that it showed may not be today's
+    # Whoever names an action approves that one alone.
+    narrow = decision.action or (earlier and not earlier.shown.then)
+    shown = plan.replace(then=()) if narrow else plan
+    approval = Approval(by=decision.by, at=ctx.now, reason=decision.reason, shown=shown, instead=instead, allows=allows)
     about_pods = {Permission.EVICT_UNMANAGED, Permission.DELETE_LOCAL_DATA} & {*decision.allows}
     approval = approval.replace(
         pods_as_of=earlier.pods_as_of if earlier and not about_pods else min(decision.at, ctx.now)
     )
     if earlier and earlier.instead:
         # The plan on show is already their choice; what it replaced must stay covered.
-        approval = approval.replace(shown=earlier.shown, instead=instead or earlier.instead)
+        approval = approval.replace(shown=earlier.shown.replace(then=()), instead=instead or earlier.instead)
     if ctx.validation is None:
         ctx = ctx.moved(Planning(ctx.drain and Drain(ctx.now)))  # a drain gets its full time again
     extras = f" (also allowing {', '.join(decision.allows)})" if decision.allows else ""
-    return ctx.updated(approval=approval).noting(f"{decision.by} approved {instead or plan.action}{extras}{why}.")
+    return ctx.updated(approval=approval).noting(f"{decision.by} approved {instead or shown.steps}{extras}{why}.")

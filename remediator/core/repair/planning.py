@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
+from remediator.core.drain.eviction import is_unblocked
 from remediator.core.drain.workloads import displaced, record_workloads
 from remediator.core.evidence import causes
 from remediator.core.evidence.handled import mark_handled
@@ -14,7 +15,7 @@ from remediator.core.model.faults import ActionName, Source
 from remediator.core.model.record import HeldBy, Plan
 from remediator.core.model.text import clip, listed
 from remediator.core.policy.plan import in_force
-from remediator.core.repair import gates, validating
+from remediator.core.repair import gates, release, validating
 from remediator.core.repair.watching import watch
 
 # After one of these, a drain gets its full time again.
@@ -39,6 +40,8 @@ def planning(ctx: Context, state: Planning) -> Stay | Context:
         return ctx.moved(GaveUp(clip(f"Giving up: {plan.because}{skipped}. {result}", 700)))
     if state.drain and not _continues_drain(ctx, plan):
         ctx = ctx.moved(Planning())
+    elif state.drain and plan and is_unblocked(ctx, plan, state.drain):
+        ctx = ctx.moved(Planning(replace(state.drain, since=ctx.now)))
     outcome = _follow(ctx.updated(plan=plan, parked_at=None), plan)
     return _wait(outcome) if isinstance(outcome, Stay) else outcome
 
@@ -63,7 +66,9 @@ def _follow(ctx: Context, plan: Plan | None) -> Stay | Context:
     outcome = gates.ask_all(ctx, plan)
     if isinstance(outcome, Context):
         return outcome.moved(Draining(ctx.drain or Drain(ctx.now)))
-    return (outcome.blocked.by is HeldBy.EVIDENCE and set_aside_unseen(outcome.ctx)) or outcome
+    return (outcome.blocked.by is HeldBy.EVIDENCE and set_aside_unseen(outcome.ctx)) or release.beside(
+        _wait(outcome), plan
+    )
 
 
 def _wait(stay: Stay) -> Stay:
@@ -72,7 +77,7 @@ def _wait(stay: Stay) -> Stay:
         ctx = replace(ctx, record=blocked.record)
     if not blocked.requeue:
         ctx = ctx.moved(state_in(blocked.phase, None if blocked.by in _INTERRUPTIONS else ctx.drain))
-    return replace(stay, ctx=ctx)
+    return Stay(ctx, replace(blocked, record=None) if blocked.record else blocked, stay.request)
 
 
 def _continues_drain(ctx: Context, proposed: Plan | None) -> bool:
@@ -81,7 +86,8 @@ def _continues_drain(ctx: Context, proposed: Plan | None) -> bool:
     if before is None or proposed is None:
         return False
     blocked = any(workload.blocked_by for workload in ctx.record.workloads)
-    return proposed.id == before.id or (blocked and before.action.takes_node_out and proposed.action.takes_node_out)
+    same = (proposed.attempt, proposed.action, proposed.gpus) == (before.attempt, before.action, before.gpus)
+    return same or (blocked and before.action.takes_node_out and proposed.action.takes_node_out)
 
 
 def _no_longer_needed(ctx: Context) -> Stay | Context:

@@ -14,7 +14,7 @@ from remediator.core.model.record import Attempt, HeldBy, Outcome, Phase, Plan, 
 from remediator.core.model.text import clip
 from remediator.core.model.values import format_time
 from remediator.core.policy.action import Progress
-from remediator.core.policy.plan import in_force
+from remediator.core.policy.plan import carried_past, in_force
 from remediator.core.repair import gates, replacement
 
 
@@ -117,7 +117,7 @@ def _finish(ctx: Context, state: Repairing, attempt: Attempt, outcome: Outcome, 
         # Nothing ran, so the approval is as good as it was.
         ctx = ctx.updated(approval=approval.replace(shown=approval.shown.replace(attempt=attempt.number + 1)))
     else:
-        ctx = ctx.updated(approval=None)
+        ctx = ctx.updated(approval=carried_past(approval, attempt))
     this_boot = baseline and baseline.replace(boot_id=ctx.node.boot_id)
     if attempt.acted_at and not withdrawn:
         ctx = ctx.updated(baseline=this_boot)  # this reboot was ours, however it went

@@ -29,7 +29,7 @@ from remediator.core.node import desired
 from remediator.core.policy.companions import restrained
 from remediator.core.policy.resolved import Policy
 from remediator.core.policy.xid_119 import without_blinding
-from remediator.core.repair import capture, decisions, replacement, timeline
+from remediator.core.repair import capture, decisions, replacement, stopped_jobs, timeline
 from remediator.core.repair.cleaning_up import abandon, cleaning_up, is_returning
 from remediator.core.repair.draining import draining
 from remediator.core.repair.gave_up import gave_up
@@ -76,7 +76,7 @@ def step(repair: Repair, observed: Observed, grant: Grant | None, policy: Policy
         repair = repair.replace(status=earlier.status)
     ctx = _opened(Context.of(repair, node, observed, grant, policy, now))
     ctx, blocked, effects = _without_node(ctx) if observed.node_gone else _with_node(ctx)
-    ctx, events = timeline.tell(ctx)
+    ctx, events = timeline.tell(stopped_jobs.note(ctx))
     # A node that we have cordoned is never left without a message, whatever its mode has become.
     if policy.enforcing or ctx.record.cordoned_at:
         effects += events
@@ -178,7 +178,7 @@ def _shown(stay: Stay) -> tuple[Context, Blocked]:
         blocked = replace(blocked, phase=ctx.record.phase, reason=reason, requeue=False)
     if blocked.requeue:
         # Keep what was asked for, lest a place be given up and asked for again; but a new request has to be heard.
-        if not (ctx.needs.grant or (request and request.action)):
+        if not (ctx.needs.grant or (request and (request.action or request.release))):
             request = ctx.record.request or request
         return ctx.updated(request=request, reason=ctx.record.reason or blocked.reason), blocked
     ctx, blocked = _within_deadline(ctx, blocked)

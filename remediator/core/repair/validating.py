@@ -314,6 +314,7 @@ def _blame(ctx: Context, validation: Validation, events: list[tuple[Evidence, Sh
     if new := [item.label for item, meaning in events if meaning is Showing.NEW]:
         return _fail(ctx, validation, f"{listed(new)} showed after {validation.because}, in a count that began anew")
     names = listed([item.label for item, _ in events])
+    ctx = ctx.updated(approval=None)  # its later steps were for a failure, and this may be none
     return _fail(ctx, validation, f"{names} showed after {validation.because}, and nothing tells whether that is new")
 
 

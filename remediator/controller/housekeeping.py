@@ -1,8 +1,10 @@
-"""The leader's chores: making good lost webhooks, cleaning up after deleted records, and forgetting old ones."""
+"""The leader's chores: making good lost webhooks, ending probations, and cleaning up after deleted and old records."""
 
 import asyncio
 from collections.abc import Iterable, Set
 from datetime import datetime
+
+import structlog
 
 from remediator.clients.kube_errors import warn_on_failure
 from remediator.config.model import RetentionSettings
@@ -12,9 +14,14 @@ from remediator.controller.kube.state import State
 from remediator.controller.kube.writer import Writer
 from remediator.controller.orphans import Orphans
 from remediator.controller.reconciler import Reconciler
+from remediator.core.model.effects import ChangeNode
 from remediator.core.model.record import Phase, Repair
+from remediator.core.model.values import format_time
+from remediator.core.node import probation
 
 _DELETIONS_PER_ROUND = 200
+
+log = structlog.get_logger()
 
 
 class Housekeeping:
@@ -25,7 +32,7 @@ class Housekeeping:
         orphans = Orphans(self._state, self._writer)
         while True:
             await orphans.look_after()
-            for chore in (self._sweep, self._collect):
+            for chore in (self._sweep, self._review_probations, self._collect):
                 with warn_on_failure("housekeeping failed", chore=chore.__name__.strip("_")):
                     if self._state.problem is None:
                         await chore()
@@ -36,6 +43,25 @@ class Housekeeping:
             for name in view.snapshot.observations:
                 if member := self._state.members.get(name):
                     await self._reconciler.sweep(member.node, view.snapshot)
+
+    async def _review_probations(self) -> None:
+        """Of every Node, since one may have stopped being ours."""
+        nodes = self._state.nodes.items
+        for name in [name for name, node in nodes.items() if node.has_taint(probation.KEY)]:
+            with warn_on_failure("cannot end or extend a probation", node=name):
+                await self._review_probation(name)
+
+    async def _review_probation(self, name: str) -> None:
+        state = self._state
+        if (node := state.nodes.items.get(name)) is None:
+            return
+        after = probation.reviewed(node, state.history(name), state.fleet, state.policies.for_node(node), objects.now())
+        if after == node:
+            return
+        write = self._writer.change_node(ChangeNode(node, after), state.nodes.version(name))
+        if await state.store(state.nodes, name, write):
+            end = probation.ends_at(after)
+            log.info("probation moved" if end else "probation ended", node=name, until=end and format_time(end))
 
     async def _collect(self) -> None:
         state = self._state

@@ -7,6 +7,7 @@ from remediator.clients.kubernetes import Json
 from remediator.controller.kube.pod_facts import GPU_RESOURCES
 from remediator.core.drain.eviction import POWERED_OFF_TAINT
 from remediator.core.model.cluster import CHANGES_ANNOTATION, DOMAIN, KEEP_NODE
+from remediator.core.node import probation
 from remediator.core.node.affinity import HAS_GPUS
 from remediator.core.node.condition import CONDITION, LEFT_CORDONED, RECORD_DELETED
 from remediator.core.node.desired import AVOID_TAINT, OUT_OF_SERVICE_TAINT
@@ -15,6 +16,7 @@ from remediator.install.policy_manifest import changed_keys, deny_unless, litera
 
 # A label that we have paused, as our annotation spells it.
 _PAUSED = json.dumps(r'"[^"]+":\{"old":"true","ours":"false"\}')
+_IS_PROBATION = f"it.key == '{probation.KEY}' && it.effect == '{probation.EFFECT}'"
 
 
 def holds(labels: str) -> str:
@@ -61,8 +63,16 @@ def _only_managed() -> Json:
             *(f"variables.new{part} == variables.old{part}" for part in ("Labels", "Annotations", "Spec")),
         ]
     )
+    ends_probation = " && ".join(
+        [
+            "variables.newTaints != variables.oldTaints",
+            f"variables.newTaints == variables.oldTaints.filter(it, !({_IS_PROBATION}))",
+            f"{changed_keys('Spec')}.all(key, key == 'taints')",
+            *(f"variables.new{part} == variables.old{part}" for part in ("Labels", "Annotations", "Status")),
+        ]
+    )
     return deny_unless(
-        f"({selected}) || {has_our_changes} || ({ends_our_condition})",
+        f"({selected}) || {has_our_changes} || ({ends_our_condition}) || ({ends_probation})",
         "the controller changes only the Nodes that it manages",
     )
 
@@ -90,9 +100,9 @@ def _only_our_changes() -> list[Json]:
             f"the controller changes only a Node's {DOMAIN} annotations, and those that keep autoscalers off it",
         ),
         deny_unless(
-            f"variables.oldTaints.all(it, it in variables.newTaints || it.key in {taints})"
+            f"variables.oldTaints.all(it, it in variables.newTaints || it.key in {taints} || ({_IS_PROBATION}))"
             f" && variables.newTaints.all(it, it in variables.oldTaints || it == {literal(AVOID_TAINT)}"
-            f" || (it == {literal(OUT_OF_SERVICE_TAINT)} && {powered_off}))",
+            f" || ({_IS_PROBATION}) || (it == {literal(OUT_OF_SERVICE_TAINT)} && {powered_off}))",
             "the controller changes only its own taints",
         ),
         # With an owner that does not exist, the garbage collector would delete the Node.

@@ -10,7 +10,7 @@ from remediator.core.lifecycle.context import Blocked, Context
 from remediator.core.model.cluster import DOMAIN, HOLD_LABEL, REQUEST_LABEL
 from remediator.core.model.effects import ChangeNode
 from remediator.core.model.record import Phase
-from remediator.core.node import cordon
+from remediator.core.node import cordon, probation
 from remediator.core.node.patch import WantedChanges
 from remediator.core.policy.detectors import LABEL_PREFIX
 
@@ -25,6 +25,7 @@ def changes(ctx: Context, blocked: Blocked, recordon_in: int) -> tuple[ChangeNod
     node, holder, closing = ctx.node, ctx.repair.name, ctx.closing
     if ctx.record.phase.ended or (closing and not ctx.record.running_attempt):
         after = cordon.released(node, holder, keep_cordon=closing is not None and closing.keep_cordon)
+        after = probation.begun(ctx, after)
     else:
         after = cordon.held(node, holder, _wanted(ctx, blocked, recordon_in), hands_off=_hands_off(ctx))
     if request_is_served(ctx):

@@ -10,6 +10,8 @@ from remediator.core.lifecycle.states import CleaningUp, Validating, state_in
 from remediator.core.model.effects import AnnotatePod, Effect
 from remediator.core.model.faults import FaultKind
 from remediator.core.model.record import Closing, HeldBy, Outcome, Phase, Validation
+from remediator.core.model.values import format_time
+from remediator.core.node import probation
 from remediator.core.node.desired import request_is_served
 from remediator.core.repair import validating
 
@@ -42,9 +44,10 @@ def cleaning_up(ctx: Context, state: CleaningUp) -> Stay:
         blocked = Blocked(phase, HeldBy.UNKNOWN if error else None, reason, effects=removals)
         return Stay(ctx, blocked, validating.request(ctx, validation) if validation and is_returning(ctx) else None)
     ctx = _concluded(ctx, closing, validation)
-    return end(
-        ctx, closing.phase, closing.reason + " Someone else's cordon stays." * ctx.record.left_cordoned, removals
-    )
+    reason = closing.reason + " Someone else's cordon stays." * ctx.record.left_cordoned
+    if validation and (until := probation.ends_at(ctx.node)):
+        reason += f" It is on probation until {format_time(until)}."
+    return end(ctx, closing.phase, reason, removals)
 
 
 def _concluded(ctx: Context, closing: Closing, validation: Validation | None) -> Context:

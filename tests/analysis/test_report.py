@@ -1,7 +1,7 @@
 """The records come from the real core, in the in-memory world. tests/analysis/test_parity.py reads a real cluster's."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from math import expm1
 
 import pytest
@@ -138,6 +138,14 @@ def test_a_period_without_records_is_not_called_healthy(month):
     assert "cover none of this period" in report["notes"][0]
 
 
+def as_of_an_earlier_release(world, path):
+    records = json.loads(dump(world, path).read_text())
+    for record in records["items"]:
+        del record["status"]["stoppedJobs"]
+    path.write_text(json.dumps(records))
+    return path
+
+
 def test_a_stalled_gang_is_counted_once_and_under_its_namespace(tmp_path):
     world = World(limits={"maxUnavailable": "100%"})
     gang = {"pod": {"labels": {"jobset.sigs.k8s.io/jobset-name": "llm"}}, "gang_gpus": 64}
@@ -149,7 +157,7 @@ def test_a_stalled_gang_is_counted_once_and_under_its_namespace(tmp_path):
     for machine in world.fleet[:2]:
         world.approve(machine)
     status = world.reach(world.fleet[1], Phase.SUCCEEDED)
-    report = result_of("report", "--file", dump(world, tmp_path / "gang.json"), *MARCH)
+    report = result_of("report", "--file", as_of_an_earlier_release(world, tmp_path / "gang.json"), *MARCH)
     out = (status.ended_at - status.cordoned_at) / timedelta(hours=1)
     assert picked(report["gpuHours"], "namespace", "node", "gang") == [
         ("team", pytest.approx(8 * out, rel=0.01), pytest.approx(60 * 2, rel=0.01))
@@ -166,7 +174,7 @@ def test_a_gang_whose_dead_pod_ends_by_itself_stalled_until_then(tmp_path):
     world.run("59m", step="1m")
     machine.finish(work)
     repair(world, machine, "xid-79", wait="2h", cured_by="reboot")
-    report = result_of("report", "--file", dump(world, tmp_path / "gang.json"), *MARCH)
+    report = result_of("report", "--file", as_of_an_earlier_release(world, tmp_path / "gang.json"), *MARCH)
     assert picked(report["gpuHours"], "namespace", "gang") == [("team", pytest.approx(1020, rel=0.02))]
 
 
@@ -242,3 +250,61 @@ def test_an_old_record_that_is_kept_as_its_nodes_newest_does_not_cover_what_was_
     (tmp_path / "r.json").write_text(json.dumps([INSTALLED, *(numbered(month, *one) for one in kept)]))
     report = result_of("report", "--file", tmp_path / "r.json", *MARCH)
     assert (report["coverage"], report["failures"]) == (pytest.approx(2.5 / 30, rel=0.001), 1)
+
+
+def at(hour):
+    return (datetime(2026, 3, 2, tzinfo=UTC) + timedelta(hours=hour)).isoformat()
+
+
+def stopped(name, start, end, state="Running", gpus=32):
+    times = {"stoppedAt": at(start), "noticedAt": at(start), "endedAt": end and at(end)}
+    return {"namespace": "ml", "name": name, "gpus": gpus, "gpusHere": 8, "state": state, **times}
+
+
+def out_of_service(node, start, end, *jobs):
+    timeline = [{"at": at(hour), "phase": it, "message": ""} for hour, it in ((start, "Draining"), (end, "Succeeded"))]
+    status = {"phase": "Succeeded", "cordonedAt": at(start), "endedAt": at(end), "baseline": {"gpus": 8}}
+    workloads = [{"pod": "ml/p", "gpus": 8, "standing": "dead", "gang": "llm", "gangGpus": 32}]
+    return {
+        "kind": "NodeRepair",
+        "metadata": {"name": f"{node}-1", "uid": node, "creationTimestamp": at(start)},
+        "spec": {"nodeName": node, "nodeUID": node},
+        "status": {**status, "timeline": timeline, "workloads": workloads, "stoppedJobs": jobs},
+    }
+
+
+@pytest.mark.parametrize(
+    ("repairs", "node", "gang", "stalls"),
+    [
+        # 32 GPUs for 4 h, of which the node has counted 8 for 2 h. The file's last word is the job's.
+        ([("a", 1, 3, stopped("llm", 0, 4))], 16, 128 - 16, {"Running": (1, 4, 4)}),
+        # 32 GPUs for 5 h. Node a has counted 8 for 2 h, and node b 8 for the 3 h until the job ran.
+        (
+            [("a", 1, 3, stopped("llm", 0, 5)), ("b", 2, 6, stopped("llm", 2, 5))],
+            16 + 32,
+            160 - 16 - 24,
+            {"Running": (1, 5, 5)},
+        ),
+        # Lost after 2 h, although b's record has not heard of it.
+        (
+            [("a", 0, 3, stopped("llm", 0, 2, "Lost")), ("b", 1, 3, stopped("llm", 1, None, "Restarting"))],
+            24 + 16,
+            64 - 16 - 8,
+            {"Lost": (1, 2, 2)},
+        ),
+        # It had left node a, which is still out, when b stopped it again until after the period.
+        (
+            [("a", 0, 10, stopped("llm", 0, 1)), ("b", 7, 8, stopped("llm", 7, 12, "Lost"))],
+            80 + 8,
+            (32 - 8) + (96 - 8),
+            {"(all)": (2, 2, 3), "Running": (1, 1, 1), "(still down)": (1, 3, 3)},
+        ),
+    ],
+)
+def test_a_stall_counts_until_the_job_runs_and_no_gpu_counts_twice(tmp_path, repairs, node, gang, stalls):
+    (tmp_path / "r.json").write_text(json.dumps([INSTALLED, *(out_of_service(*one) for one in repairs)]))
+    report = result_of("report", "--file", tmp_path / "r.json", "--from", at(0), "--to", at(10))
+    assert picked(report["gpuHours"], "namespace", "node", "gang") == [("ml", node, gang)]
+    assert report["gpuHoursLost"] == node + gang
+    rows = picked(report["jobStalls"], "outcome", "stalls", "medianHours", "longestHours")
+    assert {row[0]: row[1:] for row in rows} == {"(all)": next(iter(stalls.values())), **stalls}

@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from remediator.core.model.faults import Source
-from remediator.core.model.record import MAX_TIMELINE, Attempt, Decision, MachineFacts, Outcome, Phase, Repair, Workload
+from remediator.core.model.record import (
+    MAX_TIMELINE,
+    Attempt,
+    Decision,
+    JobState,
+    MachineFacts,
+    Outcome,
+    Phase,
+    Repair,
+    Workload,
+)
 from remediator.core.repair.cleaning_up import NODE_DELETED
 
 # A fault that returns this soon was not fixed.
@@ -32,6 +42,20 @@ class Stay:
     end: datetime | None  # None while it lasts
 
 
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Of one job, on one node."""
+
+    namespace: str
+    job: str
+    node: str
+    start: datetime
+    end: datetime | None  # None while it lasts
+    gpus: int
+    gpus_here: int = 0
+    state: JobState | None = None  # None for an estimate
+
+
 @dataclass(slots=True)
 class Case:
     name: str
@@ -46,6 +70,7 @@ class Case:
     stays: list[Stay]
     attempts: list[Attempt]
     workloads: tuple[Workload, ...]
+    stops: list[Stop]
     approved: bool
     overruled: bool  # rejected, cancelled, uncordoned, or given another action
     needed_a_person: bool
@@ -103,6 +128,19 @@ def case_of(repair: Repair) -> Case:
         stays=stays,
         attempts=attempts,
         workloads=(*status.workloads, *status.lost),
+        stops=[
+            Stop(
+                job.namespace,
+                job.name,
+                repair.spec.node_name,
+                _aware(job.stopped_at),
+                job.ended_at and _aware(job.ended_at),
+                job.gpus,
+                job.gpus_here,
+                job.state,
+            )
+            for job in status.stopped_jobs
+        ],
         approved=any(attempt.consent.startswith("approved by") for attempt in attempts),
         overruled=(status.phase is Phase.CANCELLED and status.reason != NODE_DELETED)
         or any(decision.verb in ("reject", "cancel") or _chose_otherwise(decision) for decision in decisions),

@@ -12,11 +12,24 @@ from remediator.analysis.report.losses import losses
 from remediator.analysis.report.records import Records
 from remediator.analysis.report.reliability import job_risk, offenders, yearly_rate
 from remediator.analysis.report.repairs import Case, mark_comebacks
+from remediator.analysis.report.stalls import job_stalls, stalls_in
 from remediator.core.model.record import Phase
 from remediator.core.model.text import listed
 from remediator.core.model.values import format_time
 
-TABLES = ("byFault", "byModel", "byRack", "phases", "actions", "offenders", "gpuHours", "jobRisk", "auto", "shadow")
+TABLES = (
+    "byFault",
+    "byModel",
+    "byRack",
+    "phases",
+    "actions",
+    "offenders",
+    "gpuHours",
+    "jobStalls",
+    "jobRisk",
+    "auto",
+    "shadow",
+)
 
 _UNKNOWN = "(unknown)"
 
@@ -28,7 +41,8 @@ def summarise(records: Records, period: Period, gpus: int | None, jobs: Sequence
     cases = [case for case in every if covered.start <= case.began < covered.end]
     failures = sum(case.failed for case in cases)
     rate = yearly_rate(failures, gpus, covered.length)
-    lost, by_namespace = losses(every, covered)
+    stalls = stalls_in(every, covered)
+    lost, by_namespace = losses(every, stalls, covered)
     tables = [
         _counts("byFault", "fault", "Fault", cases, lambda case: case.faults),
         _by_model(cases, records.gpus, covered.length),
@@ -37,6 +51,7 @@ def summarise(records: Records, period: Period, gpus: int | None, jobs: Sequence
         actions.actions(cases),
         offenders(cases, [case for case in every if case.parked and case.began < period.end]),
         by_namespace,
+        job_stalls(stalls, covered),
         job_risk(rate, jobs, length),
         actions.earned_auto(cases, _known_until(records, every, period)),
         actions.shadow(cases),
@@ -66,7 +81,8 @@ def _covered(records: Records, every: Sequence[Case], period: Period) -> Period:
 
 
 def _known_until(records: Records, every: Sequence[Case], period: Period) -> datetime:
-    return records.read_at or max([records.heartbeat or period.start, *(case.stays[-1].start for case in every)])
+    jobs = (stop.end or stop.start for case in every for stop in case.stops)
+    return records.read_at or max([records.heartbeat or period.start, *(case.stays[-1].start for case in every), *jobs])
 
 
 def _notes(records: Records, cases: Sequence[Case], period: Period, covered: Period, gpus: int) -> list[str]:

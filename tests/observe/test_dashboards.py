@@ -207,3 +207,32 @@ def test_the_manual_lists_every_alert_with_its_severity():
     listed = dict(re.findall(r"^\| \[(GpuRemediator\w+)\]\S+ \| (\w+) \|", page, re.MULTILINE))
     assert listed == {name: alert.severity for name, alert in service_alerts().items()}
     assert PAUSE_UPGRADE in service_alerts()["GpuRemediatorUpgradeFailsChecks"].runbook
+
+
+def test_a_job_that_two_nodes_stopped_counts_once_and_only_those_that_ran_again_are_timed():
+    def drawn(title, *samples):
+        query = re.sub(r"\$__\w+", "10m", panel_of("remediation", title)["targets"][0]["expr"])
+        return promtool.expect(query, "20m", samples)
+
+    def stalled(node, job, state, gpus):
+        return promtool.series("gpu_remediator_stalled_gpus", gpus, repair_node=node, workload=job, state=state)
+
+    def ended(outcome, le, each_minute):
+        values = promtool.rising(each_minute)
+        return promtool.series("gpu_remediator_job_stall_seconds_bucket", values, outcome=outcome, le=le)
+
+    series = [
+        stalled("a", "ml/llm", "Restarting", 64),
+        stalled("b", "ml/llm", "Stopped", 64),
+        stalled("a", "ml/eval", "Restarting", 8),
+        stalled("b", "ml/eval", "Restarting", 8),
+        *(ended("Running", le, count) for le, count in (("60", 0), ("120", 2), ("+Inf", 2))),
+        *(ended("Lost", le, 1) for le in ("60", "120", "+Inf")),
+    ]
+    jobs = ({"workload": "ml/llm", "state": "Stopped"}, 64), ({"workload": "ml/eval", "state": "Restarting"}, 8)
+    expected = [
+        drawn("GPUs of stalled jobs", *jobs),
+        drawn("Time to run again", ({}, 90)),
+        drawn("How stops ended", ({"outcome": "Running"}, 20), ({"outcome": "Lost"}, 10)),
+    ]
+    assert promtool.run(series, expected) == ""

@@ -273,6 +273,34 @@ remediation:
     - - table: Open repairs
         columns: {repair_node: Node, faults: Faults, phase: Phase, action: Plan, held_by: Held by}
         queries: {repairs: "group by (repair_node, faults, phase, action, held_by) (gpu_remediator_repair_info)"}
+    - - table: Jobs that are down
+        about: A job has a row for each node that stopped it.
+        columns: {workload: Job, repair_node: Node, state: State, cause: Cause, command: Command}
+        queries: {jobs: "group by (workload, repair_node, state, cause, command) (gpu_remediator_stalled_gpus)"}
+    - - graph: GPUs of stalled jobs
+        about: A job counts once, in its worst state, however many nodes stopped it.
+        stacked: true
+        queries:
+          "{{workload}}: {{state}}": >-
+            max by (workload, state) (max_over_time(gpu_remediator_stalled_gpus{state="Stopped"}[__rate_interval]))
+            or on (workload) max by (workload, state)
+            (max_over_time(gpu_remediator_stalled_gpus{state="WaitingForCapacity"}[__rate_interval]))
+            or on (workload) max by (workload, state) (max_over_time(gpu_remediator_stalled_gpus[__rate_interval]))
+      - bars: Time to run again
+        about: From a job's stop until all its pods were Ready.
+        unit: s
+        queries:
+          median: >-
+            histogram_quantile(0.5,
+            sum by (le) (increase(gpu_remediator_job_stall_seconds_bucket{outcome="Running"}[__range]))) >= 0
+          90%: >-
+            histogram_quantile(0.9,
+            sum by (le) (increase(gpu_remediator_job_stall_seconds_bucket{outcome="Running"}[__range]))) >= 0
+      - bars: How stops ended
+        about: A job that two nodes stopped counts twice.
+        queries:
+          "{{outcome}}": >-
+            round(sum by (outcome) (increase(gpu_remediator_job_stall_seconds_bucket{le="+Inf"}[__range])))
     - - bars: Success by action
         about: The share of attempts after which the node passed validation.
         unit: percentunit

@@ -1,11 +1,12 @@
 """remediator explain"""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from remediator.cli.cluster import Cluster, NodeName
-from remediator.cli.common import fail, failing_on
+from remediator.cli.cluster import Cluster, any_node, checked_node_name
+from remediator.cli.common import BAD_INPUT, fail, failing_on
 from remediator.cli.output import Format, Output, Screen, Watch, show
 
 if TYPE_CHECKING:
@@ -16,9 +17,27 @@ if TYPE_CHECKING:
 _FAULTS_FRESH_SECONDS = 10
 
 
+def _checked_subject(name: str) -> str:
+    """A slash is left only in a job's name: `node/NAME` is how kubectl prints a Node."""
+    namespace, slash, job = name.partition("/")
+    if not slash or namespace == "node":
+        return checked_node_name(name)
+    if not namespace or not job:
+        raise typer.BadParameter(f"{name[:60]!r} is not NAMESPACE/JOB")
+    return name
+
+
 def explain(
     cluster: Cluster,
-    node: NodeName,
+    node: Annotated[
+        str,
+        typer.Argument(
+            metavar="NODE|NAMESPACE/JOB",
+            callback=_checked_subject,
+            autocompletion=any_node,
+            help="A Node's name, or that of a job or of one of its pods.",
+        ),
+    ],
     fault: Annotated[
         str | None, typer.Option(metavar="NAME", help="Show how this one fault stands, also if it passes.")
     ] = None,
@@ -26,9 +45,14 @@ def explain(
     output: Output = Format.TEXT,
     watch: Watch = False,
 ) -> None:
-    """Tell a node's story: evidence, policy, what it waits for and what moves it. Or why nothing has fired."""
+    """Tell a node's story: evidence, policy, what it waits for, what moves it, why nothing fired. Or a job's stops."""
+    if "/" in node:
+        if fault is not None or queries:
+            fail("--fault and --queries are for a node, and a name with a slash is a job", BAD_INPUT)
+        cluster.run(partial(_tell_of_job, node, output, watch))
+        return
+
     import time
-    from functools import partial
 
     from remediator.cli.monitors import standings_from_here
     from remediator.controller.kube import objects
@@ -49,7 +73,10 @@ def explain(
         return await standings_from_here(kube, picture, node, only)
 
     async def tell(kube: "Kube") -> None:
-        picture, detail = await reading.one_node(kube, node)
+        try:
+            picture, detail = await reading.one_node(kube, node)
+        except commands.Missing as missing:
+            fail(f"{missing}{await _job_instead(kube, node)}")
         faults, asked_at = await ask(kube, picture), time.monotonic()
         if not watch:
             if fault is not None and not faults.items:
@@ -69,3 +96,31 @@ def explain(
             screen.show(told, partial(as_text, told))
 
     cluster.run(tell)
+
+
+async def _tell_of_job(name: str, output: Format, watch: bool, kube: "Kube") -> None:
+    from remediator.controller.kube.objects import now
+    from remediator.oncall import reading
+    from remediator.oncall.jobs import job_history
+    from remediator.oncall.text import job_text
+
+    if not watch:
+        history = job_history(await reading.repairs_with_jobs(kube), name)
+        show(output, history, partial(job_text, history, now()))
+        return
+    screen = Screen(output)
+    async for _, repairs in reading.follow(kube):
+        history = job_history(repairs.values(), name)
+        screen.show(history, partial(job_text, history, now()))
+
+
+async def _job_instead(kube: "Kube", name: str) -> str:
+    from shlex import quote
+
+    from remediator.core.model.text import listed, printable
+    from remediator.oncall import reading
+    from remediator.oncall.jobs import jobs_called
+
+    keys = jobs_called(await reading.repairs_with_jobs(kube), name)
+    commands = [f"`remediator explain {quote(printable(key))}`" for key in keys]
+    return f". For the job, run {listed(commands)}" if keys else ""

@@ -30,13 +30,15 @@ def status(
     check: Annotated[
         bool,
         typer.Option(
-            "--check", help="Exit 4 if anything waits for a person, the breaker is open or no controller can act."
+            "--check",
+            help="Exit 4 if anything waits for a person, a job pages, the breaker is open or no controller can act.",
         ),
     ] = False,
     output: Output = Format.TEXT,
     watch: Watch = False,
 ) -> None:
-    """The fleet at a glance: mode, pause, breaker, and the repairs that wait for you."""
+    """The fleet at a glance: mode, pause, breaker, the jobs that are down, and the repairs that wait for you."""
+    from remediator.controller.kube.objects import now
     from remediator.oncall import reading
 
     async def keep_showing(kube: "Kube") -> None:
@@ -50,8 +52,8 @@ def status(
         return
     picture = cluster.run(reading.whole_fleet)
     show(output, *view(picture))
-    summary = picture.summary()
-    if check and (summary.waiting_on_people or summary.breaker.trips or summary.problems or summary.warnings):
+    summary, paging = picture.summary(), any(stop.pages(now()) for stop in picture.stops)
+    if check and (paging or summary.waiting_on_people or summary.breaker.trips or summary.problems or summary.warnings):
         raise typer.Exit(NEEDS_A_PERSON)
 
 

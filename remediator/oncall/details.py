@@ -6,6 +6,7 @@ from remediator.core.model.cluster import Node
 from remediator.core.model.fleet import Order
 from remediator.core.model.record import Repair
 from remediator.oncall.guidance import guidance
+from remediator.oncall.jobs import still_down, stops_in
 from remediator.oncall.models import Guidance, NodeDetail, RepairDetail
 from remediator.oncall.picture import Picture
 
@@ -33,5 +34,6 @@ def node_detail(
         hold=hold,
         repair=shown,
         earlier=tuple(picture.repair_row(repair) for repair in reversed(repairs[-MOST_EARLIER - 1 : -1])),
+        stopped_jobs=(*stops_in(repairs[-1]), *still_down(repairs[:-1])) if repairs else (),
         guidance=advice,
     )

@@ -10,7 +10,7 @@ from remediator.core.limits.breaker import applies
 from remediator.core.model.cluster import HOLD_LABEL, Node
 from remediator.core.model.faults import ActionName, Source
 from remediator.core.model.nodecheck import HOLDER_PREFIX
-from remediator.core.model.record import Consent, HeldBy, Permission, Phase, Repair
+from remediator.core.model.record import Consent, HeldBy, Permission, Phase, Plan, Repair, RepairStatus
 from remediator.core.model.text import listed
 from remediator.core.model.values import format_duration
 from remediator.core.policy.detectors import unusable_request
@@ -141,7 +141,17 @@ def _next(policies: Policies | None, node: Node, repair: Repair) -> str:
     if status.phase is Phase.NEEDS_ATTENTION or plan is None or plan.action is ActionName.NONE:
         return "Nothing, until a person acts." if status.waits_on_person else "The evidence is weighed again."
     steps = _steps(policies, node, repair, plan.action)
-    return f"{'Once you answer' if status.waits_on_person else 'Then'}: {', '.join(steps)}."
+    first = f"{'Once you answer' if status.waits_on_person else 'Then'}: {', '.join(steps)}."
+    if not plan.then or _approved_alone(status, plan):
+        return first
+    shared = ", under the same approval" if status.approval or plan.consent is Consent.APPROVE else ""
+    return f"{first} If {plan.action} fails: {', then '.join(plan.then)}{shared}."
+
+
+def _approved_alone(status: RepairStatus, plan: Plan) -> bool:
+    """A person has approved this plan without its later steps."""
+    shown = status.approval.shown if status.approval else None
+    return bool(plan.then and shown and shown.id == plan.id and not shown.then)
 
 
 def _steps(policies: Policies | None, node: Node, repair: Repair, action: ActionName) -> list[str]:
@@ -190,18 +200,32 @@ def _moves(picture: Picture, node: Node, repair: Repair | None) -> Iterator[Move
     yield move("cancel", "ends the repair" + ("; the cordon becomes yours" if node.cordoned_by_us else ""))
 
 
+def _approvals(status: RepairStatus, plan: Plan) -> Iterator[tuple[str, str]]:
+    """What each allows, and its flags. The first does all that is asked."""
+    alone = f"--plan {plan.id} --action {plan.action}"
+    # A second answer must not widen the first.
+    steps, pinned = (plan.action, alone) if _approved_alone(status, plan) else (plan.steps, f"--plan {plan.id}")
+    asks = [it for it in status.asks if it is not Permission.DELETE_DEAD_PODS]
+    also, left = f"; also {', '.join(asks)}" if asks else "", ""
+    if Permission.DELETE_DEAD_PODS in status.asks:
+        deletes = "deletes dead pods, which their disruption budget refuses otherwise"
+        yield f"allows {steps}{also}; {deletes}", f"{pinned} --delete-dead-pods"
+        left = "; leaves those dead pods"
+    if status.phase is Phase.AWAITING_APPROVAL or asks:
+        yield f"allows {steps}{also}{left}", pinned
+    if status.phase is Phase.AWAITING_APPROVAL and plan.then and pinned != alone:
+        yield f"allows only {plan.action}{also}{left}", alone
+    comma = "," * (steps != plan.action)
+    if status.held_by is HeldBy.WINDOW:
+        yield f"allows {steps}{comma} outside the window", f"{pinned} --outside-window"
+    if status.held_by in (HeldBy.BUSY, HeldBy.COOLDOWN) and Permission.INTERRUPT not in status.asks:
+        yield f"allows {steps}{comma} without waiting; running work is evicted", f"{pinned} --now"
+
+
 def _answers(repair: Repair) -> Iterator[tuple[str, str, str]]:
     status, plan = repair.status, repair.status.plan
     if plan and plan.action is not ActionName.NONE:
-        pinned = f"--plan {plan.id}"
-        if Permission.DELETE_DEAD_PODS in status.asks:
-            yield "approve", "deletes dead pods past their disruption budget", f"{pinned} --delete-dead-pods"
-        elif status.phase is Phase.AWAITING_APPROVAL or status.asks:
-            yield "approve", f"allows {', '.join((plan.action, *status.asks))}", pinned
-        if status.held_by is HeldBy.WINDOW:
-            yield "approve", f"allows {plan.action} outside the window", f"{pinned} --outside-window"
-        if status.held_by in (HeldBy.BUSY, HeldBy.COOLDOWN) and Permission.INTERRUPT not in status.asks:
-            yield "approve", f"allows {plan.action} without waiting; running work is evicted", f"{pinned} --now"
+        yield from (("approve", does, flags) for does, flags in _approvals(status, plan))
         if status.phase is Phase.AWAITING_APPROVAL:
             yield "reject", "refuses the plan, and ends the repair", ""
     if status.phase is Phase.NEEDS_ATTENTION and status.held_by is not HeldBy.SHADOW:

@@ -9,7 +9,16 @@ from pydantic import Field
 from remediator.controller.kube.roles import Role
 from remediator.core.model.faults import ActionName
 from remediator.core.model.fleet import Order, Trip
-from remediator.core.model.record import Consent, HeldBy, Permission, Phase, RepairSpec, RepairStatus, Stored
+from remediator.core.model.record import (
+    Consent,
+    HeldBy,
+    Permission,
+    Phase,
+    RepairSpec,
+    RepairStatus,
+    StoppedJob,
+    Stored,
+)
 
 
 class NodeState(StrEnum):
@@ -38,14 +47,31 @@ class RepairRow(Stored):
     reason: str
     faults: str = Field(description="The first few faults, as text.")
     action: ActionName | None = Field(None, description="The plan's action or, once ended, the last one tried.")
+    then: tuple[ActionName, ...] = Field((), description="What follows if it fails. An approval covers these too.")
     plan: str | None = Field(None, description="The id that an approval must name.")
     held_by: HeldBy | None = None
     asks: tuple[Permission, ...] = Field((), description="What the next approval is asked to allow.")
     waits_on_person: bool
     displaced_pods: int = Field(description="Pods with GPUs that the plan would evict.")
     displaced_gpus: int = Field(description="The GPUs of those pods' whole jobs.")
+    later_pods: tuple[str, ...] = Field((), description="The pods that only the steps in `then` would evict.")
     created: datetime
     since: datetime = Field(description="When it entered its phase.")
+
+
+class JobStop(StoppedJob):
+    """A job that one repair's fault or drain has stopped. It is down until `endedAt`, and pages from `pageAt`."""
+
+    node: str
+    repair: str
+    faults: str = Field(description="The repair's first few faults, as text.")
+
+
+class JobHistory(Stored):
+    """What `remediator explain` prints of a job."""
+
+    job: str = Field(description="NAMESPACE/NAME")
+    stops: tuple[JobStop, ...] = Field(description="Newest first.")
 
 
 class NodeRow(Stored):
@@ -107,6 +133,7 @@ class NodeDetail(Stored):
     hold: Order | None = Field(None, description="Who set the hold label, if they did it through us.")
     repair: RepairDetail | None = Field(None, description="The open repair, or else the latest.")
     earlier: tuple[RepairRow, ...] = Field((), description="The latest of the others, newest first.")
+    stopped_jobs: tuple[JobStop, ...] = Field((), description="That repair's, and the others' that are still down.")
     guidance: Guidance
 
 
@@ -194,6 +221,8 @@ class Summary(Stored):
     max_unavailable: int | None = None
     phases: dict[Phase, int] = Field(description="Open repairs.")
     waiting_on_people: int
+    jobs_down: int = Field(0, description="Jobs that a fault or a drain has stopped, and that do not run again yet.")
+    stopped_jobs: tuple[JobStop, ...] = Field((), description="Their most pressing stops, also by ended repairs.")
     pools: tuple[PoolSummary, ...] = ()
 
 
@@ -205,6 +234,7 @@ class WouldDo(Stored):
     pool: str | None = None
     faults: str
     action: ActionName
+    then: tuple[ActionName, ...] = Field((), description="What follows if it fails, and shares its approval.")
     consent: Consent
     cordon: bool
     why: str

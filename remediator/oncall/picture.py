@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,10 +16,22 @@ from remediator.core.model.nodecheck import NodeCheck
 from remediator.core.model.record import Phase, Repair
 from remediator.core.model.values import format_time
 from remediator.core.node.condition import left_cordoned
-from remediator.oncall.models import Breaker, NodePage, NodeRow, NodeState, PoolSummary, RepairPage, RepairRow, Summary
+from remediator.oncall.jobs import still_down
+from remediator.oncall.models import (
+    Breaker,
+    JobStop,
+    NodePage,
+    NodeRow,
+    NodeState,
+    PoolSummary,
+    RepairPage,
+    RepairRow,
+    Summary,
+)
 from remediator.oncall.requests import NodeFilter, RepairFilter
 
 _MOST_WARNINGS = 10
+_MOST_STOPS = 50
 _STATE_OF_PHASE = {
     Phase.NEEDS_ATTENTION: NodeState.NEEDS_ATTENTION,
     Phase.DRAINING: NodeState.REPAIRING,
@@ -42,6 +54,12 @@ class Picture:
     problems: tuple[str, ...] = ()
     leader: str | None = None
     checks: tuple[NodeCheck, ...] = ()  # at least the open ones that cannot be read
+    known: Collection[Repair] = ()  # at least the ended ones whose jobs are still down
+
+    @cached_property
+    def stops(self) -> list[JobStop]:
+        """Of the jobs that are down now."""
+        return still_down([*self.open.values(), *(repair for repair in self.known if repair.status.phase.ended)])
 
     @cached_property
     def open_by_uid(self) -> dict[str, Repair]:
@@ -111,12 +129,14 @@ class Picture:
             reason=status.reason,
             faults=status.summary,
             action=plan.action if plan else tried,
+            then=plan.then if plan else (),
             plan=plan.id if plan else None,
             held_by=status.held_by,
             asks=status.asks,
             waits_on_person=status.waits_on_person,
             displaced_pods=len(holders),
             displaced_gpus=jobs.total(),
+            later_pods=tuple(workload.pod for workload in status.later_workloads) if plan and plan.then else (),
             created=repair.created,
             since=status.ended_at or status.phase_since or repair.created,
         )
@@ -166,6 +186,8 @@ class Picture:
             max_unavailable=limits.max_unavailable.of(len(members)) if limits else None,
             phases={phase: phases[phase] for phase in Phase if phases[phase]},
             waiting_on_people=sum(repair.status.waits_on_person for repair in self.open.values()),
+            jobs_down=len({stop.key for stop in self.stops}),
+            stopped_jobs=tuple(self.stops[:_MOST_STOPS]),
             pools=tuple(
                 PoolSummary(name=pool, mode=mode, nodes=sizes[pool], out_of_service=out[pool])
                 for pool, mode in self._modes.items()

@@ -49,7 +49,7 @@ def _would_do(picture: Picture, repair: Repair, plan: Plan, held: str | None, *,
     consent, because = plan.consent, plan.because
     if consent is Consent.AUTO and any(item.kind is FaultKind.EVENT for item in repair.status.confirmed):
         consent, because = Consent.APPROVE, "it happened in shadow mode"
-    then = f"{plan.action} unattended" if consent is Consent.AUTO else f"ask before {plan.action}"
+    then = f"{plan.action} unattended" if consent is Consent.AUTO else f"ask before {plan.steps}"
     first = "Cordon at once, then" if cordons else "No cordon;"
     return WouldDo(
         node=repair.spec.node_name,
@@ -57,6 +57,7 @@ def _would_do(picture: Picture, repair: Repair, plan: Plan, held: str | None, *,
         pool=picture.pool_of(repair.spec.node_name),
         faults=repair.status.summary,
         action=plan.action,
+        then=plan.then,
         consent=consent,
         cordon=held is None and cordons,
         why=held or f"{first} {then} ({because}).",

@@ -1,14 +1,14 @@
 """The picture as the command line gets it: from the cluster alone, under the caller's own credentials."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from remediator.clients.cache import Cache
-from remediator.clients.kubernetes import Forbidden, Invalid, Kube, KubeError, NotFound
+from remediator.clients.kubernetes import Forbidden, Invalid, Json, Kube, KubeError, NotFound
 from remediator.clients.lease import TROUBLE_ANNOTATION
 from remediator.config.policies import Policies
 from remediator.config.published import policies_from
@@ -28,13 +28,14 @@ from remediator.oncall.picture import Picture
 
 OPEN_ONLY = ",".join(f"status.phase!={phase}" for phase in Phase if phase.ended)
 
+_ENDED = tuple(phase for phase in Phase if phase.ended)
 # A leader renews every two seconds. The rest allows for this machine's clock.
 _LEADER_GONE = timedelta(minutes=1)
 _LEASE_SECONDS = 10
 _BATCHING_SECONDS = 0.2
 
 
-async def picture_of(kube: Kube, nodes: Iterable[Node] = (), repairs: Iterable[Repair] = ()) -> Picture:
+async def picture_of(kube: Kube, nodes: Iterable[Node] = (), repairs: Collection[Repair] = ()) -> Picture:
     control = await commands.fleet_control(kube)
     return _picture(control, {node.name: node for node in nodes}, repairs, *await _leader(kube, control))
 
@@ -44,8 +45,22 @@ async def all_nodes(kube: Kube) -> list[Node]:
 
 
 async def whole_fleet(kube: Kube) -> Picture:
-    repairs = await commands.repairs_where(kube, OPEN_ONLY)
+    # No field selector finds the ended repairs whose jobs are still down, so all are listed and few are parsed.
+    repairs = [records.repair_from(raw) async for raw in kube.list(objects.REPAIRS) if _is_current(raw)]
     return replace(await picture_of(kube, await all_nodes(kube), repairs), checks=await _open_checks(kube))
+
+
+def _is_current(raw: Json) -> bool:
+    return (raw.get("status") or {}).get("phase") not in _ENDED or any("endedAt" not in job for job in _jobs_in(raw))
+
+
+def _jobs_in(raw: Json) -> list[Json]:
+    jobs = (raw.get("status") or {}).get("stoppedJobs")
+    return [job for job in jobs if isinstance(job, dict)] if isinstance(jobs, list) else []
+
+
+async def repairs_with_jobs(kube: Kube) -> list[Repair]:
+    return [records.repair_from(raw) async for raw in kube.list(objects.REPAIRS) if _jobs_in(raw)]
 
 
 async def one_node(kube: Kube, name: str) -> tuple[Picture, NodeDetail]:
@@ -104,7 +119,11 @@ async def _open_checks(kube: Kube) -> tuple[NodeCheck, ...]:
 
 
 def _picture(
-    control: FleetControl, nodes: Mapping[str, Node], repairs: Iterable[Repair], leader: str | None, problem: str | None
+    control: FleetControl,
+    nodes: Mapping[str, Node],
+    repairs: Collection[Repair],
+    leader: str | None,
+    problem: str | None,
 ) -> Picture:
     published = control.status.published
     policies, problems = policies_from(published), [problem] if problem else []
@@ -112,7 +131,7 @@ def _picture(
         problems.append("The controller's policy is not shown: it is too large, or another version wrote it.")
     members = {name: member for name, node in nodes.items() if (member := _member(policies, node))}
     still_open = {repair.name: repair for repair in repairs if not repair.status.phase.ended}
-    return Picture(policies, nodes, members, still_open, control, tuple(problems), leader)
+    return Picture(policies, nodes, members, still_open, control, tuple(problems), leader, known=repairs)
 
 
 def _member(policies: Policies | None, node: Node) -> Member | None:

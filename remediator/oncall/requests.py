@@ -62,7 +62,9 @@ class Approve(Because):
     """Approves the plan that was shown."""
 
     plan: Word = Field(min_length=1, description="The plan's id. If the plan has changed since, the answer is 409.")
-    action: ActionName | None = Field(None, description="Approve this instead of the plan's action.")
+    action: ActionName | None = Field(
+        None, description="Approve this instead. The plan's own action leaves out the steps in `then`."
+    )
     allows: tuple[Permission, ...] = Field((), max_length=8, description="Usually the repair's `asks`.")
 
 

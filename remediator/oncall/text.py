@@ -7,11 +7,14 @@ from textwrap import wrap
 
 from remediator.core.model.faults import Source
 from remediator.core.model.record import Evidence, RepairStatus, Workload
+from remediator.core.model.text import printable
 from remediator.core.model.values import format_duration, format_time
 from remediator.oncall.models import (
     Breaker,
     Explanation,
     FaultState,
+    JobHistory,
+    JobStop,
     NodeDetail,
     NodeState,
     Preview,
@@ -45,6 +48,8 @@ def explanation(detail: NodeDetail, now: datetime, *, queries: bool = False) -> 
         "Faults": list(_standings(detail, faults)),
         "Plan": list(_plan(status)),
         "Workloads": [_workload(workload, now) for workload in status.workloads],
+        "Only if a later step runs": [_workload(it, now) for it in status.later_workloads if repair and repair.then],
+        "Stopped jobs": [printable(stop.story) for stop in detail.stopped_jobs],
         "Policy": columns((f"{line.key}: {line.value}", f"({line.source})") for line in advice.policy),
         "Timeline": columns((format_time(entry.at), entry.phase, entry.message) for entry in status.timeline),
         "Earlier": columns(
@@ -56,6 +61,32 @@ def explanation(detail: NodeDetail, now: datetime, *, queries: bool = False) -> 
     }
     blocks = ["\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items() if lines]
     return "\n\n".join(["\n".join(headline), *blocks])
+
+
+def job_text(history: JobHistory, now: datetime) -> str:
+    if not history.stops:
+        return printable(f"No repair on record has stopped {history.job}.")
+    # An earlier stop that still lasts matters more than a later one that is over.
+    current = next((stop for stop in history.stops if stop.ended_at is None), history.stops[0])
+    blocks = [[current.story], *(_stop(stop, now) for stop in history.stops)]
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
+
+
+def _stop(stop: JobStop, now: datetime) -> list[str]:
+    by = "the fault" if stop.by_fault else "the drain"
+    down = timedelta(seconds=max(0, round(((stop.ended_at or now) - stop.stopped_at).total_seconds())))
+    facts = {
+        "fault": stop.faults,
+        "gpus": f"{stop.gpus_here} of its {stop.gpus} were on this node",
+        "state": stop.state,
+        "left": format_time(stop.left_at) if stop.left_at else "",
+        "ended": format_time(stop.ended_at) if stop.ended_at else "",
+        "down for": format_duration(down),
+        "cause": stop.cause,
+        "command": stop.command,
+    }
+    title = f"{format_time(stop.stopped_at)}: stopped by {by} on {stop.node} ({stop.repair})"
+    return [title, *(f"  {line}" for line in columns(fact for fact in facts.items() if fact[1]))]
 
 
 def one_fault(faults: Standings) -> str:
@@ -77,16 +108,36 @@ def status_text(summary: Summary, repairs: Sequence[RepairRow], now: datetime, *
         ("Nodes", f"{summary.nodes}, with {summary.gpus} GPUs" + (f": {states}" if states else "")),
         ("Out of service", f"{summary.out_of_service}{f', {parked} of them parked' if parked else ''}{limit}"),
         ("Open repairs", f"{len(repairs)}, of which {summary.waiting_on_people} waiting for a person"),
+        *([("Jobs down", str(summary.jobs_down))] if summary.jobs_down else []),
     ]
     blocks = [[*summary.problems, *summary.warnings], columns(facts)]
     if wide:
         pools = ((pool.name or "-", pool.mode, str(pool.nodes), str(pool.out_of_service)) for pool in summary.pools)
         blocks.append(columns([("POOL", "MODE", "NODES", "OUT"), *pools]))
+    blocks.append(_jobs_down(summary, now, wide))
     urgent = sorted(repairs, key=lambda row: (not row.waits_on_person, row.since))
     shown = urgent if wide else urgent[:MOST_IN_STATUS]
     more = [f"and {len(urgent) - len(shown)} more: `remediator repairs`"] * (len(urgent) > len(shown))
     blocks.append([*columns(repair_cells(shown, now, wide=wide)), *more] if shown else [])
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _jobs_down(summary: Summary, now: datetime, wide: bool) -> list[str]:
+    stops = summary.stopped_jobs if wide else summary.stopped_jobs[:MOST_IN_STATUS]
+    rows = [
+        (
+            stop.key,
+            str(stop.gpus),
+            stop.state + " (pages)" * stop.pages(now),
+            age(stop.stopped_at, now),
+            stop.node,
+            stop.cause + (f". Run `{stop.command}`." if stop.command else ""),
+        )
+        for stop in stops
+    ]
+    lines = columns([("JOB", "GPUS", "STATE", "DOWN", "NODE", "CAUSE"), *rows]) if rows else []
+    more = summary.jobs_down - len({stop.key for stop in stops})
+    return [*lines, f"and {counted(more, 'more job')}"] if more else lines
 
 
 def preview_text(preview: Preview) -> str:
@@ -115,7 +166,8 @@ def repair_cells(rows: Iterable[RepairRow], now: datetime, *, wide: bool) -> Ite
     for row in rows:
         if wide:
             more = (row.name, row.pool or "-", row.held_by or "-", counted(row.displaced_gpus, "GPU"))
-        yield row.node, row.phase, age(row.since, now), row.faults or "-", row.action or "-", *more, row.reason
+        steps = ", then ".join((row.action or "-", *row.then))
+        yield row.node, row.phase, age(row.since, now), row.faults or "-", steps, *more, row.reason
 
 
 def columns(rows: Iterable[Sequence[str]], at_least: Sequence[int] = ()) -> list[str]:
@@ -187,7 +239,8 @@ def _standing(one: Standing) -> Iterator[str]:
 def _plan(status: RepairStatus) -> Iterator[str]:
     if plan := status.plan:
         target = f" on {', '.join(plan.gpus)}" if plan.gpus else ""
-        yield f"{plan.action}{target}; consent {plan.consent} ({plan.because}); id {plan.id}"
+        later = plan.steps.removeprefix(plan.action)
+        yield f"{plan.action}{target}{later}; consent {plan.consent} ({plan.because}); id {plan.id}"
         yield from plan.skipped
     for attempt in status.attempts:
         result = f"{attempt.outcome}, {attempt.detail}" if attempt.outcome else "running"

@@ -160,7 +160,16 @@ class Service:
         state, problem = self.state, self._staleness()
         control = state.fleets.items.get(FLEET_NAME, FleetControl())
         problems, checks = (problem,) if problem else (), tuple(state.checks.open.values())
-        return Picture(state.policies, state.nodes.items, state.members, state.open, control, problems, checks=checks)
+        return Picture(
+            state.policies,
+            state.nodes.items,
+            state.members,
+            state.open,
+            control,
+            problems,
+            checks=checks,
+            known=state.repairs.items.values(),
+        )
 
     def _staleness(self) -> str | None:
         state = self.state

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remediator.controller.kube import objects
+from remediator.core.model.faults import ActionName
 from remediator.core.model.nodecheck import CheckPhase, NodeCheck
 from remediator.core.model.record import Permission, Phase, Repair, RepairStatus
 from remediator.core.policy.detectors import REQUESTABLE
@@ -15,7 +16,7 @@ from remediator.oncall.models import Move, RepairDetail, Standings
 from remediator.oncall.requests import RepairFilter
 from remediator.oncall.standings import named_fault
 from remediator.web.console.fleet_map import MapFilter, fleet_map
-from remediator.web.console.rendering import words
+from remediator.web.console.rendering import plan_words
 from remediator.web.console.visit import Page, Visit
 
 PAGE_SIZE = 50
@@ -46,6 +47,7 @@ class Button:
     label: str
     move: Move
     allows: tuple[Permission, ...] = ()
+    only: ActionName | None = None  # leaves the plan's later steps unapproved
 
 
 def buttons(repair: RepairDetail) -> Iterator[Button]:
@@ -53,9 +55,22 @@ def buttons(repair: RepairDetail) -> Iterator[Button]:
         if move.verb in _LABELS:
             yield Button(move.verb, _LABELS[move.verb], move)
         elif move.verb == "approve":
-            flagged = _APPROVALS.get(move.command.rpartition(" ")[2])
-            label = flagged[0] if flagged else f"Approve {words(repair.action or '').lower().replace('gpu', 'GPU')}"
-            yield Button("approve", label, move, tuple(dict.fromkeys((*repair.asks, *(flagged or ())[1:]))))
+            yield _approval(repair, move)
+
+
+def _approval(repair: RepairDetail, move: Move) -> Button:
+    """Does what the move's command does."""
+    flags = move.command.split()
+    only = repair.action if "--action" in flags else None
+    steps = plan_words(repair.action or "", () if only else repair.then)
+    label = f"Approve {'only ' if only else ''}{steps[:1].lower()}{steps[1:]}"
+    # Breaking a budget is never implied.
+    allows: list[Permission] = [it for it in repair.asks if it is not Permission.DELETE_DEAD_PODS]
+    if flagged := _APPROVALS.get(flags[-1]):
+        both = flagged[1] is Permission.DELETE_DEAD_PODS and repair.phase is Phase.AWAITING_APPROVAL
+        label = f"{label}, and {flagged[0].lower()}" if both else flagged[0]
+        allows.append(flagged[1])
+    return Button("approve", label, move, tuple(dict.fromkeys(allows)), only)
 
 
 async def fleet(visit: Visit) -> Page:
@@ -70,7 +85,16 @@ async def fleet(visit: Visit) -> Page:
     active = [repair for repair in picture.open.values() if not repair.status.parked_at]
     active.sort(key=_urgency)
     rows = [picture.repair_row(repair) for repair in active[:_MOST_ON_THE_FLEET_PAGE]]
-    return Page("fleet.html", {"map": drawn, "wanted": wanted, "rows": rows, "open": len(picture.open)})
+    return Page(
+        "fleet.html",
+        {
+            "map": drawn,
+            "wanted": wanted,
+            "rows": rows,
+            "open": len(picture.open),
+            "stops": picture.stops[:_MOST_ON_THE_FLEET_PAGE],
+        },
+    )
 
 
 def _urgency(repair: Repair) -> tuple[object, ...]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -12,7 +13,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from remediator.controller.kube import objects
-from remediator.core.model.record import Permission, Phase
+from remediator.core.model.record import JobState, Permission, Phase
 from remediator.core.model.values import format_time
 from remediator.oncall.models import NodeState
 
@@ -28,6 +29,10 @@ _TONES: dict[str, str] = {
     **dict.fromkeys((Phase.QUEUED, Phase.WAITING_FOR_IDLE), NodeState.QUEUED),
     **dict.fromkeys((Phase.VERIFYING, Phase.WATCHING), NodeState.WATCHING),
     Phase.SUCCEEDED: NodeState.OK,
+    **dict.fromkeys((JobState.STOPPED, JobState.LOST), NodeState.NEEDS_ATTENTION),
+    JobState.WAITING_FOR_CAPACITY: NodeState.QUEUED,
+    JobState.RESTARTING: NodeState.REPAIRING,
+    JobState.RUNNING: NodeState.OK,
 }
 _WORDS: dict[str, str] = {
     NodeState.OK: "No known fault",
@@ -75,6 +80,10 @@ def words(name: str) -> str:
     return _WORDS.get(name) or re.sub(r"(?<=[a-z])(?=[A-Z])|-", " ", name).capitalize()
 
 
+def plan_words(action: str, then: Iterable[str]) -> str:
+    return words(action) + "".join(f", then {words(step)[0].lower()}{words(step)[1:]} if that fails" for step in then)
+
+
 def prose(text: str) -> Markup:
     """Our sentences put commands between backticks."""
     parts = text.split("`")
@@ -120,6 +129,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "words": words,
+        "plan_words": plan_words,
         "prose": prose,
         "without_commands": lambda text: _WHAT_THE_BUTTONS_DO.sub("", text),
         "ago": _ago,

@@ -20,7 +20,7 @@ def simulate(
         list[Path] | None, typer.Option(help="A policy to run instead of the default. Repeatable.")
     ] = None,
     compare: Annotated[
-        bool, typer.Option("--compare", help="Also run by-hand, always-reboot, default and default-auto.")
+        bool, typer.Option("--compare", help="Also run by-hand, always-reboot, default, default-auto and unattended.")
     ] = False,
     seeds: Annotated[int | None, typer.Option(min=1, max=100, help="Runs of each policy: 1, or 5 to compare.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=10**9, help="The first seed.")] = 1,

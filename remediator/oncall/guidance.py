@@ -13,6 +13,7 @@ from remediator.core.model.nodecheck import HOLDER_PREFIX
 from remediator.core.model.record import Consent, HeldBy, Permission, Phase, Plan, Repair, RepairStatus
 from remediator.core.model.text import listed
 from remediator.core.model.values import format_duration
+from remediator.core.node import probation
 from remediator.core.policy.detectors import unusable_request
 from remediator.core.repair.gates import asks_before_cordon
 from remediator.oncall.models import Guidance, Move, PolicyLine
@@ -57,6 +58,8 @@ def guidance(picture: Picture, node: Node | None, repair: Repair | None) -> Guid
 def _notes(picture: Picture, node: Node, repair: Repair | None) -> Iterator[str]:
     policies, control = picture.policies, picture.control
     yield from picture.warnings_about(node)
+    if note := probation.note(node):
+        yield note
     if why := policies and policies.why_unmanaged(node):
         yield f"The node is not managed, because {why}. Its alerts are dropped."
         return

@@ -8,13 +8,14 @@ from remediator.controller.kube.nodechecks import CHECKS
 from remediator.core.model.cluster import Node
 from remediator.core.model.effects import ChangeNode
 from remediator.core.model.nodecheck import HOLDER_PREFIX
+from remediator.core.node import probation
 from remediator.core.node.condition import CONDITION
 from remediator.core.node.patch import WantedChanges, with_changes
 from remediator.oncall.commands import Refused
 
 
 def has_traces(node: Node) -> bool:
-    return node.our_changes is not None or CONDITION in node.conditions
+    return node.our_changes is not None or CONDITION in node.conditions or probation.ends_at(node) is not None
 
 
 async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | None:
@@ -31,6 +32,7 @@ async def restore(kube: Kube, node_name: str, *, lift_cordon: bool) -> Node | No
         if node.our_changes:
             await _refuse_if_open(kube, node_name, node.our_changes.repair)
             after = with_changes(node, node.our_changes.repair, WantedChanges(hand_over=not lift_cordon))
+        if (after := probation.lifted(after)) != node:
             await kube.patch(path, objects.node_patch(ChangeNode(node, after), raw["metadata"]["resourceVersion"]))
         if CONDITION in node.conditions:
             removal = StrategicPatch(status={"conditions": [{"type": CONDITION, "$patch": "delete"}]})

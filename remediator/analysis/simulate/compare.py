@@ -52,6 +52,7 @@ _FIGURES: Mapping[Column, Callable[[Outcome], float | None]] = {
     Column("stillOut", "Not back at the end"): lambda run: run.still_out,
     Column("pages", "Pages", chart=True): lambda run: run.pages,
     Column("nightPages", "Pages out of hours"): lambda run: run.night_pages,
+    Column("tickets", "Tickets"): lambda run: run.tickets,
     Column("approvals", "Approvals"): lambda run: run.approvals,
     Column("byHand", "Repairs by hand", chart=True): lambda run: run.by_hand,
     Column("resets", "Our resets"): lambda run: run.actions["reset-gpu"],

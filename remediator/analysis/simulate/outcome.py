@@ -15,6 +15,7 @@ class Outcome:
     still_out: int = 0  # faults whose node was not back at the end
     pages: int = 0
     night_pages: int = 0
+    tickets: int = 0
     approvals: int = 0
     by_hand: int = 0
     breaker_trips: int = 0

@@ -26,4 +26,5 @@ def presets(faults: Iterable[str]) -> dict[str, Config]:
         "always-reboot": config_from(always_reboot),
         DEFAULT: config_from({}),
         "default-auto": config_from({"consent": {"default": "auto"}}),
+        "unattended": config_from({"unattended": True}),
     }

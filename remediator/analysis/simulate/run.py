@@ -1,11 +1,13 @@
 """One policy, one seed: failures strike the world, the real core answers, and people do the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from random import Random
 
 from remediator.analysis.inputs import enforcing
+from remediator.analysis.simulate.alerts import Alerts
 from remediator.analysis.simulate.assumptions import UNDETECTED, Assumptions
 from remediator.analysis.simulate.failures import Failure
 from remediator.analysis.simulate.on_call import OnCall
@@ -21,7 +23,7 @@ from remediator.config import Config
 from remediator.config.policies import Policies
 from remediator.core.model.faults import ActionName
 from remediator.core.model.fleet import Trip
-from remediator.core.model.record import HeldBy, Phase, Repair
+from remediator.core.model.record import HeldBy, Phase, Repair, RepairStatus
 
 _HOUR = timedelta(hours=1)
 _IN_SERVICE_FOR = timedelta(days=30)
@@ -55,7 +57,7 @@ class Simulation(Observer):
         self._scheduler = Scheduler(self.world, self.engine, assumed, trace, Random(f"jobs {seed}"))
         self._staff = OnCall(assumed.people, self.engine, Random(f"people {seed}"))
         self._cases: dict[str, _Case] = {}
-        self._asked: dict[str, object] = {}
+        self._alerts = Alerts(self.world, self.engine, self._scheduler, self)
         self._outcome = Outcome()
 
     def run(self, failures: list[Failure]) -> Outcome:
@@ -69,6 +71,7 @@ class Simulation(Observer):
         outcome.gpu_hours_out = self._scheduler.seconds_out() / 3600 * self._assumed.fleet.gpus_per_node
         outcome.job_stops, outcome.jobs, outcome.jobs_hit = gangs.stops, gangs.started, gangs.hit
         outcome.pages, outcome.night_pages = self._staff.pages, self._staff.night_pages
+        outcome.tickets = self._staff.tickets
         outcome.still_out = sum(len(case.struck) for case in self._cases.values())
         outcome.actions.update(action for machine in self._fleet for action in machine.actions)
         outcome.repairs = len(self.world.repairs)
@@ -147,23 +150,35 @@ class Simulation(Observer):
     # People
 
     def stored(self, repair: Repair) -> None:
-        status, machine = repair.status, self.world.machines[repair.spec.node_name]
-        question = (status.phase, status.asks, len(status.attempts), status.decisions_seen)
-        if not status.waits_on_person:
-            self._asked.pop(repair.name, None)
-        elif self._asked.get(repair.name) != question:
-            self._asked[repair.name] = question
-            if status.held_by is HeldBy.STUCK:
-                self._call_for_hands(machine)
-            else:
-                self._staff.page(self.world.now, partial(self._approve, machine, repair.name))
-        if status.phase.ended and machine.name in self._cases:
-            self.engine.at(self.world.now + _TO_DECIDE, partial(self._call_if_left_alone, machine))
+        self._alerts.stored(repair)
+        if repair.status.phase.ended and (node := repair.spec.node_name) in self._cases:
+            self.engine.at(self.world.now + _TO_DECIDE, partial(self._call_if_left_alone, self.world.machines[node]))
+
+    def page(self, repairs: Callable[[], list[str]]) -> None:
+        def answer() -> None:
+            for name in repairs():
+                self._see_to(name)
+
+        self._staff.page(self.world.now, answer)
+
+    def ticket(self, repair: str) -> None:
+        status = self.world.repairs[repair].status
+        if not (status.pages or any(job.page_at and not job.ended_at for job in status.stopped_jobs)):
+            self._staff.ticket(self.world.now, partial(self._see_to, repair))
+        else:  # it has a page coming, unless its job recovers first
+            self.engine.at(self.world.now + _LOOK_AGAIN, partial(self._ticket_if_unanswered, repair, status))
+
+    def _ticket_if_unanswered(self, repair: str, then: RepairStatus) -> None:
+        status = self.world.repairs[repair].status
+        if status.waits_on_person and status.decisions_seen == then.decisions_seen and not status.pages:
+            self._staff.ticket(self.world.now, partial(self._see_to, repair))
 
     def breaker(self, before: tuple[Trip, ...], after: tuple[Trip, ...]) -> None:
         self._outcome.breaker_trips += not before
         if any(trip.cause == "faults" for trip in after) and not any(trip.cause == "faults" for trip in before):
             self._staff.page(self.world.now, self._reset_breaker)
+        elif not before:
+            self.page(list)  # it closes by itself
 
     def _reset_breaker(self) -> None:
         faults = (fault for case in self._cases.values() for _, fault in case.ailments.values())
@@ -173,9 +188,12 @@ class Simulation(Observer):
             self.world.reset_breaker()
             self.engine.readmit()
 
-    def _approve(self, machine: Machine, repair: str) -> None:
-        status = self.world.repairs[repair].status
-        if status.waits_on_person and status.held_by is not HeldBy.STUCK:
+    def _see_to(self, name: str) -> None:
+        repair = self.world.repairs[name]
+        status, machine = repair.status, self.world.machines[repair.spec.node_name]
+        if status.held_by is HeldBy.STUCK:
+            self._turn_up(machine, self._cases.setdefault(machine.name, _Case()))
+        elif status.waits_on_person:
             self.world.approve(machine)
             self._outcome.approvals += 1
             self.engine.touch(machine.name)
@@ -183,8 +201,19 @@ class Simulation(Observer):
     def _call_if_left_alone(self, machine: Machine) -> None:
         """For a fault that the policy ignores or only tells of."""
         watching = all(repair.status.phase is Phase.WATCHING for repair in self.world.open_on(machine.name))
-        if watching and any(fault.showing for fault in machine.faults.values()):
+        case, policy = self._cases.get(machine.name), self.world.policy(machine.node)
+        if not (watching and case and (shown := [it for it, fault in case.ailments.values() if fault.showing])):
+            return
+        # The service sends no page for a warning. What a policy leaves to people pages them, as it would without it.
+        if all(policy.actionable(failure.fault) and not failure.stops_work for failure in shown):
+            self._staff.ticket(self.world.now, partial(self._turn_up, machine, case))
+        else:
             self._call_for_hands(machine)
+
+    def _turn_up(self, machine: Machine, case: _Case) -> None:
+        if self._cases.get(machine.name) is case and not case.hands_on_since:
+            case.paged = True
+            self._take_over(machine, case)
 
     def _call_for_hands(self, machine: Machine) -> None:
         case = self._cases.setdefault(machine.name, _Case())
@@ -195,6 +224,8 @@ class Simulation(Observer):
             self._staff.page(self.world.now, partial(self._take_over, machine, case))
 
     def _take_over(self, machine: Machine, case: _Case) -> None:
+        if not case.paged:  # someone else was quicker
+            return
         case.paged = False
         self.engine.touch(machine.name)
         if self._is_broken(case):

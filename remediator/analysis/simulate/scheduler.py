@@ -11,6 +11,9 @@ from remediator.analysis.simulate.trace import Trace
 from remediator.analysis.world.engine import Engine
 from remediator.analysis.world.hardware import Machine, Work
 from remediator.analysis.world.world import World
+from remediator.core.model.cluster import Pod
+from remediator.core.model.record import StoppedJob
+from remediator.core.repair.following import OwnerStatus, Sighting
 
 _PASS = timedelta(seconds=10)
 _RUNNING_FOR = timedelta(minutes=10)
@@ -21,6 +24,7 @@ class Scheduler:
         self._world, self._engine, self._assumed, self._start = world, engine, assumed.jobs, trace.start
         self.gangs = Gangs(list(world.machines), assumed, (trace.end - trace.start).total_seconds(), random)
         self._pods: dict[Gang, dict[str, Work]] = {}
+        self._gang_of: dict[str, Gang] = {}  # by the name of each pod that it has had
         self._out_since: dict[str, float] = {}
         self._out = 0.0
         self._pass_due = False
@@ -32,6 +36,14 @@ class Scheduler:
     def seconds_out(self) -> float:
         """Summed over the nodes: neither in use nor fit for it."""
         return self._out + sum(self._now - since for since in self._out_since.values())
+
+    def sighting(self, job: StoppedJob) -> Sighting:
+        """One pod stands for the gang. It is Ready once it has its nodes, and before it makes progress."""
+        gang = self._gang_of[job.name]
+        waits = gang in self.gangs.waiting
+        conditions = frozenset(() if waits or gang.hung_at is not None else ("Ready",))
+        pod = Pod(job.namespace, job.name, "", conditions=conditions, unschedulable=waits)
+        return Sighting([pod], job.owner and OwnerStatus(job.owner, size=1))
 
     def strike(self, machine: Machine, *, stops_work: bool) -> None:
         if (gang := self.gangs.on.get(machine.name)) is None:
@@ -82,7 +94,7 @@ class Scheduler:
         if machine.name not in self._pods[gang]:
             name, gpus = f"{gang.name}-{machine.name}", range(len(machine.uuids))
             work = machine.start_pod(name, self._world.now - _RUNNING_FOR, gpus, gang_gpus=gang.gpus)
-            self._pods[gang][machine.name] = work
+            self._pods[gang][machine.name], self._gang_of[name] = work, gang
 
     def _at(self, seconds: float | None, event: Callable[[Gang], None], gang: Gang) -> None:
         """Unless the gang stops or moves before then."""

@@ -12,6 +12,7 @@ from remediator.controller.kube.objects import JOBS_NAMESPACE
 from remediator.controller.kube.roles import LEASE_NAME, Role
 from remediator.core.model.cluster import DOMAIN
 from remediator.core.model.fleet import FleetSpec, FleetStatus
+from remediator.core.model.job_kinds import JOB_KINDS
 from remediator.core.model.nodecheck import CheckSpec, CheckStatus
 from remediator.core.model.record import RepairSpec, RepairStatus
 from remediator.install.author_policy import authorship_policies
@@ -143,7 +144,13 @@ def enforcing_access(namespace: str) -> list[Manifest]:
     cluster_rules = [
         _rule("", ["nodes", "nodes/status"], ["patch"]),
         _rule("", ["pods"], ["patch", "delete"]),
+        _rule("", ["pods/status"], ["patch"]),
         _rule("", ["pods/eviction", "events"], ["create"]),
+        # To see what became of a job that a repair stopped.
+        *(
+            _rule(group, [resource for (its, _), resource in JOB_KINDS.items() if its == group], ["get"])
+            for group in dict.fromkeys(group for group, _ in JOB_KINDS)
+        ),
     ]
     return [
         *_granted(namespace, f"{NAME}-enforce", cluster_rules),

@@ -1,10 +1,12 @@
 """The enforcing account is held to the managed nodes and to our own fields, on a real API server."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 import pytest_asyncio
@@ -15,8 +17,10 @@ from remediator.clients.s3 import Keys, presign
 from remediator.config import Config
 from remediator.controller.kube import objects
 from remediator.controller.kube.jobs import job_manifest
+from remediator.controller.kube.writer import DELETION_REASON, Writer
 from remediator.core.model.cluster import KEEP_NODE, Node
-from remediator.core.model.effects import ChangeNode, RunJob
+from remediator.core.model.effects import ChangeNode, DeletePod, RunJob
+from remediator.core.model.job_kinds import JOB_KINDS
 from remediator.core.model.record import Repair, RepairSpec
 from remediator.core.node.desired import AVOID_TAINT, OUT_OF_SERVICE_TAINT
 from remediator.core.node.patch import WantedChanges, with_changes
@@ -334,6 +338,102 @@ async def test_only_a_pod_with_a_device_or_on_its_way_out_is_deleted_past_its_bu
         "default", metadata["name"], (await cluster.admin.get(path))["metadata"]["uid"], None, False
     )
     await cluster.account.delete(path, grace_seconds=0)
+
+
+async def running_pod(cluster, *conditions, gpus=1, name=None):
+    metadata = {"name": name or f"pod-{next(NUMBERS)}", "labels": {"app": "a"}}
+    container = WORK | ({"resources": {"limits": {"nvidia.com/gpu": str(gpus)}}} if gpus else {})
+    await cluster.admin.create(PODS, {"metadata": metadata, "spec": {"containers": [container], "nodeName": "a"}})
+    path, status = f"{PODS}/{metadata['name']}", {"phase": "Running", "conditions": [READY, *conditions]}
+    return path, objects.pod_from(await cluster.admin.patch(f"{path}/status", {"status": status}))
+
+
+async def delete(cluster, pod):
+    await Writer(cluster.account, lambda: True).delete_pod(DeletePod(pod, None))
+
+
+DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": DELETION_REASON}
+EVICTED = DISRUPTED | {"reason": "EvictionByEvictionAPI"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [([], DISRUPTED), ([EVICTED | {"status": "False"}], DISRUPTED), ([EVICTED], EVICTED)]
+)
+async def test_a_deleted_pod_is_a_disruption_target(cluster, before, after):
+    path, pod = await running_pod(cluster, *before)
+    await delete(cluster, pod)
+    raw = await cluster.admin.get(path)
+    conditions = {it["type"]: it for it in raw["status"]["conditions"]}
+    assert "deletionTimestamp" in raw["metadata"]
+    assert conditions.keys() == {"Ready", "DisruptionTarget"}
+    assert after.items() <= conditions["DisruptionTarget"].items()
+
+
+async def test_a_pod_without_a_device_is_marked_only_on_its_way_out(cluster):
+    path, pod = await running_pod(cluster, gpus=0)
+    assert "marks no other" in await refusal(delete(cluster, pod))
+    assert len((await cluster.admin.get(path))["status"]["conditions"]) == 1
+    await cluster.admin.delete(path)
+    await delete(cluster, pod)
+    assert len((await cluster.admin.get(path))["status"]["conditions"]) == 2
+
+
+@pytest.mark.parametrize("when", ["before the read", "after the read"])
+async def test_a_pods_successor_is_neither_marked_nor_deleted(cluster, monkeypatch, when):
+    path, pod = await running_pod(cluster)
+    read = await cluster.admin.get(path)
+    await cluster.admin.delete(path, grace_seconds=0)
+    await delete(cluster, pod)
+    await running_pod(cluster, name=pod.name)
+    successor = await cluster.admin.get(path)
+    if when == "after the read":
+        monkeypatch.setattr(cluster.account, "get", AsyncMock(return_value=read))
+    with pytest.raises(KubeError) if when == "after the read" else nullcontext():
+        await delete(cluster, pod)
+    assert await cluster.admin.get(path) == successor
+
+
+async def test_a_pod_that_cannot_be_marked_is_not_deleted(cluster, monkeypatch):
+    path, pod = await running_pod(cluster)
+    monkeypatch.setattr(cluster.account, "patch", AsyncMock(side_effect=Forbidden("no pods/status")))
+    assert await refusal(delete(cluster, pod))
+    assert "deletionTimestamp" not in (await cluster.admin.get(path))["metadata"]
+
+
+def disrupting(*conditions, metadata=None, **status):
+    return StrategicPatch(metadata=metadata or {}, status={"conditions": [DISRUPTED, *conditions], **status})
+
+
+MORE_THAN_A_MARK = {
+    "the phase": disrupting(phase="Succeeded"),
+    "the address": disrupting(podIP="192.0.2.1"),
+    "Ready": disrupting(READY | {"status": "False"}),
+    "a new condition": disrupting({"type": "example.com/gate", "status": "True"}),
+    "a condition's removal": {"status": {"conditions": [DISRUPTED]}},
+    "the mark's removal": {"status": {"conditions": [READY]}},
+    "the mark's denial": condition("DisruptionTarget", "False", reason=DELETION_REASON),
+    "another's reason": condition("DisruptionTarget", "True", reason="PreemptionByScheduler"),
+    "a label": disrupting(metadata={"labels": {"app": "b"}}),
+    "an annotation": disrupting(metadata={"annotations": {"a": "b"}}),
+    "a finalizer": disrupting(metadata={"finalizers": ["example.com/a"]}),
+}
+
+
+@pytest.mark.parametrize("change", MORE_THAN_A_MARK)
+async def test_of_a_pods_status_only_the_disruption_changes(cluster, change):
+    path, _ = await running_pod(cluster, EVICTED)
+    assert await cluster.tries(f"{path}/status", disrupting()) is None
+    assert "only to set DisruptionTarget" in (await cluster.tries(f"{path}/status", MORE_THAN_A_MARK[change]) or "")
+
+
+async def test_a_jobs_owner_can_be_read_and_no_more(cluster):
+    async def may(verb, group, resource):
+        spec = {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "namespace": "default"}}
+        review = await cluster.account.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
+    for (group, _), resource in JOB_KINDS.items():
+        assert [verb for verb in ("get", "list", "patch", "delete") if await may(verb, group, resource)] == ["get"]
 
 
 def annotated(key):

@@ -15,6 +15,8 @@ from remediator.core.model.values import Selector, format_time
 from remediator.core.node.condition import CONDITION
 from remediator.core.policy.settings import JobSettings
 
+DISRUPTION_TARGET, DELETION_REASON = "DisruptionTarget", "DeletionByGpuRemediator"
+
 
 class Writer:
     def __init__(self, kube: Kube, leading: Callable[[], bool]) -> None:
@@ -71,9 +73,15 @@ class Writer:
             await self._kube.evict(pod.namespace, pod.name, pod.uid, _seconds(eviction.grace), eviction.dry_run)
 
     async def delete_pod(self, deletion: DeletePod) -> None:
-        pod = deletion.pod
+        path, uid = objects.pod_path(deletion.pod), deletion.pod.uid
         with suppress(NotFound, Conflict):
-            await self._kube.delete(objects.pod_path(pod), pod.uid, _seconds(deletion.grace))
+            raw = await self._kube.get(path)
+            if raw["metadata"]["uid"] != uid:
+                return
+            # An eviction sets this by itself. Without it, a Job takes the deletion for a failure of its own.
+            if not _is_disrupted(raw):
+                await self._kube.patch(f"{path}/status", _disruption(uid))
+            await self._kube.delete(path, uid, _seconds(deletion.grace))
 
     async def annotate_pod(self, change: AnnotatePod) -> Json:
         metadata = {"uid": change.pod.uid, "annotations": dict(change.annotations)}
@@ -88,6 +96,22 @@ class Writer:
     async def announce(self, event: Announce, node: Node) -> None:
         about = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
         await post_event(self._kube, about, f"GpuRepair{event.reason}", event.message, warning=event.warning)
+
+
+def _is_disrupted(pod: Json) -> bool:
+    conditions = (pod.get("status") or {}).get("conditions") or ()
+    return any((it["type"], it["status"]) == (DISRUPTION_TARGET, "True") for it in conditions)
+
+
+def _disruption(uid: str) -> StrategicPatch:
+    entry = {
+        "type": DISRUPTION_TARGET,
+        "status": "True",
+        "reason": DELETION_REASON,
+        "message": "gpu-remediator: deleting the pod to repair its node",
+        "lastTransitionTime": format_time(objects.now()),
+    }
+    return StrategicPatch(metadata={"uid": uid}, status={"conditions": [entry]})
 
 
 def _seconds(grace: timedelta | None) -> int | None:

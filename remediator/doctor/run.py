@@ -17,6 +17,7 @@ from remediator.doctor import (
     exporters,
     faults,
     installation,
+    jobs,
     missing_fields,
     pools,
     rules,
@@ -49,6 +50,7 @@ CHECKS: dict[str, Check] = {
     "pools": pools.pools,
     "limits": pools.limits,
     "budgets": pools.budgets,
+    "jobs": jobs.jobs,
 }
 
 

@@ -1907,6 +1907,12 @@ spec:
                       - action
                     type: object
                   type: array
+                earlyReleases:
+                  additionalProperties:
+                    format: date-time
+                    type: string
+                  description: 'By node: when pods left it before `limits.settle`.'
+                  type: object
                 published:
                   properties:
                     namespace:

@@ -4967,13 +4967,26 @@ groups:
           summary: The repair of {{ $labels.repair_node }} is stuck until a person acts
           runbook_url: docs/faults.md#gpuremediatorneedsattention
       - alert: GpuRemediatorWorkStalled
-        expr: max by (repair_node) (gpu_remediator_stalled_gpus{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
-        for: 2m
+        expr: max by (repair_node, workload, cause, command) (gpu_remediator_stalled_gpus{urgent="true", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
           severity: critical
         annotations:
-          summary: '{{ $value }} GPUs stand still until the repair of {{ $labels.repair_node }} is approved'
+          summary: 'Job {{ $labels.workload }} ({{ $value }} GPUs) is down after a fault on {{ $labels.repair_node }}: {{ $labels.cause }}.{{ with $labels.command }} Run `{{ . }}`{{ end }}'
           runbook_url: docs/faults.md#gpuremediatorworkstalled
+      - alert: GpuRemediatorNodeStaysOut
+        expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="ticket", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.repair_node }} is parked for its vendor, or stays out of service until a person acts'
+          runbook_url: docs/faults.md#gpuremediatornodestaysout
+      - alert: GpuRemediatorTooManyParked
+        expr: max(gpu_remediator_parked_nodes{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0 and max(gpu_remediator_parked_nodes{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) >= max(gpu_remediator_parked_limit{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value }} nodes are parked, which reaches limits.maxParked'
+          runbook_url: docs/faults.md#gpuremediatortoomanyparked
       - alert: GpuRemediatorApprovalOverdue
         expr: max by (repair_node) (gpu_remediator_repair_overdue_seconds{urgent="false", phase="AwaitingApproval", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"})
         labels:
@@ -4989,7 +5002,7 @@ groups:
           summary: The repair of {{ $labels.repair_node }} has long been {{ $labels.phase }}
           runbook_url: docs/faults.md#gpuremediatorrepairoverdue
       - alert: GpuRemediatorQueueStarved
-        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0 and max(gpu_remediator_slots_waiting_on_people{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
+        expr: count(gpu_remediator_repair_info{held_by="limit", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"} unless on (repair_node) gpu_remediator_stalled_gpus{urgent="true", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) and max(gpu_remediator_slots_waiting_on_people{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         for: 5m
         labels:
           severity: critical
@@ -4997,7 +5010,7 @@ groups:
           summary: Faulty nodes stay in service while nodes that wait for a person use up the limit
           runbook_url: docs/faults.md#gpuremediatorqueuestarved
       - alert: GpuRemediatorQueueBlocked
-        expr: max(gpu_remediator_repairs_held{by="limit", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
+        expr: count(gpu_remediator_repair_info{held_by="limit", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"} unless on (repair_node) gpu_remediator_stalled_gpus{urgent="true", job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) unless max(gpu_remediator_slots_waiting_on_people{job="gpu-remediator", namespace=~"gpu-remediator|", kubernetes_namespace=~"gpu-remediator|"}) > 0
         for: 30m
         labels:
           severity: critical

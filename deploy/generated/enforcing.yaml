@@ -21,10 +21,60 @@ rules:
   - apiGroups:
       - ''
     resources:
+      - pods/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ''
+    resources:
       - pods/eviction
       - events
     verbs:
       - create
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - get
+  - apiGroups:
+      - apps
+    resources:
+      - replicasets
+    verbs:
+      - get
+  - apiGroups:
+      - jobset.x-k8s.io
+    resources:
+      - jobsets
+    verbs:
+      - get
+  - apiGroups:
+      - trainer.kubeflow.org
+    resources:
+      - trainjobs
+    verbs:
+      - get
+  - apiGroups:
+      - kubeflow.org
+    resources:
+      - pytorchjobs
+      - mpijobs
+    verbs:
+      - get
+  - apiGroups:
+      - ray.io
+    resources:
+      - rayclusters
+      - rayjobs
+    verbs:
+      - get
+  - apiGroups:
+      - batch.volcano.sh
+    resources:
+      - jobs
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

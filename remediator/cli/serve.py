@@ -38,10 +38,14 @@ def serve(
 def check_config(
     file: Annotated[Path, typer.Argument(help="The config file, or Helm values that hold `config`.")],
 ) -> None:
-    """Check a config file: exit 0, or 2 with each problem's line and cause."""
+    """Check a config file: exit 0 and say who is asked when, or 2 with each problem's line and cause."""
     from remediator.config import Config, ConfigError
+    from remediator.config.in_words import who_is_asked
+    from remediator.config.policies import Policies
     from remediator.config.written import read_written
 
     with failing_on(ConfigError):
         config = read_written(file, Config)
-    typer.echo(f"{file} is valid: mode {config.mode}, consent {config.consent.default} by default.")
+    policies = Policies(config)
+    typer.echo(f"{file} is valid: mode {config.mode}, consent {policies.settings_of(None).consent.default} by default.")
+    typer.echo("\n".join(who_is_asked(policies)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from remediator.config.policies import Policies
+from remediator.config.policies import UNATTENDED, Policies
 from remediator.config.published import policy_keys, redacted
 from remediator.core.model.cluster import Node
 from remediator.core.model.faults import ActionName
@@ -32,11 +32,12 @@ def line_for(policies: Policies, node: Node, key: str) -> tuple[Any, str]:
     elif path[:2] == ["consent", "requests"]:
         value = settings.consent.for_detector("", ActionName(path[2]))[0]
     name = policies.pool_of(node)
+    by_preset = settings.unattended and _at(UNATTENDED.model_dump(by_alias=True, exclude_unset=True), path) is not None
     writers = [(pool, f"pool {name}") for pool in policies.config.pools if pool.name == name]
     for writer, source in (*writers, (policies.config, "config")):
         if _at(writer.model_dump(mode="json", by_alias=True, exclude_unset=True), path) is not None:
-            return value, source
-    return value, "default"
+            return value, "unattended" if by_preset and _at(_dump(writer), path) != value else source
+    return value, "unattended" if by_preset else "default"
 
 
 def _dump(settings: BaseModel) -> dict[str, Any]:

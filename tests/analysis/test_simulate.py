@@ -60,6 +60,7 @@ def test_without_faults_nothing_is_lost():
         ("by-hand", 16.5, 54.5, 1, {}),
         ("default", 10, 25, 1, {"reboot": 1}),
         ("default-auto", 2, 11.7, 0, {"reboot": 1}),
+        ("unattended", 2, 11.7, 0, {"reboot": 1}),
         ("always-reboot", 0.5, 10.2, 0, {"reboot": 1}),
     ],
 )
@@ -94,17 +95,27 @@ def test_people_end_the_reboot_loop_of_a_policy_without_a_memory():
     assert (dict(outcome.actions), outcome.by_hand, outcome.still_out) == ({"reboot": 4}, 1, 0)
 
 
-@pytest.mark.parametrize(("reports", "least", "most", "pages"), [("false", 12, 14, 1), ("true", 0, 1.3, 0)])
-def test_a_job_that_lives_is_waited_for_until_its_checkpoint_or_the_deadline(reports, least, most, pages):
+@pytest.mark.parametrize(("reports", "least", "most", "tickets"), [("false", 21, 23, 1), ("true", 0, 1.3, 0)])
+def test_a_job_that_lives_is_waited_for_until_its_checkpoint_or_the_deadline(reports, least, most, tickets):
     outcome = after("default-auto", "remap-pending", f"jobs.reportsCheckpoints={reports}", cure=ActionName.RESET_GPU)
     assert least < outcome.hours_to_return[0] < most
-    assert outcome.pages == pages
+    assert (outcome.pages, outcome.tickets) == (0, tickets)
 
 
-@pytest.mark.parametrize("fault", ["undetected", "psu-failed"])
-def test_what_no_policy_acts_on_is_left_to_people(fault):
+@pytest.mark.parametrize(("fault", "pages"), [("undetected", 1), ("psu-failed", 0)])
+def test_what_no_policy_acts_on_is_left_to_people(fault, pages):
     outcome = after("default-auto", fault, gpu=None)
-    assert (outcome.by_hand, outcome.pages, outcome.actions, outcome.still_out) == (1, 1, {}, 0)
+    assert (outcome.by_hand, outcome.pages, outcome.actions, outcome.still_out) == (1, pages, {}, 0)
+
+
+@pytest.mark.parametrize(
+    ("limit", "spares", "pages"),
+    [(2, ("fleet.spares=20%",), 0), (1, ("fleet.spares=20%",), 1), (2, ("fleet.spares=0", "jobs.sizes=40"), 1)],
+)
+def test_a_parked_node_pages_only_at_the_limit_or_if_a_job_waits_for_it(limit, spares, pages):
+    policy = {"unattended": True, "limits": {"maxParked": limit}}
+    outcome = after(policy, "xid-79", *spares, cure=ActionName.REPLACE, takes=10 * HOUR, stops_work=True)
+    assert (outcome.pages, outcome.by_hand, outcome.still_out) == (pages, 1, 0)
 
 
 def test_the_breaker_spares_the_jobs_that_rebooting_at_once_stops_in_a_storm():
@@ -149,7 +160,7 @@ def test_a_comparison_has_every_policy_its_spread_and_every_assumption(tmp_path)
     arguments = ("simulate", "--nodes", 40, "--days", 40, "--compare", "--seeds", 2, "--config", tmp_path / "mine.yaml")
     result = result_of(*arguments, "--set", "jobs.checkpoint=30m")
     names = [row["policy"] for row in result["policies"]]
-    assert names == ["by-hand", "always-reboot", "default", "default-auto", f"{tmp_path}/mine.yaml"]
+    assert names == ["by-hand", "always-reboot", "default", "default-auto", "unattended", f"{tmp_path}/mine.yaml"]
     assert all(row["goodput"]["low"] < row["goodput"]["value"] < row["goodput"]["high"] for row in result["policies"])
     assert len(result["assumptions"]) == sum(len(type(part).model_fields) for _, part in Assumptions())
     # What is printed can be given back, and the same seeds give the same result.

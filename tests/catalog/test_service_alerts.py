@@ -17,7 +17,9 @@ OVERDUE = {"repair_node": "a", "phase": "AwaitingApproval", "urgent": "false"}
 FIRING = 'group by (alertname) (ALERTS{alertstate="firing", alertname=~"GpuRemediator.*"})'
 DOWN = "GpuRemediatorDown"
 IGNORED, FAILING = "GpuRemediatorExporterIgnored", "GpuRemediatorRulesFailing"
-WHILE_UP = service_alerts().keys() - {DOWN, IGNORED, FAILING}
+BLOCKED = "GpuRemediatorQueueBlocked"
+WHILE_UP = service_alerts().keys() - {DOWN, IGNORED, FAILING, BLOCKED}
+STALLED = {"repair_node": "a", "workload": "ml/llm", "cause": "its node is on hold", "command": "remediator release a"}
 
 
 def own(name, values, /, **labels):
@@ -30,7 +32,10 @@ def trouble(**labels):
         own("repair_overdue_seconds", 0, repair_node="b", phase="NeedsAttention", urgent="true", **labels),
         own("repair_overdue_seconds", 3600, **OVERDUE, **labels),
         own("repair_overdue_seconds", 3600, **OVERDUE | {"phase": "Queued"}, **labels),
-        own("stalled_gpus", 512, repair_node="a", **labels),
+        own("repair_overdue_seconds", 0, repair_node="p", phase="NeedsAttention", urgent="ticket", **labels),
+        own("stalled_gpus", 512, **STALLED, urgent="true", **labels),
+        own("parked_nodes", 2, **labels),
+        own("parked_limit", 2, **labels),
         own("check_stuck", 1, repair_node="d", cause="upgrade", **labels),
         own("check_stuck", 1, repair_node="e", cause="cannot-run", **labels),
         own("checks_all_slow_total", steps(0, m10=1), **labels),
@@ -40,7 +45,7 @@ def trouble(**labels):
         own("notifications_total", 3, receiver="chat", result="sent", **labels),
         own("heartbeat_timestamp_seconds", 60, **labels),
         own("leader", 1, **labels),
-        own("repairs_held", 2, by="limit", **labels),
+        own("repair_info", 1, repair_node="q", held_by="limit", **labels),
         own("slots_waiting_on_people", 1, **labels),
         own("evidence_available", 0, **labels),
         own("config_valid", 0, **labels),
@@ -60,12 +65,21 @@ def test_each_fires():
     assert run([own("leader", steps(1, m20=0))], [firing("22m"), firing("31m", DOWN)]) == ""
 
 
+def test_a_full_queue_pages_once_and_not_for_a_node_whose_job_pages():
+    queued = [own("leader", 1), own("repair_info", 1, repair_node="a", held_by="limit")]
+    assert run([*queued, own("slots_waiting_on_people", 0)], [firing("31m", BLOCKED)]) == ""
+    stalled = own("stalled_gpus", 8, **STALLED, urgent="true")
+    assert run([*queued, stalled], [firing("31m", "GpuRemediatorWorkStalled")]) == ""
+
+
 def test_none_fires_on_a_near_miss():
     calm = [
         own("breaker_open", steps(1, m5=None), scope="fleet", cause="not-ready"),
         own("repair_overdue_seconds", 3600, **OVERDUE | {"phase": "WaitingForIdle"}),
-        own("repairs_held", steps(0, m5=2), by="limit"),
-        own("repairs_held", 2, by="consent"),
+        own("repair_info", steps(None, m5=1), repair_node="q", held_by="limit"),
+        own("repair_info", 1, repair_node="r", held_by="consent"),
+        own("parked_nodes", 1),
+        own("parked_limit", 2),
         own("slots_waiting_on_people", 0),
         own("evidence_available", steps(1, m28=0)),
         own("config_valid", 1),
@@ -75,7 +89,7 @@ def test_none_fires_on_a_near_miss():
         own("leader", steps(0, m30=1), instance="new"),
         own("heartbeat_timestamp_seconds", 0, instance="old"),
         own("heartbeat_timestamp_seconds", rising(60, -300), instance="new"),
-        own("stalled_gpus", steps(None, m30=8), repair_node="a"),
+        own("stalled_gpus", 8, **STALLED, urgent="false"),
         own("checks_all_slow_total", 2),
         own("blind_nodes", 1),
         own("node_blind_seconds", 600, repair_node="c"),

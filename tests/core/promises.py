@@ -276,6 +276,7 @@ class Promises:
         theirs = [
             it for it in before.taints if it["key"] not in (before.our_changes.taints if before.our_changes else ())
         ]
+        theirs = [it for it in theirs if it["key"] != f"{OURS}probation"]
         keep(6, all(taint in after.taints for taint in theirs), "someone else's taint was lifted")
         paused = {key for key, value in after.labels.items() if (before.labels.get(key), value) == ("true", "false")}
         if paused == {_PLUGIN} and after.labels.get(_EXPORTER) == "true":

@@ -100,8 +100,12 @@ def test_a_finding_that_may_only_notify_does_not_make_the_plan_heavier():
 @pytest.mark.parametrize(
     ("verb", "choice", "told"),
     [
-        ("approve", {}, "bo approved reset-gpu: ticket 7."),
-        ("approve", {"allows": ["interrupt"]}, "bo approved reset-gpu (also allowing interrupt): ticket 7."),
+        ("approve", {}, "bo approved reset-gpu, then reboot if that fails: ticket 7."),
+        (
+            "approve",
+            {"allows": ["interrupt"], "action": "reset-gpu"},
+            "bo approved reset-gpu (also allowing interrupt): ticket 7.",
+        ),
         ("approve", {"action": "reboot"}, "bo approved reboot: ticket 7."),
         ("reject", {}, "Rejected by bo: ticket 7."),
         ("cancel", {}, "Cancelled by bo: ticket 7."),
@@ -133,17 +137,6 @@ def test_an_approval_that_does_not_fit_is_not_applied(choice, why):
     assert machine.actions == []
     assert "A decision was not applied" in world.story(machine)
     assert why in world.story(machine)
-
-
-def test_climbing_the_ladder_asks_again():
-    world = World()
-    machine = world.fleet[0]
-    world.inject(machine, "xid-48", cured_by="reboot")
-    world.reach(machine, Phase.AWAITING_APPROVAL)
-    world.approve(machine)
-    world.run("20m")
-    assert (machine.actions, world.status(machine).plan.action) == (["reset-gpu"], "reboot")
-    assert world.status(machine).phase is Phase.AWAITING_APPROVAL
 
 
 @pytest.mark.parametrize(

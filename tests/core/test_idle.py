@@ -256,7 +256,7 @@ LATER = {
 
 @pytest.mark.parametrize("maintenance", LATER.values(), ids=LATER)
 def test_outside_a_window_the_node_is_cordoned_and_disruption_waits(maintenance):
-    world, machine, _ = busy((0,), maintenance=maintenance)
+    world, machine, _ = busy(maintenance=maintenance, idle={"wait": False})
     assert (world.status(machine).held_by, machine.cordoned) == (HeldBy.WINDOW, True)
     world.until(lambda: machine.evicted, within="1h", step="30s")
     assert format_time(world.now) == "2027-03-01T13:00:00Z"
@@ -264,7 +264,7 @@ def test_outside_a_window_the_node_is_cordoned_and_disruption_waits(maintenance)
 
 @pytest.mark.parametrize(("allows", "evicted"), [(Permission.OUTSIDE_WINDOW, ["train"]), (Permission.INTERRUPT, [])])
 def test_only_its_own_permission_overrides_a_window(allows, evicted):
-    world, machine, _ = busy((0,), maintenance=LATER["freeze"])
+    world, machine, _ = busy(maintenance=LATER["freeze"], idle={"wait": False})
     world.approve(machine, allows)
     world.run("1m")
     assert machine.evicted == evicted

@@ -13,7 +13,6 @@ from remediator.core.model.values import format_time
 from remediator.core.node import probation
 from remediator.core.node.desired import AVOID_TAINT
 from tests.core import world as worlds
-from tests.core.promises import Promises
 from tests.core.world import AUTO
 
 PERIOD = timedelta(hours=2)
@@ -160,11 +159,7 @@ def test_a_lasting_fault_keeps_it_with_few_writes_and_the_degraded_taint_comes_a
     assert end_of(machine) == end
 
 
-def test_a_second_repair_starts_it_afresh(monkeypatch):
-    def node_change(self, before, after, *rest, judge=Promises._node_change):
-        judge(self, probation.lifted(before), after, *rest)  # the checker takes any taint outside a repair for theirs
-
-    monkeypatch.setattr(Promises, "_node_change", node_change)
+def test_a_second_repair_starts_it_afresh():
     world, machine, _ = returned()
     wait(world, "1h")
     world.inject(machine, "xid-79", gpu=1)

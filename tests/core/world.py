@@ -14,9 +14,11 @@ from remediator.config.model import Config
 from remediator.config.policies import Policies
 from remediator.core.evidence.handled import unanswered
 from remediator.core.evidence.verdicts import HISTORY
+from remediator.core.model.cluster import Owner, Pod
 from remediator.core.model.faults import WITHDRAWN_FAULT, ActionName, FaultKind
 from remediator.core.model.fleet import Order
 from remediator.core.model.values import parse_duration
+from remediator.core.repair.following import OwnerStatus, Sighting
 from tests.core.faults import ScrapedFault, strike
 from tests.core.monitoring import Monitoring
 from tests.core.promises import Promises
@@ -101,6 +103,8 @@ class World(world.World):
         self.monitoring.evaluate(self.machines.values(), self.now)
         self.promises.ticked()
         self._deliver_alerts()
+        for name in list(self.repairs) if self.driver else ():
+            self.follow_jobs(name, self.sighting)
         self.think(rounds)
 
     def think(self, rounds=None):
@@ -115,6 +119,11 @@ class World(world.World):
             assert rounds, "the controller never comes to rest"
         except Crash:
             self.stop()
+
+    def sighting(self, job):
+        """Unless a scenario says otherwise, there is room elsewhere, and the job's controller uses it at once."""
+        successor = Pod(job.namespace, "successor", "successor", Owner("Job", job.name), {job.gang_key: job.name})
+        return Sighting([successor] if job.owner else [], job.owner and OwnerStatus(job.owner, size=1))
 
     # The controller's process
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from remediator.catalog import Catalog
 from remediator.controller.metrics import overdue, stage_times
 from remediator.core.model.fleet import FleetControl, FleetStatus, Trip
-from remediator.core.model.record import Attempt, HeldBy, Outcome, Permission, Phase, Request, Workload
+from remediator.core.model.record import Attempt, HeldBy, Outcome, Permission, Phase, Workload
 from remediator.core.notify import blame
 from remediator.core.notify.blame import Blame, hits, message
 from remediator.core.notify.notices import Kind, news
@@ -74,22 +74,11 @@ def test_a_request_is_news_again_only_when_it_asks_for_something_else():
     assert id_of(repair(asks=(Permission.INTERRUPT,))) != asked
 
 
-def test_only_work_that_the_fault_has_killed_counts_as_stalled():
-    def stalled(*workloads, phase=Phase.AWAITING_APPROVAL, lost=True):
-        return stalled_gpus(repair(phase=phase, workloads=workloads, request=Request(since=NOW, work_lost=lost)).status)
-
-    dead = Workload(pod="ml/train-0", gpus=4, standing="dead", gang="llm", gang_gpus=512)
-    assert stalled(dead, dead.replace(pod="ml/train-1"), Workload(pod="ml/solo", gpus=1, standing="dead")) == 513
-    assert stalled(dead.replace(standing="do-not-disrupt")) == 512
-    assert stalled(dead.replace(standing="do-not-disrupt"), lost=False) == 0
-    assert stalled(dead.replace(standing="working")) == stalled() == stalled(dead, phase=Phase.DRAINING) == 0
-
-
-def test_a_parked_node_pages_for_an_hour_and_a_stuck_one_until_it_moves():
+def test_a_parked_or_stuck_node_is_overdue_until_it_moves():
     parked = repair(phase=Phase.NEEDS_ATTENTION, parked_at=NOW).status
     stuck = repair(phase=Phase.NEEDS_ATTENTION, waiting_since=NOW).status
-    assert [overdue(parked, NOW + minutes * MINUTE) for minutes in (0, 59, 61)] == [0 * MINUTE, 59 * MINUTE, None]
-    assert overdue(stuck, NOW + 600 * MINUTE) == 600 * MINUTE
+    assert overdue(parked, NOW + 600 * MINUTE) == overdue(stuck, NOW + 600 * MINUTE) == 600 * MINUTE
+    assert (parked.pages, stuck.pages) == (False, True)
     assert overdue(repair(waiting_since=NOW).status, NOW + MINUTE) is None
 
 

@@ -10,7 +10,6 @@ from remediator.analysis.world.engine import Engine
 from remediator.analysis.world.world import World
 from remediator.catalog.service import service_alerts
 from remediator.core.model.record import HeldBy, Repair
-from remediator.core.repair.following import follow
 
 _FIRST_LOOK = timedelta(seconds=30)
 _STARVED, _BLOCKED, _PARKED = "GpuRemediatorQueueStarved", "GpuRemediatorQueueBlocked", "GpuRemediatorTooManyParked"
@@ -86,12 +85,9 @@ class Alerts:
         if self._next_look.get(name) != world.now:
             return
         del self._next_look[name]
-        repair = world.repairs[name]
-        status, node = repair.status, repair.spec.node_name
-        jobs = tuple(follow(job, self._scheduler.sighting(job), status, node, world.now) for job in status.stopped_jobs)
-        for job in jobs:
+        repair = world.follow_jobs(name, self._scheduler.sighting)
+        for job in repair.status.stopped_jobs:
             if job.pages(world.now) and (key := (name, job.key, job.stopped_at)) not in self._paged_jobs:
                 self._paged_jobs.add(key)
                 self._people.page(lambda: [name])
-        world.store(repair := repair.replace(status=status.replace(stopped_jobs=jobs)))
         self.stored(repair)

@@ -1,7 +1,7 @@
 """What the cluster holds, and what people can do to it. Whoever owns a World moves its clock."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -16,9 +16,10 @@ from remediator.core.model.cluster import Node
 from remediator.core.model.effects import Announce
 from remediator.core.model.fleet import FleetControl, Order
 from remediator.core.model.nodecheck import NodeCheck
-from remediator.core.model.record import Decision, Finding, Permission, Repair, RepairStatus
+from remediator.core.model.record import Decision, Finding, Permission, Repair, RepairStatus, StoppedJob
 from remediator.core.model.snapshot import Question, Snapshot
 from remediator.core.policy.resolved import Policy
+from remediator.core.repair.following import Sighting, follow
 
 Asked = tuple[str, frozenset[Question]]  # a node, and what its repair wants to know
 
@@ -100,6 +101,14 @@ class World(RepairIndex):
         if new:
             self.writes += 1
             self.store(repair.replace(spec=repair.spec.replace(findings=(*repair.spec.findings, *new))))
+
+    def follow_jobs(self, name: str, look: Callable[[StoppedJob], Sighting]) -> Repair:
+        repair = self.repairs[name]
+        status, node = repair.status, repair.spec.node_name
+        jobs = tuple(follow(job, look(job), status, node, self.now) for job in status.stopped_jobs)
+        if jobs != status.stopped_jobs:
+            self.store(repair := repair.replace(status=status.replace(stopped_jobs=jobs)))
+        return repair
 
     # Alerts
 

@@ -70,7 +70,9 @@ def _with_pod(
         return tuple(jobs)
     job = known or next((job for job in jobs if job.key == new.key and job.ended_at is None), None)
     if job is None:
-        return (*jobs, new)[:MAX_STOPPED_JOBS]
+        past = next((job for job in jobs if job.ended_at and job.ended_at < since), None)
+        room = [job for job in jobs if job is not past] if len(jobs) >= MAX_STOPPED_JOBS else jobs
+        return (*room, new)[:MAX_STOPPED_JOBS]
     again = job.replace(state=JobState.STOPPED, left_at=None, ended_at=None, by_fault=job.by_fault or by_fault)
     if known is None:
         here = job.gpus_here + pod.gpus * (job.left_at is None or not by_fault)  # or else it took a lost pod's place

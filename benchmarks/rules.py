@@ -24,7 +24,7 @@ import httpx
 from remediator.lab.stack.monitoring import Prometheus
 
 RULES = Path(__file__).parent.parent / "rules/gpu.yaml"
-GPUS, SCRAPE, EVALUATIONS = 8, 15, 5
+GPUS, OTHER_PODS, SCRAPE, EVALUATIONS = 8, 10, 15, 5
 BUDGET_SECONDS, BUDGET_SERIES = 3, 3
 RAW_HISTORY, RECORDED_HISTORY, AHEAD = 15 * 60, 3600, 8 * 60
 
@@ -122,6 +122,14 @@ def node_series(number: int) -> Iterator[Series]:
     yield "kube_node_status_condition", named | {"condition": "Ready", "status": "true"}, 1, 0
     for metric in ("capacity", "allocatable"):
         yield f"kube_node_status_{metric}", named | {"resource": "nvidia_com_gpu"}, GPUS, 0
+    # As kube-prometheus-stack scrapes them, with honorLabels. The older exporters list every reason for every pod.
+    of_pods = {"job": "kube-state-metrics", "instance": "10.1.0.1:8080"}
+    limit = {"container": "main", "node": node, "resource": "nvidia_com_gpu"}
+    yield "kube_pod_container_resource_limits", of_pods | job | limit, GPUS, 0
+    for pod in (job, *({"namespace": "system", "pod": f"daemon{at}-{number}"} for at in range(OTHER_PODS))):
+        yield "kube_pod_status_reason", of_pods | pod | {"reason": "Evicted"}, 0, 0
+    if number == 0:
+        yield "up", of_pods | {"namespace": "monitoring"}, 1, 0
 
 
 def as_exported(series: Iterable[Series]) -> list[Series]:

@@ -22,6 +22,7 @@ from remediator.catalog.promql import (
 from remediator.catalog.telemetry import Telemetry, kube_label
 from remediator.catalog.template import Deferred, Macro, Names, expand, unknown
 from remediator.catalog.xids import XID_CHECK, code_of
+from remediator.core.model.cluster import JOBS_NAMESPACE
 from remediator.core.model.faults import FaultKind
 from remediator.core.model.values import parse_duration
 
@@ -134,6 +135,8 @@ class Compiler:
             "failing": self._failing,
             "alerting": self._alerting,
             "tuned": Deferred(self._tuned),
+            "only_warned": self._only_warned,
+            "jobs_namespace": quote(JOBS_NAMESPACE),
             "seconds": lambda duration: f"{parse_duration(duration).total_seconds():.0f}",
             "host_labels": ", ".join(telemetry.host_labels),
             "no_host": ", ".join(f'{label}=""' for label in telemetry.host_labels),
@@ -177,6 +180,13 @@ class Compiler:
             expand(template, {**names, **_as_names(it.parameters)}) if it.enabled else None for it in entry.variants
         ]
         return f"({self.overrides.together(entry, queries)})"
+
+    def _only_warned(self, fault: str) -> str:
+        """The GPU nodes on which this fault's ladder touches neither the node nor its pods."""
+        if (entry := self._faults.get(fault)) is None:
+            raise ValueError(unknown("fault", fault, self._faults))
+        acts = (any(action.disrupts or action.takes_node_out for action in it.ladder) for it in entry.variants)
+        return f"({self.overrides.together(entry, [None if it else f'{RECORDED}gpus_expected' for it in acts])})"
 
     def _critical(self) -> list[str]:
         """Faults of a node's hardware, rather than of its readiness, that take it out of service."""

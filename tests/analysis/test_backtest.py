@@ -182,9 +182,10 @@ async def test_partial_replies_are_gaps_and_refused_ranges_are_halved(prometheus
         )
     assert paths == {"/api/v1/query_range", "/api/v1/label/__name__/values"}
     assert findings(result, "remap-failed") == findings(default, "remap-failed") == [("n5", 120)]
-    # gpu-hot rests on rack-hot, so it is unknown too.
+    # gpu-hot rests on rack-hot, so it is unknown too. So is gpu-suspect, which any critical fault can excuse.
     (gap,) = [row for row in result["gaps"] if "a store is down" in row["cause"]]
-    assert (gap["hours"], gap["of"][:29], findings(result, "gpu-hot")) == (5, "rack-hot, stands_out, gpu-hot", [])
+    assert gap["of"].startswith("gpu-suspect, rack-hot, stands_out")
+    assert (gap["hours"], findings(result, "gpu-hot")) == (5, [])
 
 
 async def test_a_period_without_data_is_an_error(prometheus):

@@ -14,6 +14,8 @@ from remediator.core.model.record import Finding, HeldBy, Phase
 from remediator.core.nodecheck.context import Site
 from remediator.core.nodecheck.proof import prove
 from remediator.core.nodecheck.triggers import for_repair
+from remediator.core.notify.blame import Blame, blame_of
+from tests.checks.bench import Bench
 from tests.core.world import AUTO, World
 
 HOST = ("gpu-count", "ecc")
@@ -193,6 +195,39 @@ def test_a_suspect_gpu_earns_one_diagnostic_and_a_parked_node_its_own():
     world.reach(machine, Phase.NEEDS_ATTENTION)
     spec = for_repair(site_of(world, machine)).spec
     assert (spec.purpose, spec.checks) == ("rma", ("dcgm-diag-3",))
+
+
+def test_a_node_whose_pods_fail_is_watched_and_checked_in_service_until_that_clears():
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    machine.start_pod("web", world.now)
+    fault = world.inject(machine, "gpu-suspect", gpu=None)
+    world.reach(machine, Phase.WATCHING)
+    (item,) = world.status(machine).evidence
+    assert (item.uuid, item.verdict, blame_of(item)) == (None, "Confirmed", Blame.UNCLEAR)
+    assert blame_of(item.replace(uuid=machine.uuids[0])) is Blame.HARDWARE
+
+    spec, bench = for_repair(site_of(world, machine)).spec, Bench()
+    bench.work("n0")
+    name = bench.ask("n0", checks=spec.checks, purpose=spec.purpose)
+    bench.run("10m", tick="1m")
+    assert (spec.purpose, bench.started, bench.nodes["n0"].our_changes) == ("suspect", [], None)
+    bench.pods["n0"].clear()
+    bench.run("20m", tick="1m")
+    assert (bench.status(name).phase, bench.nodes["n0"].our_changes) == (CheckPhase.PASSED, None)
+
+    world.clear(fault)
+    world.reach(machine, Phase.DISMISSED, "2h", step="1m")
+    assert (machine.deeds, machine.node.our_changes, len(machine.work)) == ([], None, 1)
+
+
+def test_an_alert_about_failing_pods_that_prometheus_does_not_bear_out_earns_no_check():
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    world.record(machine, [Finding(fault="gpu-suspect", since=world.now, received_at=world.now)])
+    world.reach(machine, Phase.DISMISSED)
+    assert [item.verdict for item in world.status(machine).evidence] == ["Refuted"]
+    assert for_repair(site_of(world, machine)) is None
 
 
 def test_after_one_gpus_reset_only_that_gpu_is_loaded_while_work_runs_on_the_others():

@@ -29,6 +29,8 @@ REPORTING = f"{RECORDED}gpus_reporting"
 
 _LONGEST_QUERY = 50_000
 _MOST_OPERATORS = 1000
+# These steps change with every pod, too often to be handed back as literals. Each result lasts five minutes or more.
+_OF_PODS, _PODS_STEP = (f"{RECORDED}pod_failures", f"{RECORDED}workloads_left"), "5m"
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +181,26 @@ def rule_set(settings: CatalogSettings, path: Path | None = None, *, holds: bool
         edited = [rule.name for rule in held if path and rule.expr.replace(" ", "") not in ours]
         notes += [f"These checks were edited, so nothing is listed as held back: {', '.join(edited)}."] * bool(edited)
         rules += _without_holds([rule for rule in held if rule.name not in edited and rule.lasts is not None], catalog)
+    rules = _with_pods_inlined(rules)
     reads = {rule: [other for other in rules if rule.reads(other)] for rule in rules}
     book = RuleSet(rules, reads, sustained, notes)
     return book.needed_for(rule.check for rule in rules if rule.check)
+
+
+def _with_pods_inlined(rules: Sequence[Rule]) -> list[Rule]:
+    steps = {rule.metric: rule.expr for rule in rules if rule.metric in _OF_PODS}
+
+    def inlined(it: Selection) -> object:
+        if it.metric not in steps:
+            return it
+        text = f"({steps[it.metric]})" + (f"{it.range[:-1]}:{_PODS_STEP}]{it.offset}" if it.range else "")
+        return (f"{it.function}({text})" if it.function else text) + it.filters
+
+    # The others keep their identity, by which `during` names them.
+    return [
+        replace(rule, expr=rewrite(rule.expr, inlined)) if any(step in rule.expr for step in steps) else rule
+        for rule in rules
+    ]
 
 
 def _without_holds(checks: Iterable[Rule], catalog: Catalog) -> list[Rule]:

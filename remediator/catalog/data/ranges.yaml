@@ -4,7 +4,9 @@
 xid-N:
   times: &count {whole: true, from: 1, below: 1000000}
 job-xids: {nodes: *count}
-gpu-suspect: {times: *count}
+gpu-suspect:
+  times: *count
+  factor: {from: 1, to: 100}
 ecc-spike:
   errors: &errors {whole: true, from: 0, below: 1000000000}
 memory-exhausted: {rows: *count, pages: *count}

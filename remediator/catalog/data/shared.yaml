@@ -1,5 +1,5 @@
-# What several faults share. `$per_gpu`, `$per_node`, `$per_host`, `$failing`, `$alerting`, `$tuned` and `$seconds`
-# are in compiler.py.
+# What several faults share. `$per_gpu`, `$per_node`, `$per_host`, `$failing`, `$alerting`, `$tuned`, `$only_warned`
+# and `$seconds` are in compiler.py.
 macros:
   # Old exporters print 2147483632 and above where a field is blank.
   blank: "2147483632"
@@ -54,6 +54,57 @@ macros:
     topk(100, max by (namespace, workload) (label_replace(label_replace($of_job($query),
       "namespace", "$1", "namespace", "(?s)(.{63}).+"), "workload", "$1", "workload", "(?s)(.{253}).+")))
   pod_labels: exported_namespace, exported_pod, namespace, pod
+
+  container_labels: $pod_labels, exported_container, container
+  gpu_limits: kube_pod_container_resource_limits{$gpu_resources}
+  # Coarser than `with_workload`, since one job must never pass for several: a name ends before its first word that
+  # is a role, has a digit or is generated. After 58 characters Kubernetes appends its suffix without a hyphen.
+  by_workload(containers): |
+    (max by (node, namespace, workload) (label_replace(label_replace(label_replace($with_pod($containers),
+      "node", "$1", "exported_node", "(.+)"), "pod", "$1", "pod", "(.{58}).+"), "workload", "$1", "pod",
+      "(.+?)(-(master|worker|launcher|head|chief|ps|[a-z]*[0-9][^-]*|[bcdfghjklmnpqrstvwxz]{5,})(-.*)?)?"))
+    unless on (namespace) label_replace(vector(1), "namespace", $jobs_namespace, "", ""))
+  on_gpus(window): $by_workload(last_over_time($gpu_limits[$window]) > 0)
+  ended_in_error: count_over_time(kube_pod_container_status_terminated_reason{reason="Error"}[10m])
+  last_exit_code: last_over_time(kube_pod_container_status_last_terminated_exitcode[10m])
+  # When a container last failed by itself. One that stays down shows no exit code, so its pod has to tell: a pod that
+  # was stopped shows its deletion in at least as many scrapes as its error. 137 and 143 are SIGKILL and SIGTERM.
+  container_failures: |
+    max by ($container_labels) (
+      $from("ended", max by ($container_labels) (
+          $ended_in_error unless $ended_in_error <= on ($pod_labels) group_left ()
+            max by ($pod_labels) (count_over_time(kube_pod_deletion_timestamp[10m]))) ^ 0
+        * on ($pod_labels) group_left () max by ($pod_labels) (last_over_time(kube_pod_completion_time[10m])))
+      or last_over_time(kube_pod_container_status_last_terminated_timestamp[10m]) and on ($container_labels)
+        last_over_time(kube_pod_container_status_last_terminated_reason{reason="Error"}[10m]))
+    unless on ($container_labels) ($last_exit_code == 137 or $last_exit_code == 143)
+    unless on ($pod_labels) max_over_time(kube_pod_status_reason{reason=~"Evicted|TerminationByKubelet|Other"}[10m]) == 1
+  first_failed(window): min_over_time(gpu_remediator:pod_failures[$window])
+  last_failed(window): max_over_time(gpu_remediator:pod_failures[$window])
+  failed_workloads(window): count by (node) ($last_failed($window))
+  among_failures(window): ($last_failed($window) ^ 0 * on (node) group_left () $failed_workloads($window))
+  # A workload is a witness against one node at most: of those on which it failed, the one with the most failed
+  # workloads, and none in a tie. Nor may it have failed earlier or later elsewhere; a gang dies within 15 minutes.
+  witnesses(window): |
+    count by (node) (
+      2 * $among_failures($window) > on (namespace, workload) group_left ()
+        sum by (namespace, workload) (topk by (namespace, workload) (2, $among_failures($window)))
+      unless $first_failed($window) - 900 > on (namespace, workload) group_left ()
+        min by (namespace, workload) ($first_failed($window))
+      unless $last_failed($window) + 900 < on (namespace, workload) group_left ()
+        max by (namespace, workload) ($last_failed($window)))
+  # The offset reads the step as history, so a check does not wait for its proof.
+  workloads_run(window): |
+    sum by (node) ($from("here", count by (node) ($on_gpus(10m) unless on (node) vector(1)))
+      or sum_over_time((gpu_remediator:workloads_left offset 1s)[$window:5m]))
+  # How many of a node's workloads would fail at the other nodes' rate. Half a failure is added to theirs, so that
+  # peers which ran little prove little.
+  failures_expected(window): |
+    ((scalar(sum($failed_workloads($window))) - $failed_workloads($window) + 0.5)
+      / (scalar(sum($workloads_run($window))) / $workloads_run($window) - 1))
+  # Both rates move with every pod. A suspect has to get well below the bar, or it would earn a diagnostic each time.
+  leniency: |
+    (2 * group by (node) (last_over_time($failing(gpu-suspect)[15m])) or group by (node) (gpu_remediator:gpus_expected))
 
   not_ready: |
     max by (node) (kube_node_status_condition{condition="Ready", status="true"} == 0)
@@ -198,8 +249,23 @@ recordings:
       gpu_remediator:check{$application_xid} > gpu_remediator:check{$application_xid} offset 1m
       or (gpu_remediator:check{$application_xid} unless gpu_remediator:check{$application_xid} offset 1m)
         and on (node) gpu_remediator:gpus_reporting offset 1m, "UUID", "", "uuid")), namespace, workload) ^ 0
+  # When a workload's GPU container failed, for some minutes after. It waits two, for a fault or a shutdown to explain it.
+  pod_failures: |
+    $by_workload(
+      group by ($container_labels, instance, exported_node, node) (last_over_time($gpu_limits[10m]) > 0)
+      * on ($container_labels) group_left () (($container_failures) > time() - 600 <= time() - 120))
+    unless on (node) last_over_time(gpu_remediator:check{$critical_faults}[15m])
+    unless on (node) min_over_time(kube_node_status_condition{condition="Ready", status="true"}[15m]) == 0
+  # How many workloads' GPU pods went from a node five to ten minutes ago. Sampled every five, each counts once.
+  workloads_left: count by (node) ($on_gpus(10m) unless $on_gpus(5m) unless on (node) vector(1))
 
 supporting:
+  failed-workloads:
+    name: Workloads whose GPU pods failed here (minutes ago)
+    scope: node
+    labelled: true
+    labels: [namespace, workload]
+    query: round((time() - max_over_time(gpu_remediator:pod_failures[1d])) / 60)
   temperature: {name: GPU temperature (C), query: DCGM_FI_DEV_GPU_TEMP > 0 < 150}
   overheating:
     name: GPUs at 85 C or more in the last 10 minutes

@@ -100,17 +100,23 @@ job-xids:
   runbook: Xid 13, 31 or 43 follows the job, not a GPU. Tell its owner; compute-sanitizer finds most such bugs.
 
 gpu-suspect:
-  title: Different workloads keep failing on one GPU
+  title: Different workloads keep failing on one GPU or node
   family: Xid
   labelled: true
-  parameters: {times: 3, window: 1d}
-  # A workload that also fails on other nodes is no witness against this GPU.
+  parameters: {times: 3, window: 1d, factor: 3}
+  # A workload that also fails on other nodes is no witness against this GPU. Failed pods name no GPU, and are too
+  # little to act on: they count only where the ladder does no more than tell.
   check: |
     count by (node, gpu, uuid) (
       last_over_time(gpu_remediator:application_xids[$window])
       unless on (namespace, workload) count by (namespace, workload) (
         group by (namespace, workload, node) (last_over_time(gpu_remediator:application_xids[$window]))) > 1
     ) >= $times
+    or ($witnesses($window) - round($factor * $failures_expected($window) / $leniency)
+      and on (node) $only_warned(gpu-suspect)) >= $times
   inputs: [$readings]
-  supporting: [last-xid, double-bit, overheating]
-  runbook: Xid 13, 31 or 43 follows this GPU across workloads. Run `dcgmi diag -r 3` when the node is idle.
+  supporting: [last-xid, double-bit, overheating, failed-workloads]
+  runbook: >-
+    With a GPU named, Xid 13, 31 or 43 follows it across workloads. Without one, different workloads' GPU pods fail on
+    this node: at least `times` more than `factor` times what the other nodes' rate predicts. The cause may also be
+    its disk, network or software. Read those pods' logs, and run `dcgmi diag -r 3` when the node is idle.

@@ -569,6 +569,216 @@ groups:
           summary: One job causes application Xids on several nodes{{ with $labels.namespace }}, namespace {{ . }}{{ end }}{{ with $labels.workload }}, workload {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#job-xids
+      - record: gpu_remediator:gpus_expected
+        expr: |-
+          max by (node) (
+            label_replace(gpu_remediator:gpus_reporting{job=""}, "source", "now", "", "")
+            or label_replace(last_over_time(gpu_remediator:gpus_expected{job=""}[1h]), "source", "before", "", "")
+            or (
+              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
+            ) * 0
+          )
+          and on (node) (
+            last_over_time(gpu_remediator:gpus_reporting{job=""}[1h])
+            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
+          )
+      - record: gpu_remediator:pod_failures
+        expr: |-
+          (
+            max by (node, namespace, workload) (
+              label_replace(
+                label_replace(
+                  label_replace(
+                    label_replace(
+                      label_replace(
+                        label_join(
+                          group by (exported_namespace, exported_pod, namespace, pod, exported_container, container, instance, exported_node, node) ((last_over_time(kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]) > 0 or on (namespace) last_over_time(kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", namespace!~"monitoring|kube-system|"}[10m]) > 0 and on (job, instance) last_over_time(up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]))) * on (exported_namespace, exported_pod, namespace, pod, exported_container, container) group_left () (
+                            (
+                              max by (exported_namespace, exported_pod, namespace, pod, exported_container, container) (
+                                label_replace(
+                                  max by (exported_namespace, exported_pod, namespace, pod, exported_container, container) (
+                                    (
+                                      count_over_time(
+                                        kube_pod_container_status_terminated_reason{reason="Error", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                      )
+                                      or on (namespace) count_over_time(
+                                        kube_pod_container_status_terminated_reason{reason="Error", namespace!~"monitoring|kube-system|"}[10m]
+                                      )
+                                      and on (job, instance) last_over_time(
+                                        up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                      )
+                                    )
+                                    unless (
+                                      count_over_time(
+                                        kube_pod_container_status_terminated_reason{reason="Error", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                      )
+                                      or on (namespace) count_over_time(
+                                        kube_pod_container_status_terminated_reason{reason="Error", namespace!~"monitoring|kube-system|"}[10m]
+                                      )
+                                      and on (job, instance) last_over_time(
+                                        up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                      )
+                                    ) <= on (exported_namespace, exported_pod, namespace, pod) group_left () max by (exported_namespace, exported_pod, namespace, pod) ((
+                                      count_over_time(
+                                        kube_pod_deletion_timestamp{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                      )
+                                      or on (namespace) count_over_time(
+                                        kube_pod_deletion_timestamp{namespace!~"monitoring|kube-system|"}[10m]
+                                      )
+                                      and on (job, instance) last_over_time(
+                                        up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                      )
+                                    ))
+                                  ) ^ 0 * on (exported_namespace, exported_pod, namespace, pod) group_left () max by (exported_namespace, exported_pod, namespace, pod) ((
+                                    last_over_time(
+                                      kube_pod_completion_time{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                    )
+                                    or on (namespace) last_over_time(
+                                      kube_pod_completion_time{namespace!~"monitoring|kube-system|"}[10m]
+                                    )
+                                    and on (job, instance) last_over_time(
+                                      up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                    )
+                                  )), "source", "ended", "", ""
+                                )
+                                or (
+                                  last_over_time(
+                                    kube_pod_container_status_last_terminated_timestamp{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  )
+                                  or on (namespace) last_over_time(
+                                    kube_pod_container_status_last_terminated_timestamp{namespace!~"monitoring|kube-system|"}[10m]
+                                  )
+                                  and on (job, instance) last_over_time(
+                                    up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  )
+                                )
+                                and on (exported_namespace, exported_pod, namespace, pod, exported_container, container) (
+                                  last_over_time(
+                                    kube_pod_container_status_last_terminated_reason{reason="Error", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  )
+                                  or on (namespace) last_over_time(
+                                    kube_pod_container_status_last_terminated_reason{reason="Error", namespace!~"monitoring|kube-system|"}[10m]
+                                  )
+                                  and on (job, instance) last_over_time(
+                                    up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  )
+                                )
+                              )
+                              unless on (exported_namespace, exported_pod, namespace, pod, exported_container, container) (
+                                (
+                                  last_over_time(
+                                    kube_pod_container_status_last_terminated_exitcode{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  ) == 137
+                                  or on (namespace) last_over_time(
+                                    kube_pod_container_status_last_terminated_exitcode{namespace!~"monitoring|kube-system|"}[10m]
+                                  ) == 137
+                                  and on (job, instance) last_over_time(
+                                    up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  )
+                                )
+                                or (
+                                  last_over_time(
+                                    kube_pod_container_status_last_terminated_exitcode{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  ) == 143
+                                  or on (namespace) last_over_time(
+                                    kube_pod_container_status_last_terminated_exitcode{namespace!~"monitoring|kube-system|"}[10m]
+                                  ) == 143
+                                  and on (job, instance) last_over_time(
+                                    up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                  )
+                                )
+                              )
+                              unless on (exported_namespace, exported_pod, namespace, pod) (
+                                max_over_time(
+                                  kube_pod_status_reason{reason=~"Evicted|TerminationByKubelet|Other", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                )
+                                or on (namespace) max_over_time(
+                                  kube_pod_status_reason{reason=~"Evicted|TerminationByKubelet|Other", namespace!~"monitoring|kube-system|"}[10m]
+                                )
+                                and on (job, instance) last_over_time(
+                                  up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                )
+                              ) == 1
+                            ) > time() - 600 <= time() - 120
+                          ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                        ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                      ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                    ), "node", "$1", "exported_node", "(.+)"
+                  ), "pod", "$1", "pod", "(.{58}).+"
+                ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head|chief|ps|[a-z]*[0-9][^-]*|[bcdfghjklmnpqrstvwxz]{5,})(-.*)?)?"
+              )
+            )
+            unless on (namespace) label_replace(vector(1), "namespace", "gpu-remediator-jobs", "", "")
+          )
+          unless on (node) last_over_time(
+            gpu_remediator:check{fault=~"driver-asks-reset|driver-asks-reboot|log-asks-reset|log-asks-reboot|ecc-double-bit|remap-pending|remap-failed|memory-exhausted|gpu-lost|driver-hung|gpu-thermal-slowdown|gpu-power-brake|gpu-hw-slowdown|gpu-thermal-trip|nvlink-down|nvswitch-fatal|fabric-down|ib-flapping|ib-downtime|ib-port-down|host-memory-failed|disk-failed|disk-read-only|xid-46|xid-48|xid-62|xid-64|xid-79|xid-95|xid-109|xid-110|xid-119|xid-120|xid-136|xid-140|xid-143|xid-151|xid-155|xid-156|xid-158", job=""}[15m]
+          )
+          unless on (node) min_over_time(
+            kube_node_status_condition{condition="Ready", status="true", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[15m]
+          ) == 0
+          or label_replace(vector(0), "proof", "ran", "", "")
+      - record: gpu_remediator:workloads_left
+        expr: |-
+          count by (node) (
+            (
+              max by (node, namespace, workload) (
+                label_replace(
+                  label_replace(
+                    label_replace(
+                      label_replace(
+                        label_replace(
+                          label_join(
+                            (
+                              last_over_time(
+                                kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                              ) > 0
+                              or on (namespace) last_over_time(
+                                kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", namespace!~"monitoring|kube-system|"}[10m]
+                              ) > 0
+                              and on (job, instance) last_over_time(
+                                up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                              )
+                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                      ), "node", "$1", "exported_node", "(.+)"
+                    ), "pod", "$1", "pod", "(.{58}).+"
+                  ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head|chief|ps|[a-z]*[0-9][^-]*|[bcdfghjklmnpqrstvwxz]{5,})(-.*)?)?"
+                )
+              )
+              unless on (namespace) label_replace(vector(1), "namespace", "gpu-remediator-jobs", "", "")
+            )
+            unless (
+              max by (node, namespace, workload) (
+                label_replace(
+                  label_replace(
+                    label_replace(
+                      label_replace(
+                        label_replace(
+                          label_join(
+                            (
+                              last_over_time(
+                                kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
+                              ) > 0
+                              or on (namespace) last_over_time(
+                                kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", namespace!~"monitoring|kube-system|"}[5m]
+                              ) > 0
+                              and on (job, instance) last_over_time(
+                                up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[5m]
+                              )
+                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                      ), "node", "$1", "exported_node", "(.+)"
+                    ), "pod", "$1", "pod", "(.{58}).+"
+                  ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head|chief|ps|[a-z]*[0-9][^-]*|[bcdfghjklmnpqrstvwxz]{5,})(-.*)?)?"
+                )
+              )
+              unless on (namespace) label_replace(vector(1), "namespace", "gpu-remediator-jobs", "", "")
+            )
+            unless on (node) vector(1)
+          )
+          or label_replace(vector(0), "proof", "ran", "", "")
       - record: gpu_remediator:check
         expr: |-
           label_replace(
@@ -581,6 +791,91 @@ groups:
                       last_over_time(gpu_remediator:application_xids{proof="", job=""}[1d])
                     )
                   ) > 1
+                ) >= 3
+                or (
+                  count by (node) ( 2 * (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]) ^ 0 * on (node) group_left () count by (node) (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]))) > on (namespace, workload) group_left () sum by (namespace, workload) (topk by (namespace, workload) (2, (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]) ^ 0 * on (node) group_left () count by (node) (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]))))) unless min_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]) - 900 > on (namespace, workload) group_left () min by (namespace, workload) (min_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d])) unless max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]) + 900 < on (namespace, workload) group_left () max by (namespace, workload) (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d]))) - round(
+                    3 * (
+                      (scalar(sum(count by (node) (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d])))) - count by (node) (max_over_time(gpu_remediator:pod_failures{proof="", job=""}[1d])) + 0.5) / (
+                        scalar(
+                          sum(
+                            sum by (node) (
+                              label_replace(
+                                count by (node) (
+                                  (
+                                    max by (node, namespace, workload) (
+                                      label_replace(
+                                        label_replace(
+                                          label_replace(
+                                            label_replace(
+                                              label_replace(
+                                                label_join(
+                                                  (
+                                                    last_over_time(
+                                                      kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                                    ) > 0
+                                                    or on (namespace) last_over_time(
+                                                      kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", namespace!~"monitoring|kube-system|"}[10m]
+                                                    ) > 0
+                                                    and on (job, instance) last_over_time(
+                                                      up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                                    )
+                                                  ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                                ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                              ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                            ), "node", "$1", "exported_node", "(.+)"
+                                          ), "pod", "$1", "pod", "(.{58}).+"
+                                        ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head|chief|ps|[a-z]*[0-9][^-]*|[bcdfghjklmnpqrstvwxz]{5,})(-.*)?)?"
+                                      )
+                                    )
+                                    unless on (namespace) label_replace(
+                                      vector(1), "namespace", "gpu-remediator-jobs", "", ""
+                                    )
+                                  )
+                                  unless on (node) vector(1)
+                                ), "source", "here", "", ""
+                              )
+                              or sum_over_time((gpu_remediator:workloads_left{proof="", job=""} offset 1s)[1d:5m])
+                            )
+                          )
+                        ) / sum by (node) (label_replace(
+                          count by (node) (
+                            (
+                              max by (node, namespace, workload) (
+                                label_replace(
+                                  label_replace(
+                                    label_replace(
+                                      label_replace(
+                                        label_replace(
+                                          label_join(
+                                            (
+                                              last_over_time(
+                                                kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                              ) > 0
+                                              or on (namespace) last_over_time(
+                                                kube_pod_container_resource_limits{resource=~"nvidia_com_(gpu|gpu_shared|mig_.*)", namespace!~"monitoring|kube-system|"}[10m]
+                                              ) > 0
+                                              and on (job, instance) last_over_time(
+                                                up{job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}[10m]
+                                              )
+                                            ), "any_pod", "/", "exported_namespace", "exported_pod", "namespace", "pod"
+                                          ), "namespace", "$1", "any_pod", "/*([^/]+)/.*"
+                                        ), "pod", "$1", "any_pod", "/*[^/]+/([^/]+).*"
+                                      ), "node", "$1", "exported_node", "(.+)"
+                                    ), "pod", "$1", "pod", "(.{58}).+"
+                                  ), "workload", "$1", "pod", "(.+?)(-(master|worker|launcher|head|chief|ps|[a-z]*[0-9][^-]*|[bcdfghjklmnpqrstvwxz]{5,})(-.*)?)?"
+                                )
+                              )
+                              unless on (namespace) label_replace(vector(1), "namespace", "gpu-remediator-jobs", "", "")
+                            )
+                            unless on (node) vector(1)
+                          ), "source", "here", "", ""
+                        )
+                        or sum_over_time((gpu_remediator:workloads_left{proof="", job=""} offset 1s)[1d:5m])) - 1
+                      )
+                    ) / (2 * group by (node) (last_over_time(gpu_remediator:check{fault="gpu-suspect", job=""}[15m]))
+                    or group by (node) (gpu_remediator:gpus_expected{job=""}))
+                  )
+                  and on (node) (gpu_remediator:gpus_expected{job=""})
                 ) >= 3
               )
             )
@@ -596,7 +891,7 @@ groups:
           fault: gpu-suspect
           severity: warning
         annotations:
-          summary: Different workloads keep failing on one GPU{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
+          summary: Different workloads keep failing on one GPU or node{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#gpu-suspect
       - record: gpu_remediator:check
@@ -959,19 +1254,6 @@ groups:
           summary: The GPU's spare memory is used up{{ with $labels.node }} on {{ . }}{{ end }}{{ with $labels.gpu }}, GPU {{ . }}{{ end }}
           description: '`remediator faults {{ $labels.fault }}` prints the runbook.'
           runbook_url: docs/faults.md#memory-exhausted
-      - record: gpu_remediator:gpus_expected
-        expr: |-
-          max by (node) (
-            label_replace(gpu_remediator:gpus_reporting{job=""}, "source", "now", "", "")
-            or label_replace(last_over_time(gpu_remediator:gpus_expected{job=""}[1h]), "source", "before", "", "")
-            or (
-              kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"} > 0
-            ) * 0
-          )
-          and on (node) (
-            last_over_time(gpu_remediator:gpus_reporting{job=""}[1h])
-            or kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu", job="kube-state-metrics", namespace=~"monitoring|kube-system|", kubernetes_namespace=~"monitoring|kube-system|"}
-          )
       - record: gpu_remediator:check
         expr: |-
           label_replace(

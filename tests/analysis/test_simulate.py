@@ -57,8 +57,9 @@ def test_without_faults_nothing_is_lost():
     ("policy", "hung", "back", "pages", "actions"),
     [
         # The alert takes 30 s, the answer 15 min and a boot 8. A gang hangs for 10 min on a cordoned node.
+        # A stalled job pages after 2 min, by when the settle time is over.
         ("by-hand", 16.5, 54.5, 1, {}),
-        ("default", 10, 25, 1, {"reboot": 1}),
+        ("default", 10, 26.8, 1, {"reboot": 1}),
         ("default-auto", 2, 11.7, 0, {"reboot": 1}),
         ("unattended", 2, 11.7, 0, {"reboot": 1}),
         ("always-reboot", 0.5, 10.2, 0, {"reboot": 1}),

@@ -5,6 +5,7 @@ import pytest
 from remediator.analysis.world import ports
 from remediator.analysis.world.checks import passed
 from remediator.config.model import Config
+from remediator.core.evidence.blame import Blame, blame_of
 from remediator.core.lifecycle.context import Context
 from remediator.core.model.check_results import CheckResult
 from remediator.core.model.cluster import Pod
@@ -14,7 +15,6 @@ from remediator.core.model.record import Finding, HeldBy, Phase
 from remediator.core.nodecheck.context import Site
 from remediator.core.nodecheck.proof import prove
 from remediator.core.nodecheck.triggers import for_repair
-from remediator.core.notify.blame import Blame, blame_of
 from tests.checks.bench import Bench
 from tests.core.world import AUTO, World
 

@@ -69,6 +69,8 @@ mishaps = st.lists(
     unique_by=lambda mishap: mishap[0],
 )
 idles = st.sampled_from([{"deadline": "3m"}, {"deadline": "3m", "onDeadline": "proceed"}, {"wait": False}])
+FREEZE = {"maintenance": {"freezes": [{"from": "2027-03-01", "to": "2027-03-01T12:15"}]}}
+others = st.sampled_from([{}, {}, {"unattended": True}, FREEZE, FREEZE | {"unattended": True}])
 # What happens after each rule: no time at all, a controller that gets in only a round or two, or a good while.
 pauses = st.sampled_from([(3, None), (0, None), (1, 1), (1, 2), (1, None), (6, None), (15, None)])
 
@@ -78,6 +80,7 @@ class Fleet(RuleBasedStateMachine):
         consent=consents,
         limit=limits,
         idle=idles,
+        other=others,
         work=st.lists(pods, min_size=1, max_size=3),
         skew=skews,
         fault=faults,
@@ -85,8 +88,8 @@ class Fleet(RuleBasedStateMachine):
         mishaps=st.just([]) | mishaps,
         then=pauses,
     )
-    def install(self, consent, limit, idle, work, skew, fault, phase, mishaps, then):
-        self.world = World(NODES, consent=consent, limits=limit, idle=idle)
+    def install(self, consent, limit, idle, other, work, skew, fault, phase, mishaps, then):
+        self.world = World(NODES, consent=consent, limits=limit, idle=idle, **other)
         self.machine(0).skew = skew
         for pod in work:
             self.start_pod(0, pod, (1, None))
@@ -173,6 +176,13 @@ class Fleet(RuleBasedStateMachine):
             gpus = [machine.uuids.index(uuid) for uuid in work.uuids]
             new = machine.start_pod(f"{work.pod.name}-again", self.world.now, gpus, replicas=work.replicas)
             new.pod = replace(new.pod, owner=work.pod.owner)
+        self.go_on(then)
+
+    @rule(node=nodes, then=pauses)
+    def hit_pods_crash(self, node, then):
+        for work in self.machine(node).work.values():
+            if work.hit:
+                work.change(conditions=frozenset())
         self.go_on(then)
 
     @rule(node=nodes, skew=skews, then=pauses)

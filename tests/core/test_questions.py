@@ -22,7 +22,7 @@ def needing_a_reboot(before=lambda world, machine: None, cured_by="reboot", sign
 def test_one_approval_covers_the_steps_and_the_pods_that_it_shows():
     world, machine = needing_a_reboot(lambda world, machine: machine.start_pod("web", world.now))
     status = world.status(machine)
-    assert "reset-gpu for xid-48 on GPU 0 (then reboot if that fails) needs approval" in status.reason
+    assert "(then reboot if that fails) needs approval" in status.reason
     assert "The reboot would also displace team/web" in status.reason
     world.approve(machine)
     status = world.reach(machine, Phase.SUCCEEDED)

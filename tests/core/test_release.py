@@ -21,11 +21,10 @@ def training(world, machine, **facts):
 
 
 def strike(world, machine, work, *, crashes=False, withdrawn=False, fault="xid-79"):
+    machine.plugin_sees_xids = withdrawn
     world.inject(machine, fault)
     if crashes:
         work.change(conditions=frozenset(), fails_to_run=True)
-    if withdrawn:
-        machine.change(allocatable={"nvidia.com/gpu": 3})
 
 
 def stalled(facts=None, how=None, before=lambda world, machine: None, wait="5m", **config):
@@ -152,7 +151,6 @@ def test_the_cordon_that_the_page_names_releases_it():
 def test_a_gpu_that_was_withdrawn_before_is_no_sign_that_the_broken_one_is():
     def withdraw_another(world, machine):
         world.inject(machine, "gpu-withdrawn", gpu=None, cured_by="restart-plugin")
-        machine.change(allocatable={"nvidia.com/gpu": 3})
         world.run("4m")
 
     _, machine = stalled(before=withdraw_another, limits=NO_SLOT)

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from remediator.catalog import Catalog
 from remediator.controller.metrics import overdue, stage_times
+from remediator.core.evidence import blame
+from remediator.core.evidence.blame import Blame
 from remediator.core.model.fleet import FleetControl, FleetStatus, Trip
 from remediator.core.model.record import Attempt, HeldBy, Outcome, Permission, Phase, Workload
-from remediator.core.notify import blame
-from remediator.core.notify.blame import Blame, hits, message
+from remediator.core.notify.blame import hits, message
 from remediator.core.notify.notices import Kind, news
 from remediator.core.notify.outbox import LONGEST_RETRY_SECONDS, MOST_WAITS, Outbox
 from tests.observe.support import NOW, evidence, plan, repair

@@ -15,13 +15,14 @@ from remediator.controller.kube.events import post_event
 from remediator.controller.kube.pods import Pods
 from remediator.controller.kube.state import State
 from remediator.core.drain.workloads import annotated_checkpoint
+from remediator.core.evidence.blame import Blame, blame_of
 from remediator.core.evidence.observations import moment
 from remediator.core.model.cluster import Pod
 from remediator.core.model.draft import Draft
 from remediator.core.model.faults import Source
 from remediator.core.model.record import Evidence, Repair, RepairStatus
 from remediator.core.model.text import short_hash
-from remediator.core.notify.blame import Blame, Hit, blame_of, hits, message
+from remediator.core.notify.blame import Hit, hits, message
 
 # Less than the hour for which Kubernetes keeps an Event: until then, its name stops a new leader from repeating it.
 _NEWS_FOR = timedelta(minutes=30)

@@ -43,6 +43,8 @@ _KNOWN: dict[str, Blame | None] = {
 def blame_of(item: Evidence) -> Blame | None:
     if item.source == Source.REQUEST:
         return None
+    if item.fault == "gpu-suspect" and not (item.uuid or item.gpu):
+        return Blame.UNCLEAR  # only a count of failed pods
     return _KNOWN.get(item.fault, Blame.HARDWARE if item.severity == "critical" else Blame.UNCLEAR)
 
 

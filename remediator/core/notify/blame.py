@@ -3,48 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 
 from remediator.core.drain.workloads import PodState
+from remediator.core.evidence.blame import Blame, blame_of
 from remediator.core.model.faults import Source
 from remediator.core.model.record import Evidence, RepairStatus
 from remediator.core.model.snapshot import PIPELINE_LAG
 from remediator.core.model.values import format_time
 
-
-class Blame(StrEnum):
-    """Weakest first. The value is the Event's reason."""
-
-    UNCLEAR = "GpuFaultOfUnknownCause"
-    WORKLOAD = "GpuWorkloadFault"
-    HARDWARE = "GpuHardwareFault"
-    CORRUPTION = "GpuMemoryFault"
-
-
 _RANKS = {blame: rank for rank, blame in enumerate(Blame)}
-# Any other critical fault is the hardware's. Any other warning says too little to blame either.
-_KNOWN: dict[str, Blame | None] = {
-    **dict.fromkeys(("xid-13", "xid-31", "xid-43"), Blame.WORKLOAD),
-    **dict.fromkeys(
-        (
-            *(f"xid-{code}" for code in (48, 64, 80, 94, 95, 140, 171, 172)),
-            *("ecc-double-bit", "rows-remapped", "remap-pending", "remap-failed", "memory-exhausted"),
-            *("host-memory-failed", "check-known-answer", "check-ecc"),
-        ),
-        Blame.CORRUPTION,
-    ),
-    **dict.fromkeys(
-        (
-            *("ecc-spike", "gpu-suspect", "gpu-hot", "gpu-power-abnormal", "gpu-slow", "straggler-hot"),
-            *("straggler-link", "nvlink-degraded", "nvswitch-errors", "fabric-degraded", "pcie-replays"),
-            *("pcie-degraded", "ib-degraded", "ib-pcie-degraded", "ib-gid-wrong", "host-memory-errors", "nic-faulty"),
-            *("psu-failed", "fan-failed", "driver-failed", "nvlink-unusable", "adapter-failed"),
-        ),
-        Blame.HARDWARE,
-    ),
-    # Routine when a job is killed, or about the monitoring and not about the job.
-    **dict.fromkeys(("xid-45", "telemetry-missing", "telemetry-frozen", "gpu-missing")),
-}
 _VERDICTS = {
     Blame.UNCLEAR: "This alone does not tell whether the hardware or your code is the cause.",
     Blame.WORKLOAD: "This is almost always a bug in the workload, not the hardware; compute-sanitizer finds most.",
@@ -68,14 +35,6 @@ class Hit:
         """We learn of a fault late, so a checkpoint from shortly "before" it may have been written after it."""
         latest = self.occurred - PIPELINE_LAG
         return min(latest, self.evidence.quiet_until or latest)
-
-
-def blame_of(item: Evidence) -> Blame | None:
-    if item.source == Source.REQUEST:
-        return None
-    if item.fault == "gpu-suspect" and not (item.uuid or item.gpu):
-        return Blame.UNCLEAR  # only a count of failed pods
-    return _KNOWN.get(item.fault, Blame.HARDWARE if item.severity == "critical" else Blame.UNCLEAR)
 
 
 def hits(status: RepairStatus, confirmed_after: datetime) -> list[Hit]:

@@ -26,7 +26,7 @@ def note(ctx: Context) -> Context:
     if ctx.observed.pods is None or (plan and not release.knows_its_pods(ctx, plan)):
         return ctx
     jobs = record.stopped_jobs
-    hit = dict(_hit(ctx, plan)) if plan and ctx.policy.enforcing and not ctx.closing else {}
+    hit = dict(_hit(ctx, plan)) if plan and ctx.policy.enforcing and not _is_over(ctx) else {}
     for pod in ctx.known_pods:
         if pod.uid in hit:
             jobs = _with_pod(ctx, jobs, pod, hit[pod.uid], by_fault=True)
@@ -108,9 +108,13 @@ def _as_it_stands(ctx: Context, job: StoppedJob, hit: dict[str, datetime]) -> St
         else:
             obstacle = release.Obstacle.of(ctx, ctx.record.held_by)
         return job.replace(cause=obstacle.cause, command=obstacle.command)
-    if not ctx.closing and all(pod.restarts and pod.started and pod.started > job.stopped_at for pod in here):
+    if not _is_over(ctx) and all(pod.restarts and pod.started and pod.started > job.stopped_at for pod in here):
         return left(job, ctx.now)
     return ended(job, JobState.UNKNOWN, "its pod was left in place", ctx.now) if here else left(job, ctx.now)
+
+
+def _is_over(ctx: Context) -> bool:
+    return ctx.closing is not None or ctx.record.phase.ended
 
 
 def _stays(pod: Pod) -> bool:

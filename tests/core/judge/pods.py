@@ -120,4 +120,5 @@ def _would_lose_work(work, disruption):
         return False
     saved = work.checkpoint or pod.annotations.keys() & {f"{OURS}safe-to-evict", f"{OURS}last-checkpoint"}
     resting = work.activity == 0 or (work.replicas or 0) > 1
+    resting |= pod.priority < 0 and pod.owner is not None and pod.owner.kind == "ReplicaSet"
     return _works_with_gpus(work, disruption.machine) and not (work.hit or saved or resting)

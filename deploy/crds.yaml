@@ -1249,6 +1249,9 @@ spec:
                     - phase
                     - reason
                   type: object
+                jobDown:
+                  type: boolean
+                  description: One of stoppedJobs is still followed.
               type: object
               x-kubernetes-map-type: atomic
           x-kubernetes-validations:
@@ -1258,6 +1261,7 @@ spec:
         - jsonPath: .spec.nodeName
         - jsonPath: .status.phase
         - jsonPath: .status.successor.name
+        - jsonPath: .status.jobDown
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -14,7 +14,7 @@ from remediator.core.model.cluster import DOMAIN
 from remediator.core.model.fleet import FleetSpec, FleetStatus
 from remediator.core.model.job_kinds import JOB_KINDS
 from remediator.core.model.nodecheck import CheckSpec, CheckStatus
-from remediator.core.model.record import RepairSpec, RepairStatus
+from remediator.core.model.record import JOB_DOWN, RepairSpec, RepairStatus
 from remediator.install.author_policy import authorship_policies
 
 NAME = "gpu-remediator"
@@ -46,9 +46,11 @@ def crds() -> list[Manifest]:
         _column("Mode", ".status.mode") | _WIDE,
         _column("Approver", ".status.approval.by") | _WIDE,
     ]
-    repairs = _crd("NodeRepair", _schema(RepairSpec), _schema(RepairStatus), repair_columns, _STAYS_WITH_ITS_NODE)
+    status = _schema(RepairStatus)
+    status["properties"][JOB_DOWN] = {"type": "boolean", "description": "One of stoppedJobs is still followed."}
+    repairs = _crd("NodeRepair", _schema(RepairSpec), status, repair_columns, _STAYS_WITH_ITS_NODE)
     repairs["spec"]["names"]["shortNames"] = ["nrep"]
-    selectable = (".spec.nodeName", ".status.phase", ".status.successor.name")
+    selectable = (".spec.nodeName", ".status.phase", ".status.successor.name", f".status.{JOB_DOWN}")
     repairs["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": path} for path in selectable]
     fleet_columns = [
         _column("Mode", ".status.published.mode"),

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from remediator.clients.cache import Cache
-from remediator.clients.kubernetes import Forbidden, Invalid, Json, Kube, KubeError, NotFound
+from remediator.clients.kubernetes import Forbidden, Invalid, Kube, KubeError, NotFound
 from remediator.clients.lease import TROUBLE_ANNOTATION
 from remediator.config.policies import Policies
 from remediator.config.published import policies_from
@@ -19,7 +19,7 @@ from remediator.core.limits.breaker import Member
 from remediator.core.model.cluster import Node
 from remediator.core.model.fleet import FLEET_NAME, FleetControl
 from remediator.core.model.nodecheck import CheckPhase, NodeCheck
-from remediator.core.model.record import Phase, Repair
+from remediator.core.model.record import JOB_DOWN, Phase, Repair
 from remediator.core.model.values import format_time
 from remediator.oncall import commands
 from remediator.oncall.details import node_detail
@@ -28,7 +28,6 @@ from remediator.oncall.picture import Picture
 
 OPEN_ONLY = ",".join(f"status.phase!={phase}" for phase in Phase if phase.ended)
 
-_ENDED = tuple(phase for phase in Phase if phase.ended)
 # A leader renews every two seconds. The rest allows for this machine's clock.
 _LEADER_GONE = timedelta(minutes=1)
 _LEASE_SECONDS = 10
@@ -45,22 +44,14 @@ async def all_nodes(kube: Kube) -> list[Node]:
 
 
 async def whole_fleet(kube: Kube) -> Picture:
-    # No field selector finds the ended repairs whose jobs are still down, so all are listed and few are parsed.
-    repairs = [records.repair_from(raw) async for raw in kube.list(objects.REPAIRS) if _is_current(raw)]
+    found = [await commands.repairs_where(kube, fields) for fields in (OPEN_ONLY, f"status.{JOB_DOWN}=true")]
+    repairs = {repair.name: repair for some in found for repair in some}.values()
     return replace(await picture_of(kube, await all_nodes(kube), repairs), checks=await _open_checks(kube))
 
 
-def _is_current(raw: Json) -> bool:
-    return (raw.get("status") or {}).get("phase") not in _ENDED or any("endedAt" not in job for job in _jobs_in(raw))
-
-
-def _jobs_in(raw: Json) -> list[Json]:
-    jobs = (raw.get("status") or {}).get("stoppedJobs")
-    return [job for job in jobs if isinstance(job, dict)] if isinstance(jobs, list) else []
-
-
 async def repairs_with_jobs(kube: Kube) -> list[Repair]:
-    return [records.repair_from(raw) async for raw in kube.list(objects.REPAIRS) if _jobs_in(raw)]
+    listed = kube.list(objects.REPAIRS)
+    return [records.repair_from(raw) async for raw in listed if (raw.get("status") or {}).get("stoppedJobs")]
 
 
 async def one_node(kube: Kube, name: str) -> tuple[Picture, NodeDetail]:

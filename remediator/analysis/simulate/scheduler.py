@@ -43,7 +43,7 @@ class Scheduler:
         waits = gang in self.gangs.waiting
         conditions = frozenset(() if waits or gang.hung_at is not None else ("Ready",))
         pod = Pod(job.namespace, job.name, "", conditions=conditions, unschedulable=waits)
-        return Sighting([pod], job.owner and OwnerStatus(job.owner, size=1))
+        return Sighting([pod], OwnerStatus(job.owner, size=1) if job.owner else None)
 
     def strike(self, machine: Machine, *, stops_work: bool) -> None:
         if (gang := self.gangs.on.get(machine.name)) is None:

@@ -21,6 +21,7 @@ MAX_TIMELINE = 48
 MAX_WORKLOADS = 32
 MAX_HANDLED = 128
 MAX_STOPPED_JOBS = 16
+JOB_DOWN = "jobDown"
 
 Name = Annotated[str, Field(max_length=MAX_NAME)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -603,6 +604,11 @@ class RepairStatus(Record):
     validation: Validation | None = None
     stuck: str | None = None
     closing: Closing | None = None
+
+    def to_json(self) -> dict[str, object]:
+        """A field selector cannot look into a list."""
+        down = any(job.ended_at is None for job in self.stopped_jobs)
+        return super().to_json() | ({JOB_DOWN: True} if down else {})
 
 
 class Repair(Stored):

@@ -871,6 +871,9 @@ spec:
                         items:
                           type: string
                         type: array
+                      together:
+                        description: It needs all of its pods, and not only the ones that it lost.
+                        type: boolean
                       gpus:
                         description: Of the whole gang.
                         type: integer

@@ -85,22 +85,11 @@ class Policies:
 
 
 def _resolved(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:
-    """Written keys beat `unattended`. Only a pool's own beats the fleet's too, where that is the shipped default."""
-    by_pool = "unattended" in pool.model_fields_set
-    if pool.unattended if by_pool else fleet.unattended:
-        fleet = _filled(fleet, UNATTENDED, over_defaults=by_pool)
+    """A key that is written, for the fleet or the pool, beats `unattended`."""
+    if pool.unattended if "unattended" in pool.model_fields_set else fleet.unattended:
+        sections = UNATTENDED.model_fields_set
+        fleet = fleet.model_copy(update={it: _overlay(getattr(UNATTENDED, it), getattr(fleet, it)) for it in sections})
     return _overlay(_inherited(fleet, pool), pool)
-
-
-def _filled(base: M, preset: BaseModel, *, over_defaults: bool) -> M:
-    changes = {}
-    for name in preset.model_fields_set:
-        old, new = getattr(base, name), getattr(preset, name)
-        if isinstance(old, BaseModel):
-            changes[name] = _filled(old, new, over_defaults=over_defaults)
-        elif name not in base.model_fields_set or (over_defaults and old == type(base).model_fields[name].default):
-            changes[name] = new
-    return base.model_copy(update=changes)
 
 
 def _inherited(fleet: PoolPolicy, pool: PoolPolicy) -> PoolPolicy:

@@ -36,7 +36,7 @@ def line_for(policies: Policies, node: Node, key: str) -> tuple[Any, str]:
     writers = [(pool, f"pool {name}") for pool in policies.config.pools if pool.name == name]
     for writer, source in (*writers, (policies.config, "config")):
         if _at(writer.model_dump(mode="json", by_alias=True, exclude_unset=True), path) is not None:
-            return value, "unattended" if by_preset and _at(_dump(writer), path) != value else source
+            return value, source
     return value, "unattended" if by_preset else "default"
 
 

@@ -25,7 +25,7 @@ def with_pool(fleet, pool):
         (ON, OFF, ("approve", "default"), ("approve", "default")),
         (ON | {"consent": {"default": "approve"}}, {}, ("approve", "config"), ("auto", "unattended")),
         (ON, {"drain": {"deadPodsPastBudget": "approve"}}, ("auto", "unattended"), ("approve", "pool a")),
-        ({"consent": {"default": "approve"}}, ON, ("auto", "unattended"), ("auto", "unattended")),
+        ({"consent": {"default": "approve"}}, ON, ("approve", "config"), ("auto", "unattended")),
         (
             {"consent": {"default": "notify"}, "drain": {"deadPodsPastBudget": "never"}},
             ON,

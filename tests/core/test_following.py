@@ -21,6 +21,7 @@ JOB = StoppedJob(
     owner=SET,
     pods=("dead",),
     gpus=16,
+    gpus_here=8,
     state=JobState.RESTARTING,
     stopped_at=START,
     noticed_at=START,
@@ -62,6 +63,8 @@ def followed(pods, standing="active", minutes=2, job=JOB, status=OPEN, size=None
         ([], "deleted", 2, "Restarting"),
         ([], "deleted", 11, "Lost"),
         ([], None, 11, "Lost"),
+        ([pod("dead", gone_by=START)], None, 60, "Restarting"),
+        ([OLD, NEW, pod("queued", unschedulable=True, **NOT_READY)], "active", 2, "Running"),
         ([], "active", 60, "Restarting"),
         (None, None, 60, "Restarting"),
         ([OLD, PENDING], "active", 1441, "Unknown"),
@@ -70,6 +73,18 @@ def followed(pods, standing="active", minutes=2, job=JOB, status=OPEN, size=None
 def test_its_state(pods, standing, minutes, state):
     job = followed(pods, standing, minutes)
     assert (job.state, job.ended_at) == (state, START + minutes * MINUTE if JobState(state).ended else None)
+
+
+def test_each_lost_pod_needs_its_successor():
+    both = JOB.replace(pods=("dead", "also dead"), gpus_here=16)
+    states = [followed(pods, job=both).state for pods in ([OLD, NEW], [OLD, NEW, pod("newer", START + MINUTE)])]
+    assert states == [JobState.RESTARTING, JobState.RUNNING]
+
+
+def test_a_drained_job_may_be_whole_before_it_is_recorded():
+    assert (
+        followed([OLD, NEW], job=JOB.replace(by_fault=False, noticed_at=START + 2 * MINUTE)).state is JobState.RUNNING
+    )
 
 
 def test_a_controller_that_counts_its_pods_is_believed():

@@ -66,6 +66,22 @@ def test_a_step_or_a_pod_that_was_not_shown_asks_again(answer, config):
     world.reach(machine, Phase.SUCCEEDED)
 
 
+def test_a_step_that_needs_its_own_approval_ends_the_shared_ones():
+    world = World(consent={"actions": {"reset-gpu": "approve"}})
+    machine = world.fleet[0]
+    world.inject(machine, "gpu-withdrawn", gpu=None, cured_by="reboot")
+    assert world.reach(machine, Phase.AWAITING_APPROVAL).plan.steps == "restart-plugin"
+
+
+def test_a_reset_that_failed_under_a_daemon_set_asks_again():
+    world, machine = needing_a_reboot(lambda world, machine: machine.start_pod("agent", world.now, [3], "DaemonSet"))
+    machine.refuses_reset = True
+    world.approve(machine)
+    world.run("20m")
+    assert "needs approval, since the reset" in world.status(machine).reason
+    assert "reboot" not in machine.actions
+
+
 def test_a_replacement_still_asks():
     world, machine = needing_a_reboot(cured_by="replace", providers=REPLACING)
     world.approve(machine)
@@ -119,8 +135,8 @@ def test_a_drain_that_a_budget_has_stopped_takes_no_approval_and_goes_on_by_itse
     work = machine.start_pod("web", world.now, budget=BUDGET)
     world.inject(machine, "xid-79")
     world.reach(machine, Phase.NEEDS_ATTENTION, within="40m", step="30s")
-    for verb in ("approve", "retry"):
-        world.decide(machine, verb)
+    for verb, allows in (("approve", []), ("approve", ["delete-dead-pods", "interrupt"]), ("retry", [])):
+        world.decide(machine, verb, allows=allows)
         world.run("10s")
         assert world.status(machine).phase is Phase.NEEDS_ATTENTION
         assert "no flag passes it" in world.status(machine).timeline[-1].message
@@ -153,6 +169,19 @@ def test_a_fault_that_nothing_cures_pages_once_whatever_people_try(gpus):
     assert (machine.actions, world.status(machine).held_by) == (["reset-gpu", "reboot"], HeldBy.STUCK)
     world.decide(machine, "retry")
     assert pages(world, machine, 20) == 0
+
+
+def test_an_earlier_faults_page_is_not_held_against_the_next_one_in_the_same_record():
+    world = World(consent={"xids": {"79": "auto"}})
+    machine = world.fleet[0]
+    machine.plugin_sees_xids = False
+    machine.start_pod("train", world.now, gpus=[1])
+    world.inject(machine, "gpu-hot", gpu=2)
+    world.run("15m", step="1m")
+    world.inject(machine, "xid-94", gpu=1)
+    assert pages(world, machine, 5) == 1
+    world.inject(machine, "xid-79", cured_by="replace", signal="agent")
+    assert (pages(world, machine, 15), len(world.repairs)) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -274,3 +274,69 @@ def test_a_placeholder_is_not_waited_for_and_a_job_of_its_priority_is(facts, pha
     world.inject(machine, "xid-79")
     world.run("15m")
     assert (world.status(machine).phase, world.status(machine).stopped_jobs) == (phase, ())
+
+
+@pytest.mark.parametrize("maintenance", [FREEZE, {}])
+def test_a_storm_that_reaches_a_waiting_repair_first_evicts_no_live_pod_there(maintenance):
+    world = World(nodes=20, unattended=True, maintenance=maintenance, limits={"maxUnavailable": "100%"})
+    first = world.fleet[0]
+    first.start_pod("lives", world.now, gpus=[1])
+    world.run("5m", step="1m")
+    world.inject(first, "xid-79")
+    world.run("5m", step="1m")
+    world.inject(first, "xid-79", gpu=1)
+    world.run("30s")
+    for machine in world.fleet[1:8]:
+        world.inject(machine, "xid-79")
+    world.run("3m", step="30s")
+    assert (first.evicted, world.control.status.breaker) == ([], "open")
+
+
+def test_a_pod_that_comes_back_in_spite_of_the_cordon_is_not_released_again():
+    world, machine = stalled(how={"crashes": True}, maintenance=FREEZE, wait="1m")
+    again = training(world, machine)
+    again.hit = True
+    again.change(conditions=frozenset(), fails_to_run=True, restarts=1)
+    world.run("5m")
+    assert machine.evicted == ["llm-0"]
+
+
+def test_a_plugin_that_is_restarting_has_withdrawn_nothing():
+    world, machine = stalled(limits=NO_SLOT)
+    machine.change(allocatable={"nvidia.com/gpu": 0})
+    world.run("1m")
+    assert machine.evicted == []
+
+
+def test_the_page_names_no_flag_that_would_evict_a_neighbour():
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    hit = machine.start_pod("hit", world.now, gpus=[0], pod={"annotations": {"karpenter.sh/do-not-disrupt": "true"}})
+    machine.start_pod("lives", world.now, gpus=[1])
+    world.run("5m", step="1m")
+    strike(world, machine, hit)
+    world.run("5m")
+    assert job_of(world, machine).command == "kubectl -n team delete pod hit"
+
+
+def test_a_pod_that_dies_after_the_repair_has_given_up_pages():
+    world = World(consent=AUTO)
+    machine = world.fleet[0]
+    world.inject(machine, "xid-79", cured_by="replace", signal="agent")
+    world.reach(machine, Phase.NEEDS_ATTENTION)
+    work = machine.start_pod("late", world.now, gpus=[1])
+    world.run("5m")
+    world.inject(machine, "xid-48", gpu=1)
+    work.change(conditions=frozenset())
+    world.run("5m")
+    assert (job_of(world, machine).pages(world.now), job_of(world, machine).command) == (True, "remediator explain n0")
+
+
+@pytest.mark.parametrize(("restarts", "jobs"), [(2, 1), (40, 0)])
+def test_under_a_fault_that_need_not_kill_work_only_a_new_crash_loop_is_a_stall(restarts, jobs):
+    world = World()
+    machine = world.fleet[0]
+    work = training(world, machine)
+    world.inject(machine, "host-memory-failed", gpu=None)
+    work.change(conditions=frozenset(), fails_to_run=True, restarts=restarts)
+    assert len(world.reach(machine, Phase.AWAITING_APPROVAL).stopped_jobs) == jobs

@@ -107,14 +107,20 @@ def needs_leave_for(ctx: Context, plan: Plan, pods: list[Pod]) -> list[str]:
     return [pod.key for pod in pods if _refusals(ctx, [pod]) and is_dead(ctx, plan, pod)]
 
 
-def removal(ctx: Context, plan: Plan, pod: Pod, retry_after: timedelta = _RETRY_AFTER) -> Evict | DeletePod | datetime:
-    """The next try at getting the pod off the node, or when that is due."""
+def removal(ctx: Context, plan: Plan, pod: Pod, *, patiently: bool = False) -> Evict | DeletePod | datetime:
+    """The next try at getting the pod off the node, or when that is due.
+
+    `patiently` is for tries that no deadline ends: they are rarer, and only probe a budget that has refused.
+    """
     answer, grace = ctx.observed.evictions.get(pod.uid), ctx.settings.drain.grace_period
-    by_force = answer is not None and answer.budget and may_pass_budgets(ctx) and is_dead(ctx, plan, pod)
-    tried = answer is not None and not answer.dry_run and (answer.deletion or not by_force)
-    if answer and tried and ctx.now < answer.at + retry_after:
-        return answer.at + retry_after
-    return DeletePod(pod, grace) if by_force else Evict(pod, grace)
+    if answer is None:
+        return Evict(pod, grace)
+    by_force = bool(answer.budget) and may_pass_budgets(ctx) and is_dead(ctx, plan, pod)
+    probes = patiently and bool(answer.budget) and not by_force
+    tried = probes or (not answer.dry_run and (answer.deletion or not by_force))
+    if tried and ctx.now < (due := answer.at + (_PROBE_AFTER if patiently else _RETRY_AFTER)):
+        return due
+    return DeletePod(pod, grace) if by_force else Evict(pod, grace, dry_run=probes)
 
 
 def past_its_budget(pod: Pod) -> str:

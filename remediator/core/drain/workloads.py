@@ -182,8 +182,12 @@ def pod_state(ctx: Context, plan: Plan, pod: Pod) -> PodState:
 
 def is_placeholder(pod: Pod) -> bool:
     """It holds a warm spare, and any pod may preempt it. A job of negative priority still has work to lose."""
-    replica = pod.owner is not None and pod.owner.kind == "ReplicaSet"
-    return pod.priority < 0 and (replica or gang_of(pod) is None)
+    return pod.priority < 0 and (is_replica(pod) or gang_of(pod) is None)
+
+
+def is_replica(pod: Pod) -> bool:
+    """It runs without its siblings, whatever group a scheduler has put it in."""
+    return pod.owner is not None and pod.owner.kind == "ReplicaSet" and pod.labels.keys().isdisjoint(_ALL_OR_NOTHING)
 
 
 def _serves_gpus_elsewhere(ctx: Context, pod: Pod) -> bool:

@@ -428,6 +428,7 @@ class StoppedJob(Stored):
     selector: str | None = Field(None, description="Narrows the list of its namespace's pods.")
     owner: JobOwner | None = Field(None, description="The topmost that has been found.")
     pods: tuple[str, ...] = Field((), description="The UIDs of those that it lost here.")
+    together: bool = Field(True, description="It needs all of its pods, and not only the ones that it lost.")
     gpus: int = Field(0, description="Of the whole gang.")
     gpus_here: int = 0
     by_fault: bool = True
@@ -592,7 +593,10 @@ class Record(Stored):
     @property
     def pages(self) -> bool:
         """For being stuck. A fault pages once, and a stalled job has the first claim to that page."""
-        spent = self.page_answered or any(job.page_at for job in self.stopped_jobs)
+        # A warning can keep a record open for weeks, so a stall that ended before the cordon was another fault's.
+        out = self.cordoned_at
+        jobs = (job for job in self.stopped_jobs if not (out and job.ended_at and job.ended_at < out))
+        spent = self.page_answered or any(job.page_at for job in jobs)
         return self.is_stuck and not (self.is_parked or spent)
 
 

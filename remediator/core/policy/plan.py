@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from remediator.core.model.cluster import Node
 from remediator.core.model.faults import ActionName, Remedy, Source
@@ -84,12 +85,12 @@ def wants_node(item: Evidence, policy: Policy) -> bool:
 
 
 def covers(approval: Approval | None, proposed: Plan) -> bool:
-    """An approval covers the plan that was shown, or a lighter one, for one attempt."""
+    """An approval covers the plan that was shown, or a lighter one, and after that the later steps that were shown."""
     if approval is None or approval.shown.attempt != proposed.attempt:
         return False
     shown = approval.shown
-    if approval.carried and {*shown.answers}.isdisjoint(proposed.answers):
-        return False
+    if approval.carried:
+        return proposed.action in shown.then and not {*shown.answers}.isdisjoint(proposed.answers)
     including = {action for action in (shown.action, approval.instead) if action and _includes(action, proposed.action)}
     if including == {proposed.action} and shown.gpus:
         resets_all = proposed.action is ActionName.RESET_GPU and not proposed.gpus
@@ -103,7 +104,7 @@ def carried_past(approval: Approval | None, attempt: Attempt) -> Approval | None
         return None
     if not (then := tuple(step for step in approval.shown.then if step.weight > attempt.action.weight)):
         return None
-    shown = approval.shown.replace(attempt=attempt.number + 1, action=then[-1], gpus=(), then=then)
+    shown = approval.shown.replace(attempt=attempt.number + 1, then=then)
     allows = tuple(it for it in approval.allows if it in (Permission.OUTSIDE_WINDOW, Permission.DELETE_DEAD_PODS))
     return approval.replace(shown=shown, instead=None, allows=allows, carried=True)
 
@@ -164,12 +165,13 @@ def _then(wishes: Sequence[_Wish], action: ActionName, node: Node, policy: Polic
     """The later rungs up to a reboot. One that `consent.actions` restricts is asked for by itself."""
     if not action.takes_node_out:
         return ()
-    return tuple(
+    rungs = (
         rung
         for rung in (ActionName.RESET_GPU, ActionName.REBOOT)
-        if rung.weight > action.weight and policy.settings.consent.for_action(rung)[0] is Consent.AUTO
+        if rung.weight > action.weight
         if any(rung in it.remedy.ladder and not _skipped(rung, it.evidence, node, policy) for it in wishes)
     )
+    return tuple(takewhile(lambda rung: policy.settings.consent.for_action(rung)[0] is Consent.AUTO, rungs))
 
 
 def _wish(item: Evidence, history: Sequence[Attempt], node: Node, policy: Policy) -> _Wish | None:

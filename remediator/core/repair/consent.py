@@ -15,14 +15,17 @@ from remediator.core.policy.plan import covers
 
 
 def consent(ctx: Context, plan: Plan) -> Blocked | None:
-    if covers(ctx.record.approval, plan):
-        if not (unshown := _not_shown(ctx, plan)):
-            return None
-        if plan.consent is not Consent.AUTO:
-            return _ask(ctx, plan, f"needs approval again, since {listed(unshown, 2)} came after the last")
+    approval = ctx.record.approval if covers(ctx.record.approval, plan) else None
+    if approval and not approval.carried:
+        return None
     if plan.action.takes_node_out and (doubt := _others_failure(ctx) or _excuse(ctx, plan)):
         return _ask(ctx, plan, f"needs approval, since {doubt}")
-    return None if plan.consent is Consent.AUTO else _ask(ctx, plan, f"needs approval ({plan.because})")
+    if plan.consent is Consent.AUTO:
+        return None
+    if approval is None:
+        return _ask(ctx, plan, f"needs approval ({plan.because})")
+    unshown = _not_shown(ctx, plan)
+    return _ask(ctx, plan, f"needs approval again, since {listed(unshown, 2)} came after the last") if unshown else None
 
 
 def lets_go(ctx: Context, plan: Plan, killers: Sequence[Evidence]) -> bool:
@@ -41,8 +44,6 @@ def lets_go(ctx: Context, plan: Plan, killers: Sequence[Evidence]) -> bool:
 
 def _not_shown(ctx: Context, plan: Plan) -> list[str]:
     """The pods for which an approval from before the last attempt does not speak."""
-    if not (ctx.record.approval and ctx.record.approval.carried):
-        return []
     pods = (pod for pod in _evictable(ctx, plan) if pod.namespace != JOBS_NAMESPACE and not came_back(ctx, pod))
     return [pod.key for pod in pods if not _was_shown(ctx, pod)]
 

@@ -18,8 +18,6 @@ _FOLLOWED_FOR = timedelta(days=1)
 _MADE_AGAIN_WITHIN = timedelta(minutes=10)
 # A container that keeps crashing is Ready in between.
 _STAYS_UP_FOR = timedelta(minutes=1)
-# From an eviction to the step that records it.
-_FIRST_LOOK = timedelta(seconds=2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +83,10 @@ def _by_its_pods(job: StoppedJob, seen: Sighting, status: Record, node: str, now
     owner = seen.owner
     members = [pod for pod in seen.pods or () if _belongs(pod, job, (owner and owner.gang) or job.name)]
     alive = [pod for pod in members if not pod.finished and pod.gone_by is None]
-    if job.gang_key:
+    # Pods that were queueing before the stop show that the others ran without them.
+    if any(pod.unschedulable and pod.created and pod.created < job.stopped_at - PIPELINE_LAG for pod in alive):
+        job = job.replace(together=False, gpus=job.gpus_here)
+    if job.together:
         job = job.replace(gpus=max(job.gpus, sum(pod.gpus for pod in alive)))
     if _is_whole(job, alive, owner.size if owner else None, now):
         return ended(job, JobState.RUNNING, "", now)
@@ -93,6 +94,8 @@ def _by_its_pods(job: StoppedJob, seen: Sighting, status: Record, node: str, now
         parked = f", and {node} is parked" if status.is_parked else ""
         command = f"remediator explain {node if parked else job.key}"
         return job.replace(state=JobState.WAITING_FOR_CAPACITY, cause=f"it waits for capacity{parked}", command=command)
+    if any(pod.uid in job.pods and pod.gone_by and not pod.finished for pod in members) and not _new(job, alive):
+        return _restarting(job, "its old pod is still terminating")
     if not alive and (owner is None or owner.standing == "deleted"):
         if job.owner is None and job.gang_key is None:
             return ended(job, JobState.LOST, "nothing recreates its pod", now)
@@ -102,8 +105,6 @@ def _by_its_pods(job: StoppedJob, seen: Sighting, status: Record, node: str, now
             return ended(job, JobState.LOST, "it was deleted" if owner else "no pod of it is left", now)
     if any("Ready" not in pod.conditions for pod in alive):
         return _restarting(job, "not all of its pods are Ready")
-    if any(pod.uid in job.pods and pod.gone_by and not pod.finished for pod in members):
-        return _restarting(job, "its old pod is still terminating")
     return _restarting(job, "no new pod has been made yet")
 
 
@@ -123,11 +124,16 @@ def _is_whole(job: StoppedJob, alive: Sequence[Pod], size: int | None, now: date
     if not all(pod.started and now >= max(pod.started, job.left_at or now) + _STAYS_UP_FOR for pod in lost_and_back):
         return False
     ready = [pod for pod in alive if "Ready" in pod.conditions]
-    if job.gang_key and len(ready) < len(alive):
+    if job.together and len(ready) < len(alive):
         return False
-    if size is not None and (job.gang_key or len(ready) >= size):
+    if size is not None and (job.together or len(ready) >= size):
         return len(ready) >= size
-    # A pod that had ended before we saw it may have been replaced before we even learnt of the fault.
-    since = job.stopped_at - PIPELINE_LAG if job.by_fault and job.left_at == job.noticed_at else job.noticed_at
-    since = since.replace(microsecond=0) - _FIRST_LOOK
-    return any(pod.uid in job.pods or (pod.created and pod.created >= since) for pod in ready)
+    new = _new(job, ready)
+    return bool(new) and sum(pod.gpus for pod in new) >= job.gpus_here
+
+
+def _new(job: StoppedJob, pods: Sequence[Pod]) -> list[Pod]:
+    since = job.noticed_at if job.by_fault else job.stopped_at
+    if job.by_fault and job.left_at == job.noticed_at:
+        since = job.stopped_at - PIPELINE_LAG  # it had ended, and may have been replaced, before we learnt of the fault
+    return [pod for pod in pods if pod.uid in job.pods or (pod.created and pod.created >= since.replace(microsecond=0))]

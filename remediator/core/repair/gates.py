@@ -6,15 +6,15 @@ A gate only answers: it changes nothing.
 """
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from remediator.core.drain import gpu_pods
 from remediator.core.drain.eviction import stalled
 from remediator.core.drain.idle import idle
-from remediator.core.drain.workloads import displaced, movable, record_workloads
+from remediator.core.drain.workloads import displaced, killed_by, movable, record_workloads
 from remediator.core.evidence.verdicts import states_not_showing
 from remediator.core.lifecycle.context import GRANT, PODS, SNAPSHOT, Blocked, Context, Needs, Stay, requeue
-from remediator.core.model.cluster import HOLD_LABEL, Node
+from remediator.core.model.cluster import HOLD_LABEL, Node, Pod
 from remediator.core.model.faults import WITHDRAWN_FAULT, ActionName, FaultKind
 from remediator.core.model.record import Consent, Evidence, HeldBy, Permission, Phase, Plan, Record, Request
 from remediator.core.model.text import listed
@@ -165,12 +165,27 @@ def settle(ctx: Context, plan: Plan) -> Blocked | None:
     """Counts from the finding that made this plan necessary: later ones that add nothing do not put it off.
 
     States can replace one another without end, so they count from the start of the node's unbroken critical faults.
+    A pod that we take for dead is not waited for, so the fault that killed it has to settle too.
     """
     answered = sorted(ctx.answered_by(plan), key=lambda item: item.confirmed_at or ctx.now)
     decisive = next((item for at, item in enumerate(answered) if _justify(ctx, plan, answered[: at + 1])), None)
     since = (decisive and decisive.confirmed_at) or ctx.repair.created
     if decisive and decisive.kind is FaultKind.STATE:
         since = min(since, ctx.record.critical_since or since)
+    pods = [pod for pod in displaced(ctx, plan) if pod.gone_by is None]
+    return _settling(ctx, max([since, *filter(None, (_killed_at(ctx, plan, pod) for pod in pods))]))
+
+
+def settle_for(ctx: Context, plan: Plan, pod: Pod) -> Blocked | None:
+    """For one dead pod."""
+    return _settling(ctx, _killed_at(ctx, plan, pod) or ctx.now)
+
+
+def _killed_at(ctx: Context, plan: Plan, pod: Pod) -> datetime | None:
+    return min((item.confirmed_at or ctx.now for item in killed_by(ctx, plan, pod)), default=None)
+
+
+def _settling(ctx: Context, since: datetime) -> Blocked | None:
     until = since + ctx.settings.limits.settle
     if ctx.now >= until and ctx.observed.snapshot and ctx.observed.snapshot.at >= until:
         return None

@@ -51,7 +51,9 @@ def _changes_something(approval: Decision, status: Record, plan: Plan) -> bool:
         return True
     if approval.action and (approval.action is not plan.action or (given and given.shown.then)):
         return True
-    if any(it in status.asks or given is None or it not in given.allows for it in approval.allows):
+    # No other flag moves a drain that a budget refuses.
+    new = () if _refused_by_a_budget(status) else {*approval.allows} - {*(given.allows if given else ())}
+    if new or {*approval.allows} & {*status.asks}:
         return True
     has_stopped = (status.phase, status.held_by) == (Phase.NEEDS_ATTENTION, HeldBy.DRAIN)
     return (given is None and plan.consent is Consent.APPROVE) or (has_stopped and not _refused_by_a_budget(status))

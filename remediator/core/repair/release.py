@@ -5,11 +5,10 @@ alarm, and whatever a person has said, still holds it.
 """
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from typing import Literal
+from datetime import datetime
 
 from remediator.core.drain import eviction
-from remediator.core.drain.workloads import PodState, displaced, killed_by, pod_state, record_workloads
+from remediator.core.drain.workloads import PodState, displaced, is_dead, killed_by, pod_state, record_workloads
 from remediator.core.lifecycle.context import GRANT, PODS, SNAPSHOT, Context, Stay
 from remediator.core.model.cluster import Pod
 from remediator.core.model.effects import DeletePod, Evict
@@ -17,9 +16,6 @@ from remediator.core.model.faults import WITHDRAWN_FAULT
 from remediator.core.model.record import Baseline, Evidence, HeldBy, Permission, Plan
 from remediator.core.model.snapshot import PIPELINE_LAG
 from remediator.core.repair import consent, gates
-
-# Unlike a drain, this has no deadline.
-_RETRY_AFTER = timedelta(seconds=30)
 
 # The cause, and the command, in which {} is the node.
 _HOLDS = {
@@ -35,7 +31,7 @@ _HOLDS = {
     HeldBy.CONSENT: ("its node's repair needs approval", "remediator approve {}"),
     HeldBy.WINDOW: ("a window or a freeze holds its node's repair", "remediator approve {} --outside-window"),
     HeldBy.COOLDOWN: ("its node was repaired lately", "remediator approve {} --now"),
-    HeldBy.BUSY: ("its node's repair waits for other work", "remediator approve {} --now"),
+    HeldBy.BUSY: ("its node's repair waits for other work", "remediator explain {}"),
     HeldBy.SETTLE: ("we are making sure that this is no storm", ""),
     HeldBy.DIAGNOSTICS: ("diagnostics are being captured", ""),
     None: ("its pod is about to leave the node", ""),
@@ -87,7 +83,12 @@ def is_released(ctx: Context, plan: Plan, pod: Pod) -> bool:
     """Whether it need not wait for the drain: it is dead, and its replacement cannot land on the broken GPU."""
     if not (killers := killed_by(ctx, plan, pod)):
         return False
-    return (ctx.node.unschedulable and not pod.tolerates_cordon) or _is_withdrawn(ctx, killers)
+    # One that took the place of a pod that we removed may name its node, and then no cordon keeps it off.
+    removed = (it for it in ctx.observed.evictions.values() if it.removed and it.pod.uid != pod.uid)
+    came_back = any(
+        it.pod.owner == pod.owner and pod.created and pod.created >= it.at.replace(microsecond=0) for it in removed
+    )
+    return (ctx.node.unschedulable and not (pod.tolerates_cordon or came_back)) or _is_withdrawn(ctx, killers)
 
 
 def in_the_way(ctx: Context, plan: Plan, pod: Pod) -> Obstacle | None:
@@ -100,28 +101,31 @@ def in_the_way(ctx: Context, plan: Plan, pod: Pod) -> Obstacle | None:
         )
     denial = ctx.grant.no_release if ctx.grant else None
     denied = Obstacle.of(ctx, denial.by) if denial else None
-    settling = Obstacle.of(ctx, HeldBy.SETTLE) if gates.settle(ctx, plan) and not _has_failed(ctx, pod) else None
+    settling = (
+        Obstacle.of(ctx, HeldBy.SETTLE) if gates.settle_for(ctx, plan, pod) and not _has_failed(ctx, pod) else None
+    )
     return forbidden or denied or budget or settling
 
 
 def _let_go(stay: Stay, plan: Plan, pods: list[Pod]) -> Stay:
     ctx, blocked = stay.ctx, stay.blocked
-    kind: Literal["early", "settled"] = "settled"
-    if settling := gates.settle(ctx, plan):
-        ctx, kind, pods = ctx.waking(settling.until), "early", [pod for pod in pods if _has_failed(ctx, pod)]
-        if not pods:
-            return replace(stay, ctx=ctx)
-    request = (stay.request or gates.request_for(ctx, plan)).replace(release=kind)
-    if ctx.grant is None or ctx.grant.request.release != kind:
+    unsettled = {pod.uid: wait.until for pod in pods if (wait := gates.settle_for(ctx, plan, pod))}
+    ctx, settled = ctx.waking(*unsettled.values()), [pod for pod in pods if pod.uid not in unsettled]
+    early = [pod for pod in pods if pod.uid in unsettled and _has_failed(ctx, pod)]
+    if not (pods := [*settled, *early]):
+        return replace(stay, ctx=ctx)
+    request = (stay.request or gates.request_for(ctx, plan)).replace(release="early" if early else "settled")
+    if ctx.grant is None or ctx.grant.request.release != request.release:
         return Stay(ctx.needing(GRANT), blocked, request)
-    if ctx.grant.no_release:
-        return Stay(ctx, blocked, request)
-    removals = [eviction.removal(ctx, plan, pod, _RETRY_AFTER) for pod in pods]
+    if denial := ctx.grant.no_release:
+        pods = settled if denial.by is HeldBy.SETTLE else []
+    removals = [eviction.removal(ctx, plan, pod, patiently=True) for pod in pods]
     ctx = ctx.waking(*(at for at in removals if isinstance(at, datetime)))
     due = [it for it in removals if not isinstance(it, datetime)]
-    if due and gates.just_read(ctx, plan):
+    real = [it for it in due if not (isinstance(it, Evict) and it.dry_run)]
+    if real and gates.just_read(ctx, plan):
         return Stay(ctx.needing(SNAPSHOT), blocked, request)
-    ctx = ctx.noting(*filter(None, (_note(ctx, removal) for removal in due)))
+    ctx = ctx.noting(*filter(None, (_note(ctx, removal) for removal in real)))
     return Stay(ctx, replace(blocked, effects=(*blocked.effects, *due)), request)
 
 
@@ -150,7 +154,9 @@ def _is_withdrawn(ctx: Context, killers: list[Evidence]) -> bool:
     earlier = ctx.observations.get(WITHDRAWN_FAULT)
     withheld = round(earlier.value) if earlier and earlier.failing and earlier.began < first - PIPELINE_LAG else 0
     whole = max(had, gpus)  # the capacity may already lack the lost one
-    return (sum(ctx.node.allocatable.values()) + withheld) * gpus <= whole * (gpus - len(broken))
+    offered, sound = sum(ctx.node.allocatable.values()), gpus - len(broken)
+    # A plugin that offers nothing may only be restarting.
+    return bool(offered or not sound) and (offered + withheld) * gpus <= whole * sound
 
 
 def _forbidden(ctx: Context, plan: Plan, pod: Pod) -> Obstacle | None:
@@ -162,7 +168,9 @@ def _forbidden(ctx: Context, plan: Plan, pod: Pod) -> Obstacle | None:
     if state is PodState.NEVER_EVICT:
         return Obstacle("idle.neverEvict protects its pod", _deletion(pod))
     if state is PodState.DO_NOT_DISRUPT and not ctx.allowed(Permission.INTERRUPT):
-        return Obstacle("its pod asks not to be disrupted", f"{approve} --now")
+        # That flag would evict its neighbours too.
+        alone = not any(it.gpus and not is_dead(ctx, plan, it) for it in displaced(ctx, plan))
+        return Obstacle("its pod asks not to be disrupted", f"{approve} --now" if alone else _deletion(pod))
     if lost := tuple(permission for permission, pods in consent.losses(ctx, plan).items() if pod.key in pods):
         return Obstacle("evicting its pod would lose something for good", approve, lost)
     if not consent.lets_go(ctx, plan, killed_by(ctx, plan, pod)):

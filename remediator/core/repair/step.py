@@ -135,8 +135,8 @@ def _with_node(ctx: Context) -> tuple[Context, Blocked, tuple[Effect, ...]]:
     ctx, blocked = _shown(_advance(ctx))
     ctx, job = capture.follow(ctx)
     change = desired.changes(ctx, blocked, recordon_in)
-    if blocked.cordon:
-        ctx = ctx.updated(cordoned_at=ctx.record.cordoned_at or ctx.now)
+    if blocked.cordon and ctx.record.cordoned_at is None:
+        ctx = ctx.updated(cordoned_at=ctx.now, page_answered=False)
     return ctx.waking(desired.unpause_at(ctx)), blocked, (*change, *blocked.effects, *job)
 
 

@@ -1,9 +1,9 @@
 """Which jobs the fault or our drain has stopped, and what keeps their pods on the node. `following` does the rest."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from remediator.core.drain.workloads import PodState, displaced, gang_of, is_placeholder, killed_by, movable
+from remediator.core.drain.workloads import PodState, displaced, gang_of, is_placeholder, is_replica, killed_by, movable
 from remediator.core.lifecycle.context import PODS, Context
 from remediator.core.model.cluster import JOBS_NAMESPACE, Pod
 from remediator.core.model.faults import ActionName
@@ -17,11 +17,16 @@ from remediator.core.repair.following import ended, left, timed
 _AT_WORK = (PodState.WORKING, PodState.CHECKPOINTED, PodState.DO_NOT_DISRUPT)
 _TEMPLATE_HASH = "pod-template-hash"
 _MOST_PODS = 64
+_LOOKS_FOR = timedelta(minutes=10)
+# The kubelet restarts a crashing container so often before its back-off has grown to the longest.
+_QUICK_RESTARTS, _LONGEST_BACK_OFF = 6, timedelta(minutes=5)
 
 
 def note(ctx: Context) -> Context:
     record, plan = ctx.record, ctx.record.plan
-    if any(job.state is JobState.STOPPED for job in record.stopped_jobs):
+    # A repair that has given up does not watch its pods, though a later fault may hit one that a reset had spared.
+    news = ctx.gave_up and any(ctx.now < (it.confirmed_at or ctx.now) + _LOOKS_FOR for it in ctx.critical)
+    if news or any(job.state is JobState.STOPPED for job in record.stopped_jobs):
         ctx = ctx.needing(PODS)
     if ctx.observed.pods is None or (plan and not release.knows_its_pods(ctx, plan)):
         return ctx
@@ -46,7 +51,7 @@ def _hit(ctx: Context, plan: Plan) -> Iterator[tuple[str, datetime]]:
     for pod in (*running, *failed):
         if not pod.gpus or pod.namespace == JOBS_NAMESPACE or is_placeholder(pod):
             continue
-        causes = killed_by(ctx, plan, pod) or [it for it in ctx.critical if _fails_under(pod, it)]
+        causes = killed_by(ctx, plan, pod) or [it for it in ctx.critical if _fails_under(pod, it, ctx.now)]
         times = [item.occurred_at for item in causes if item.occurred_at]
         if pod.finished:
             times = [at for at in times if pod.ended and pod.ended >= at - PIPELINE_LAG]
@@ -55,10 +60,11 @@ def _hit(ctx: Context, plan: Plan) -> Iterator[tuple[str, datetime]]:
             yield pod.uid, min(ctx.now, max(min(times), pod.scheduled or min(times)))
 
 
-def _fails_under(pod: Pod, item: Evidence) -> bool:
+def _fails_under(pod: Pod, item: Evidence, now: datetime) -> bool:
     """For a fault that need not end the work, such as a port that is down, it takes Kubernetes' word."""
     exposed = item.uuid is None or pod.key in (item.pods or ())
-    return exposed and (pod.finished or (pod.fails_to_run and pod.restarts > 0))
+    since_the_fault = _QUICK_RESTARTS + (now - (item.occurred_at or now)) / _LONGEST_BACK_OFF
+    return exposed and (pod.finished or (pod.fails_to_run and 0 < pod.restarts <= since_the_fault))
 
 
 def _with_pod(
@@ -81,7 +87,7 @@ def _with_pod(
 
 
 def _job_of(ctx: Context, pod: Pod, since: datetime, *, by_fault: bool) -> StoppedJob:
-    gang, owner = gang_of(pod), pod.owner
+    gang, owner = None if is_replica(pod) else gang_of(pod), pod.owner
     narrowing = [gang.key] if gang else [_TEMPLATE_HASH]
     return StoppedJob(
         namespace=pod.namespace,
@@ -90,7 +96,8 @@ def _job_of(ctx: Context, pod: Pod, since: datetime, *, by_fault: bool) -> Stopp
         selector=next((f"{key}={pod.labels[key]}" for key in narrowing if key in pod.labels), None),
         owner=JobOwner(api_version=owner.api_version, kind=owner.kind, name=owner.name) if owner else None,
         pods=(pod.uid,),
-        gpus=max(ctx.observed.peers.get(pod.uid, Peers()).gang_gpus or 0, pod.gpus),
+        together=gang is not None,
+        gpus=max((gang and ctx.observed.peers.get(pod.uid, Peers()).gang_gpus) or 0, pod.gpus),
         gpus_here=pod.gpus,
         by_fault=by_fault,
         stopped_at=since,
@@ -103,7 +110,7 @@ def _as_it_stands(ctx: Context, job: StoppedJob, hit: dict[str, datetime]) -> St
         return job
     here = [pod for pod in ctx.known_pods if pod.uid in job.pods and _stays(pod)] if job.by_fault else []
     if (plan := ctx.record.plan) and (pod := next((pod for pod in here if pod.uid in hit), None)):
-        if release.is_released(ctx, plan, pod):
+        if not ctx.gave_up and plan.action in ctx.policy.actions and release.is_released(ctx, plan, pod):
             obstacle = release.in_the_way(ctx, plan, pod) or release.Obstacle.of(ctx, None)
         else:
             obstacle = release.Obstacle.of(ctx, ctx.record.held_by)

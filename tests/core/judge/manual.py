@@ -116,10 +116,6 @@ class Rules:
 
     def __init__(self, config, labels=None):
         fleet, pool = dict(_flat(config)), dict(_flat(pool_of(config, labels) if labels is not None else {}))
-        if pool.get("unattended"):
-            fleet = {
-                key: value for key, value in fleet.items() if _DEFAULTS.get(key) != value or key not in _UNATTENDED
-            }
         fleet = (_UNATTENDED if pool.get("unattended", fleet.get("unattended")) else {}) | fleet
         if own := pool.get("consent.default"):
             looser = _CONSENTS[_CONSENTS.index(own) + 1 :]

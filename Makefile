@@ -34,6 +34,7 @@ fuzz: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.cordon
 	$(BIN)/python -m benchmarks.repair
+	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.memory --nodes 1000 --pods 5000 --open 100 --ended 1000
 	$(BIN)/python -m benchmarks.memory --nodes 10000 --open 1000 --ended 10000

@@ -19,6 +19,7 @@ CROWDED = (
     "providers/test_ladder.py",
     "checks/test_stack.py",
     "e2e/test_repair.py",
+    "e2e/test_jobs.py",
     "soak/test_soak.py",
 )
 # The doctor is judged on single runs, by its real timeouts. It starts a worker of its own, before that gives way.

@@ -1,6 +1,7 @@
 """The lab's own HTTP server: the machines' exporters, the controller's Service, and `remediator lab inject`."""
 
 import secrets
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -22,6 +23,7 @@ class HttpServer:
     def __init__(self, replicas: Sequence[Replica], deliveries: list[int], stack: AsyncExitStack) -> None:
         """`deliveries` is given the status of each answer to Alertmanager, and `stack` closes the server."""
         self.delivering = True
+        self.alerted_at: dict[str, float] = {}  # when each node's first alert arrived
         self._replicas, self._deliveries, self._stack = replicas, deliveries, stack
         port = Port()
         stack.callback(port.release)
@@ -42,6 +44,9 @@ class HttpServer:
     async def _webhook(self, request: web.Request) -> web.Response:
         if not self.delivering:
             return web.Response()
+        arrived = time.time()
+        for alert in (await request.json())["alerts"]:
+            self.alerted_at.setdefault(alert["labels"].get("node", ""), arrived)
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type") if name in request.headers}
         status, body = await _deliver(self._replicas, await request.read(), headers)
         self._deliveries.append(status)

@@ -7,6 +7,7 @@ from remediator.lab.objects import GPU
 
 RUNS_FOR = "lab.gpu-remediator.io/runs-for"  # seconds until it succeeds; without it, a pod runs for ever
 SLOW_TO_STOP = "lab.gpu-remediator.io/slow-to-stop"  # "true": it uses its whole grace period
+CRASHES = "lab.gpu-remediator.io/crashes"  # "true": it exits when its GPU fails; without it, it hangs and stays Ready
 
 
 def pod(
@@ -16,6 +17,7 @@ def pod(
     gpus: int = 1,
     runs_for: float | None = None,
     stops_in: int | None = None,
+    crashes: bool = False,
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
     namespace: str = "default",
@@ -33,14 +35,16 @@ def pod(
     if stops_in is not None:
         notes[SLOW_TO_STOP] = "true"
         spec["terminationGracePeriodSeconds"] = stops_in
+    if crashes:
+        notes[CRASHES] = "true"
     metadata = {"name": name, "namespace": namespace, "labels": {"app": name, **(labels or {})}, "annotations": notes}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def job(template: Json, pods: int = 1) -> Json:
+def job(template: Json, pods: int = 1, *, restart: str = "Never") -> Json:
     """A Job of `pods` parallel copies of a pod; evicted ones are replaced."""
     spec = {"parallelism": pods, "completions": pods, "backoffLimit": 1000}
-    return _owner("batch/v1", "Job", template, spec, "Never")
+    return _owner("batch/v1", "Job", template, spec, restart)
 
 
 def deployment(template: Json, replicas: int = 2) -> Json:

@@ -208,6 +208,7 @@ def test_past_the_cap_on_early_releases_a_pod_waits_for_the_settle_time():
         strike(world, machine, work, crashes=True)
     world.run("1m")
     assert sum(bool(machine.evicted) for machine, _ in hit) == 3
+    assert sum("minNodes have had pods released early" in world.status(machine).reason for machine, _ in hit) == 2
     world.run("1m")
     assert all(machine.evicted for machine, _ in hit)
 

@@ -10,6 +10,10 @@ from tests.lab.audit import Write, audited
 
 
 class Lab(lab.Lab):
+    @property
+    def alerted_at(self) -> Mapping[str, float]:
+        return self._server.alerted_at
+
     async def restart_exporter(self, node: str) -> None:
         machine = self.machine(node)
         old = await self.wait_until(lambda: machine.exporter, f"the exporter on {node} runs")

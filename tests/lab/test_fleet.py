@@ -31,6 +31,7 @@ async def test_fleet_behaves_like_real_nodes(tmp_path):
         unreachable_node_finishes_no_deletion,
         suspended_job_stops_and_a_short_one_succeeds,
         replaced_node_is_another_machine,
+        pod_hangs_backs_off_or_fails_with_its_gpu,
     )
     async with Lab(tmp_path, nodes=len(scenarios), replicas=0) as lab:
         assert 12_000 < len(json.dumps(await lab.node("gpu-1"))) < 20_000
@@ -164,6 +165,34 @@ async def budget_refuses_an_eviction(lab, node):
     pods = await lab.run(workloads.deployment(template, replicas=2))
     with pytest.raises(BudgetRefused):
         await lab.kube.evict("default", pods[0]["metadata"]["name"], pods[0]["metadata"]["uid"])
+
+
+async def pod_hangs_backs_off_or_fails_with_its_gpu(lab, node):
+    await lab.run(workloads.pod("hangs", node=node))
+    await lab.run(workloads.job(workloads.pod("backs-off", node=node, crashes=True), restart="OnFailure"))
+    await lab.run(workloads.pod("fails", node=node, crashes=True))
+    await lab.run(workloads.pod("unharmed", node=node, crashes=True))
+
+    async def wait_shown(app, *wanted):
+        async def shown():
+            [pod] = await lab.pods(selector=f"app={app}")
+            status = pod["status"]
+            [container] = status["containerStatuses"]
+            [ready] = (each["status"] for each in status["conditions"] if each["type"] == "Ready")
+            [state] = container["state"].values()
+            return (status["phase"], ready, state.get("reason"), container["restartCount"]) == wanted
+
+        await lab.wait_until(shown, f"{app} shows {wanted}")
+
+    for gpu, fault in enumerate(("xid-79", "xid-48", "xid-79", "xid-13")):
+        lab.inject(node, fault, gpu=gpu)
+    await wait_shown("fails", "Failed", "False", "Error", 0)
+    await wait_shown("backs-off", "Running", "False", "CrashLoopBackOff", 1)
+    assert [bool(gpu.workload) for gpu in lab.machine(node).gpus[:4]] == [True, True, False, True]
+    await wait_shown("hangs", "Running", "True", None, 0)
+    await wait_shown("unharmed", "Running", "True", None, 0)
+    lab.clear(node, "xid-48")
+    await wait_shown("backs-off", "Running", "True", None, 2)
 
 
 async def unreachable_node_finishes_no_deletion(lab, node):

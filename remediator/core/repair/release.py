@@ -119,6 +119,8 @@ def _let_go(stay: Stay, plan: Plan, pods: list[Pod]) -> Stay:
         return Stay(ctx.needing(GRANT), blocked, request)
     if denial := ctx.grant.no_release:
         pods = settled if denial.by is HeldBy.SETTLE else []
+        if denial.reason not in blocked.reason:
+            blocked = replace(blocked, reason=f"{blocked.reason} {denial.reason}")
     removals = [eviction.removal(ctx, plan, pod, patiently=True) for pod in pods]
     ctx = ctx.waking(*(at for at in removals if isinstance(at, datetime)))
     due = [it for it in removals if not isinstance(it, datetime)]

@@ -167,6 +167,15 @@ class Machine:
     def is_lost(self, gpu: Gpu) -> bool:
         return any(symptoms.gpu_lost for symptoms in self.showing(gpu))
 
+    def fails(self, workload: Workload) -> bool:
+        """Whether one of its GPUs is lost, or has a fault whose Xid the device plugin takes for fatal."""
+        return any(
+            symptoms.gpu_lost or any(it.kind == "xid" and it.code not in _IGNORED_BY_PLUGIN for it in symptoms.logs)
+            for gpu in self.gpus
+            if gpu.workload == workload
+            for symptoms in self.showing(gpu)
+        )
+
     @property
     def reachable(self) -> bool:
         return self.powered and not any(symptoms.unreachable for symptoms in self.showing())

@@ -14,7 +14,7 @@ from remediator.lab.node.affinity import may_run
 from remediator.lab.node.host import Hosts, is_node_command
 from remediator.lab.objects import GPU, OPERANDS, OPERATOR_NAMESPACE
 from remediator.lab.stack.process import Child
-from remediator.lab.workloads import RUNS_FOR, SLOW_TO_STOP
+from remediator.lab.workloads import CRASHES, RUNS_FOR, SLOW_TO_STOP
 
 _POLL = 0.1
 _SIGTERM, _SIGKILL, _UNKNOWN = 143, 137, 255
@@ -32,6 +32,7 @@ class _Container:
     initialized: list[Json] = field(default_factory=list)  # how each init container ended
     initializing: float | None = None  # since when the next one has been running
     refusal: Json | None = None  # why the kubelet did not admit the pod
+    crash: Json | None = None  # how it last ended, while it backs off
 
     @property
     def init_failed(self) -> bool:
@@ -39,7 +40,7 @@ class _Container:
 
     @property
     def running(self) -> bool:
-        return self.started is not None and self.terminated is None
+        return self.started is not None and self.terminated is None and self.crash is None
 
     def kill(self) -> None:
         if self.child:
@@ -89,6 +90,8 @@ class Containers:
         elif container.terminated:
             phase = "Failed" if container.terminated["exitCode"] else "Succeeded"
             state = {"terminated": container.terminated}
+        elif container.crash:
+            phase, state = "Running", {"waiting": {"reason": "CrashLoopBackOff"}}
         elif container.started is not None:
             phase, state = "Running", {"running": {"startedAt": timestamp(self._machine, container.started)}}
         else:
@@ -96,6 +99,7 @@ class Containers:
             first = container.pod["spec"].get("initContainers")
             state = {"waiting": {"reason": "PodInitializing"} if first else self._waiting(container.pod)}
         shared = {"state": state, "ready": container.running, "started": container.running, "imageID": ""}
+        shared |= {"lastState": {"terminated": container.crash}} if container.crash else {}
         statuses = [
             shared | {"name": spec["name"], "image": spec["image"], "restartCount": container.restarts}
             for spec in container.pod["spec"]["containers"]
@@ -185,8 +189,10 @@ class Containers:
         if container.terminated:
             return
         main = container.pod["spec"]["containers"][0]
-        if container.running and container.boot_id != self._machine.boot_id:
+        if container.started is not None and container.boot_id != self._machine.boot_id:
             self._recover_from_reboot(container)
+        elif container.crash or (container.running and self._crashes(container.pod)):
+            self._crash_or_restart(container)
         elif container.running and is_node_command(main) and not container.child:
             if not self._is_held(container.pod):
                 container.child = self._hosts.run(self._machine, container.pod, main)
@@ -203,6 +209,21 @@ class Containers:
                 self._end(container, _SIGTERM)
             elif self._is_past(datetime.fromisoformat(deadline).timestamp()):
                 self._end(container, _SIGKILL)
+
+    def _crashes(self, pod: Json) -> bool:
+        return pod["metadata"].get("annotations", {}).get(CRASHES) == "true" and self._machine.fails(_workload(pod))
+
+    def _crash_or_restart(self, container: _Container) -> None:
+        """A pod that backs off keeps its GPUs. Its first restart fails at once, and the next waits for their cure."""
+        if container.pod["spec"]["restartPolicy"] == "Never":
+            self._end(container, 1)
+        elif not container.crash:
+            container.crash = _ending(self._machine, 1, "", container.started or time.time())
+            container.restarts += 1
+        elif not self._crashes(container.pod):
+            container.crash, container.started = None, time.time()
+            container.restarts += 1
+            self._look_again_in(0)
 
     def _recover_from_reboot(self, container: _Container) -> None:
         restartable = container.pod["spec"]["restartPolicy"] != "Never"

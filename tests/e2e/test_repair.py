@@ -114,7 +114,8 @@ async def xid_48_resets_that_gpu_once_approved(lab, node):
     await cli(lab, "approve", node, "--reason", "seen in the BMC log")
     status = await wait_phase(lab, node, "Succeeded", number=1)
     assert [(each.action, each.gpus) for each in lab.machine(node).record] == [("reset-gpu", (uuid,))]
-    assert any("lab-admin approved reset-gpu: seen in the BMC log" in each["message"] for each in status["timeline"])
+    told = "lab-admin approved reset-gpu, then reboot if that fails: seen in the BMC log"
+    assert any(told in each["message"] for each in status["timeline"])
     assert (await lab.node(node))["metadata"]["labels"] == labels
     assert lab.machine(node).operands.keys() == operands_of(lab.machine(node))
     assert not await cordoned(lab, node)

@@ -167,7 +167,7 @@ async def test_a_webhook_gets_the_evidence_in_a_line_and_a_link(night):
     (asked,) = [event for event in night.heard.events("tickets") if event["node"] == ASKING]
     (record,) = await night.lab.repairs(ASKING)
     assert asked["url"] == f"{CONSOLE}/repairs/{record['metadata']['name']}"
-    assert asked["title"] == f"{ASKING} needs approval for reboot; 8 GPUs stand still"
+    assert asked["title"] == f"{ASKING} needs approval for reboot; job default/stalled (8 GPUs) is down"
     assert re.match(r"xid-79 on GPU \S+ \(.*fell off the bus.*\) at 20", asked["evidence"])
     assert "default/stalled-" in asked["detail"]
     assert {request.headers["Authorization"] for request in night.heard.tried["tickets"]} == {f"Bearer {TOKEN}"}
@@ -210,13 +210,15 @@ async def test_pages_go_to_people_and_the_heartbeat_to_the_remediator_alone(nigh
             (it["labels"]["alertname"], it["labels"].get("repair_node")): {one["name"] for one in it["receivers"]}
             for it in await alerts_at(lab)
         }
-        return found if ("GpuRemediatorNeedsAttention", PARKED) in found else None
+        return found if found.keys() >= parked else None
 
-    routes = await lab.wait_until(routed, "the parked node pages")
-    assert routes["GpuRemediatorNeedsAttention", PARKED] == {"people"}
+    parked = {("GpuRemediatorNodeStaysOut", PARKED), ("GpuRemediatorTooManyParked", None)}
+    routes = await lab.wait_until(routed, "the parked node is a ticket, and reaches the limit")
+    assert [routes[alert] for alert in parked] == [{"people"}] * 2
+    assert ("GpuRemediatorNeedsAttention", PARKED) not in routes
     assert routes["GpuRemediatorHeartbeat", None] == {"gpu-remediator", "nobody"}
     await lab.wait_until(lambda: metric(lab.controller, "heartbeat_timestamp_seconds"), "the heartbeat arrives")
-    query = 'ALERTS{alertname="GpuRemediatorWorkStalled"}'
+    query = 'gpu_remediator_stalled_gpus{state="Stopped", command=~"remediator approve.*"}'
     stalled = await lab.wait_until(lambda: lab.prometheus.query(query), "the page for stalled work is on its way")
     assert [labels["repair_node"] for labels, _ in stalled] == [ASKING]
     await lab.wait_until(lambda: metric(lab.controller, "node_blind_seconds", repair_node=BLIND), "blindness shows")

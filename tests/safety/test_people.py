@@ -103,14 +103,23 @@ async def another_action_can_be_approved(lab, node):
 
 
 @story()
-async def heavier_plan_asks_again(lab, node):
+async def heavier_plan_asks_again_after_an_approval_of_one_step(lab, node):
     lab.inject(node, "xid-48", fixed_by="reboot")
     first = (await reaches(lab, node, "AwaitingApproval"))["plan"]["id"]
     lab.machine(node).reset_unsupported = True
-    await decide(lab, node, "approve")
+    await cli(lab, "approve", node, "--action", "reset-gpu")
     await reaches(lab, node, "AwaitingApproval", saying="reboot for")
     assert "the plan is now" in (await cli(lab, "approve", node, "--plan", first, expect=1)).err
     assert operations(lab, node) == []
+
+
+@story()
+async def one_approval_covers_the_reboot_that_it_shows(lab, node):
+    lab.inject(node, "xid-48", fixed_by="reboot")
+    await reaches(lab, node, "AwaitingApproval", saying="then reboot if that fails")
+    lab.machine(node).reset_unsupported = True
+    await decide(lab, node, "approve")
+    await returns(lab, node, "reboot")
 
 
 @story()

@@ -91,7 +91,8 @@ async def guarded_job_is_touched_only_by_separate_consent(lab, node):
 
     await cli(lab, "approve", node, "--now")
     await reaches(lab, node, "Draining", saying="--delete-dead-pods")
-    await cli(lab, "approve", node)  # although that is now the question, a plain yes is no answer to it
+    # Although that is now the question, a plain yes is no answer to it.
+    assert "would change nothing" in (await cli(lab, "approve", node, expect=1)).err
     since = now()
     await lab.wait_until(lambda: [each for each in removals(lab, name_of(dead)) if each.at > since], "it tries again")
     assert {(each.resource, each.code) for each in removals(lab, "guarded")} == {("pods/eviction", 429)}

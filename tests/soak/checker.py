@@ -181,9 +181,23 @@ def _rival_repairs(story):
 
 def _unapproved_actions(story):
     careful = any(write.labels.get("pool") == ASKS_FIRST for write in story.node_writes)
-    for number, operation in enumerate((it for it in story.operations if careful or it.action in _ALWAYS_ASK), 1):
+    asking = (
+        it for it in story.operations if (careful and not _follows_a_reset(story, it)) or it.action in _ALWAYS_ASK
+    )
+    for number, operation in enumerate(asking, 1):
         if sum(act.verb == "approve" and act.at < operation.at for act in story.decisions) < number:
             yield f"{operation.action} without an approval of its own"
+
+
+def _follows_a_reset(story, operation):
+    """The approval of a reset shows the reboot after it, and covers that too."""
+    job = _job_of(story, operation)
+    before = [
+        it
+        for it in story.operations
+        if it.at < operation.at and (own := _job_of(story, it)) and job and own.repair == job.repair
+    ]
+    return operation.action == "reboot" and bool(before) and before[-1].action == "reset-gpu"
 
 
 def _people_overridden(story):

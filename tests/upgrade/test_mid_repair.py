@@ -92,8 +92,10 @@ async def awaiting_approval(lab, node):
     lab.inject(node, "xid-48")
     plan = (await reaches(lab, node, "AwaitingApproval"))["plan"]["id"]
     yield
+    await reaches(lab, node, "AwaitingApproval", saying="then reboot if that fails")
+    assert "the plan is now" in (await cli(lab, "approve", node, "--plan", plan, expect=1)).err  # it showed one step
     assert operations(lab, node) == []
-    await cli(lab, "approve", node, "--plan", plan)
+    await cli(lab, "approve", node)
     await finishes(lab, node, "reset-gpu")
 
 

@@ -784,7 +784,7 @@ spec:
                     type: object
                   type: array
                 lost:
-                  description: Dead pods that ended by themselves, before any drain.
+                  description: Dead pods that ended, or were released, before any drain.
                   items:
                     properties:
                       pod:

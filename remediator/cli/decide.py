@@ -13,7 +13,7 @@ from remediator.core.model.text import MAX_NAME, clip
 
 if TYPE_CHECKING:
     from remediator.clients.kubernetes import Kube
-    from remediator.core.model.record import Decision, Plan, Repair
+    from remediator.core.model.record import Decision, Repair
 
 Now = Annotated[bool, typer.Option("--now", help="Do not wait for running work, or for the cooldown.")]
 OutsideWindow = Annotated[bool, typer.Option("--outside-window", help="Ignore windows and freezes.")]
@@ -40,10 +40,7 @@ def approve(
     """Approve a node's plan, and answer whatever its repair is asking."""
     from remediator.core.model.record import Permission
 
-    def question(shown: "Plan | None") -> str:
-        return f"Approve only {action}" if action else f"Approve {shown.steps}" if shown and shown.then else "Approve"
-
-    repair = _confirmed(cluster, node, question, yes)
+    repair = _confirmed(cluster, node, f"Approve only {action}" if action else "Approve", yes, with_steps=not action)
     # Breaking a budget is never implied by a plain approval.
     allows = {*repair.status.asks} - {Permission.DELETE_DEAD_PODS}
     flags = {
@@ -123,12 +120,13 @@ def repair(
     cluster.run(request)
 
 
-def _confirmed(cluster: Cluster, node: str, verb: "str | Callable[[Plan | None], str]", yes: bool) -> "Repair":
+def _confirmed(cluster: Cluster, node: str, verb: str, yes: bool, *, with_steps: bool = False) -> "Repair":
     from remediator.oncall import commands
 
     repair = cluster.run(lambda kube: commands.open_repair(kube, node))
-    asked = verb if isinstance(verb, str) else verb(repair.status.plan)
-    confirm(yes, f"{node} is {repair.status.phase}: {repair.status.reason}", f"{asked}?")
+    plan = repair.status.plan
+    steps = f" {plan.steps}" if with_steps and plan and plan.then else ""
+    confirm(yes, f"{node} is {repair.status.phase}: {repair.status.reason}", f"{verb}{steps}?")
     return repair
 
 

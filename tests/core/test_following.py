@@ -56,6 +56,7 @@ def followed(pods, standing="active", minutes=2, job=JOB, status=OPEN, size=None
         ([pod("old", **NOT_READY), NEW], "active", 2, "Restarting"),
         ([OLD, pod("dead", started=START + 1.5 * MINUTE)], "active", 2, "Restarting"),
         ([OLD, pod("dead", started=START + 1.5 * MINUTE)], "active", 3, "Running"),
+        ([OLD, pod("dead")], "active", 9, "Restarting"),
         ([OLD, PENDING], "active", 2, "WaitingForCapacity"),
         ([], "suspended", 60, "WaitingForCapacity"),
         ([OLD], "failed", 2, "Lost"),
@@ -96,7 +97,7 @@ def test_a_controller_that_counts_its_pods_is_believed():
     [
         (True, OPEN, True),
         (True, OPEN.replace(phase=Phase.SUCCEEDED), True),
-        (True, OPEN.replace(phase=Phase.CANCELLED), False),
+        (True, OPEN.replace(mode="shadow"), False),
         (False, OPEN, False),
         (False, OPEN.replace(phase=Phase.NEEDS_ATTENTION, parked_at=START), True),
     ],

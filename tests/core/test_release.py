@@ -55,6 +55,7 @@ def job_of(world, machine):
 def test_it_leaves_while_its_repair_waits(config, held_by):
     world, machine = stalled(how={"withdrawn": True}, wait="30m", **config)
     assert (machine.evicted, machine.actions, world.status(machine).held_by) == (["llm-0"], [], held_by)
+    assert (world.status(machine).workloads, [it.pod for it in world.status(machine).lost]) == ((), ["team/llm-0"])
     job = job_of(world, machine)
     assert (job.key, job.gpus, job.state, job.page_at) == ("team/llm", 32, JobState.RUNNING, None)
 

@@ -247,10 +247,12 @@ def later_step(plan: Plan) -> Plan | None:
 
 def record_workloads(ctx: Context, plan: Plan) -> Context:
     """Keep in the record what an approver, and later a reader, must know. Pods that have left stay listed."""
-    record, gone = ctx.record, {answer.pod.key for answer in ctx.observed.evictions.values() if answer.removed}
-    seen = {it.pod: it.replace(blocked_by=None) for it in record.workloads if ctx.drain or it.pod in gone}
+    record = ctx.record
+    earlier = {workload.pod: workload.replace(blocked_by=None) for workload in record.workloads}
+    seen = dict(earlier) if ctx.drain else {}
     for pod in _harmed(ctx, plan):
-        if pod.gone_by and pod.key in seen:
+        if pod.gone_by and pod.key in earlier:
+            seen[pod.key] = earlier[pod.key]
             continue
         seen[pod.key] = workload = _workload(ctx, plan, pod)
         at_work = pod.gpus and workload.standing in (PodState.WORKING, PodState.INACTIVE)

@@ -539,7 +539,7 @@ class Record(Stored):
     attempts: tuple[Attempt, ...] = ()
     captures: tuple[Capture, ...] = ()
     workloads: tuple[Workload, ...] = ()
-    lost: tuple[Workload, ...] = Field((), description="Dead pods that ended by themselves, before any drain.")
+    lost: tuple[Workload, ...] = Field((), description="Dead pods that ended, or were released, before any drain.")
     later_workloads: tuple[Workload, ...] = Field((), description="What only the plan's later steps would displace.")
     stopped_jobs: tuple[StoppedJob, ...] = ()
     tenants: tuple[Tenant, ...] = ()

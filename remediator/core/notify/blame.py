@@ -40,7 +40,7 @@ class Hit:
 def hits(status: RepairStatus, confirmed_after: datetime) -> list[Hit]:
     """One for each pod, with its gravest fault: failing hardware also raises the Xids of faulty code."""
     # The exporter may not have named the pod before its GPU was lost.
-    dead = [workload.pod for workload in status.workloads if workload.standing == PodState.DEAD]
+    dead = [workload.pod for workload in (*status.workloads, *status.lost) if workload.standing == PodState.DEAD]
     found = [
         Hit(pod, blame, item)
         for item in status.evidence

@@ -7,7 +7,7 @@ from typing import Literal
 
 from remediator.core.drain.workloads import gang_of
 from remediator.core.model.cluster import Pod
-from remediator.core.model.record import JobOwner, JobState, Phase, Record, StoppedJob
+from remediator.core.model.record import JobOwner, JobState, Record, StoppedJob
 from remediator.core.model.snapshot import PIPELINE_LAG
 
 _PAGES_IF_A_PERSON_IS_NEEDED = timedelta(minutes=2)
@@ -70,7 +70,7 @@ def timed(job: StoppedJob, status: Record, now: datetime) -> StoppedJob:
     """A page that has begun lasts until the job's end, so that a new cause is not a new page."""
     if job.page_at and job.page_at <= (job.ended_at or now):
         return job
-    heard = job.ended_at is None and status.mode == "enforce" and status.phase is not Phase.CANCELLED
+    heard = job.ended_at is None and status.mode == "enforce"
     # A job that we moved with consent may queue like any other, unless its node is not coming back.
     if not heard or not (job.by_fault or (job.state is JobState.WAITING_FOR_CAPACITY and status.is_parked)):
         return job.replace(page_at=None)
@@ -120,8 +120,8 @@ def _belongs(pod: Pod, job: StoppedJob, name: str) -> bool:
 
 def _is_whole(job: StoppedJob, alive: Sequence[Pod], size: int | None, now: datetime) -> bool:
     """A gang needs all of its pods. A replica only needs its successor."""
-    lost_and_back = (pod for pod in alive if pod.uid in job.pods)
-    if not all(pod.started and now >= max(pod.started, job.left_at or now) + _STAYS_UP_FOR for pod in lost_and_back):
+    restarts = (pod.started for pod in alive if pod.uid in job.pods)
+    if not all(at and at > job.stopped_at and now >= max(at, job.left_at or now) + _STAYS_UP_FOR for at in restarts):
         return False
     ready = [pod for pod in alive if "Ready" in pod.conditions]
     if job.together and len(ready) < len(alive):

@@ -79,7 +79,11 @@ def from_status(status: dict[str, Any], retry_after: str = "") -> KubeError:
     causes = (status.get("details") or {}).get("causes") or []
     budgets = [cause.get("message", message) for cause in causes if cause.get("reason") == "DisruptionBudget"]
     if budgets or (code == HTTPStatus.INTERNAL_SERVER_ERROR and "more than one PodDisruptionBudget" in message):
-        return BudgetRefused("; ".join(budgets) or message)
+        # That sounds like a moment's wait, and for a Job's pods it lasts for good.
+        unsynced = "has no status yet; a Job's never gets one unless it has a whole number as minAvailable"
+        return BudgetRefused(
+            ("; ".join(budgets) or message).replace("is still being processed by the server", unsynced)
+        )
     if code == HTTPStatus.TOO_MANY_REQUESTS:
         seconds = float(retry_after) if retry_after.isdecimal() else 1.0
         return Throttled(f"the Kubernetes API server is throttling requests: {message}", seconds)

@@ -43,7 +43,8 @@ def who_is_asked(policies: Policies) -> Iterator[str]:
 
 def _of_pool(settings: PoolPolicy) -> Iterator[str]:
     consent, drain, idle = settings.consent, settings.drain, settings.idle
-    yield f"A fault {_A_FAULT[consent.default]}."
+    overridden = settings.unattended and consent.default is not Consent.AUTO
+    yield f"A fault {_A_FAULT[consent.default]}{': consent.default overrides `unattended`' * overridden}."
     faults = sorted({*consent.faults, *(f"xid-{code}" for code in consent.xids)})
     consents = {consent.default, *(consent.for_fault(fault)[0] for fault in faults)}
     for level in (it for it in reversed(Consent) if it in consents - {consent.default}):
@@ -56,6 +57,8 @@ def _of_pool(settings: PoolPolicy) -> Iterator[str]:
     then = "a person is asked" if idle.on_deadline == "ask" else "it is evicted"
     waits = f"gets {format_duration(idle.deadline)} to finish, and then {then}" if idle.wait else "is not waited for"
     yield f"Running work {waits}."
+    if settings.maintenance.windows or settings.maintenance.freezes:
+        yield "Windows and freezes hold a repair until they allow it or a person overrides them, but not its dead pods."
     questions = {
         "a fault that may be old": True,
         "a pod that asks not to be disrupted": True,

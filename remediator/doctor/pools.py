@@ -121,7 +121,8 @@ async def budgets(site: Site) -> AsyncIterator[Finding]:
         yield warning(
             f"No PodDisruptionBudget covers {counted(len(exposed), 'training job')}: {listed(exposed, 5)}.",
             "A repair waits for running work until `idle.deadline`; after an approval or with `idle.wait: false`, only "
-            "a budget stops the eviction. Give each a budget with `maxUnavailable: 0`. It also holds pods that a fault "
+            "a budget stops the eviction. Give each a budget with its number of pods as `minAvailable`; Kubernetes "
+            "cannot work out `maxUnavailable` or a percentage for a Job. It also holds pods that a fault "
             "has killed, which `drain.deadPodsPastBudget` decides about.",
         )
     else:

@@ -18,8 +18,11 @@ def still_down(repairs: Iterable[Repair]) -> list[JobStop]:
 
 def job_history(repairs: Collection[Repair], name: str) -> JobHistory:
     """`name` is NAMESPACE/JOB, or else NAMESPACE/POD."""
-    known = any(job.key == name for repair in repairs for job in repair.status.stopped_jobs)
-    key = name if known else next((key for repair in repairs for pod, key in _jobs_of(repair) if pod == name), name)
+    known = {job.key for repair in repairs for job in repair.status.stopped_jobs}
+    recorded = (key for repair in repairs for pod, key in _jobs_of(repair) if pod == name)
+    # Its other pods are in no record, and their names start with its own.
+    by_name = max((key for key in known if name.startswith(f"{key}-")), key=len, default=name)
+    key = name if name in known else next(recorded, by_name)
     stops = (_stop(repair, job) for repair in repairs for job in repair.status.stopped_jobs if job.key == key)
     return JobHistory(job=key, stops=tuple(sorted(stops, key=lambda it: (it.stopped_at, it.repair), reverse=True)))
 

@@ -65,7 +65,9 @@ def explanation(detail: NodeDetail, now: datetime, *, queries: bool = False) -> 
 
 def job_text(history: JobHistory, now: datetime) -> str:
     if not history.stops:
-        return printable(f"No repair on record has stopped {history.job}.")
+        return printable(
+            f"No repair on record has stopped a job named {history.job}. `remediator status` lists those that are down."
+        )
     # An earlier stop that still lasts matters more than a later one that is over.
     current = next((stop for stop in history.stops if stop.ended_at is None), history.stops[0])
     blocks = [[current.story], *(_stop(stop, now) for stop in history.stops)]

@@ -55,7 +55,8 @@ async def test_explain_takes_a_job_or_its_pod_and_suggests_it_for_a_bare_name(cl
         history = json.loads((await cli("viewer", "explain", name, "-o", "json")).stdout)
         assert (history["job"], [it["node"] for it in history["stops"]]) == (key, nodes)
     for line, code, answer in (
-        ("other/llm", 0, "No repair on record has stopped other/llm."),
+        ("other/llm", 0, "No repair on record has stopped a job named other/llm."),
+        ("ml/llm-3-x7k2p", 0, "Job ml/llm"),
         ("llm", 1, "no Node named llm. For the job, run `remediator explain ml/llm`"),
         ("w-0", 1, "`remediator explain ml/llm`"),
         ("ml/", 2, "is not NAMESPACE/JOB"),

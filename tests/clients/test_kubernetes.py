@@ -107,6 +107,13 @@ async def test_a_budget_that_refuses_is_named(kube, namespace, pod, dry_run):
         await evict(kube, pod, dry_run=dry_run)
 
 
+async def test_a_budget_without_a_status_says_what_it_may_lack(kube, namespace, pod):
+    budget = {"metadata": {"name": "unsynced"}, "spec": {"maxUnavailable": 0, "selector": {}}}
+    await kube.create(f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets", budget)
+    with pytest.raises(BudgetRefused, match=r"unsynced has no status yet.*minAvailable"):
+        await evict(kube, pod)
+
+
 async def test_several_budgets_are_a_refusal_and_not_an_outage(kube, namespace, pod):
     await add_budget(kube, namespace, "one", allowed=1)
     await add_budget(kube, namespace, "two", allowed=1)

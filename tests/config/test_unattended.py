@@ -47,6 +47,12 @@ def test_a_pool_that_opts_out_is_missed_if_it_matches_no_node():
     assert (with_pool(ON, OFF).fleet.guards, with_pool({}, ON).fleet.guards) == (("a",), ())
 
 
+def test_a_key_that_overrides_it_and_a_freeze_are_named():
+    frozen = {"maintenance": {"freezes": [{"from": "2027-03-01", "to": "2027-03-09"}]}}
+    text = "\n".join(who_is_asked(with_pool({"consent": {"default": "approve"}}, ON | frozen)))
+    assert (text.count("consent.default overrides `unattended`"), text.count("Windows and freezes hold")) == (1, 1)
+
+
 def test_each_pool_is_told_who_is_asked_when():
     pools = [{"name": name, "selector": f"pool={name}", "unattended": True} for name in "ab"]
     text = "\n".join(who_is_asked(policies(mode="enforce", consent={"xids": {"79": "notify"}}, pools=pools)))

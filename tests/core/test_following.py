@@ -106,6 +106,7 @@ def test_who_is_paged_for_capacity(by_fault, status, pages):
     job = followed([OLD, PENDING], job=JOB.replace(by_fault=by_fault), status=status)
     assert [job.pages(START + minutes * MINUTE) for minutes in (14, 15)] == [False, pages]
     assert ("gpu-2 is parked" in job.story) == status.is_parked
+    assert job.command == ("remediator explain gpu-2" if status.is_parked else "kubectl -n ml describe pod new")
 
 
 class Objects:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from remediator.controller.metrics import overdue
 from remediator.core.model.cluster import HOLD_LABEL
 from remediator.core.model.record import HeldBy, JobState, Permission, Phase
 from tests.core.world import AUTO, World
@@ -233,6 +234,7 @@ def test_a_page_lasts_through_new_causes_until_the_job_runs():
     world.approve(machine)
     world.run("1m")
     assert (job_of(world, machine).page_at, job_of(world, machine).pages(world.now)) == (began, True)
+    assert (world.status(machine).is_stuck, overdue(world.status(machine), world.now)) == (True, None)
     world.approve(machine, Permission.DELETE_DEAD_PODS)
     world.run("1m")
     assert (job_of(world, machine).state, job_of(world, machine).pages(world.now)) == (JobState.RUNNING, False)

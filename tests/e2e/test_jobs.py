@@ -90,7 +90,7 @@ def named(*nodes):
     return {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": nodes}]}
 
 
-async def start_gang(lab, node, behaviour="hangs", *, others=None, pods=2, **spec):
+async def start_gang(lab, node, behaviour="hangs", *, others=None, pods=2, by_count=False, **spec):
     """A Job behind a budget, with one pod on `node` and the rest on `others` or the spare nodes. Returns that pod."""
     crashes, restart = BEHAVIOURS[behaviour]
     template = workloads.pod(f"on-{node}", gpus=len(lab.machine(node).gpus), crashes=crashes)
@@ -103,7 +103,10 @@ async def start_gang(lab, node, behaviour="hangs", *, others=None, pods=2, **spe
     }
     job = workloads.job(template, pods, restart=restart)
     job["spec"] |= spec
-    await lab.create(workloads.budget(template, max_unavailable=0))
+    budget = workloads.budget(template, max_unavailable=0)
+    if by_count:  # as the doctor advises
+        budget["spec"] = {"minAvailable": pods, "selector": budget["spec"]["selector"]}
+    await lab.create(budget)
     [pod] = (pod for pod in await lab.run(job) if pod["spec"]["nodeName"] == node)
     await lab.wait_scraped(node, times=3)
     return pod
@@ -211,7 +214,7 @@ async def only_a_pod_that_is_not_ready_leaves_before_the_fleet_has_settled(lab, 
 
 @stories.add(pool="attended", profile=SMALL)
 async def one_approval_does_it_all(lab, node):
-    pod = await start_gang(lab, node)
+    pod = await start_gang(lab, node, by_count=True)
     lab.inject(node, "xid-79")
     await wait_phase(lab, node, "AwaitingApproval")
     status = await wait_status(lab, node, lambda it: "--delete-dead-pods" in it["reason"], "names the flag")
@@ -237,7 +240,7 @@ async def an_approval_that_changes_nothing_is_refused(lab, node):
     await wait_status(lab, node, lambda it: "approval" in it and it.get("heldBy") == "drain", "meets the budget")
 
     refused = await cli(lab, "approve", node, expect=1)
-    assert "--delete-dead-pods" in refused.err
+    assert "approve --delete-dead-pods deletes it anyway" in refused.err
     [repair] = await lab.repairs(node)
     assert len(repair["spec"]["decisions"]) == 1
     assert removals(lab, pod) == []

@@ -31,7 +31,7 @@ _KNOWN: dict[str, Blame | None] = {
             *("ecc-spike", "gpu-suspect", "gpu-hot", "gpu-power-abnormal", "gpu-slow", "straggler-hot"),
             *("straggler-link", "nvlink-degraded", "nvswitch-errors", "fabric-degraded", "pcie-replays"),
             *("pcie-degraded", "ib-degraded", "ib-pcie-degraded", "ib-gid-wrong", "host-memory-errors", "nic-faulty"),
-            *("psu-failed", "fan-failed", "driver-failed", "nvlink-unusable", "adapter-failed"),
+            *("psu-failed", "fan-failed", "driver-failed", "nvlink-unusable", "adapter-failed", "xid-63", "xid-92"),
         ),
         Blame.HARDWARE,
     ),

@@ -46,7 +46,7 @@ def cleaning_up(ctx: Context, state: CleaningUp) -> Stay:
     ctx = _concluded(ctx, closing, validation)
     reason = closing.reason + " Someone else's cordon stays." * ctx.record.left_cordoned
     if validation and (until := probation.ends_at(ctx.node)):
-        reason += f" It is on probation until {format_time(until)}."
+        reason += f" It was put on probation until {format_time(until)}."
     return end(ctx, closing.phase, reason, removals)
 
 

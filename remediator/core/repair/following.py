@@ -90,9 +90,11 @@ def _by_its_pods(job: StoppedJob, seen: Sighting, status: Record, node: str, now
         job = job.replace(gpus=max(job.gpus, sum(pod.gpus for pod in alive)))
     if _is_whole(job, alive, owner.size if owner else None, now):
         return ended(job, JobState.RUNNING, "", now)
-    if (owner and owner.standing == "suspended") or any(pod.unschedulable for pod in alive):
+    pending = min((pod.name for pod in alive if pod.unschedulable), default=None)
+    if pending or (owner and owner.standing == "suspended"):
         parked = f", and {node} is parked" if status.is_parked else ""
-        command = f"remediator explain {node if parked else job.key}"
+        why = f"kubectl -n {job.namespace} {f'describe pod {pending}' if pending else 'get events'}"
+        command = f"remediator explain {node}" if parked else why
         return job.replace(state=JobState.WAITING_FOR_CAPACITY, cause=f"it waits for capacity{parked}", command=command)
     if any(pod.uid in job.pods and pod.gone_by and not pod.finished for pod in members) and not _new(job, alive):
         return _restarting(job, "its old pod is still terminating")

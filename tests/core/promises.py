@@ -136,7 +136,8 @@ class Promises:
             return
         if case.found_down is None:
             down_at = self._life(machine).down_at
-            case.found_down = not _is_fit(machine) or (down_at is not None and down_at >= repair.created)
+            lately = repair.created - _COMES_UP_WITHIN - abs(machine.skew)
+            case.found_down = not _is_fit(machine) or (down_at is not None and down_at >= lately)
         self._watch(case, machine)
         stopping = "Cancelled" in (status.phase, status.closing and status.closing.phase)
         if stopping and not case.overruled and (case.wishes.stopped or case.uncordoned_by_hand):

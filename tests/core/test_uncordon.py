@@ -2,6 +2,7 @@
 
 import pytest
 
+from remediator.core.model.cluster import HOLD_LABEL
 from remediator.core.model.record import Phase
 from tests.core.world import World
 
@@ -106,6 +107,30 @@ def test_the_uncordon_is_put_back_if_the_repair_opened_on_the_nodes_way_up():
     assert machine.cordoned
     world.uncordon(machine)
     world.reach(machine, Phase.CANCELLED)
+
+
+def test_the_uncordon_is_put_back_if_the_fault_showed_just_as_the_node_was_up():
+    world = World()
+    machine = world.fleet[0]
+    machine.reboot(world.now)
+    world.until(lambda: machine.node.ready)
+    world.inject(machine, "xid-48")
+    world.until(lambda: machine.cordoned)
+    machine.uncordon()
+    world.run("1m")
+    assert machine.cordoned
+
+
+@pytest.mark.parametrize("hands_off", ["shadow", "hold"])
+def test_an_uncordon_that_we_may_not_put_back_does_not_mute_the_fault(hands_off):
+    world, machine, _ = waiting()
+    if hands_off == "shadow":
+        world.configure(mode="shadow")
+    else:
+        machine.label(HOLD_LABEL, "true")
+    reboot_and_uncordon(world, machine)
+    world.run("15m", step="30s")
+    assert (machine.cordoned, len(world.repairs), len(world.open_repairs())) == (False, 2, 1)
 
 
 def test_an_uncordon_long_after_an_outside_reboot_is_a_persons():

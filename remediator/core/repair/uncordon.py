@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from remediator.core.lifecycle.context import Context
 from remediator.core.model.cluster import RecordedChanges
-from remediator.core.model.record import OthersWork, Outcome
+from remediator.core.model.record import OthersWork, Outcome, Phase
 from remediator.core.node import cordon
 from remediator.core.node.cordon import Cordon
 from remediator.core.repair.decisions import stop
@@ -34,16 +34,25 @@ def notice_uncordon(ctx: Context) -> tuple[Context, int]:
         case Cordon.PUT_BACK:
             note = "The cordon was lifted after a reset, a reboot or someone else's work, as the GPU Operator does"
             return ctx.noting(f"{note}; it is put back, once."), occasion
+        case Cordon.OVERRULED if occasion > our_changes.recordoned_in and not node.unschedulable:
+            # In shadow mode or under a hold. Nobody has overruled the faults, so they get a new record.
+            reason = "The cordon was lifted after a reset, a reboot or someone else's work, and we may not put it back."
+            return ctx.closed(Phase.CANCELLED, reason, keep_cordon=True), 0
         case Cordon.OVERRULED:
             return stop(ctx, "Someone uncordoned the node by hand, which overrules the repair.", keep_cordon=True), 0
     return ctx, 0
 
 
 def may_be_booting(ctx: Context) -> bool:
-    """A repair that opens on the node's way up never sees the boot ID change."""
-    node = ctx.node
-    just_ready = node.ready_changed is not None and ctx.now < node.ready_changed + ctx.settings.validation.deadline
-    return not node.ready or (just_ready and not any(node.allocatable.values()))
+    """A repair that opens on the node's way up, or just as it is up, never sees the boot ID change."""
+    node, previous = ctx.node, ctx.observed.previous
+    if not node.ready or (ready_at := node.ready_changed) is None:
+        return not node.ready
+    if not any(node.allocatable.values()):
+        return ctx.now < ready_at + ctx.settings.validation.deadline
+    # Neither its first boot nor one that the last repair saw to its end is still to be followed by an uncordon.
+    seen_until = max(node.created + _WINDING_UP, (previous and previous.ended_at) or node.created)
+    return seen_until < ready_at and abs(ctx.now - ready_at) < _WINDING_UP
 
 
 def _follow_other_controller(ctx: Context, our_changes: RecordedChanges) -> Context:

@@ -104,6 +104,7 @@ class Promises:
         nothing_to_do = decision.verb == "approve" and shown and shown.action == "none" and not decision.action
         if decision.verb == "return" or (nothing_to_do and decision.plan == shown.id):
             self._faults.vouch(machine)
+            self._limits.sent_back(machine)
 
     def uncordoned(self, machine):
         if STATE in machine.node.labels and machine.cordoned:

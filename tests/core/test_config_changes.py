@@ -73,3 +73,13 @@ def test_a_warning_that_the_config_made_critical_and_then_dropped_has_not_cleare
     del machine.faults["fan"]
     world.run("20m")
     assert (machine.cordoned, "removed from the config" in world.status(machine).reason) == (True, True)
+
+
+def test_a_fault_that_is_only_recorded_and_comes_back_with_the_boot_stays_on_record():
+    world = World(consent={"default": "notify"})
+    machine = world.fleet[0]
+    world.inject(machine, "xid-48", signal="agent", cured_by=None, recurs_after=0)
+    world.run("5m")
+    machine.reboot(world.now)
+    world.run("10m")
+    assert [item.fault for it in world.open_repairs() for item in it.status.confirmed][:1] == ["xid-48"]

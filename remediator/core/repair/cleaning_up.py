@@ -9,7 +9,8 @@ from remediator.core.lifecycle.context import PODS, Blocked, Context, Stay
 from remediator.core.lifecycle.states import CleaningUp, Validating, state_in
 from remediator.core.model.effects import AnnotatePod, Effect
 from remediator.core.model.faults import FaultKind
-from remediator.core.model.record import Closing, HeldBy, Outcome, Phase, Validation
+from remediator.core.model.record import Closing, Evidence, HeldBy, Outcome, Phase, Validation
+from remediator.core.model.snapshot import AGENT
 from remediator.core.model.values import format_time
 from remediator.core.node import probation
 from remediator.core.node.desired import request_is_served
@@ -56,12 +57,19 @@ def _concluded(ctx: Context, closing: Closing, validation: Validation | None) ->
         ctx = ctx.with_last_attempt(ctx.record.attempts[-1].replace(validated=True))
     if closing.phase is not Phase.CANCELLED:
         events = [item for item in ctx.record.confirmed if item.kind is FaultKind.EVENT]
+        events = [item for item in events if not (validation and _outlasted_unwatched(ctx, validation, item))]
         at, watched_since = (validation.since, validation.clean_since) if validation else (ctx.now, None)
         ctx = mark_handled(ctx, events, at, watched_since=watched_since)
     if any(item.action.treats_hardware and item.outcome is not Outcome.WITHDRAWN for item in ctx.record.attempts):
         ctx = ctx.updated(last_disrupted_at=ctx.now)
     back = closing.phase is Phase.SUCCEEDED or (closing.phase is Phase.DISMISSED and ctx.record.cordoned_at)
     return ctx.updated(left_cordoned=bool(validation or back) and ctx.node.unschedulable)
+
+
+def _outlasted_unwatched(ctx: Context, validation: Validation, item: Evidence) -> bool:
+    """Validation overlooks a fault that we only record. The agent's log begins with the boot, so this one is back."""
+    seen, unwatched = ctx.observations.get(item.key), item.severity == "critical" and item not in ctx.critical
+    return unwatched and validation.rebooted and seen is not None and seen.failing and AGENT in seen.sources
 
 
 def abandon(ctx: Context) -> Stay:

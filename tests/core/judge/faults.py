@@ -73,6 +73,7 @@ class Faults:
     def forgotten(self, machine, rules):
         """What was dealt with, in a record that is gone. It may be asked about, unless telemetry proves it over."""
         provable = self._world.monitoring.node_exporter and self._world.monitoring.kube_state_metrics
+        provable = provable and machine.treated is not None  # a restart of the plugin leaves no such trace
         signs = (sign for sign in self._signs(machine, rules) if sign.identity in self._forgotten)
         return [sign for sign in signs if not (provable and sign.treated and sign.fault.last_failed < machine.treated)]
 

@@ -14,9 +14,20 @@ class Limits:
 
     def __init__(self, world):
         self._world, self._configs = world, []
+        self._returning = {}  # the parked nodes that a person has sent back, and what had been done to each by then
 
     def configured(self):
         self._configs.append(dict(self._world.config))
+
+    def sent_back(self, machine):
+        if self._state(machine) == "parked":
+            self._returning[machine.node.our_changes.repair] = len(machine.deeds)
+
+    def _state(self, machine):
+        """A parked node keeps its place beside the limits while its return is validated."""
+        state, changes = machine.node.labels.get(STATE), machine.node.our_changes
+        untouched = changes and self._returning.get(changes.repair) == len(machine.deeds)
+        return "parked" if state == "repairing" and untouched else state
 
     def taken_out(self, machine):
         complaints = [self._excess(config, machine) for config in self._configs]
@@ -54,7 +65,7 @@ class Limits:
         out = [it for it in present if STATE in it.node.labels and it is not machine]
         room_to_park = share(rules["limits.maxParked"], len(fleet))
         for name, belongs, limit in _groups(config, rules, machine.node.labels):
-            states = [it.node.labels[STATE] for it in out if belongs(it.node.labels)]
+            states = [self._state(it) for it in out if belongs(it.node.labels)]
             size = sum(belongs(it.node.labels) for it in fleet)
             if len(states) - min(states.count("parked"), room_to_park) >= share(limit, size):
                 return name

@@ -133,6 +133,16 @@ def test_an_uncordon_that_we_may_not_put_back_does_not_mute_the_fault(hands_off)
     assert (machine.cordoned, len(world.repairs), len(world.open_repairs())) == (False, 2, 1)
 
 
+def test_an_uncordon_after_a_restart_of_the_plugin_is_a_persons():
+    world = World(consent={"default": "auto"})
+    machine = world.fleet[0]
+    world.inject(machine, "gpu-withdrawn", gpu=None, cured_by="restart-plugin")
+    world.reach(machine, Phase.VALIDATING)
+    world.uncordon(machine)
+    world.reach(machine, Phase.CANCELLED)
+    assert not machine.cordoned
+
+
 def test_an_uncordon_long_after_an_outside_reboot_is_a_persons():
     world, machine, _ = waiting()
     machine.reboot(world.now)

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from remediator.core.lifecycle.context import Context
 from remediator.core.model.cluster import RecordedChanges
-from remediator.core.model.record import OthersWork, Outcome, Phase
+from remediator.core.model.record import Attempt, OthersWork, Outcome, Phase
 from remediator.core.node import cordon
 from remediator.core.node.cordon import Cordon
 from remediator.core.repair.decisions import stop
@@ -70,8 +70,8 @@ def _occasion(ctx: Context) -> int | None:
     """A number that rises with each occasion on which a controller may uncordon; 0 outside one, None if unknown."""
     status, running = ctx.record, ctx.record.running_attempt
     others = status.others or OthersWork()
-    ran = [one.number for one in status.attempts if one.outcome in (Outcome.DONE, Outcome.FAILED)]
-    if running:
+    ran = [one.number for one in _on_the_machine(ctx) if one.outcome in (Outcome.DONE, Outcome.FAILED)]
+    if running and running.action.treats_hardware:
         progress = ctx.policy.actions[running.action].outcome(running, ctx.observed, ctx.settings.jobs, ctx.now)
         if progress.unseen:
             return None
@@ -84,12 +84,17 @@ def _occasion(ctx: Context) -> int | None:
 
 
 def _may_still_uncordon(ctx: Context, others: OthersWork) -> bool:
-    validation = ctx.validation
-    acted = (one for one in ctx.record.attempts if one.acted_at or one.validated is not None)
+    validation, attempts = ctx.validation, _on_the_machine(ctx)
+    acted = (one for one in attempts if one.acted_at or one.validated is not None)
     restarts = filter(None, (ctx.record.booted_at, others.up_at, *(one.finished_at for one in acted)))
     return (
-        (validation is not None and (validation.rebooted or validation.attempt is not None))
+        (validation is not None and (validation.rebooted or validation.attempt in [one.number for one in attempts]))
         or any(ctx.now < at + ctx.settings.validation.deadline for at in restarts)
         or others.at_work
         or (others.ended_at is not None and ctx.now < others.ended_at + _WINDING_UP)
     )
+
+
+def _on_the_machine(ctx: Context) -> list[Attempt]:
+    """No controller uncordons a node because its device plugin or a pod has restarted."""
+    return [one for one in ctx.record.attempts if one.action.treats_hardware]

@@ -240,11 +240,7 @@ def _of_jobs(repairs: Iterable[Repair], at: datetime) -> Readings:
 
 
 def overdue(status: RepairStatus, at: datetime) -> timedelta | None:
-    if (
-        status.is_stuck
-        and not status.is_parked
-        and any(job.page_at and not job.ended_at for job in status.stopped_jobs)
-    ):
+    if status.is_stuck and not status.is_parked and status.job_will_page:
         return None  # the job's page speaks for it
     since = status.parked_at if status.is_parked else status.waiting_since
     return at - since if since and (status.is_stuck or status.reminded_at) else None

@@ -163,7 +163,7 @@ class Simulation(Observer):
 
     def ticket(self, repair: str) -> None:
         status = self.world.repairs[repair].status
-        if not (status.pages or any(job.page_at and not job.ended_at for job in status.stopped_jobs)):
+        if not (status.pages or status.job_will_page):
             self._staff.ticket(self.world.now, partial(self._see_to, repair))
         else:  # it has a page coming, unless its job recovers first
             self.engine.at(self.world.now + _LOOK_AGAIN, partial(self._ticket_if_unanswered, repair, status))

@@ -86,7 +86,7 @@ def is_unblocked(ctx: Context, plan: Plan, drain: Drain) -> bool:
     if ctx.now < drain.since + ctx.settings.drain.deadline or ctx.observed.pods is None:
         return False
     pods = _to_evict(ctx, displaced(ctx, plan))
-    known = all(pod.uid in ctx.observed.evictions for pod in pods if pod in _next_to_leave(ctx, plan))
+    known = all(pod.uid in ctx.observed.evictions for pod in _to_evict(ctx, _next_to_leave(ctx, plan)))
     return known and any(it.blocked_by for it in ctx.record.workloads) and not _refusals(ctx, pods)
 
 

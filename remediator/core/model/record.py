@@ -591,6 +591,11 @@ class Record(Stored):
         return self.parked_at is not None and self.phase is Phase.NEEDS_ATTENTION
 
     @property
+    def job_will_page(self) -> bool:
+        """Or does already."""
+        return any(job.page_at and not job.ended_at for job in self.stopped_jobs)
+
+    @property
     def pages(self) -> bool:
         """For being stuck. A fault pages once, and a stalled job has the first claim to that page."""
         # A warning can keep a record open for weeks, so a stall that ended before the cordon was another fault's.
